@@ -1,0 +1,134 @@
+//! Agents: a system prompt and default settings, under a name.
+
+mod dialect;
+mod settings;
+mod tools;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use self::dialect::AgentFile;
+pub use self::settings::{Ceiling, Settings};
+pub use self::tools::ToolList;
+pub(crate) use self::tools::{intersect, is_known, matches, tool_name};
+use crate::Refusal;
+use crate::plan::ChildOptions;
+
+/// The agent of a step that names none.
+pub(crate) const DEFAULT_AGENT: &str = "delegate";
+
+/// Whose file an agent or a setting is in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Origin {
+    /// The project's. Fields that run code need trust.
+    Project,
+    /// The user's.
+    User,
+    /// muster's own.
+    Builtin,
+}
+
+/// What an agent's prompt does to pi's.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum PromptMode {
+    /// It takes the place of pi's.
+    Replace,
+    /// It follows pi's.
+    Append,
+}
+
+/// One agent.
+#[derive(Clone, Debug)]
+pub struct Agent {
+    pub(crate) name: String,
+    pub(crate) aliases: Vec<String>,
+    pub(crate) description: String,
+    pub(crate) origin: Origin,
+    pub(crate) path: PathBuf,
+    pub(crate) prompt: Arc<str>,
+    pub(crate) traits: Traits,
+    /// What its file says that has no effect.
+    pub(crate) ignored: Vec<String>,
+    /// Why it cannot be used. It keeps its name, so that no other agent stands in for it unnoticed.
+    pub(crate) fault: Option<Refusal>,
+}
+
+/// What an agent file sets, and a settings override can set over it.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Traits {
+    pub options: ChildOptions,
+    pub prompt_mode: Option<PromptMode>,
+    pub inherit_project_context: Option<bool>,
+    pub inherit_skills: Option<bool>,
+    pub disabled: Option<bool>,
+}
+
+/// The agents in reach of a folder, and the settings that apply to them.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Catalog {
+    pub(crate) agents: Vec<Agent>,
+    /// pi's settings, the project's before the user's.
+    pub settings: Vec<Settings>,
+    /// Files that could not be read, and why.
+    pub warnings: Vec<String>,
+}
+
+impl Catalog {
+    /// Adds an agent, unless an earlier one has its name.
+    pub fn add(&mut self, agent: Agent) {
+        if let Some(fault) = &agent.fault {
+            self.warnings.push(fault.to_string());
+        }
+        match self.agents.iter().find(|earlier| earlier.name.eq_ignore_ascii_case(&agent.name)) {
+            None => self.agents.push(agent),
+            Some(earlier) if earlier.origin == agent.origin => self.warnings.push(format!(
+                "{}: not used, because {} is also named `{}`",
+                agent.path.display(),
+                earlier.path.display(),
+                agent.name
+            )),
+            Some(_) => {}
+        }
+    }
+
+    pub(crate) fn find(&self, name: &str) -> Option<&Agent> {
+        let name = name.trim();
+        let by_alias = |agent: &&Agent| agent.aliases.iter().any(|alias| alias.eq_ignore_ascii_case(name));
+        let by_name = |agent: &&Agent| agent.name.eq_ignore_ascii_case(name);
+        self.agents.iter().find(by_name).or_else(|| self.agents.iter().find(by_alias))
+    }
+
+    /// Everything that sets an agent's traits, strongest first.
+    pub(crate) fn layers<'a>(&'a self, agent: &'a Agent) -> impl Iterator<Item = Layer<'a>> {
+        let overrides = self.settings.iter().filter_map(|settings| {
+            let (_, traits) = settings.overrides.iter().find(|(name, _)| name.eq_ignore_ascii_case(&agent.name))?;
+            Some(Layer { traits, origin: settings.origin, file: &settings.path })
+        });
+        overrides.chain([Layer { traits: &agent.traits, origin: agent.origin, file: &agent.path }])
+    }
+
+    pub(crate) fn is_disabled(&self, agent: &Agent) -> bool {
+        let builtins_off = || self.settings.iter().find_map(|settings| settings.disable_builtins) == Some(true);
+        let said = self.layers(agent).find_map(|layer| layer.traits.disabled);
+        said.unwrap_or_else(|| agent.origin == Origin::Builtin && builtins_off())
+    }
+
+    pub(crate) fn usable(&self) -> impl Iterator<Item = &Agent> {
+        self.agents.iter().filter(|agent| agent.fault.is_none() && !self.is_disabled(agent))
+    }
+}
+
+/// One file's word on an agent.
+#[derive(Clone, Copy)]
+pub(crate) struct Layer<'a> {
+    pub traits: &'a Traits,
+    pub origin: Origin,
+    pub file: &'a std::path::Path,
+}

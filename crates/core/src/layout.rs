@@ -1,0 +1,95 @@
+//! Where things are in a run's folder.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::StepId;
+
+/// A run's folder.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(transparent)]
+pub struct RunDir(PathBuf);
+
+impl RunDir {
+    /// The run folder at this absolute path.
+    pub fn new(path: impl Into<PathBuf>) -> Self {
+        Self(path.into())
+    }
+
+    /// The folder itself.
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    /// The journal.
+    pub fn journal(&self) -> PathBuf {
+        self.0.join("events.jsonl")
+    }
+
+    /// The run document, kept up to date.
+    pub fn status(&self) -> PathBuf {
+        self.0.join("status.json")
+    }
+
+    /// The run document, once the run has ended.
+    pub fn result(&self) -> PathBuf {
+        self.0.join("result.json")
+    }
+
+    /// The result, for people.
+    pub fn summary(&self) -> PathBuf {
+        self.0.join("summary.md")
+    }
+
+    /// `{chain_dir}`: a folder that the run's children share.
+    pub fn shared(&self) -> PathBuf {
+        self.0.join("chain")
+    }
+
+    /// The notes of children that have `progress` set.
+    pub fn progress(&self) -> PathBuf {
+        self.shared().join("progress.md")
+    }
+
+    /// One step's folder.
+    pub fn step(&self, step: &StepId) -> StepDir {
+        StepDir(self.0.join("steps").join(step.as_str()))
+    }
+}
+
+/// A step's folder.
+#[derive(Clone, Debug)]
+pub struct StepDir(PathBuf);
+
+impl StepDir {
+    /// The folder itself.
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    /// The task, as the child got it.
+    pub fn input(&self) -> PathBuf {
+        self.0.join("input.md")
+    }
+
+    /// The whole answer.
+    pub fn output(&self) -> PathBuf {
+        self.0.join("output.md")
+    }
+
+    /// The step's row of the run document, without its answer.
+    pub fn metadata(&self) -> PathBuf {
+        self.0.join("meta.json")
+    }
+
+    /// The transcript: text, tool calls and diagnostics, written as they happen.
+    pub fn log(&self) -> PathBuf {
+        self.0.join("transcript.log")
+    }
+
+    /// The child's own session file.
+    pub fn session(&self) -> PathBuf {
+        self.0.join("session.jsonl")
+    }
+}

@@ -1,0 +1,27 @@
+//! Everything that muster decides, as pure functions of events and time.
+//!
+//! A [`plan::Plan`] is checked by [`admit::admit`], which gives a [`workflow::Workflow`]. A
+//! [`run::Run`] drives that: it takes events and returns effects for its caller to perform. The
+//! facts that it records form the [`journal`]; a [`Ledger`] folds them, and the [`view`]s are read
+//! from the ledger. Nothing here touches a file, a clock or a process.
+//!
+//! `examples/embed.rs` drives a whole run with this crate alone.
+
+pub mod agent;
+pub mod child;
+mod ids;
+mod input;
+pub mod layout;
+mod outcome;
+pub mod plan;
+mod refusal;
+mod schema;
+mod template;
+pub mod text;
+mod usage;
+
+pub use ids::{NodeId, RunId, StepId, Timestamp};
+pub use outcome::{Status, StopReason, TimeoutPhase, Verdict};
+pub use refusal::Refusal;
+pub use schema::OutputSchema;
+pub use usage::Usage;

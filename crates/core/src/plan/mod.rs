@@ -1,0 +1,313 @@
+//! Plans, as their authors write them.
+
+mod options;
+mod read;
+
+use std::num::NonZeroU64;
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub use self::options::{ChildOptions, Context, Host, OutputMode, OutputTarget, Permission, Thinking};
+pub use crate::input::Names;
+use crate::{OutputSchema, Refusal};
+
+/// The largest plan, as text.
+pub const MAX_PLAN_BYTES: usize = 8 << 20;
+/// How deep a plan's objects may nest, not counting its schemas.
+pub const MAX_PLAN_DEPTH: usize = 16;
+
+/// What to run: one child, children side by side, or a chain.
+#[derive(Clone, Debug, JsonSchema)]
+#[non_exhaustive]
+pub struct Plan {
+    /// The work.
+    #[serde(flatten)]
+    pub shape: Shape,
+    /// What holds for the whole run.
+    #[serde(flatten)]
+    pub options: RunOptions,
+}
+
+impl Plan {
+    /// Reads a plan, in any of its accepted spellings.
+    pub fn from_value(value: &Value) -> Result<Self, Refusal> {
+        read::plan(value)
+    }
+
+    /// The refusal of a plan that nests too deep, for parsers that give up before it is read.
+    pub fn too_deep() -> Refusal {
+        let message = format!("the plan is more than {MAX_PLAN_DEPTH} levels deep");
+        Refusal::new("", message, "flatten it, or split it into several runs")
+    }
+
+    /// The refusal of a plan past [`MAX_PLAN_BYTES`].
+    pub fn too_large() -> Refusal {
+        let message = format!("the plan is larger than {} MiB", MAX_PLAN_BYTES >> 20);
+        Refusal::new("", message, "put long text in files, and name them in `reads`")
+    }
+}
+
+/// The three shapes of a plan.
+#[derive(Clone, Debug, JsonSchema)]
+#[serde(untagged)]
+#[schemars(inline)]
+#[non_exhaustive]
+pub enum Shape {
+    /// Nodes in order.
+    Chain {
+        /// Only a complete or skipped node lets the next one start.
+        chain: Vec<Node>,
+        /// The value of `{task}`.
+        task: Option<String>,
+    },
+    /// Children side by side.
+    Tasks {
+        /// The children.
+        tasks: Vec<Member>,
+        /// How they share the run.
+        #[serde(flatten)]
+        group: GroupOptions,
+    },
+    /// One child.
+    Single(Box<Step>),
+}
+
+/// What holds for a whole run.
+#[derive(Clone, Debug, Default, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct RunOptions {
+    /// The folder to work in. Default: the caller's.
+    pub cwd: Option<PathBuf>,
+    /// The run fails when this much time has passed.
+    pub timeout_ms: Option<NonZeroU64>,
+    /// How many children the run may start in all. Default 64.
+    pub max_children: Option<NonZeroU64>,
+    /// The folder for relative `output` paths.
+    pub output_base_dir: Option<PathBuf>,
+    /// Where the document cuts an answer. The file at `outputPath` is always whole.
+    pub max_output: Option<MaxOutput>,
+    /// A complete run, whose output and named outputs this plan starts from.
+    pub from_run: Option<String>,
+    /// Keeps tasks out of each step's `input.md`.
+    pub redact_tasks: Option<bool>,
+}
+
+/// Where the document cuts an answer.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct MaxOutput {
+    /// At most this many bytes.
+    pub bytes: u64,
+    /// At most this many lines.
+    pub lines: u64,
+}
+
+impl Default for MaxOutput {
+    fn default() -> Self {
+        Self { bytes: 200 << 10, lines: 5000 }
+    }
+}
+
+/// One link of a chain.
+#[derive(Clone, Debug, JsonSchema)]
+#[non_exhaustive]
+pub struct Node {
+    /// The node is skipped unless this holds.
+    pub when: Option<Condition>,
+    /// What it does.
+    #[serde(flatten)]
+    pub kind: NodeKind,
+}
+
+/// What a node does.
+#[derive(Clone, Debug, JsonSchema)]
+#[serde(untagged)]
+#[schemars(inline)]
+#[non_exhaustive]
+pub enum NodeKind {
+    /// One child for each item of an earlier structured output.
+    FanOut(Box<FanOut>),
+    /// Children side by side.
+    Group {
+        /// The children.
+        parallel: Vec<Member>,
+        /// How they share the run.
+        #[serde(flatten)]
+        group: GroupOptions,
+        /// How views name the group.
+        #[serde(flatten)]
+        caption: Caption,
+    },
+    /// Nodes that run again until a condition holds.
+    Repeat(Repeat),
+    /// One child.
+    Step(Box<Step>),
+}
+
+/// How views name a step or a node.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Caption {
+    /// A short name. It may hold placeholders.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
+    /// The stage of the workflow that this belongs to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub phase: Option<String>,
+}
+
+/// One child.
+#[derive(Clone, Debug, Default, JsonSchema)]
+#[non_exhaustive]
+pub struct Step {
+    /// Who does the work. Default `delegate`.
+    pub agent: Option<String>,
+    /// What to do. In a chain the default is `{task}` for the first node, then `{previous}`.
+    pub task: Option<String>,
+    /// Names the answer, for `{outputs.NAME}` and conditions.
+    #[serde(rename = "as")]
+    pub name: Option<String>,
+    /// How views name the step.
+    #[serde(flatten)]
+    pub caption: Caption,
+    /// Everything that an agent file can also set.
+    #[serde(flatten)]
+    pub options: ChildOptions,
+}
+
+/// A step in a group.
+#[derive(Clone, Debug, JsonSchema)]
+#[non_exhaustive]
+pub struct Member {
+    /// The step.
+    #[serde(flatten)]
+    pub step: Step,
+    /// How many copies run. Default 1.
+    pub count: Option<NonZeroU64>,
+}
+
+/// How children side by side share the run.
+#[derive(Clone, Debug, Default, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct GroupOptions {
+    /// How many run at once. Default 8.
+    pub concurrency: Option<NonZeroU64>,
+    /// After one does not complete, those not yet started are skipped.
+    pub fail_fast: Option<bool>,
+}
+
+/// One child for each item of an earlier structured output.
+#[derive(Clone, Debug, JsonSchema)]
+#[non_exhaustive]
+pub struct FanOut {
+    /// Where the items come from.
+    pub expand: Expand,
+    /// The step that each item gets.
+    pub parallel: Step,
+    /// Names the list of results.
+    pub collect: Option<Collect>,
+    /// How the children share the run.
+    #[serde(flatten)]
+    pub group: GroupOptions,
+    /// How views name the fan-out.
+    #[serde(flatten)]
+    pub caption: Caption,
+}
+
+/// Where a fan-out's items come from.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Expand {
+    /// The list.
+    pub from: Source,
+    /// The item's name in templates. `{item}` always works.
+    pub item: Option<String>,
+    /// A JSON Pointer to each item's unique key. Default: its index.
+    pub key: Option<String>,
+    /// With more items than this the fan-out fails, and starts none.
+    pub max_items: u64,
+    /// What an empty list means.
+    #[serde(default)]
+    pub on_empty: OnEmpty,
+}
+
+/// What an empty fan-out means.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum OnEmpty {
+    /// The chain goes on, with an empty collection.
+    #[default]
+    Skip,
+    /// The run fails.
+    Fail,
+}
+
+/// A place in a named output.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Source {
+    /// The output's name.
+    pub output: String,
+    /// A JSON Pointer into it. Default: all of it.
+    #[serde(default)]
+    pub path: String,
+}
+
+/// Names a fan-out's list of results.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Collect {
+    /// The name.
+    #[serde(rename = "as")]
+    pub name: String,
+    /// What the list must match.
+    pub output_schema: Option<OutputSchema>,
+}
+
+/// Nodes that run again until a condition holds.
+#[derive(Clone, Debug, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Repeat {
+    /// One round.
+    pub repeat: Vec<Node>,
+    /// Tested after each round, on the latest outputs.
+    pub until: Condition,
+    /// The run fails if `until` does not hold after this many rounds.
+    pub max_rounds: u64,
+    /// How views name the loop.
+    #[serde(flatten)]
+    pub caption: Caption,
+}
+
+/// Holds when a place in a named output has a given value.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Condition {
+    /// Where to look.
+    #[serde(flatten)]
+    pub source: Source,
+    /// The value.
+    pub equals: Value,
+}
+
+impl std::fmt::Display for Source {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}{}", self.output, self.path)
+    }
+}
+
+impl std::fmt::Display for Condition {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} = {}", self.source, self.equals)
+    }
+}

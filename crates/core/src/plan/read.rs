@@ -1,0 +1,249 @@
+//! From a JSON value to a [`Plan`].
+
+use std::num::NonZeroU64;
+
+use serde_json::Value;
+
+use super::*;
+use crate::input::{Fields, Place, Read, object, same_name, word};
+
+const MAX_ROUNDS: u64 = 1000;
+/// Schemas and compared values nest for their own reasons, and get a limit of their own.
+const MAX_FREE_FORM_DEPTH: usize = 64;
+
+/// Fields that people reasonably put in the wrong place, and where they go.
+const MISPLACED: [(&str, &str); 8] = [
+    ("timeoutMs", "it limits the whole run, so put it at the top of the plan"),
+    ("concurrency", "put it beside `tasks` or `parallel`"),
+    ("failFast", "put it beside `tasks` or `parallel`"),
+    ("count", "put it on a member of `tasks` or `parallel`"),
+    ("when", "put it on a node of a `chain`"),
+    ("parallel", "a group is a node of a `chain`, and holds only steps; at the top of a plan, write `tasks`"),
+    ("agent", "put it on each step"),
+    ("model", "put it on each step"),
+];
+
+pub(super) fn plan(value: &Value) -> Result<Plan, Refusal> {
+    if !fits(value, MAX_PLAN_DEPTH) {
+        return Err(Plan::too_deep());
+    }
+    let read = object(value, &Place::default(), |fields| {
+        fields.take::<Value>("$schema")?;
+        let options = run_options(fields)?;
+        Ok(Plan { shape: shape(fields)?, options })
+    });
+    read.map_err(|mut refusal| {
+        let misplaced = MISPLACED.iter().find(|(name, _)| refusal.message == format!("unknown field `{name}`"));
+        if let Some((name, hint)) = misplaced {
+            (refusal.message, refusal.hint) = (format!("`{name}` does not belong here"), (*hint).to_owned());
+        }
+        refusal
+    })
+}
+
+/// A list that is a field's value shares its object's level.
+fn fits(value: &Value, levels: usize) -> bool {
+    let field_fits = |key: &str, field: &Value| match field {
+        _ if same_name(key, "outputSchema") || same_name(key, "equals") => depth_fits(field, MAX_FREE_FORM_DEPTH),
+        Value::Array(items) => items.iter().all(|item| fits(item, levels - 1)),
+        _ => fits(field, levels - 1),
+    };
+    match value {
+        Value::Object(map) => levels > 0 && map.iter().all(|(key, field)| field_fits(key, field)),
+        _ => depth_fits(value, levels),
+    }
+}
+
+fn depth_fits(value: &Value, levels: usize) -> bool {
+    match value {
+        Value::Object(map) => levels > 0 && map.values().all(|item| depth_fits(item, levels - 1)),
+        Value::Array(items) => levels > 0 && items.iter().all(|item| depth_fits(item, levels - 1)),
+        _ => true,
+    }
+}
+
+fn shape(fields: &mut Fields) -> Result<Shape, Refusal> {
+    match (fields.has("chain"), fields.has("tasks"), fields.has("task")) {
+        (true, false, _) => Ok(Shape::Chain { chain: non_empty(fields, "chain")?, task: fields.take("task")? }),
+        (false, true, false) => Ok(Shape::Tasks { tasks: non_empty(fields, "tasks")?, group: group(fields)? }),
+        (false, false, _) => Ok(Shape::Single(Box::new(step(fields)?))),
+        _ => Err(Refusal::new("tasks", "the plan has more than one shape", "keep one of `task`, `tasks` and `chain`")),
+    }
+}
+
+fn non_empty<T: Read>(fields: &mut Fields, name: &'static str) -> Result<Vec<T>, Refusal> {
+    let items: Vec<T> = fields.need(name)?;
+    if items.is_empty() {
+        return Err(Refusal::new(fields.place.key(name), "the list is empty", "add at least one step"));
+    }
+    Ok(items)
+}
+
+fn run_options(fields: &mut Fields) -> Result<RunOptions, Refusal> {
+    Ok(RunOptions {
+        cwd: fields.take("cwd")?,
+        timeout_ms: fields.take("timeoutMs")?,
+        max_children: fields.take("maxChildren")?,
+        output_base_dir: fields.take("outputBaseDir")?,
+        max_output: fields.take("maxOutput")?,
+        from_run: fields.take("fromRun")?,
+        redact_tasks: fields.take("redactTasks")?,
+    })
+}
+
+fn step(fields: &mut Fields) -> Result<Step, Refusal> {
+    Ok(Step {
+        agent: fields.take("agent")?,
+        task: fields.take("task")?,
+        name: fields.take::<Name>("as")?.map(|name| name.0),
+        caption: caption(fields)?,
+        options: ChildOptions::take_from(fields)?,
+    })
+}
+
+fn caption(fields: &mut Fields) -> Result<Caption, Refusal> {
+    Ok(Caption { label: fields.take("label")?, phase: fields.take("phase")? })
+}
+
+fn group(fields: &mut Fields) -> Result<GroupOptions, Refusal> {
+    Ok(GroupOptions { concurrency: fields.take("concurrency")?, fail_fast: fields.take("failFast")? })
+}
+
+fn source(fields: &mut Fields) -> Result<Source, Refusal> {
+    Ok(Source { output: fields.need("output")?, path: fields.take::<Pointer>("path")?.unwrap_or_default().0 })
+}
+
+fn node_kind(fields: &mut Fields) -> Result<NodeKind, Refusal> {
+    Ok(if fields.has("expand") {
+        NodeKind::FanOut(Box::new(FanOut {
+            expand: fields.need("expand")?,
+            parallel: fields.need("parallel")?,
+            collect: fields.take("collect")?,
+            group: group(fields)?,
+            caption: caption(fields)?,
+        }))
+    } else if fields.has("parallel") {
+        NodeKind::Group { parallel: non_empty(fields, "parallel")?, group: group(fields)?, caption: caption(fields)? }
+    } else if fields.has("repeat") {
+        NodeKind::Repeat(Repeat {
+            repeat: non_empty(fields, "repeat")?,
+            until: fields.need("until")?,
+            max_rounds: fields.need::<Rounds>("maxRounds")?.0,
+            caption: caption(fields)?,
+        })
+    } else {
+        NodeKind::Step(Box::new(step(fields)?))
+    })
+}
+
+impl Read for Node {
+    fn read(value: &Value, place: &Place) -> Result<Self, Refusal> {
+        object(value, place, |fields| Ok(Self { when: fields.take("when")?, kind: node_kind(fields)? }))
+    }
+}
+
+impl Read for Step {
+    fn read(value: &Value, place: &Place) -> Result<Self, Refusal> {
+        object(value, place, step)
+    }
+}
+
+impl Read for Member {
+    fn read(value: &Value, place: &Place) -> Result<Self, Refusal> {
+        object(value, place, |fields| Ok(Self { step: step(fields)?, count: fields.take("count")? }))
+    }
+}
+
+impl Read for Source {
+    fn read(value: &Value, place: &Place) -> Result<Self, Refusal> {
+        object(value, place, source)
+    }
+}
+
+impl Read for Condition {
+    fn read(value: &Value, place: &Place) -> Result<Self, Refusal> {
+        // Elsewhere null means "not set"; here it is a value to compare with.
+        let equals_null = value.get("equals").is_some_and(Value::is_null);
+        object(value, place, |fields| {
+            Ok(Self { source: source(fields)?, equals: if equals_null { Value::Null } else { fields.need("equals")? } })
+        })
+    }
+}
+
+impl Read for Expand {
+    fn read(value: &Value, place: &Place) -> Result<Self, Refusal> {
+        object(value, place, |fields| {
+            Ok(Self {
+                from: fields.need("from")?,
+                item: fields.take::<Name>("item")?.map(|name| name.0),
+                key: fields.take::<Pointer>("key")?.map(|pointer| pointer.0),
+                max_items: fields.need("maxItems")?,
+                on_empty: fields.take("onEmpty")?.unwrap_or_default(),
+            })
+        })
+    }
+}
+
+impl Read for OnEmpty {
+    fn read(value: &Value, place: &Place) -> Result<Self, Refusal> {
+        word(value, place, &[("skip", Self::Skip), ("fail", Self::Fail)])
+    }
+}
+
+impl Read for Collect {
+    fn read(value: &Value, place: &Place) -> Result<Self, Refusal> {
+        object(value, place, |fields| {
+            Ok(Self { name: fields.need::<Name>("as")?.0, output_schema: fields.take("outputSchema")? })
+        })
+    }
+}
+
+impl Read for MaxOutput {
+    fn read(value: &Value, place: &Place) -> Result<Self, Refusal> {
+        let default = Self::default();
+        if !value.is_object() {
+            return Ok(Self { bytes: NonZeroU64::read(value, place)?.get(), ..default });
+        }
+        object(value, place, |fields| {
+            Ok(Self {
+                bytes: fields.take("bytes")?.map_or(default.bytes, NonZeroU64::get),
+                lines: fields.take("lines")?.map_or(default.lines, NonZeroU64::get),
+            })
+        })
+    }
+}
+
+/// The name of an output or an item.
+#[derive(Default)]
+struct Name(String);
+
+impl Read for Name {
+    fn read(value: &Value, place: &Place) -> Result<Self, Refusal> {
+        let name = String::read(value, place)?;
+        let valid = (1..=64).contains(&name.len()) && name.chars().all(|c| c.is_alphanumeric() || c == '_' || c == '-');
+        valid
+            .then_some(Self(name))
+            .ok_or_else(|| place.expected("a name of up to 64 letters, digits, `_` and `-`", value))
+    }
+}
+
+#[derive(Default)]
+struct Pointer(String);
+
+impl Read for Pointer {
+    fn read(value: &Value, place: &Place) -> Result<Self, Refusal> {
+        let pointer = String::read(value, place)?;
+        let valid = pointer.is_empty() || pointer.starts_with('/');
+        valid.then_some(Self(pointer)).ok_or_else(|| place.expected("a JSON Pointer, such as `/files`,", value))
+    }
+}
+
+#[derive(Default)]
+struct Rounds(u64);
+
+impl Read for Rounds {
+    fn read(value: &Value, place: &Place) -> Result<Self, Refusal> {
+        let rounds = u64::read(value, place).ok().filter(|rounds| (1..=MAX_ROUNDS).contains(rounds));
+        rounds.map(Self).ok_or_else(|| place.expected(&format!("a whole number from 1 to {MAX_ROUNDS}"), value))
+    }
+}

@@ -1,0 +1,76 @@
+//! Cutting text to size, and making it safe to show.
+
+use std::borrow::Cow;
+
+/// The start of `text`, within both limits. It never splits a character.
+pub fn head(text: &str, bytes: usize, lines: usize) -> &str {
+    let text = &text[..text.floor_char_boundary(bytes)];
+    match text.match_indices('\n').nth(lines.saturating_sub(1)) {
+        Some((end, _)) if end + 1 < text.len() => &text[..end],
+        _ => text,
+    }
+}
+
+/// The last `bytes` of `text`. It never splits a character.
+pub fn tail(text: &str, bytes: usize) -> &str {
+    &text[text.ceil_char_boundary(text.len().saturating_sub(bytes))..]
+}
+
+/// `text` on one line of at most `chars` characters, with no control characters.
+pub fn excerpt(text: &str, chars: usize) -> String {
+    let mut rest = text.trim().chars().map(|c| if is_unprintable(c) { ' ' } else { c });
+    let mut line: String = rest.by_ref().take(chars).collect();
+    if rest.next().is_some() {
+        line.pop();
+        line.push('…');
+    }
+    line
+}
+
+/// `text` with nothing that a terminal would act on. Newlines and tabs stay.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let unsafe_char = |c: char| is_unprintable(c) && c != '\n' && c != '\t';
+    if text.contains(unsafe_char) {
+        text.replace("\r\n", "\n").replace(unsafe_char, "\u{fffd}").into()
+    } else {
+        text.into()
+    }
+}
+
+fn is_unprintable(c: char) -> bool {
+    let reorders_text = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    c.is_control() || reorders_text
+}
+
+/// A duration for people: `850ms`, `4.2s`, `3m07s`.
+pub fn duration(ms: u64) -> String {
+    match ms {
+        0..1_000 => format!("{ms}ms"),
+        1_000..60_000 => format!("{}.{}s", ms / 1000, ms % 1000 / 100),
+        _ => format!("{}m{:02}s", ms / 60_000, ms % 60_000 / 1000),
+    }
+}
+
+/// Dollars for people, with more digits where two would hide the amount.
+pub fn dollars(cost: f64) -> String {
+    if cost > 0.0 && cost < 0.01 { format!("${cost:.4}") } else { format!("${cost:.2}") }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cuts_respect_characters_and_lines() {
+        assert_eq!(head("a🦀b", 3, 10), "a");
+        assert_eq!(head("a\nb\nc", 100, 2), "a\nb");
+        assert_eq!(head("a\nb\n", 100, 2), "a\nb\n");
+        assert_eq!(tail("a🦀b", 3), "b");
+        assert_eq!(excerpt("one\ntwo three", 8), "one two…");
+    }
+
+    #[test]
+    fn escape_sequences_do_not_survive() {
+        assert_eq!(printable("a\x1b[2J\u{9b}\r\n\tb"), "a\u{fffd}[2J\u{fffd}\n\tb");
+    }
+}
