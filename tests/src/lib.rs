@@ -1,1 +1,27 @@
-//! x
+//! What the end-to-end tests, the demo and the benchmarks stand on: the real pi, in a scratch home,
+//! talking to a scripted model on loopback.
+//!
+//! ```ignore
+//! let lab = Lab::new();
+//! lab.model.on("Count", [bash("ls | wc -l"), say("one file")]);
+//! let run = lab.run(json!({"task": "Count the files"}));
+//! assert_eq!(run["output"], "one file");
+//! ```
+
+#![allow(clippy::expect_used, clippy::panic, reason = "a panic is how a test fails")]
+
+mod lab;
+mod model;
+pub mod paths;
+mod process;
+mod rpc;
+mod tools;
+mod wait;
+
+pub use lab::{HOSTS, Lab};
+pub use model::{Gate, Model, Request, Turn, bash, call, fail, say, structured};
+pub use process::{Finished, Process, Running};
+pub use rpc::{JsonLines, Rpc};
+pub use rustix::process::Signal;
+pub use tools::Tools;
+pub use wait::{PATIENCE, wait_for, wait_until};

@@ -1,0 +1,135 @@
+//! Just enough HTTP and server-sent events for pi's OpenAI client.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::thread::sleep;
+use std::time::Instant;
+
+use serde_json::{Value, json};
+
+use super::{Request, Turn};
+
+const MAX_HEAD_BYTES: u64 = 64 << 10;
+
+/// Answers the one request of a connection.
+pub(super) fn serve(stream: TcpStream, answer: impl Fn(&Request) -> Turn) -> io::Result<()> {
+    stream.set_nodelay(true)?;
+    let request = read_request(&stream)?;
+    let turn = answer(&request);
+    if let Some(gate) = &turn.before_start {
+        gate.pass();
+    }
+    match turn.error_status {
+        Some(status) => {
+            write_head(&stream, status, "application/json")?;
+            (&stream).write_all(json!({"error": {"message": turn.text}}).to_string().as_bytes())
+        }
+        None => Events { stream: &stream, model: request.model() }.reply(&turn),
+    }
+}
+
+enum Head {
+    /// A proxy's client asks for a tunnel.
+    Connect,
+    Post {
+        length: u64,
+        absolute_url: bool,
+    },
+}
+
+fn read_request(mut stream: &TcpStream) -> io::Result<Request> {
+    let mut reader = BufReader::new(stream);
+    let mut tunnelled = false;
+    loop {
+        match read_head(&mut reader)? {
+            Head::Connect => {
+                tunnelled = true;
+                stream.write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;
+            }
+            Head::Post { length, absolute_url } => {
+                let mut body = Vec::new();
+                reader.take(length).read_to_end(&mut body)?;
+                let (at, proxied) = (Instant::now(), tunnelled || absolute_url);
+                return Ok(Request { body: serde_json::from_slice::<Value>(&body)?.into(), at, proxied });
+            }
+        }
+    }
+}
+
+fn read_head(reader: &mut impl BufRead) -> io::Result<Head> {
+    let (mut reader, mut bytes) = (reader.take(MAX_HEAD_BYTES), Vec::new());
+    while !bytes.ends_with(b"\r\n\r\n") {
+        if reader.read_until(b'\n', &mut bytes)? == 0 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+    }
+    let mut headers = [httparse::EMPTY_HEADER; 64];
+    let mut head = httparse::Request::new(&mut headers);
+    head.parse(&bytes).map_err(io::Error::other)?;
+    if head.method == Some("CONNECT") {
+        return Ok(Head::Connect);
+    }
+    let length = head.headers.iter().find(|header| header.name.eq_ignore_ascii_case("content-length"));
+    let length = length.and_then(|header| str::from_utf8(header.value).ok()?.parse().ok()).unwrap_or(0);
+    Ok(Head::Post { length, absolute_url: head.path.is_some_and(|path| path.starts_with("http")) })
+}
+
+fn write_head(mut stream: &TcpStream, status: u16, content_type: &str) -> io::Result<()> {
+    let head = format!("HTTP/1.1 {status} Scripted\r\nContent-Type: {content_type}\r\nConnection: close\r\n\r\n");
+    stream.write_all(head.as_bytes())
+}
+
+struct Events<'a> {
+    stream: &'a TcpStream,
+    model: &'a str,
+}
+
+impl Events<'_> {
+    fn reply(&mut self, turn: &Turn) -> io::Result<()> {
+        write_head(self.stream, 200, "text/event-stream")?;
+        self.delta(json!({"role": "assistant"}))?;
+        let chars: Vec<char> = turn.text.chars().collect();
+        for piece in chars.chunks(turn.chunk_chars.unwrap_or(usize::MAX)) {
+            sleep(turn.pace);
+            self.delta(json!({"content": String::from_iter(piece)}))?;
+        }
+        if let Some((tool, _)) = turn.calls.first() {
+            self.begin_call(0, tool)?;
+        }
+        sleep(turn.typing);
+        if let Some(gate) = &turn.before_end {
+            gate.pass();
+        }
+        for (index, (tool, arguments)) in turn.calls.iter().enumerate() {
+            if index > 0 {
+                self.begin_call(index, tool)?;
+            }
+            self.delta(json!({"tool_calls": [{"index": index, "function": {"arguments": arguments.to_string()}}]}))?;
+        }
+        self.finish(turn)
+    }
+
+    fn begin_call(&mut self, index: usize, tool: &str) -> io::Result<()> {
+        static CALLS: AtomicU64 = AtomicU64::new(0);
+        let id = format!("call_{}", CALLS.fetch_add(1, Ordering::Relaxed));
+        self.delta(json!({"tool_calls": [{"index": index, "id": id, "type": "function", "function": {"name": tool}}]}))
+    }
+
+    fn finish(&mut self, turn: &Turn) -> io::Result<()> {
+        let reason = turn.finish_reason.unwrap_or(if turn.calls.is_empty() { "stop" } else { "tool_calls" });
+        let (input, output) = turn.usage.unwrap_or((100, 10));
+        let usage = json!({"prompt_tokens": input, "completion_tokens": output});
+        self.chunk(json!({"index": 0, "delta": {}, "finish_reason": reason}), usage)?;
+        self.stream.write_all(b"data: [DONE]\n\n")
+    }
+
+    fn delta(&mut self, delta: Value) -> io::Result<()> {
+        self.chunk(json!({"index": 0, "delta": delta}), Value::Null)
+    }
+
+    fn chunk(&mut self, choice: Value, usage: Value) -> io::Result<()> {
+        let chunk = json!({"id": "scripted", "model": self.model, "choices": [choice], "usage": usage});
+        self.stream.write_all(format!("data: {chunk}\n\n").as_bytes())
+    }
+}

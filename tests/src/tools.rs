@@ -1,0 +1,124 @@
+//! Installs Node and the pinned npm packages under `target/tools`.
+
+use std::env;
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::stderr;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::OnceLock;
+
+use anyhow::{Context, Result, ensure};
+use semver::Version;
+
+use crate::paths;
+
+/// The oldest Node that pi runs on.
+const OLDEST_NODE: Version = Version::new(22, 19, 0);
+
+/// Node, pi, TypeScript and the linter.
+pub struct Tools {
+    node: PathBuf,
+    dir: PathBuf,
+}
+
+impl Tools {
+    /// The tools, installed first if they are missing or out of date.
+    pub fn get() -> Result<&'static Self> {
+        static TOOLS: OnceLock<Tools> = OnceLock::new();
+        if let Some(tools) = TOOLS.get() {
+            return Ok(tools);
+        }
+        let dir = paths::root().join("target/tools");
+        let _lock = lock(&dir)?;
+        let tools = Self { node: find_or_install_node(&dir)?, dir };
+        tools.install(&paths::root().join("tests/tools"), &tools.dir)?;
+        Ok(TOOLS.get_or_init(|| tools))
+    }
+
+    /// Installs what `source` locks into `destination`, unless that is what it already holds.
+    pub fn install(&self, source: &Path, destination: &Path) -> Result<()> {
+        let wanted = fs::read(source.join("package-lock.json"))?;
+        let stamp = destination.join("node_modules/.installed-lock");
+        if fs::read(&stamp).is_ok_and(|installed| installed == wanted) {
+            return Ok(());
+        }
+        eprintln!("Installing the npm packages of {} into {}", source.display(), destination.display());
+        fs::create_dir_all(destination)?;
+        for name in ["package.json", "package-lock.json"] {
+            fs::copy(source.join(name), destination.join(name))?;
+        }
+        run(self.command("npm").args(["ci", "--ignore-scripts"]).args(NPM_QUIET).current_dir(destination))?;
+        Ok(fs::write(stamp, wanted)?)
+    }
+
+    /// The folder that holds the packages.
+    pub fn modules(&self) -> PathBuf {
+        self.dir.join("node_modules")
+    }
+
+    /// This process's `PATH`, with the tools first.
+    pub fn path(&self) -> OsString {
+        let ours = [self.modules().join(".bin")].into_iter().chain(self.node.parent().map(Path::to_owned));
+        let inherited = env::var_os("PATH").unwrap_or_default();
+        env::join_paths(ours.chain(env::split_paths(&inherited))).expect("no folder's name holds a colon")
+    }
+
+    /// A command that finds the tools on its `PATH`.
+    pub fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command.env("PATH", self.path()).current_dir(paths::root());
+        command
+    }
+}
+
+const NPM_QUIET: [&str; 3] = ["--no-audit", "--no-fund", "--loglevel=error"];
+
+/// Keeps other threads and processes out of `dir` until the file is dropped.
+fn lock(dir: &Path) -> Result<File> {
+    fs::create_dir_all(dir)?;
+    let file = File::create(dir.join("lock"))?;
+    file.lock()?;
+    Ok(file)
+}
+
+fn find_or_install_node(dir: &Path) -> Result<PathBuf> {
+    let (conda_prefix, npm_prefix) = (dir.join("conda-node"), dir.join("npm-node"));
+    let from_conda = conda_prefix.join("bin/node");
+    let from_npm = npm_prefix.join("node_modules/node/bin/node");
+    let mut candidates = which::which("node").into_iter().chain([from_conda.clone(), from_npm.clone()]);
+    if let Some(node) = candidates.find(|node| is_new_enough(node)) {
+        return Ok(node);
+    }
+    if let Some(conda) = ["micromamba", "conda"].iter().find_map(|name| which::which(name).ok()) {
+        eprintln!("Installing Node 22 from conda-forge into {}", conda_prefix.display());
+        let mut create = Command::new(conda);
+        create.args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"]);
+        match run(create.arg(&conda_prefix).arg(format!("nodejs>={OLDEST_NODE},<23"))) {
+            Ok(()) => return Ok(from_conda),
+            Err(error) => eprintln!("{error:#}; trying npm instead"),
+        }
+    }
+    eprintln!("Installing Node 22 from npm into {}", npm_prefix.display());
+    fs::create_dir_all(&npm_prefix)?;
+    // The package's install script is what fetches the binary for this platform.
+    fs::write(npm_prefix.join("package.json"), r#"{"dependencies": {"node": "22"}, "allowScripts": {"node": true}}"#)?;
+    run(Command::new("npm").arg("install").args(NPM_QUIET).current_dir(&npm_prefix))?;
+    ensure!(is_new_enough(&from_npm), "npm's `node` package did not install; put Node {OLDEST_NODE} or later on PATH");
+    Ok(from_npm)
+}
+
+fn is_new_enough(node: &Path) -> bool {
+    Command::new(node).arg("--version").output().is_ok_and(|output| {
+        let printed = String::from_utf8_lossy(&output.stdout);
+        Version::parse(printed.trim().trim_start_matches('v')).is_ok_and(|version| version >= OLDEST_NODE)
+    })
+}
+
+fn run(command: &mut Command) -> Result<()> {
+    let program = command.get_program().display().to_string();
+    let status = command.stdin(Stdio::null()).stdout(stderr()).status();
+    let status = status.with_context(|| format!("cannot start `{program}`; install it and put it on PATH"))?;
+    ensure!(status.success(), "`{program}` failed ({status})");
+    Ok(())
+}
