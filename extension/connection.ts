@@ -1,0 +1,148 @@
+/** One `muster serve` process, and JSON-RPC over its stdio. */
+
+import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
+import type { Socket } from "node:net";
+import { cannotStart } from "./binary.ts";
+import type { Methods } from "./methods.ts";
+
+const STDERR_KEPT = 2000;
+
+/** The server's answer to a call that it would not or could not carry out. */
+export class RpcError extends Error {
+  readonly code: number;
+  readonly data: unknown;
+
+  constructor({ code, message, data }: ErrorObject) {
+    super(message);
+    this.code = code;
+    this.data = data;
+  }
+}
+
+interface ErrorObject {
+  code: number;
+  message: string;
+  data?: unknown;
+}
+
+type Message =
+  | { id: number | null; result?: unknown; error?: ErrorObject }
+  | { method: string; params: { subscription: Subscription; result: unknown } };
+
+type Subscription = Methods["run.subscribe"]["result"];
+
+interface Pending {
+  resolve(result: unknown): void;
+  reject(error: Error): void;
+}
+
+export class Connection {
+  readonly #process: ChildProcessWithoutNullStreams;
+  readonly #pending = new Map<number, Pending>();
+  readonly #listeners = new Map<Subscription, (event: unknown) => void>();
+  #lastId = 0;
+  #partialLine = "";
+  #stderr = "";
+  #failure: Error | undefined;
+
+  constructor(binary: string) {
+    // Detached, a terminal's Ctrl-C reaches only pi. The server then sees its stdin close, and stops its runs in order.
+    this.#process = spawn(binary, ["serve"], { detached: true });
+    this.#process.on("error", (error) => this.#fail(cannotStart(binary, error)));
+    this.#process.on("close", (code, signal) => {
+      this.#fail(new Error(`muster serve ended (${signal ?? `exit status ${code}`}). ${this.#stderr}`.trim()));
+    });
+    // A broken pipe is followed by "close", which says more.
+    this.#process.stdin.on("error", () => {});
+    this.#process.stdout.setEncoding("utf8").on("data", (chunk: string) => this.#read(chunk));
+    this.#process.stderr.setEncoding("utf8").on("data", (chunk: string) => {
+      this.#stderr = (this.#stderr + chunk).slice(-STDERR_KEPT);
+    });
+    this.#holdPiWhileBusy();
+  }
+
+  get alive(): boolean {
+    return this.#failure === undefined;
+  }
+
+  call<M extends keyof Methods>(method: M, params: Methods[M]["params"]): Promise<Methods[M]["result"]> {
+    return new Promise((resolve, reject) => this.#request(method, params, { resolve, reject }));
+  }
+
+  /** Passes a run's events to `listener`, until the returned function is called. */
+  subscribe(params: Methods["run.subscribe"]["params"], listener: (event: unknown) => void): Promise<() => void> {
+    return new Promise((resolve, reject) => {
+      // Not after an `await`: the first events can be in the same chunk as the response.
+      const listen = (subscription: Subscription) => {
+        this.#listeners.set(subscription, listener);
+        resolve(() => this.#listeners.delete(subscription));
+      };
+      this.#request("run.subscribe", params, { resolve: listen, reject });
+    });
+  }
+
+  /** Has the server stop its runs and exit. Calls in flight still get their answers. */
+  close(): void {
+    this.#process.stdin.end();
+  }
+
+  #request(method: string, params: unknown, pending: Pending): void {
+    if (this.#failure) {
+      pending.reject(this.#failure);
+      return;
+    }
+    const id = ++this.#lastId;
+    this.#pending.set(id, pending);
+    this.#holdPiWhileBusy();
+    this.#process.stdin.write(`${JSON.stringify({ jsonrpc: "2.0", id, method, params }, wellFormed)}\n`);
+  }
+
+  // Not `readline`, which also splits at U+2028.
+  #read(chunk: string): void {
+    const lines = chunk.split("\n");
+    lines[0] = this.#partialLine + lines[0];
+    this.#partialLine = lines.pop() ?? "";
+    try {
+      for (const line of lines) this.#receive(JSON.parse(line));
+    } catch (cause) {
+      this.#fail(
+        new Error(`${this.#process.spawnfile} does not speak muster's protocol. Check MUSTER_BIN.`, { cause }),
+      );
+    }
+  }
+
+  #receive(message: Message): void {
+    if ("method" in message) {
+      this.#listeners.get(message.params.subscription)?.(message.params.result);
+      return;
+    }
+    // A line that the server cannot read is answered at once, without its ID.
+    const id = message.id ?? this.#lastId;
+    const pending = this.#pending.get(id);
+    this.#pending.delete(id);
+    this.#holdPiWhileBusy();
+    if (message.error) pending?.reject(new RpcError(message.error));
+    else pending?.resolve(message.result);
+  }
+
+  #fail(failure: Error): void {
+    this.#failure ??= failure;
+    for (const pending of this.#pending.values()) pending.reject(this.#failure);
+    this.#pending.clear();
+    this.#holdPiWhileBusy();
+    this.close();
+  }
+
+  /** A headless pi exits when nothing holds Node's event loop, so an idle server must not. */
+  #holdPiWhileBusy(): void {
+    for (const handle of [this.#process, this.#process.stdout as Socket, this.#process.stderr as Socket]) {
+      if (this.#pending.size > 0) handle.ref();
+      else handle.unref();
+    }
+  }
+}
+
+/** A model can write half of a surrogate pair, which is not text to the server. */
+function wellFormed(_key: string, value: unknown): unknown {
+  return typeof value === "string" ? value.toWellFormed() : value;
+}

@@ -1,0 +1,57 @@
+/** Starts the server when it is first needed, and again if it has died. */
+
+import { existsSync } from "node:fs";
+import { type ExtensionContext, hasTrustRequiringProjectResources } from "@earendil-works/pi-coding-agent";
+import { findBinary } from "./binary.ts";
+import { Connection } from "./connection.ts";
+import type { HostContext } from "./methods.ts";
+
+export class Server {
+  #connection: Connection | undefined;
+
+  /** A live connection that knows the parent's present model, session and trust. */
+  async connect(ctx: ExtensionContext): Promise<Connection> {
+    if (!this.#connection?.alive) this.#connection = new Connection(findBinary());
+    const connection = this.#connection;
+    await connection.call("initialize", hostContext(ctx));
+    return connection;
+  }
+
+  /** Gets a host ready in the background. A failure is left for the call that follows to report. */
+  warm(ctx: ExtensionContext): void {
+    const { cwd } = ctx;
+    this.connect(ctx)
+      .then((connection) => connection.call("host.warm", { cwd }))
+      .catch(() => {});
+  }
+
+  close(): void {
+    this.#connection?.close();
+    this.#connection = undefined;
+  }
+}
+
+function hostContext(ctx: ExtensionContext): HostContext {
+  return {
+    cwd: ctx.cwd,
+    model: ctx.model && `${ctx.model.provider}/${ctx.model.id}`,
+    thinking: ctx.thinkingLevel,
+    sessionFile: ctx.sessionManager.getSessionFile(),
+    projectTrusted: projectTrust(ctx),
+    piCommand: piCommand(),
+  };
+}
+
+/** pi also calls a project trusted when it had nothing to ask about. That is no consent to run the project's code. */
+function projectTrust(ctx: ExtensionContext): boolean | undefined {
+  if (!ctx.isProjectTrusted()) return false;
+  return hasTrustRequiringProjectResources(ctx.cwd) ? true : undefined;
+}
+
+/** A compiled pi is its own executable, and has no script on disk. */
+function piCommand(): string[] {
+  const script = process.argv[1];
+  return script && !script.startsWith("/$bunfs/") && existsSync(script)
+    ? [process.execPath, script]
+    : [process.execPath];
+}
