@@ -1,2 +1,41 @@
-//! x
-fn main() {}
+//! The project's own commands: `cargo xtask --help`.
+
+mod checks;
+mod codegen;
+mod demo;
+mod shell;
+
+use anyhow::Result;
+use clap::Parser;
+
+/// The project's own commands. Each installs what it needs under target/.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Show a run with real pi children and a scripted model; needs no API key
+    Demo,
+    /// Run every test
+    Test {
+        /// Passed to each test binary, such as a part of a test's name
+        #[arg(allow_hyphen_values = true)]
+        filter: Vec<String>,
+    },
+    /// Check formatting, lints, TypeScript types and generated files
+    Lint,
+    /// Write schemas/ and extension/generated/ from the Rust types
+    Codegen {
+        /// Change nothing, and fail if a file is out of date
+        #[arg(long)]
+        check: bool,
+    },
+}
+
+fn main() -> Result<()> {
+    match Task::parse() {
+        Task::Demo => demo::run(),
+        Task::Test { filter } => checks::test(&filter),
+        Task::Lint => checks::lint(),
+        Task::Codegen { check: true } => codegen::check(&shell::build_debug()?),
+        Task::Codegen { check: false } => codegen::write(&shell::build_debug()?),
+    }
+}

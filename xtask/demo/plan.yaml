@@ -1,0 +1,15 @@
+chain:
+  - agent: scout
+    task: Map this repository for its reviewers.
+  - parallel:
+      - agent: reviewer
+        label: correctness
+        task: "Check that the code is correct. The scout says: {previous}"
+      - agent: reviewer
+        label: tests
+        task: "Check what the tests miss. The scout says: {previous}"
+      - agent: reviewer
+        label: simplicity
+        task: "Check for code that could go. The scout says: {previous}"
+  - label: summary
+    task: "Merge these reviews into one list:\n\n{previous}"

@@ -1,0 +1,30 @@
+//! What CI runs.
+
+use anyhow::{Result, ensure};
+use muster_testkit::Tools;
+use muster_testkit::paths::cargo;
+
+use crate::codegen;
+use crate::shell::{build_debug, run};
+
+/// Runs the tests of every crate, the end-to-end ones included.
+pub fn test(filter: &[String]) -> Result<()> {
+    Tools::get()?;
+    let muster = build_debug()?;
+    run(cargo().args(["test", "--workspace", "--no-fail-fast", "--"]).args(filter).env("MUSTER_BIN", muster))
+}
+
+/// Runs every linter, even after one has failed.
+pub fn lint() -> Result<()> {
+    let tools = Tools::get()?;
+    let results = [
+        run(cargo().args(["fmt", "--all", "--check"])),
+        run(cargo().args(["clippy", "--workspace", "--all-targets", "--", "-D", "warnings"])),
+        run(tools.command("biome").args(["check", "--error-on-warnings"])),
+        run(tools.command("tsc").arg("--strict")),
+        build_debug().and_then(|muster| codegen::check(&muster)),
+    ];
+    let failures: Vec<String> = results.into_iter().filter_map(Result::err).map(|error| format!("{error:#}")).collect();
+    ensure!(failures.is_empty(), "{}", failures.join("\n"));
+    Ok(())
+}

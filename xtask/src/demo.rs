@@ -1,0 +1,74 @@
+//! A scout, three reviewers and a summary on a sample repository. Only the model is make-believe.
+
+use std::fs;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use muster_testkit::{Lab, Model, Request, Tools, Turn, call, paths, say};
+use serde_json::{Value, json};
+
+use crate::shell::build_debug;
+
+/// Runs the demo on this terminal.
+pub fn run() -> Result<()> {
+    Tools::get()?;
+    let muster = build_debug()?;
+    let mut lab = Lab::new().with_binary(&muster);
+    for name in ["TERM", "COLORTERM", "NO_COLOR"] {
+        if let Some(value) = std::env::var_os(name) {
+            lab = lab.with_env(name, value);
+        }
+    }
+    let demo = paths::root().join("xtask/demo");
+    for file in fs::read_dir(demo.join("repo"))? {
+        let file = file?;
+        lab.write(file.file_name(), fs::read(file.path())?);
+    }
+    lab.commit();
+    script(&lab.model);
+
+    eprintln!("\nThe model in this demo is scripted and runs on loopback: no key is used, and its costs are made up.");
+    eprintln!("The children are real pi sessions, and their tool calls really run, in a scratch repository.\n");
+    eprintln!("$ muster run xtask/demo/plan.yaml");
+    let status = lab.muster_command(&["run"]).arg(demo.join("plan.yaml")).status()?;
+    ensure!(status.success(), "the demo's run did not complete ({status})");
+    Ok(())
+}
+
+/// Each answer quotes what its tools really returned.
+fn script(model: &Model) {
+    let read = |path: &str| ("read", json!({"path": path}));
+    let bash = |command: &str| ("bash", json!({"command": command}));
+    model.on_request("Merge these reviews", |request| {
+        let task = request.user_text();
+        let findings = task.lines().filter(|line| line.starts_with("cart."));
+        spoken(findings.zip(1..).map(|(finding, number)| format!("{number}. {finding}\n")).collect())
+    });
+    child(model, "Map this repository", vec![bash("git ls-files '*.js'"), read("cart.js")], |results| {
+        format!("A shopping cart and its test: {}.", results[0].trim().replace('\n', ", "))
+    });
+    let two_items = "[{price: 5, quantity: 1}, {price: 7, quantity: 1}]";
+    let probe = format!("node -e 'import(\"./cart.js\").then((cart) => console.log(cart.total({two_items}, 0)))'");
+    child(model, "Check that the code is correct", vec![read("cart.js"), bash(&probe)], |results| {
+        format!("cart.js:3 skips the first item: a cart of $5 and $7 comes to ${}.", results[1].trim())
+    });
+    let count = bash("node --test --test-reporter=tap | grep -c '^ok'");
+    child(model, "Check what the tests miss", vec![read("cart.test.js"), count], |results| {
+        format!("cart.test.js has {} passing test, of an empty cart. None has items or a discount.", results[1].trim())
+    });
+    child(model, "Check for code that could go", vec![bash("git grep -n oldTotal | cut -d: -f1,2")], |results| {
+        format!("{} defines oldTotal, which nothing calls.", results[0].trim())
+    });
+}
+
+/// A child that makes these tool calls, one a turn, and then answers from their results.
+fn child(model: &Model, cue: &str, calls: Vec<(&'static str, Value)>, answer: fn(&[String]) -> String) {
+    model.on_request(cue, move |request: &Request| match calls.get(request.turn()) {
+        Some((tool, arguments)) => call(tool, arguments.clone()).typed_in(Duration::from_millis(600)).usage(9, 1),
+        None => spoken(answer(&request.tool_results())),
+    });
+}
+
+fn spoken(text: String) -> Turn {
+    say(text).chunked(4).paced(Duration::from_millis(30)).usage(12, 3)
+}
