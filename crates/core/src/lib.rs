@@ -7,20 +7,27 @@
 //!
 //! `examples/embed.rs` drives a whole run with this crate alone.
 
+pub mod admit;
 pub mod agent;
 pub mod child;
 mod ids;
 mod input;
+pub mod journal;
 pub mod layout;
+mod ledger;
 mod outcome;
 pub mod plan;
 mod refusal;
+pub mod run;
 mod schema;
 mod template;
 pub mod text;
 mod usage;
+pub mod view;
+pub mod workflow;
 
 pub use ids::{NodeId, RunId, StepId, Timestamp};
+pub use ledger::{Damage, Ledger};
 pub use outcome::{Status, StopReason, TimeoutPhase, Verdict};
 pub use refusal::Refusal;
 pub use schema::OutputSchema;

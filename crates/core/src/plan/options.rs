@@ -76,6 +76,12 @@ impl ChildOptions {
             host: fields.take("host")?,
         })
     }
+
+    /// The tools that these settings take away, whatever another source allows.
+    pub(crate) fn denied_tools(&self) -> Vec<String> {
+        let switched_off = self.tools.iter().flat_map(|list| list.switched_off.clone());
+        self.exclude_tools.iter().flat_map(ToolList::denied).chain(switched_off).collect()
+    }
 }
 
 /// Where a child's conversation starts.

@@ -1,0 +1,197 @@
+//! One step: its agent, and the settings that the call, the overrides and the file add up to.
+
+use std::path::{Path, PathBuf};
+
+use super::{Admission, folder, resolve};
+use crate::Refusal;
+use crate::agent::{Agent, DEFAULT_AGENT, Layer, Origin, PromptMode, Traits, matches};
+use crate::child::{Ambient, Persona};
+use crate::input::Place;
+use crate::plan::{ChildOptions, Context, Host, OutputMode, OutputTarget, Step};
+use crate::workflow::{ChildSpec, OutputFile, Skill};
+
+/// Everything that has a say in one child's settings, strongest first.
+pub(super) struct Stack<'a> {
+    pub call: &'a ChildOptions,
+    pub place: &'a Place,
+    pub agent: &'a Agent,
+    pub layers: Vec<Layer<'a>>,
+}
+
+/// A setting, and the file that it comes from unless the call set it.
+#[derive(Clone, Copy)]
+pub(super) struct Said<'a, T> {
+    pub value: &'a T,
+    pub layer: Option<Layer<'a>>,
+}
+
+impl<'a> Stack<'a> {
+    pub fn all<T: 'a>(&self, field: fn(&ChildOptions) -> &Option<T>) -> impl Iterator<Item = Said<'a, T>> {
+        let layers = self.layers.iter().map(|layer| (&layer.traits.options, Some(*layer)));
+        let sources = [(self.call, None)].into_iter().chain(layers);
+        sources.filter_map(move |(options, layer)| Some(Said { value: field(options).as_ref()?, layer }))
+    }
+
+    pub fn first<T: 'a>(&self, field: fn(&ChildOptions) -> &Option<T>) -> Option<Said<'a, T>> {
+        self.all(field).next()
+    }
+
+    pub fn get<T: Clone + 'a>(&self, field: fn(&ChildOptions) -> &Option<T>) -> Option<T> {
+        self.first(field).map(|said| said.value.clone())
+    }
+
+    pub fn of_agent<T>(&self, field: fn(&Traits) -> Option<T>) -> Option<T> {
+        self.layers.iter().find_map(|layer| field(layer.traits))
+    }
+
+    /// Where to look for a setting that is refused.
+    pub fn place_of(&self, layer: Option<Layer>, field: &str) -> String {
+        match layer {
+            Some(layer) => format!("{}: {field}", layer.file.display()),
+            None => self.place.key(field).to_string(),
+        }
+    }
+}
+
+impl<'a> Admission<'a> {
+    pub(super) fn child(&mut self, step: &Step, place: &Place) -> Result<ChildSpec, Refusal> {
+        let agent = self.agent(step.agent.as_deref(), &place.key("agent"))?;
+        let stack = Stack { call: &step.options, place, agent, layers: self.world.catalog.layers(agent).collect() };
+        let cwd = folder(&self.cwd, stack.get(|o| &o.cwd).as_deref(), &place.key("cwd"), self.world.surroundings)?;
+        let output_schema = stack.get(|o| &o.output_schema);
+        let permissions = self.permissions(&stack);
+        let mut powers = self.powers(&stack, &cwd, &permissions)?;
+        if output_schema.is_some() {
+            powers.tools.iter_mut().for_each(|tools| tools.push("structured_output".into()));
+        }
+        let (model, fallbacks) = self.models(&stack, &powers)?;
+        let keep_background = stack.get(|o| &o.keep_background).unwrap_or_default();
+        // Code of its own could end the shared host, and kept processes must outlive that host.
+        let needs_own_process =
+            keep_background || !powers.extensions.is_empty() || powers.ambient_extensions == Ambient::Off;
+        let mode = stack.of_agent(|traits| traits.prompt_mode).unwrap_or(PromptMode::Replace);
+        Ok(ChildSpec {
+            agent: agent.name.clone(),
+            task: String::new(),
+            name: step.name.clone(),
+            caption: step.caption.clone(),
+            reads: self.reads(&stack, &cwd),
+            progress: stack.get(|o| &o.progress).unwrap_or_default(),
+            fork: self.fork(&stack)?,
+            persona: (!agent.prompt.is_empty()).then(|| Persona { text: agent.prompt.clone(), mode }),
+            skills: self.skills(&stack, &cwd)?,
+            model,
+            fallbacks,
+            powers,
+            permissions,
+            output: self.output(&stack, &cwd)?,
+            output_schema,
+            keep_background,
+            host: if needs_own_process {
+                Host::Process
+            } else {
+                stack.get(|o| &o.host).unwrap_or(self.world.default_host)
+            },
+            cwd,
+        })
+    }
+
+    fn agent(&self, name: Option<&str>, place: &Place) -> Result<&'a Agent, Refusal> {
+        let catalog = self.world.catalog;
+        let name = name.filter(|name| !name.trim().is_empty()).unwrap_or(DEFAULT_AGENT);
+        let unknown = || Refusal::unknown(place, "agent", name, catalog.usable().map(|agent| agent.name.as_str()));
+        let agent = catalog.find(name).ok_or_else(unknown)?;
+        if let Some(fault) = &agent.fault {
+            return Err(fault.clone().within(format_args!("{place} `{name}`")));
+        }
+        if catalog.is_disabled(agent) {
+            let hint = "choose another agent, or enable it in its file or under `subagents` in pi's settings";
+            return Err(Refusal::new(place, format!("agent `{name}` is disabled"), hint));
+        }
+        match &self.ceiling.allowed_agents {
+            Some(allowed) if !allowed.iter().any(|pattern| matches(pattern, &agent.name.to_lowercase())) => {
+                let message = format!("agent `{name}` is outside the capability ceiling");
+                Err(Refusal::new(place, message, format!("it allows: {}", allowed.join(", "))))
+            }
+            _ => Ok(agent),
+        }
+    }
+
+    /// Refuses a setting that would run a project's code without the user's consent.
+    pub(super) fn may_run_code(&self, stack: &Stack, layer: Option<Layer>, field: &str) -> Result<(), Refusal> {
+        if layer.is_some_and(|layer| layer.origin == Origin::Project) && !self.project_trusted() {
+            let message =
+                format!("agent `{}` would run this project's code, and the project is not trusted", stack.agent.name);
+            return Err(Refusal::new(
+                stack.place_of(layer, field),
+                message,
+                "trust the project in pi, or pass --approve",
+            ));
+        }
+        Ok(())
+    }
+
+    fn fork(&mut self, stack: &Stack) -> Result<Option<PathBuf>, Refusal> {
+        let Some(said) = stack.first(|o| &o.context).filter(|said| *said.value == Context::Fork) else {
+            return Ok(None);
+        };
+        let session = self.world.caller.session_file.clone().filter(|file| self.world.surroundings.exists(file));
+        if session.is_none() {
+            if said.layer.is_none() {
+                let hint = "delegate from a pi that saves its session, or use `fresh`";
+                return Err(Refusal::new(stack.place.key("context"), "there is no parent conversation to fork", hint));
+            }
+            self.warn(format!("agent `{}` starts fresh: there is no parent conversation to fork", stack.agent.name));
+        }
+        Ok(session)
+    }
+
+    fn skills(&mut self, stack: &Stack, cwd: &Path) -> Result<Vec<Skill>, Refusal> {
+        let Some(said) = stack.first(|o| &o.skills).filter(|said| !said.value.0.is_empty()) else {
+            return Ok(Vec::new());
+        };
+        let known = self.world.surroundings.skills(cwd);
+        let mut skills = Vec::new();
+        for name in &said.value.0 {
+            if let Some(skill) = known.iter().find(|skill| skill.name.eq_ignore_ascii_case(name)) {
+                skills.push(skill.clone());
+                continue;
+            }
+            let names = known.iter().map(|skill| skill.name.as_str());
+            let refusal = Refusal::unknown(stack.place_of(said.layer, "skills"), "skill", name, names);
+            // An agent file travels between machines, and is still of use without a skill.
+            if said.layer.is_none() {
+                return Err(refusal);
+            }
+            self.warn(refusal.to_string());
+        }
+        Ok(skills)
+    }
+
+    fn reads(&self, stack: &Stack, cwd: &Path) -> Vec<PathBuf> {
+        let names = stack.get(|o| &o.reads).unwrap_or_default().0;
+        let place = |name: &String| {
+            let written = self.scope.files.get(Path::new(name)).cloned();
+            written.unwrap_or_else(|| resolve(cwd, name.as_ref(), self.world.surroundings))
+        };
+        names.iter().map(place).collect()
+    }
+
+    fn output(&mut self, stack: &Stack, cwd: &Path) -> Result<Option<OutputFile>, Refusal> {
+        let said = stack.all(|o| &o.output).find(|said| *said.value != OutputTarget::Agents(true));
+        let Some(Said { value: OutputTarget::Path(name), layer }) = said else {
+            if stack.call.output_mode == Some(OutputMode::FileOnly) {
+                return Err(Refusal::new(stack.place.key("outputMode"), "`file-only` needs a file", "add `output`"));
+            }
+            return Ok(None);
+        };
+        // An agent's own default must not litter the project, so it goes in the run's shared folder.
+        let base = self.output_base.as_deref().unwrap_or(if layer.is_some() { Path::new("") } else { cwd });
+        let path = resolve(base, name, self.world.surroundings);
+        if path.is_absolute() && (base.is_relative() || !path.starts_with(base)) {
+            self.may_run_code(stack, layer, "output")?;
+        }
+        self.scope.files.insert(name.clone(), path.clone());
+        Ok(Some(OutputFile { path, mode: stack.get(|o| &o.output_mode).unwrap_or_default(), contested: false }))
+    }
+}

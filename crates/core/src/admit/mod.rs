@@ -1,0 +1,204 @@
+//! Admission: a plan becomes a [`Workflow`], or is refused before anything starts.
+
+mod child;
+mod models;
+mod nodes;
+mod powers;
+
+use std::collections::BTreeSet;
+use std::num::NonZeroU64;
+use std::path::{Component, Path, PathBuf};
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use self::nodes::Scope;
+use crate::Refusal;
+use crate::agent::{Catalog, Ceiling};
+use crate::child::{Models, Powers};
+use crate::input::Place;
+use crate::plan::{Host, Plan, Thinking};
+use crate::workflow::{self, MAX_STEPS, Node, NodeKind, Seed, Skill, Workflow};
+
+const DEFAULT_MAX_CHILDREN: u64 = 64;
+const MAX_WARNINGS: usize = 100;
+
+/// Who hands over the plan. Children inherit from it.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct Caller {
+    /// The folder that a plan's relative paths start from.
+    pub cwd: Option<PathBuf>,
+    /// The parent's model, as `provider/id`.
+    pub model: Option<String>,
+    /// The parent's thinking level.
+    pub thinking: Option<Thinking>,
+    /// The parent's session, for `context: "fork"`.
+    pub session_file: Option<PathBuf>,
+    /// Whether the user trusts the project at `cwd`. Left out, pi's saved decision holds.
+    pub project_trusted: Option<bool>,
+    /// The most that any child may have.
+    pub ceiling: Ceiling,
+    /// Extensions that every child loads, whatever its own list says.
+    pub required_extensions: Vec<String>,
+}
+
+/// What admission needs to know of the machine.
+pub trait Surroundings {
+    /// Whether this is a folder.
+    fn is_dir(&self, path: &Path) -> bool;
+    /// Whether anything is at this path.
+    fn exists(&self, path: &Path) -> bool;
+    /// The user's home folder, for `~`.
+    fn home(&self) -> Option<PathBuf>;
+    /// The skills in reach of a folder. The first of a name wins.
+    fn skills(&self, cwd: &Path) -> Vec<Skill>;
+    /// Whether pi's saved decisions trust the project in this folder.
+    fn trusts(&self, cwd: &Path) -> bool;
+}
+
+/// Everything that a plan is admitted against.
+#[derive(Clone, Copy)]
+pub struct World<'a> {
+    /// Who hands over the plan.
+    pub caller: &'a Caller,
+    /// The agents and settings in reach of the run's folder.
+    pub catalog: &'a Catalog,
+    /// The user's models. Without them, model names pass unchecked.
+    pub models: Option<&'a Models>,
+    /// The result of the plan's `fromRun`.
+    pub seed: &'a Seed,
+    /// The host of a step that names none.
+    pub default_host: Host,
+    /// The machine.
+    pub surroundings: &'a dyn Surroundings,
+}
+
+/// A plan that may run.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Admitted {
+    /// What would run.
+    pub workflow: Workflow,
+    /// Set if the plan names models and [`World::models`] was `None`. Ask a child with these
+    /// powers for its models, and admit the plan again.
+    pub models_wanted: Option<Powers>,
+}
+
+/// The folder that a plan runs in, which decides the agents that it can use.
+pub fn run_cwd(plan: &Plan, caller: &Caller, surroundings: &dyn Surroundings) -> Result<PathBuf, Refusal> {
+    let base = caller.cwd.as_deref().unwrap_or(Path::new("/"));
+    folder(base, plan.options.cwd.as_deref(), &Place::default().key("cwd"), surroundings)
+}
+
+/// Checks a plan and makes every choice that it leaves open.
+pub fn admit(plan: &Plan, world: World) -> Result<Admitted, Refusal> {
+    let options = &plan.options;
+    let cwd = run_cwd(plan, world.caller, world.surroundings)?;
+    let ceilings = world.catalog.settings.iter().map(|settings| &settings.ceiling);
+    let mut admission = Admission {
+        world,
+        ceiling: ceilings.fold(world.caller.ceiling.clone(), |ceiling, other| ceiling.narrowed_by(other)),
+        output_base: options.output_base_dir.as_deref().map(|dir| resolve(&cwd, dir, world.surroundings)),
+        scope: Scope::seeded(world.seed),
+        cwd,
+        warnings: BTreeSet::new(),
+        models_wanted: None,
+    };
+    let (mode, task, nodes) = admission.shape(&plan.shape)?;
+    let max_children = options.max_children.map_or(DEFAULT_MAX_CHILDREN, NonZeroU64::get);
+    check_size(&nodes, max_children)?;
+    let workflow = Workflow {
+        mode,
+        cwd: admission.cwd,
+        task,
+        seed: world.seed.clone(),
+        nodes,
+        timeout_ms: options.timeout_ms.map(NonZeroU64::get),
+        max_children,
+        max_output: options.max_output.unwrap_or_default(),
+        redact_tasks: options.redact_tasks.unwrap_or_default(),
+        warnings: admission.warnings.into_iter().collect(),
+    };
+    Ok(Admitted { workflow, models_wanted: admission.models_wanted })
+}
+
+/// One walk over a plan.
+struct Admission<'a> {
+    world: World<'a>,
+    cwd: PathBuf,
+    ceiling: Ceiling,
+    output_base: Option<PathBuf>,
+    scope: Scope,
+    warnings: BTreeSet<String>,
+    models_wanted: Option<Powers>,
+}
+
+impl Admission<'_> {
+    fn warn(&mut self, warning: String) {
+        if self.warnings.len() < MAX_WARNINGS {
+            self.warnings.insert(warning);
+        }
+    }
+
+    /// The caller's word on trust covers its own project only.
+    fn trust_given(&self, cwd: &Path) -> Option<bool> {
+        let caller = self.world.caller;
+        caller.project_trusted.filter(|_| caller.cwd.as_ref().is_none_or(|project| cwd.starts_with(project)))
+    }
+
+    fn project_trusted(&self) -> bool {
+        self.trust_given(&self.cwd).unwrap_or_else(|| self.world.surroundings.trusts(&self.cwd))
+    }
+}
+
+/// A plan that is sure to run out of children is refused before the first is paid for.
+fn check_size(nodes: &[std::sync::Arc<Node>], max_children: u64) -> Result<(), Refusal> {
+    fn certain(nodes: &[std::sync::Arc<Node>]) -> u64 {
+        let each = nodes.iter().filter(|node| node.when.is_none()).map(|node| match &node.kind {
+            NodeKind::FanOut(_) => 0,
+            NodeKind::Repeat { body, .. } => certain(body),
+            NodeKind::Step(_) | NodeKind::Group { .. } => node.rows(),
+        });
+        each.fold(0, u64::saturating_add)
+    }
+    let (needed, rows) = (certain(nodes), workflow::rows(nodes));
+    if rows > MAX_STEPS {
+        let message = format!("the plan has {rows} steps, and no `maxChildren` allows more than {MAX_STEPS}");
+        return Err(Refusal::new("", message, "split it into several runs"));
+    }
+    if needed > max_children {
+        let message = format!("the plan starts {needed} children, and the limit is {max_children}");
+        return Err(Refusal::new("maxChildren", message, format!("set `maxChildren` to {needed} or more")));
+    }
+    Ok(())
+}
+
+fn folder(
+    base: &Path,
+    path: Option<&Path>,
+    place: &Place,
+    surroundings: &dyn Surroundings,
+) -> Result<PathBuf, Refusal> {
+    let folder = resolve(base, path.unwrap_or(Path::new("")), surroundings);
+    if surroundings.is_dir(&folder) {
+        return Ok(folder);
+    }
+    let hint = format!("create it, or correct the path; a relative one starts at {}", base.display());
+    Err(Refusal::new(place, format!("{} is not a folder", folder.display()), hint))
+}
+
+/// `path` from `base`, with `~`, `.` and `..` worked out, so that equal places compare equal.
+fn resolve(base: &Path, path: &Path, surroundings: &dyn Surroundings) -> PathBuf {
+    let in_home = path.strip_prefix("~").ok().and_then(|rest| Some(surroundings.home()?.join(rest)));
+    let mut resolved = PathBuf::new();
+    for part in in_home.unwrap_or_else(|| base.join(path)).components() {
+        match part {
+            Component::CurDir => {}
+            Component::ParentDir => drop(resolved.pop()),
+            other => resolved.push(other),
+        }
+    }
+    resolved
+}

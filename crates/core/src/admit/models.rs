@@ -1,0 +1,159 @@
+//! Which models a child runs on. No model is used that nobody named.
+
+use super::Admission;
+use super::child::Stack;
+use crate::Refusal;
+use crate::child::{ModelChoice, Models, Powers};
+use crate::plan::Thinking;
+
+/// Claude Code's names for model families. Only an agent file may use them.
+const FAMILIES: [&str; 3] = ["sonnet", "opus", "haiku"];
+/// pi's own level when nobody sets one.
+const PI_THINKING: Thinking = Thinking::Medium;
+
+/// A model's name, and where it was written.
+struct Named<'a> {
+    name: &'a str,
+    place: String,
+    in_agent_file: bool,
+}
+
+impl Admission<'_> {
+    pub(super) fn models(
+        &mut self,
+        stack: &Stack,
+        powers: &Powers,
+    ) -> Result<(ModelChoice, Vec<ModelChoice>), Refusal> {
+        let settings = &self.world.catalog.settings;
+        let of_settings = settings.iter().find_map(|settings| {
+            let place = format!("{}: subagents.defaultModel", settings.path.display());
+            Some(Named { name: settings.default_model.as_ref()?, place, in_agent_file: false })
+        });
+        let in_agent_file = |file: Option<&std::path::Path>| file == Some(&stack.agent.path);
+        let primary = stack.first(|o| &o.model).map(|said| Named {
+            name: said.value,
+            place: stack.place_of(said.layer, "model"),
+            in_agent_file: in_agent_file(said.layer.map(|layer| layer.file)),
+        });
+        let fallbacks = stack.first(|o| &o.fallback_models).into_iter().flat_map(|said| {
+            let in_agent_file = in_agent_file(said.layer.map(|layer| layer.file));
+            let place = stack.place_of(said.layer, "fallbackModels");
+            said.value.0.iter().map(move |name| Named { name, place: place.clone(), in_agent_file })
+        });
+
+        let mut model = match primary.or(of_settings) {
+            Some(named) => self.choose(&named, powers)?,
+            None => self.parent(),
+        };
+        // A suffix on the call's own model outranks a settings override.
+        let suffix_of_call = model.thinking.filter(|_| stack.call.model.is_some());
+        model.thinking = self.thinking(stack, stack.call.thinking.or(suffix_of_call), model.thinking)?;
+        let mut others: Vec<ModelChoice> = Vec::new();
+        for named in fallbacks {
+            let mut fallback = self.choose(&named, powers)?;
+            fallback.thinking = self.thinking(stack, stack.call.thinking, fallback.thinking)?;
+            if fallback.id.is_some() && fallback != model && !others.contains(&fallback) {
+                others.push(fallback);
+            }
+        }
+        Ok((model, others))
+    }
+
+    fn parent(&self) -> ModelChoice {
+        let default = || self.world.models?.default.clone();
+        ModelChoice { id: self.world.caller.model.clone().or_else(default), thinking: None }
+    }
+
+    /// The model that a name stands for, with the thinking level of its suffix.
+    fn choose(&mut self, named: &Named, powers: &Powers) -> Result<ModelChoice, Refusal> {
+        let name = named.name.trim();
+        let is_whole_id = |models: &Models| models.available.iter().any(|model| model == name || bare(model) == name);
+        let suffixed = name.rsplit_once(':').and_then(|(name, level)| Some((name, Some(Thinking::named(level)?))));
+        let (name, thinking) = suffixed.filter(|_| !self.world.models.is_some_and(is_whole_id)).unwrap_or((name, None));
+        let parent = self.parent();
+        if name.eq_ignore_ascii_case("inherit") || parent.id.as_deref() == Some(name) {
+            return Ok(ModelChoice { thinking, ..parent });
+        }
+        let Some(models) = self.world.models else {
+            // The child with the most extensions knows the most providers.
+            let wanted = self
+                .models_wanted
+                .get_or_insert_with(|| Powers { project_trusted: powers.project_trusted, ..Powers::default() });
+            let new = powers.extensions.iter().filter(|source| !wanted.extensions.contains(source));
+            wanted.extensions.extend(new.cloned().collect::<Vec<_>>());
+            if self.ceiling.deny_extensions {
+                wanted.ambient_extensions = powers.ambient_extensions;
+            }
+            return Ok(ModelChoice { id: Some(name.to_owned()), thinking });
+        };
+        let home = parent.id.as_deref().map(provider);
+        if named.in_agent_file && FAMILIES.iter().any(|family| family.eq_ignore_ascii_case(name)) {
+            let id = newest_of_family(models, &name.to_lowercase(), home);
+            if id.is_none() {
+                self.warn(format!("{}: none of your models is a `{name}`, so the parent's model is used", named.place));
+            }
+            return Ok(ModelChoice { id: id.or(parent.id), thinking });
+        }
+        Ok(ModelChoice { id: Some(exact(models, name, home, &named.place)?), thinking })
+    }
+
+    /// The call's level, then an override's, the suffix's, the agent's, the settings' and the parent's.
+    fn thinking(
+        &self,
+        stack: &Stack,
+        of_call: Option<Thinking>,
+        suffix: Option<Thinking>,
+    ) -> Result<Option<Thinking>, Refusal> {
+        let mut overrides = stack.layers.iter().filter(|layer| layer.file != stack.agent.path);
+        let asked = of_call
+            .or_else(|| overrides.find_map(|layer| layer.traits.options.thinking))
+            .or(suffix)
+            .or(stack.agent.traits.options.thinking)
+            .or_else(|| self.world.catalog.settings.iter().find_map(|settings| settings.default_thinking));
+        let inherited = self.world.caller.thinking;
+        match (asked, self.ceiling.max_thinking) {
+            (Some(asked), Some(most)) if asked > most => {
+                let message = format!("thinking level `{asked}` is above the capability ceiling");
+                Err(Refusal::new(stack.place.key("thinking"), message, format!("set `thinking` to `{most}` or lower")))
+            }
+            (None, Some(most)) => Ok(Some(inherited.unwrap_or(PI_THINKING).min(most))),
+            _ => Ok(asked.or(inherited)),
+        }
+    }
+}
+
+fn provider(model: &str) -> &str {
+    model.split_once('/').map_or("", |(provider, _)| provider)
+}
+
+fn bare(model: &str) -> &str {
+    model.split_once('/').map_or(model, |(_, id)| id)
+}
+
+/// `provider/id` itself; else that ID at the parent's provider; else the only model with that ID.
+fn exact(models: &Models, name: &str, home: Option<&str>, place: &str) -> Result<String, Refusal> {
+    let all = || models.available.iter().map(String::as_str);
+    let same_id: Vec<&str> = all().filter(|model| bare(model) == name).collect();
+    let at_home = || same_id.iter().copied().find(|model| Some(provider(model)) == home);
+    match (all().find(|model| *model == name).or_else(at_home), same_id.as_slice()) {
+        (Some(model), _) | (None, &[model]) => Ok(model.to_owned()),
+        (None, []) => {
+            let mut refusal = Refusal::unknown(place, "model", name, all());
+            refusal.hint.push_str(" — `pi --list-models` shows the models that have an API key; /login in pi adds one");
+            Err(refusal)
+        }
+        (None, several) => {
+            let hint = format!("write one of: {}", several.join(", "));
+            Err(Refusal::new(place, format!("several providers offer `{name}`"), hint))
+        }
+    }
+}
+
+fn newest_of_family(models: &Models, family: &str, home: Option<&str>) -> Option<String> {
+    // A date is no version: `sonnet-4-20250514` is older than `sonnet-4-5`.
+    let version = |model: &str| -> Vec<u32> {
+        bare(model).split(|c: char| !c.is_ascii_digit()).filter_map(|n| n.parse().ok()).filter(|n| *n < 1000).collect()
+    };
+    let members = models.available.iter().filter(|model| bare(model).to_lowercase().contains(family));
+    members.max_by_key(|model| (Some(provider(model)) == home, version(model), std::cmp::Reverse(model.len()))).cloned()
+}

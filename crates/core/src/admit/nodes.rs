@@ -1,0 +1,220 @@
+//! The plan's structure: its nodes, and the names that pass between them.
+
+use std::collections::{BTreeMap, HashMap};
+use std::num::NonZeroU64;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::Admission;
+use crate::Refusal;
+use crate::input::Place;
+use crate::plan::{self, Caption, GroupOptions, Shape, Source};
+use crate::template::{Placeholder, Template};
+use crate::workflow::{ChildSpec, FanOut, Member, Mode, Node, NodeKind, Seed, Sharing};
+
+const DEFAULT_CONCURRENCY: u64 = 8;
+
+/// What the nodes so far have made available.
+#[derive(Default)]
+pub(super) struct Scope {
+    outputs: BTreeMap<String, Binding>,
+    /// Output files by the name that they were given, for later `reads`.
+    pub files: HashMap<PathBuf, PathBuf>,
+    /// The task of a step that has none.
+    default_task: Option<&'static str>,
+    loop_depth: usize,
+}
+
+#[derive(Clone, Copy)]
+struct Binding {
+    structured: bool,
+    /// The loop depth that it was made at. `None` for an earlier run's, which any node may replace.
+    made_at: Option<usize>,
+}
+
+impl Scope {
+    pub fn seeded(seed: &Seed) -> Self {
+        let outputs = seed
+            .outputs
+            .iter()
+            .map(|(name, output)| (name.clone(), Binding { structured: output.structured.is_some(), made_at: None }));
+        Self { outputs: outputs.collect(), ..Self::default() }
+    }
+
+    fn find(&self, name: &str, place: &Place) -> Result<Binding, Refusal> {
+        self.outputs.get(name).copied().ok_or_else(|| {
+            let mut refusal = Refusal::unknown(place, "output", name, self.outputs.keys().map(String::as_str));
+            if self.outputs.is_empty() {
+                refusal.hint = "name an earlier node's answer with `as`".into();
+            }
+            refusal
+        })
+    }
+
+    fn check_template(&self, text: &str, place: &Place) -> Result<(), Refusal> {
+        Template { text, item: None }.placeholders().try_for_each(|placeholder| match placeholder {
+            Placeholder::Output(name) => self.find(name, place).map(drop),
+            _ => Ok(()),
+        })
+    }
+
+    /// An answer without a schema is one string, so only the empty path leads anywhere in it.
+    fn check_source(&self, source: &Source, place: &Place, needs_structure: bool) -> Result<(), Refusal> {
+        let place = place.key("output");
+        if !self.find(&source.output, &place)?.structured && (needs_structure || !source.path.is_empty()) {
+            let message = format!("output `{}` is plain text", source.output);
+            return Err(Refusal::new(place, message, "give the step that makes it an `outputSchema`"));
+        }
+        Ok(())
+    }
+
+    /// A name is made once. A loop may renew one from before it, so its first round has a value.
+    fn bind(&mut self, name: &str, structured: bool, place: &Place) -> Result<(), Refusal> {
+        let binding = Binding { structured, made_at: Some(self.loop_depth) };
+        match self.outputs.insert(name.to_owned(), binding).and_then(|earlier| earlier.made_at) {
+            Some(depth) if depth >= self.loop_depth => Err(Refusal::new(
+                place.key("as"),
+                format!("the name `{name}` is taken"),
+                "give each output its own name",
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    fn publish(&mut self, spec: &ChildSpec, place: &Place) -> Result<(), Refusal> {
+        spec.name.as_ref().map_or(Ok(()), |name| self.bind(name, spec.output_schema.is_some(), place))
+    }
+}
+
+type Parts = (Mode, Option<Arc<str>>, Vec<Arc<Node>>);
+
+impl Admission<'_> {
+    pub(super) fn shape(&mut self, shape: &Shape) -> Result<Parts, Refusal> {
+        let root = Place::default();
+        let only = |kind| vec![Arc::new(Node { when: None, caption: Caption::default(), kind })];
+        let seeded = self.world.seed.previous.is_some().then_some("{previous}");
+        self.scope.default_task = seeded;
+        Ok(match shape {
+            Shape::Single(step) => (Mode::Single, None, only(NodeKind::Step(Arc::new(self.step(step, &root)?)))),
+            Shape::Tasks { tasks, group } => {
+                (Mode::Parallel, None, only(self.group(tasks, group, &root.key("tasks"))?))
+            }
+            Shape::Chain { chain, task } => {
+                self.scope.default_task = task.as_ref().map(|_| "{task}").or(seeded);
+                let task = task.as_deref().or_else(|| first_task(chain)).map(Arc::from);
+                (Mode::Chain, task, self.nodes(chain, &root.key("chain"))?)
+            }
+        })
+    }
+
+    fn nodes(&mut self, nodes: &[plan::Node], place: &Place) -> Result<Vec<Arc<Node>>, Refusal> {
+        nodes.iter().enumerate().map(|(index, node)| self.node(node, &place.index(index)).map(Arc::new)).collect()
+    }
+
+    fn node(&mut self, node: &plan::Node, place: &Place) -> Result<Node, Refusal> {
+        if let Some(when) = &node.when {
+            self.scope.check_source(&when.source, &place.key("when"), false)?;
+        }
+        let (kind, caption) = match &node.kind {
+            plan::NodeKind::Step(step) => {
+                let spec = self.step(step, place)?;
+                self.scope.publish(&spec, place)?;
+                (NodeKind::Step(Arc::new(spec)), &step.caption)
+            }
+            plan::NodeKind::Group { parallel, group, caption } => {
+                (self.group(parallel, group, &place.key("parallel"))?, caption)
+            }
+            plan::NodeKind::FanOut(fan_out) => (self.fan_out(fan_out, place)?, &fan_out.caption),
+            plan::NodeKind::Repeat(repeat) => (self.repeat(repeat, place)?, &repeat.caption),
+        };
+        self.scope.default_task = Some("{previous}");
+        Ok(Node { when: node.when.clone(), caption: caption.clone(), kind })
+    }
+
+    fn step(&mut self, step: &plan::Step, place: &Place) -> Result<ChildSpec, Refusal> {
+        let written = step.task.as_deref().filter(|task| !task.trim().is_empty());
+        let task = written.or(self.scope.default_task).ok_or_else(|| {
+            Refusal::new(place.key("task"), "the step has no task", "add `task`, saying what the child should do")
+        })?;
+        self.scope.check_template(task, &place.key("task"))?;
+        self.scope.check_template(step.caption.label.as_deref().unwrap_or_default(), &place.key("label"))?;
+        Ok(ChildSpec { task: task.to_owned(), ..self.child(step, place)? })
+    }
+
+    fn group(&mut self, members: &[plan::Member], options: &GroupOptions, place: &Place) -> Result<NodeKind, Refusal> {
+        let mut specs = Vec::new();
+        let mut writers = HashMap::<String, u64>::new();
+        // Some file systems ignore letter case.
+        let file = |spec: &ChildSpec| spec.output.as_ref().map(|output| output.path.to_string_lossy().to_lowercase());
+        for (index, member) in members.iter().enumerate() {
+            let (spec, count) =
+                (self.step(&member.step, &place.index(index))?, member.count.map_or(1, NonZeroU64::get));
+            if count > 1 && spec.name.is_some() {
+                let hint = "remove `as` and use `{previous}`, or write the copies out, each with its own name";
+                return Err(Refusal::new(place.index(index).key("as"), "copies cannot share one name", hint));
+            }
+            if let Some(file) = file(&spec) {
+                *writers.entry(file).or_default() += count.min(2);
+            }
+            specs.push((spec, count));
+        }
+        // Names appear only after the group, so no member can depend on a sibling.
+        let mut members = Vec::new();
+        for (index, (mut spec, count)) in specs.into_iter().enumerate() {
+            self.scope.publish(&spec, &place.index(index))?;
+            let contested = file(&spec).is_some_and(|file| writers.get(&file) > Some(&1));
+            spec.output.iter_mut().for_each(|output| output.contested = contested);
+            members.push(Member { spec: Arc::new(spec), count });
+        }
+        Ok(NodeKind::Group { members, sharing: sharing(options) })
+    }
+
+    fn fan_out(&mut self, fan_out: &plan::FanOut, place: &Place) -> Result<NodeKind, Refusal> {
+        let plan::FanOut { expand, parallel, collect, group, .. } = fan_out;
+        self.scope.check_source(&expand.from, &place.key("expand").key("from"), true)?;
+        if let Some(item @ ("task" | "previous" | "outputs" | "chain_dir")) = expand.item.as_deref() {
+            let message = format!("`{{{item}}}` already has a meaning");
+            return Err(Refusal::new(place.key("expand").key("item"), message, "give the item another name"));
+        }
+        if parallel.name.is_some() {
+            let hint = "name the list of results with `collect: {as}`";
+            return Err(Refusal::new(place.key("parallel").key("as"), "items cannot share one name", hint));
+        }
+        self.scope.default_task = Some("{item}");
+        let mut spec = self.step(parallel, &place.key("parallel"))?;
+        spec.output.iter_mut().for_each(|output| output.contested = true);
+        if let Some(collect) = collect {
+            self.scope.bind(&collect.name, true, &place.key("collect"))?;
+        }
+        let (expand, collect) = (expand.clone(), collect.clone());
+        Ok(NodeKind::FanOut(Box::new(FanOut { expand, spec: Arc::new(spec), collect, sharing: sharing(group) })))
+    }
+
+    fn repeat(&mut self, repeat: &plan::Repeat, place: &Place) -> Result<NodeKind, Refusal> {
+        self.scope.loop_depth += 1;
+        let body = self.nodes(&repeat.repeat, &place.key("repeat"))?;
+        self.scope.loop_depth -= 1;
+        let depth = Some(self.scope.loop_depth);
+        self.scope.outputs.values_mut().for_each(|binding| binding.made_at = binding.made_at.min(depth));
+        self.scope.check_source(&repeat.until.source, &place.key("until"), false)?;
+        Ok(NodeKind::Repeat { body, until: repeat.until.clone(), max_rounds: repeat.max_rounds })
+    }
+}
+
+fn sharing(options: &GroupOptions) -> Sharing {
+    Sharing {
+        concurrency: options.concurrency.map_or(DEFAULT_CONCURRENCY, NonZeroU64::get),
+        fail_fast: options.fail_fast.unwrap_or_default(),
+    }
+}
+
+/// `{task}` in a chain that has no `task` of its own. A first step that asks for it cannot give it.
+fn first_task(nodes: &[plan::Node]) -> Option<&str> {
+    let step = match &nodes.first()?.kind {
+        plan::NodeKind::Step(step) => step,
+        plan::NodeKind::Group { parallel, .. } => &parallel.first()?.step,
+        plan::NodeKind::FanOut(fan_out) => &fan_out.parallel,
+        plan::NodeKind::Repeat(repeat) => return first_task(&repeat.repeat),
+    };
+    step.task.as_deref().filter(|task| !task.contains("{task}"))
+}

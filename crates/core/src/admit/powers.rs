@@ -1,0 +1,132 @@
+//! What a child may use. An allowlist comes from one source; denials and ceilings add up.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use super::child::{Said, Stack};
+use super::{Admission, resolve};
+use crate::Refusal;
+use crate::agent::{Ceiling, Origin, intersect, is_known, tool_name};
+use crate::child::{Ambient, Powers};
+use crate::plan::Permission;
+
+/// Tools that a ceiling may allow, but that a child gets only by naming them.
+const NOT_BY_DEFAULT: [&str; 3] = ["powershell", "codemode", "tool_search"];
+
+impl Admission<'_> {
+    /// The strongest source decides a tool's rule, except that any source can deny it.
+    pub(super) fn permissions(&self, stack: &Stack) -> BTreeMap<String, Permission> {
+        let of_settings = self.world.catalog.settings.iter().map(|settings| &settings.permissions);
+        let mut rules = BTreeMap::new();
+        for (tool, &rule) in stack.all(|o| &o.permissions).map(|said| said.value).chain(of_settings).flatten() {
+            let kept = rules.entry(tool_name(tool)).or_insert(rule);
+            if rule == Permission::Deny {
+                *kept = rule;
+            }
+        }
+        rules
+    }
+
+    pub(super) fn powers(
+        &mut self,
+        stack: &Stack,
+        cwd: &Path,
+        permissions: &BTreeMap<String, Permission>,
+    ) -> Result<Powers, Refusal> {
+        let tools = self.tools(stack);
+        let listed_extensions = stack.first(|o| &o.extensions).is_some();
+        let ambient_skills = stack.of_agent(|traits| traits.inherit_skills).filter(|_| stack.call.skills.is_none());
+        let reaches_mcp = |tools: &Vec<String>| tools.iter().any(|tool| tool.starts_with("mcp__"));
+        Ok(Powers {
+            mcp: Ambient::when(tools.as_ref().is_none_or(reaches_mcp) && !self.ceiling.deny_extensions),
+            tools,
+            exclude_tools: self.denied_tools(stack, permissions),
+            ambient_extensions: Ambient::when(!listed_extensions && !self.ceiling.deny_extensions),
+            extensions: self.extensions(stack, cwd)?,
+            ambient_skills: Ambient::when(ambient_skills.unwrap_or(stack.first(|o| &o.skills).is_none())),
+            context_files: Ambient::when(stack.of_agent(|traits| traits.inherit_project_context).unwrap_or(true)),
+            project_trusted: self.trust_given(cwd),
+            ceiling: (self.ceiling != Ceiling::default()).then(|| self.ceiling.clone()),
+        })
+    }
+
+    fn tools(&mut self, stack: &Stack) -> Option<Vec<String>> {
+        let list = stack.first(|o| &o.tools).map(|said| said.value);
+        for warning in list.into_iter().flat_map(|list| list.warnings()) {
+            self.warn(format!("agent `{}`: {warning}", stack.agent.name));
+        }
+        match (list.and_then(|list| list.allowed()), &self.ceiling.allowed_tools) {
+            (Some(asked), Some(ceiling)) => Some(intersect(&asked, ceiling)),
+            (None, Some(ceiling)) => {
+                Some(ceiling.iter().filter(|tool| !NOT_BY_DEFAULT.contains(&tool.as_str())).cloned().collect())
+            }
+            (asked, None) => asked,
+        }
+    }
+
+    fn denied_tools(&mut self, stack: &Stack, permissions: &BTreeMap<String, Permission>) -> Vec<String> {
+        let mut denied = stack.call.denied_tools();
+        denied.extend(stack.layers.iter().flat_map(|layer| layer.traits.options.denied_tools()));
+        for name in denied.iter().chain(permissions.keys()).filter(|name| !is_known(name)) {
+            self.warn(format!(
+                "agent `{}`: pi has no tool `{name}`, so the rule on it may have no effect",
+                stack.agent.name
+            ));
+        }
+        // A pattern can have exceptions, so it is enforced call by call instead.
+        let by_name = permissions.iter().filter(|(tool, rule)| **rule == Permission::Deny && !tool.contains('*'));
+        denied.extend(by_name.map(|(tool, _)| tool.clone()));
+        // Another runner's tool of this name would delegate outside our limits.
+        denied.push("subagent".into());
+        denied.sort();
+        denied.dedup();
+        denied
+    }
+
+    fn extensions(&mut self, stack: &Stack, cwd: &Path) -> Result<Vec<String>, Refusal> {
+        let listed =
+            stack.first(|o| &o.extensions).map(|said| ("extensions", Said { value: &said.value.0, layer: said.layer }));
+        let in_tools =
+            stack.first(|o| &o.tools).map(|said| ("tools", Said { value: &said.value.extensions, layer: said.layer }));
+        let mut sources = Vec::new();
+        for (field, said) in listed.into_iter().chain(in_tools).filter(|(_, said)| !said.value.is_empty()) {
+            self.may_run_code(stack, said.layer, field)?;
+            let bases: Vec<&Path> = said.layer.and_then(|layer| layer.file.parent()).into_iter().chain([cwd]).collect();
+            let place = stack.place_of(said.layer, field);
+            for name in said.value {
+                sources.push(self.extension(name, &bases, &place)?);
+            }
+        }
+        for name in &self.world.caller.required_extensions {
+            sources.push(self.extension(name, &[&self.cwd], "requiredExtensions")?);
+        }
+        for settings in self.world.catalog.settings.iter().filter(|settings| !settings.required_extensions.is_empty()) {
+            let place = format!("{}: subagents.requiredExtensions", settings.path.display());
+            if settings.origin == Origin::Project && !self.project_trusted() {
+                return Err(Refusal::new(place, "the project is not trusted", "trust it in pi, or pass --approve"));
+            }
+            for name in &settings.required_extensions {
+                sources.push(self.extension(name, &[settings.path.parent().unwrap_or(cwd)], &place)?);
+            }
+        }
+        Ok(sources)
+    }
+
+    /// An extension as pi's `-e` takes it. A path is looked for under each of `bases`.
+    fn extension(&self, name: &str, bases: &[&Path], place: &str) -> Result<String, Refusal> {
+        if self.ceiling.deny_extensions {
+            let message = format!("extension `{name}` is outside the capability ceiling");
+            return Err(Refusal::new(place, message, "remove it, or lift `denyExtensions`"));
+        }
+        if ["builtin:", "npm:", "git:", "https://"].iter().any(|scheme| name.starts_with(scheme)) {
+            return Ok(name.to_owned());
+        }
+        let surroundings = self.world.surroundings;
+        let mut paths = bases.iter().map(|base| resolve(base, name.as_ref(), surroundings));
+        let found = paths.find(|path| surroundings.exists(path)).map(|path| path.to_string_lossy().into_owned());
+        found.ok_or_else(|| {
+            let hint = "give its path, or a source such as `npm:NAME` or `builtin:mcp`";
+            Refusal::new(place, format!("extension `{name}` does not exist"), hint)
+        })
+    }
+}

@@ -1,0 +1,168 @@
+//! The journal: the facts of a run, in order. Everything else is a fold over them.
+//!
+//! A fact records what was decided, not what led to it, so an old journal means the same after a
+//! policy has changed.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::layout::RunDir;
+use crate::plan::Host;
+use crate::workflow::Workflow;
+use crate::{NodeId, RunId, Status, StepId, Timestamp, Usage, Verdict};
+
+/// The version of the journal, the run document and the run folder.
+pub const FORMAT_VERSION: u32 = 1;
+
+/// One line of the journal.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Entry {
+    /// Its position, from 1, with no gaps.
+    pub seq: u64,
+    /// When it was recorded.
+    pub at: Timestamp,
+    /// What happened.
+    #[serde(flatten)]
+    pub fact: Fact,
+}
+
+/// Something that happened in a run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "type", rename_all_fields = "camelCase")]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "a variant's sentence explains its fields")]
+pub enum Fact {
+    /// Always first.
+    #[serde(rename = "run.started")]
+    RunStarted {
+        format_version: u32,
+        run_id: RunId,
+        run_dir: RunDir,
+        pid: u32,
+        #[schemars(with = "Value")]
+        workflow: Arc<Workflow>,
+    },
+    /// Something that the user should know.
+    #[serde(rename = "run.warning")]
+    Warning { message: String },
+    /// No more children start, and those that are cut off get this verdict.
+    #[serde(rename = "run.stopping")]
+    RunStopping {
+        #[serde(flatten)]
+        verdict: Verdict,
+    },
+    /// The run has ended, well or badly.
+    #[serde(rename = "run.completed")]
+    RunCompleted {
+        #[serde(flatten)]
+        verdict: Verdict,
+        usage: Usage,
+    },
+
+    /// A node's `when` did not hold.
+    #[serde(rename = "node.skipped")]
+    NodeSkipped { node: NodeId },
+    /// A fan-out has one step for each of these items.
+    #[serde(rename = "node.expanded")]
+    NodeExpanded { node: NodeId, items: Vec<Item> },
+    /// A loop begins a round; the first is 1.
+    #[serde(rename = "node.round")]
+    RoundStarted { node: NodeId, round: u64 },
+    /// The next node may start.
+    #[serde(rename = "node.completed")]
+    NodeCompleted { node: NodeId },
+    /// A node failed, and no step is to blame.
+    #[serde(rename = "node.failed")]
+    NodeFailed {
+        node: NodeId,
+        #[serde(flatten)]
+        verdict: Verdict,
+    },
+
+    /// A child is about to be started.
+    #[serde(rename = "step.started")]
+    StepStarted { step: StepId, agent: String, label: String, host: Host, launch_digest: String },
+    /// A child continues in a process of its own, because of this trouble with the pool.
+    #[serde(rename = "step.moved")]
+    StepMoved { step: StepId, reason: String },
+    /// A child works on this model from here on.
+    #[serde(rename = "step.attempt")]
+    AttemptStarted { step: StepId, model: String },
+    /// That model has failed it.
+    #[serde(rename = "step.attempt_failed")]
+    AttemptFailed { step: StepId, error: String },
+    /// A child has paid for something. A reply that has text names it, and the model that gave it.
+    #[serde(rename = "step.spent")]
+    StepSpent {
+        step: StepId,
+        usage: Usage,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        model: Option<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        text: Option<Arc<str>>,
+    },
+    /// A child's structured output matches its schema.
+    #[serde(rename = "step.submitted")]
+    StepSubmitted { step: StepId, value: Arc<Value> },
+    /// A step is complete.
+    #[serde(rename = "step.completed")]
+    StepCompleted(StepEnd),
+    /// A step has ended in any other way; `status` says which.
+    #[serde(rename = "step.failed")]
+    StepFailed(StepEnd),
+}
+
+impl Fact {
+    pub(crate) fn step_ended(end: StepEnd) -> Self {
+        if end.verdict.status == Status::Complete { Self::StepCompleted(end) } else { Self::StepFailed(end) }
+    }
+}
+
+/// One item of a fan-out.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Item {
+    /// Its unique key.
+    pub key: String,
+    /// The item.
+    pub value: Arc<Value>,
+}
+
+/// How a step ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct StepEnd {
+    /// The step.
+    pub step: StepId,
+    /// The judgement.
+    #[serde(flatten)]
+    pub verdict: Verdict,
+    /// Its whole answer, or the text so far.
+    pub output: Arc<str>,
+    /// The `output` file that holds the answer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub saved_path: Option<PathBuf>,
+    /// Why the answer is not in its file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output_save_error: Option<String>,
+}
+
+/// News of a running child. It is shown as it happens, and never stored.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "type")]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "a variant's sentence explains its fields")]
+pub enum Live {
+    /// The next piece of a reply.
+    #[serde(rename = "step.text")]
+    Text { step: StepId, text: String },
+    /// The tool that is running now, if any, and its main argument.
+    #[serde(rename = "step.tool")]
+    Tool { step: StepId, tool: Option<String>, summary: Option<String> },
+}

@@ -1,0 +1,137 @@
+//! What runs next: one node at a time, and as many of its steps as it allows.
+
+use super::life::Child;
+use super::{Run, fan_out};
+use crate::journal::Fact;
+use crate::ledger::{FlowIx, NodeIx, NodeState};
+use crate::workflow::{self, MAX_STEPS, NodeKind};
+use crate::{StopReason, Verdict};
+
+/// What the node at the front of an agenda needs.
+enum Next {
+    /// This has been decided.
+    Record(Fact),
+    /// It fails, and no step is to blame.
+    Fail(Verdict),
+    /// Its steps are running.
+    Wait,
+    /// The plan ends here.
+    End(Verdict),
+}
+
+impl Run {
+    pub(super) fn advance(&mut self) {
+        if let Some(verdict) = self.advance_flow(FlowIx::ROOT) {
+            self.cx.record(Fact::RunCompleted { verdict, usage: self.cx.ledger.usage });
+        }
+    }
+
+    /// Goes as far as it can without waiting. Returns the verdict once the flow has ended.
+    fn advance_flow(&mut self, flow: FlowIx) -> Option<Verdict> {
+        while let Some(&node) = self.cx.ledger[flow].agenda.front() {
+            match self.next(node) {
+                Next::Record(fact) => self.cx.record(fact),
+                Next::Fail(verdict) => {
+                    self.cx.record(Fact::NodeFailed { node: self.cx.ledger[node].id.clone(), verdict })
+                }
+                Next::Wait => return None,
+                Next::End(verdict) => return Some(verdict),
+            }
+        }
+        Some(Verdict::COMPLETE)
+    }
+
+    fn next(&mut self, ix: NodeIx) -> Next {
+        let ledger = &self.cx.ledger;
+        let (node, id) = (&ledger[ix], ledger[ix].id.clone());
+        match (&node.state, &node.spec.kind) {
+            (NodeState::Failed(verdict), _) => Next::End(blame(verdict, &id)),
+            (NodeState::Pending, _) if node.spec.when.as_ref().is_some_and(|when| !ledger.holds(node.flow, when)) => {
+                Next::Record(Fact::NodeSkipped { node: id })
+            }
+            (NodeState::Pending, NodeKind::Repeat { .. }) => Next::Record(Fact::RoundStarted { node: id, round: 1 }),
+            (_, NodeKind::Repeat { body, until, max_rounds }) => {
+                let round = node.rounds.len() as u64 + 1;
+                if ledger.holds(node.flow, until) {
+                    Next::Record(Fact::NodeCompleted { node: id })
+                } else if round > *max_rounds {
+                    let error = format!("`{until}` still does not hold after the maxRounds of {max_rounds}");
+                    Next::Fail(Verdict::failed(StopReason::MaxRounds, error))
+                } else {
+                    let next = Next::Record(Fact::RoundStarted { node: id, round });
+                    self.room_for_rows(workflow::rows(body)).map_or_else(Next::Fail, |()| next)
+                }
+            }
+            (NodeState::Pending, NodeKind::FanOut(spec)) => {
+                let items = fan_out::items(ledger, node.flow, spec).and_then(|items| {
+                    self.may_claim(items.len())?;
+                    self.room_for_rows(items.len() as u64).map(|()| items)
+                });
+                items.map_or_else(Next::Fail, |items| Next::Record(Fact::NodeExpanded { node: id, items }))
+            }
+            (NodeState::Pending, _) => {
+                self.may_claim(node.steps.len()).map_or_else(Next::Fail, |()| self.run_steps(ix))
+            }
+            _ => self.run_steps(ix),
+        }
+    }
+
+    /// A group claims all of its children at once, so that it never stops halfway for want of one.
+    fn may_claim(&self, children: usize) -> Result<(), Verdict> {
+        let ledger = &self.cx.ledger;
+        let limit = ledger.workflow.max_children;
+        let left = limit.saturating_sub(ledger.claimed);
+        if children as u64 <= left {
+            return Ok(());
+        }
+        let error = format!("it needs {children} children, and {left} of the run's maxChildren of {limit} are left");
+        Err(Verdict::failed(StopReason::MaxChildren, error))
+    }
+
+    fn room_for_rows(&self, rows: u64) -> Result<(), Verdict> {
+        if self.cx.ledger.step_count().saturating_add(rows) <= MAX_STEPS {
+            return Ok(());
+        }
+        Err(Verdict::failed(StopReason::MaxChildren, format!("a run has at most {MAX_STEPS} steps, started or not")))
+    }
+
+    fn run_steps(&mut self, ix: NodeIx) -> Next {
+        let sharing = self.cx.ledger[ix].spec.sharing();
+        loop {
+            let (ledger, node) = (&self.cx.ledger, &self.cx.ledger[ix]);
+            let held = ledger.halt.is_some() || (sharing.fail_fast && node.unsuccessful > 0);
+            match node.waiting.first() {
+                Some(&step) if !held && node.running < sharing.concurrency => {
+                    self.children.insert(step, Child::start(&mut self.cx, step));
+                }
+                _ if node.running > 0 => return Next::Wait,
+                None if node.unsuccessful == 0 => return self.complete(ix),
+                _ => return Next::End(self.worst(ix)),
+            }
+        }
+    }
+
+    fn complete(&self, ix: NodeIx) -> Next {
+        let ledger = &self.cx.ledger;
+        if let NodeKind::FanOut(fan_out) = &ledger[ix].spec.kind
+            && let Some(schema) = fan_out.collect.as_ref().and_then(|collect| collect.output_schema.as_ref())
+            && let Err(faults) = schema.check(&ledger.collection(ix))
+        {
+            let error = format!("the collected results do not match `collect.outputSchema`:\n{faults}");
+            return Next::Fail(Verdict::failed(StopReason::SchemaMismatch, error));
+        }
+        Next::Record(Fact::NodeCompleted { node: ledger[ix].id.clone() })
+    }
+
+    /// The verdict of the worst step. Among equals, a halt explains the most, and then the first.
+    fn worst(&self, ix: NodeIx) -> Verdict {
+        let ledger = &self.cx.ledger;
+        let ends = ledger[ix].steps.iter().filter_map(|step| ledger[*step].end());
+        let verdicts = ledger.halt.iter().cloned().chain(ends.map(|end| blame(&end.verdict, &end.step)));
+        verdicts.min_by_key(|verdict| std::cmp::Reverse(verdict.status.severity())).unwrap_or(Verdict::COMPLETE)
+    }
+}
+
+fn blame(verdict: &Verdict, culprit: &impl std::fmt::Display) -> Verdict {
+    Verdict { error: verdict.error.as_ref().map(|error| format!("{culprit}: {error}")), ..verdict.clone() }
+}

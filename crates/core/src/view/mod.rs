@@ -1,0 +1,13 @@
+//! What people and programs see of plans, agents and runs.
+
+mod agents;
+mod document;
+mod graph;
+mod outline;
+mod rows;
+mod summary;
+
+pub use self::agents::{AgentList, AgentSummary};
+pub use self::document::{Document, ModelAttempt, NamedOutput, RunList, RunSummary, StepRow};
+pub use self::graph::{Graph, GraphNode, GraphNodeKind, GraphPhase};
+pub use self::outline::{Outline, OutlineChild, OutlineNode};

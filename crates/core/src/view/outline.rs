@@ -1,0 +1,168 @@
+//! What a plan would run: the answer of `muster check`.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::GraphNodeKind;
+use crate::layout::RunDir;
+use crate::ledger::{FlowIx, NodeIx};
+use crate::plan::{Condition, Expand, Host, Thinking};
+use crate::workflow::{ChildSpec, Mode, NodeKind, Workflow};
+use crate::{Ledger, NodeId, RunId, Timestamp, text};
+
+/// What a plan would run.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Outline {
+    /// The plan's shape.
+    pub mode: Mode,
+    /// The folder that it would work in.
+    pub cwd: PathBuf,
+    /// Its nodes, with the IDs that a run would give them.
+    pub nodes: Vec<OutlineNode>,
+    /// What the user should know.
+    pub warnings: Vec<String>,
+}
+
+/// One node of a plan.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct OutlineNode {
+    /// Its ID.
+    pub id: NodeId,
+    /// What it is.
+    pub kind: GraphNodeKind,
+    /// Its label.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
+    /// The name of its output.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output_name: Option<String>,
+    /// It is skipped unless this holds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub when: Option<Condition>,
+    /// A group's or a fan-out's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub concurrency: Option<u64>,
+    /// A fan-out's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expand: Option<Expand>,
+    /// A loop's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub until: Option<Condition>,
+    /// A loop's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_rounds: Option<u64>,
+    /// The child, if the node is one.
+    #[serde(flatten)]
+    pub child: Option<OutlineChild>,
+    /// The nodes inside it. A loop shows one round, and a fan-out one item.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub children: Vec<OutlineNode>,
+}
+
+/// How a child would be started.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct OutlineChild {
+    /// Who would do the work.
+    pub agent: String,
+    /// The start of its task.
+    pub task: String,
+    /// Its model; null if pi could not be asked for its default.
+    pub model: Option<String>,
+    /// Its thinking level; null is pi's default.
+    pub thinking: Option<Thinking>,
+    /// The models that would take over.
+    pub fallback_models: Vec<String>,
+    /// Its only tools; null is pi's default set.
+    pub tools: Option<Vec<String>>,
+    /// The tools that it would never get.
+    pub exclude_tools: Vec<String>,
+    /// The folder that it would work in.
+    pub cwd: PathBuf,
+    /// Where it would run.
+    pub host: Host,
+}
+
+impl Outline {
+    /// The outline of an admitted plan.
+    pub fn of(workflow: Workflow) -> Self {
+        let workflow = Arc::new(workflow);
+        let ledger = Ledger::new(RunId::new(""), RunDir::new(""), 0, Timestamp::default(), workflow.clone());
+        let nodes = ledger[FlowIx::ROOT].nodes.iter().map(|node| outline(&ledger, *node)).collect();
+        Self { mode: workflow.mode, cwd: workflow.cwd.clone(), nodes, warnings: workflow.warnings.clone() }
+    }
+}
+
+fn outline(ledger: &Ledger, ix: NodeIx) -> OutlineNode {
+    let node = &ledger[ix];
+    let base = |kind| OutlineNode { label: node.spec.caption.label.clone(), ..blank(node.id.as_str(), kind) };
+    let concurrency = Some(node.spec.sharing().concurrency);
+    let outlined = match &node.spec.kind {
+        NodeKind::Step(spec) => leaf(node.id.as_str(), GraphNodeKind::Step, spec),
+        NodeKind::Group { .. } => {
+            let steps = node.steps.iter().map(|step| &ledger[*step]);
+            let children = steps.map(|step| leaf(step.id.as_str(), GraphNodeKind::Agent, &step.spec)).collect();
+            OutlineNode { concurrency, children, ..base(GraphNodeKind::ParallelGroup) }
+        }
+        NodeKind::FanOut(fan_out) => OutlineNode {
+            concurrency,
+            expand: Some(fan_out.expand.clone()),
+            output_name: fan_out.collect.as_ref().map(|collect| collect.name.clone()),
+            children: vec![leaf(&format!("{}-item-N", node.id), GraphNodeKind::Agent, &fan_out.spec)],
+            ..base(GraphNodeKind::DynamicParallelGroup)
+        },
+        NodeKind::Repeat { until, max_rounds, .. } => OutlineNode {
+            until: Some(until.clone()),
+            max_rounds: Some(*max_rounds),
+            children: node.rounds.iter().flatten().map(|node| outline(ledger, *node)).collect(),
+            ..base(GraphNodeKind::Repeat)
+        },
+    };
+    OutlineNode { when: node.spec.when.clone(), ..outlined }
+}
+
+fn blank(id: &str, kind: GraphNodeKind) -> OutlineNode {
+    OutlineNode {
+        id: NodeId::new(id),
+        kind,
+        label: None,
+        output_name: None,
+        when: None,
+        concurrency: None,
+        expand: None,
+        until: None,
+        max_rounds: None,
+        child: None,
+        children: Vec::new(),
+    }
+}
+
+fn leaf(id: &str, kind: GraphNodeKind, spec: &ChildSpec) -> OutlineNode {
+    let excluded = &spec.powers.exclude_tools;
+    let granted = |tool: &&String| !excluded.iter().any(|pattern| crate::agent::matches(pattern, tool));
+    let child = OutlineChild {
+        agent: spec.agent.clone(),
+        task: text::excerpt(&spec.task, 200),
+        model: spec.model.id.clone(),
+        thinking: spec.model.thinking,
+        fallback_models: spec.fallbacks.iter().filter_map(|model| model.id.clone()).collect(),
+        tools: spec.powers.tools.as_ref().map(|tools| tools.iter().filter(granted).cloned().collect()),
+        exclude_tools: excluded.clone(),
+        cwd: spec.cwd.clone(),
+        host: spec.host,
+    };
+    OutlineNode {
+        label: spec.caption.label.clone(),
+        output_name: spec.name.clone(),
+        child: Some(child),
+        ..blank(id, kind)
+    }
+}

@@ -1,0 +1,44 @@
+//! The run document as Markdown, for `summary.md`.
+
+use std::fmt::Write;
+
+use super::Document;
+use crate::text::{dollars, duration, excerpt, printable};
+
+impl Document {
+    /// The result, for people. A child's text stands in a fence, so it cannot pass for ours.
+    pub fn to_markdown(&self) -> String {
+        let took = duration(self.ended_at.unwrap_or(self.started_at).since(self.started_at));
+        let (cost, tokens) = (dollars(self.usage.cost), self.usage.tokens());
+        let mut page = format!("# Run {}: {}\n\n{took}, {tokens} tokens, {cost}.\n", self.run_id, self.state);
+        for note in self.error.iter().chain(&self.warnings) {
+            page.push_str(&fenced(note));
+        }
+        page.push_str("\n| Step | Label | Model | Status | Turns | Cost |\n|---|---|---|---|---|---|\n");
+        for row in &self.steps {
+            let (label, model) = (cell(&row.label), cell(row.model.as_deref().unwrap_or_default()));
+            let reason = row.stop_reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
+            let (turns, cost) = (row.usage.turns, dollars(row.usage.cost));
+            let _ = writeln!(page, "| {} | {label} | {model} | {}{reason} | {turns} | {cost} |", row.id, row.status);
+        }
+        for row in self.steps.iter().filter(|row| row.started_at.is_some()) {
+            let _ = writeln!(page, "\n## {}: {}", row.id, cell(&row.label));
+            page.extend(row.error.iter().chain([&row.output]).filter(|text| !text.is_empty()).map(|text| fenced(text)));
+            if row.truncated {
+                let _ = writeln!(page, "\nThe whole answer is in [output.md](steps/{}/output.md).", row.id);
+            }
+        }
+        page
+    }
+}
+
+fn cell(text: &str) -> String {
+    let escaped = |c: char| "\\`*_[]<>|!&".contains(c).then_some('\\').into_iter().chain([c]);
+    excerpt(text, 200).chars().flat_map(escaped).collect()
+}
+
+fn fenced(text: &str) -> String {
+    let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or_default();
+    let fence = "`".repeat(longest_run.max(2) + 1);
+    format!("\n{fence}\n{}\n{fence}\n", printable(text.trim_end()))
+}

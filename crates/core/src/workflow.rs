@@ -1,0 +1,174 @@
+//! A plan with every choice made: agents, models, tools and paths.
+//!
+//! The journal stores it, so a run means the same after an agent file or a setting has changed.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::OutputSchema;
+use crate::child::{ModelChoice, Persona, Powers};
+use crate::plan::{Caption, Collect, Condition, Expand, Host, MaxOutput, OutputMode, Permission};
+use crate::view::NamedOutput;
+
+/// The most rows that a run may have, started or not.
+pub(crate) const MAX_STEPS: u64 = 100_000;
+
+/// An admitted plan, ready to run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Workflow {
+    pub(crate) mode: Mode,
+    pub(crate) cwd: PathBuf,
+    /// The value of `{task}`.
+    pub(crate) task: Option<Arc<str>>,
+    pub(crate) seed: Seed,
+    pub(crate) nodes: Vec<Arc<Node>>,
+    pub(crate) timeout_ms: Option<u64>,
+    pub(crate) max_children: u64,
+    pub(crate) max_output: MaxOutput,
+    pub(crate) redact_tasks: bool,
+    pub(crate) warnings: Vec<String>,
+}
+
+impl Workflow {
+    /// The folder that the run works in.
+    pub fn cwd(&self) -> &Path {
+        &self.cwd
+    }
+}
+
+/// The shape of the plan that a run came from.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Mode {
+    /// One child.
+    Single,
+    /// Children side by side.
+    Parallel,
+    /// Nodes in order.
+    Chain,
+}
+
+impl std::fmt::Display for Mode {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        crate::outcome::display_as_serialized(self, f)
+    }
+}
+
+/// What a run starts from: the result of an earlier one.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Seed {
+    pub(crate) previous: Option<Arc<str>>,
+    pub(crate) outputs: BTreeMap<String, NamedOutput>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Node {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub when: Option<Condition>,
+    pub caption: Caption,
+    pub kind: NodeKind,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub(crate) enum NodeKind {
+    Step(Arc<ChildSpec>),
+    Group { members: Vec<Member>, sharing: Sharing },
+    FanOut(Box<FanOut>),
+    Repeat { body: Vec<Arc<Node>>, until: Condition, max_rounds: u64 },
+}
+
+impl Node {
+    /// The rows that one pass over this node has before anything expands or repeats.
+    pub fn rows(&self) -> u64 {
+        match &self.kind {
+            NodeKind::Step(_) | NodeKind::FanOut(_) => 1,
+            NodeKind::Group { members, .. } => members.iter().map(|member| member.count).fold(0, u64::saturating_add),
+            NodeKind::Repeat { body, .. } => rows(body),
+        }
+    }
+
+    pub fn sharing(&self) -> Sharing {
+        match &self.kind {
+            NodeKind::Group { sharing, .. } => *sharing,
+            NodeKind::FanOut(fan_out) => fan_out.sharing,
+            NodeKind::Step(_) | NodeKind::Repeat { .. } => Sharing { concurrency: 1, fail_fast: false },
+        }
+    }
+}
+
+pub(crate) fn rows(nodes: &[Arc<Node>]) -> u64 {
+    nodes.iter().map(|node| node.rows()).fold(0, u64::saturating_add)
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Member {
+    pub spec: Arc<ChildSpec>,
+    pub count: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Sharing {
+    pub concurrency: u64,
+    pub fail_fast: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct FanOut {
+    pub expand: Expand,
+    pub spec: Arc<ChildSpec>,
+    pub collect: Option<Collect>,
+    pub sharing: Sharing,
+}
+
+/// One child. A relative path in it is under the run's shared folder.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub(crate) struct ChildSpec {
+    pub agent: String,
+    pub task: String,
+    pub name: Option<String>,
+    pub caption: Caption,
+    pub cwd: PathBuf,
+    pub reads: Vec<PathBuf>,
+    pub progress: bool,
+    /// The session that its conversation is a copy of.
+    pub fork: Option<PathBuf>,
+    pub persona: Option<Persona>,
+    pub skills: Vec<Skill>,
+    pub model: ModelChoice,
+    pub fallbacks: Vec<ModelChoice>,
+    pub powers: Powers,
+    pub permissions: BTreeMap<String, Permission>,
+    pub output: Option<OutputFile>,
+    pub output_schema: Option<OutputSchema>,
+    pub keep_background: bool,
+    pub host: Host,
+}
+
+/// A skill that a child gets in its system prompt.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Skill {
+    /// Its name.
+    pub name: String,
+    /// Its file, which its relative paths start from.
+    pub path: PathBuf,
+    /// The file's contents.
+    pub text: Arc<str>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct OutputFile {
+    pub path: PathBuf,
+    pub mode: OutputMode,
+    /// Children side by side name this file, so each gets one with its step's ID in the name.
+    pub contested: bool,
+}
