@@ -32,28 +32,26 @@ impl Tools {
         let dir = paths::root().join("target/tools");
         let _lock = lock(&dir)?;
         let tools = Self { node: find_or_install_node(&dir)?, dir };
-        tools.install(&paths::root().join("tests/tools"), &tools.dir)?;
+        tools.install_packages()?;
         Ok(TOOLS.get_or_init(|| tools))
     }
 
-    /// Installs what `source` locks into `destination`, unless that is what it already holds.
-    pub fn install(&self, source: &Path, destination: &Path) -> Result<()> {
+    fn install_packages(&self) -> Result<()> {
+        let source = paths::root().join("tests/tools");
         let wanted = fs::read(source.join("package-lock.json"))?;
-        let stamp = destination.join("node_modules/.installed-lock");
+        let stamp = self.modules().join(".installed-lock");
         if fs::read(&stamp).is_ok_and(|installed| installed == wanted) {
             return Ok(());
         }
-        eprintln!("Installing the npm packages of {} into {}", source.display(), destination.display());
-        fs::create_dir_all(destination)?;
+        eprintln!("Installing pi and the TypeScript tools into {}", self.dir.display());
         for name in ["package.json", "package-lock.json"] {
-            fs::copy(source.join(name), destination.join(name))?;
+            fs::copy(source.join(name), self.dir.join(name))?;
         }
-        run(self.command("npm").args(["ci", "--ignore-scripts"]).args(NPM_QUIET).current_dir(destination))?;
+        run(self.command("npm").args(["ci", "--ignore-scripts"]).args(NPM_QUIET).current_dir(&self.dir))?;
         Ok(fs::write(stamp, wanted)?)
     }
 
-    /// The folder that holds the packages.
-    pub fn modules(&self) -> PathBuf {
+    fn modules(&self) -> PathBuf {
         self.dir.join("node_modules")
     }
 

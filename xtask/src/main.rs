@@ -1,5 +1,6 @@
 //! The project's own commands: `cargo xtask --help`.
 
+mod bench;
 mod checks;
 mod codegen;
 mod demo;
@@ -28,12 +29,15 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
+    /// Measure a release build (or MUSTER_BIN) on Linux, and print Markdown tables
+    Bench(bench::Options),
 }
 
 fn main() -> Result<()> {
     match Task::parse() {
         Task::Demo => demo::run(),
         Task::Test { filter } => checks::test(&filter),
+        Task::Bench(options) => bench::run(&options),
         Task::Lint => checks::lint(),
         Task::Codegen { check: true } => codegen::check(&shell::build_debug()?),
         Task::Codegen { check: false } => codegen::write(&shell::build_debug()?),
