@@ -68,6 +68,13 @@ pub struct Powers {
     pub ceiling: Option<Ceiling>,
 }
 
+impl Powers {
+    /// A child with a choice of extensions of its own does not share a process: their code could end it.
+    pub fn need_own_process(&self) -> bool {
+        !self.extensions.is_empty() || self.ambient_extensions == Ambient::Off
+    }
+}
+
 /// Whether a child gets something that pi would find by itself.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]

@@ -39,6 +39,11 @@ impl Workflow {
     pub fn cwd(&self) -> &Path {
         &self.cwd
     }
+
+    /// What admission found that the user should know.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
 }
 
 /// The shape of the plan that a run came from.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::{Admission, folder, resolve};
 use crate::Refusal;
 use crate::agent::{Agent, DEFAULT_AGENT, Layer, Origin, PromptMode, Traits, matches};
-use crate::child::{Ambient, Persona};
+use crate::child::Persona;
 use crate::input::Place;
 use crate::plan::{ChildOptions, Context, Host, OutputMode, OutputTarget, Step};
 use crate::workflow::{ChildSpec, OutputFile, Skill};
@@ -66,9 +66,8 @@ impl<'a> Admission<'a> {
         }
         let (model, fallbacks) = self.models(&stack, &powers)?;
         let keep_background = stack.get(|o| &o.keep_background).unwrap_or_default();
-        // Code of its own could end the shared host, and kept processes must outlive that host.
-        let needs_own_process =
-            keep_background || !powers.extensions.is_empty() || powers.ambient_extensions == Ambient::Off;
+        // Kept processes must outlive the shared host.
+        let needs_own_process = keep_background || powers.need_own_process();
         let mode = stack.of_agent(|traits| traits.prompt_mode).unwrap_or(PromptMode::Replace);
         Ok(ChildSpec {
             agent: agent.name.clone(),

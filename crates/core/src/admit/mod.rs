@@ -44,6 +44,17 @@ pub struct Caller {
     pub required_extensions: Vec<String>,
 }
 
+impl Caller {
+    /// This context in place of an earlier one, whose ceiling and required extensions still hold.
+    #[must_use]
+    pub fn after(mut self, earlier: &Self) -> Self {
+        self.ceiling = self.ceiling.narrowed_by(&earlier.ceiling);
+        self.required_extensions.retain(|extension| !earlier.required_extensions.contains(extension));
+        self.required_extensions.extend(earlier.required_extensions.iter().cloned());
+        self
+    }
+}
+
 /// What admission needs to know of the machine.
 pub trait Surroundings {
     /// Whether this is a folder.

@@ -87,13 +87,13 @@ impl Ledger {
         })
     }
 
-    fn output(&self, flow: FlowIx, name: &str) -> Option<NamedOutput> {
+    fn lookup(&self, flow: FlowIx, name: &str) -> Option<NamedOutput> {
         self.named(flow, name, *self[flow].outputs.get(name)?)
     }
 
     /// The value at a place in a named output. An answer with no schema is one string.
     pub(crate) fn value_at(&self, flow: FlowIx, source: &Source) -> Option<Value> {
-        let output = self.output(flow, &source.output)?;
+        let output = self.lookup(flow, &source.output)?;
         let value = output.structured.unwrap_or_else(|| Arc::new(output.text.trim().into()));
         value.pointer(&source.path).cloned()
     }
@@ -102,11 +102,21 @@ impl Ledger {
         self.value_at(flow, &condition.source).is_some_and(|value| same_json(&value, &condition.equals))
     }
 
-    /// What a run that starts from this one gets.
-    pub fn seed(&self) -> Seed {
+    /// The run's whole output: what `{previous}` would be after the last node that ran.
+    pub fn output(&self) -> Arc<str> {
         let root = &self[FlowIx::ROOT];
-        let outputs = root.outputs.keys().filter_map(|name| Some((name.clone(), self.output(FlowIx::ROOT, name)?)));
-        Seed { previous: self.previous(FlowIx::ROOT), outputs: outputs.collect() }
+        root.last_ran
+            .map(|node| self.node_output(node))
+            .or_else(|| root.workflow.seed.previous.clone())
+            .unwrap_or_default()
+    }
+
+    /// What a run that starts from this one gets. `None` unless this one is complete.
+    pub fn seed(&self) -> Option<Seed> {
+        self.end.as_ref().filter(|(verdict, _)| verdict.is_complete())?;
+        let root = &self[FlowIx::ROOT];
+        let outputs = root.outputs.keys().filter_map(|name| Some((name.clone(), self.lookup(FlowIx::ROOT, name)?)));
+        Some(Seed { previous: self.previous(FlowIx::ROOT), outputs: outputs.collect() })
     }
 
     fn previous(&self, flow: FlowIx) -> Option<Arc<str>> {
@@ -151,7 +161,7 @@ impl Scope<'_> {
                 ledger.previous(node.flow).map(owned).or((workflow.mode == Mode::Chain).then_some("".into()))
             }
             Placeholder::ChainDir => Some(ledger.dir.shared().to_string_lossy().into_owned().into()),
-            Placeholder::Output(name) => Some(match ledger.output(node.flow, name) {
+            Placeholder::Output(name) => Some(match ledger.lookup(node.flow, name) {
                 Some(NamedOutput { structured: Some(value), .. }) => value.to_string().into(),
                 Some(NamedOutput { text, .. }) => owned(text),
                 None => "".into(),

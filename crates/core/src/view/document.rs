@@ -186,3 +186,20 @@ pub struct RunSummary {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ended_at: Option<Timestamp>,
 }
+
+impl Document {
+    /// This run's line in a list.
+    pub fn summary(&self) -> RunSummary {
+        let Self { mode, state, stop_reason, usage, started_at, ended_at, .. } = *self;
+        RunSummary {
+            run_id: self.run_id.clone(),
+            mode,
+            state,
+            stop_reason,
+            usage,
+            cwd: self.cwd.clone(),
+            started_at,
+            ended_at,
+        }
+    }
+}

@@ -75,7 +75,7 @@ pub struct OutlineChild {
     pub agent: String,
     /// The start of its task.
     pub task: String,
-    /// Its model; null if pi could not be asked for its default.
+    /// Its model; null if pi will pick one.
     pub model: Option<String>,
     /// Its thinking level; null is pi's default.
     pub thinking: Option<Thinking>,
@@ -92,12 +92,22 @@ pub struct OutlineChild {
 }
 
 impl Outline {
-    /// The outline of an admitted plan.
-    pub fn of(workflow: Workflow) -> Self {
+    /// The outline of an admitted plan. `default_model` is shown for a child that names none.
+    pub fn of(workflow: Workflow, default_model: Option<&str>) -> Self {
         let workflow = Arc::new(workflow);
         let ledger = Ledger::new(RunId::new(""), RunDir::new(""), 0, Timestamp::default(), workflow.clone());
-        let nodes = ledger[FlowIx::ROOT].nodes.iter().map(|node| outline(&ledger, *node)).collect();
+        let mut nodes: Vec<_> = ledger[FlowIx::ROOT].nodes.iter().map(|node| outline(&ledger, *node)).collect();
+        fill_in_model(&mut nodes, default_model);
         Self { mode: workflow.mode, cwd: workflow.cwd.clone(), nodes, warnings: workflow.warnings.clone() }
+    }
+}
+
+fn fill_in_model(nodes: &mut [OutlineNode], model: Option<&str>) {
+    for node in nodes {
+        if let Some(child) = node.child.as_mut().filter(|child| child.model.is_none()) {
+            child.model = model.map(str::to_owned);
+        }
+        fill_in_model(&mut node.children, model);
     }
 }
 

@@ -37,8 +37,7 @@ impl Ledger {
         let root = &self[FlowIx::ROOT];
         let (verdict, ended_at) = self.end.clone().unzip();
         let verdict = verdict.unwrap_or(Verdict::plain(Status::Running));
-        let output = root.last_ran.map(|node| self.node_output(node)).or_else(|| root.workflow.seed.previous.clone());
-        let (output, truncated) = self.cut(output.as_deref().unwrap_or_default());
+        let (output, truncated) = self.cut(&self.output());
         // The complete members of a group that has not completed are worth having too.
         let unfinished = root.agenda.front().into_iter().flat_map(|node| self.names_of(*node));
         let outputs = root.outputs.clone().into_iter().chain(unfinished).filter_map(|(name, binding)| {
