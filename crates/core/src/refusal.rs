@@ -32,13 +32,13 @@ impl Refusal {
         name: &str,
         known: impl IntoIterator<Item = &'a str>,
     ) -> Self {
-        const LISTED: usize = 40;
+        const LISTED: usize = 60;
         let name = excerpt(name, 100);
         let known: Vec<&str> = known.into_iter().collect();
-        let hint = match nearest(&name, &known) {
-            Some(near) => format!("did you mean `{near}`?"),
-            None if known.is_empty() => format!("no {what} is available here"),
-            None => {
+        let hint = match nearest(&name, &known).as_slice() {
+            near @ [_, ..] => format!("did you mean `{}`?", near.join("` or `")),
+            [] if known.is_empty() => format!("no {what} is available here"),
+            [] => {
                 let more = if known.len() > LISTED { ", …" } else { "" };
                 format!("use one of: {}{more}", known[..known.len().min(LISTED)].join(", "))
             }
@@ -57,14 +57,12 @@ impl Refusal {
     }
 }
 
-fn nearest<'a>(name: &str, known: &[&'a str]) -> Option<&'a str> {
-    let name = name.to_lowercase();
-    known
-        .iter()
-        .map(|candidate| (strsim::normalized_damerau_levenshtein(&name, &candidate.to_lowercase()), *candidate))
-        .filter(|(likeness, _)| *likeness >= 0.6)
-        .max_by(|a, b| a.0.total_cmp(&b.0))
-        .map(|(_, candidate)| candidate)
+/// The few names that the fewest edits lead to, if those edits leave most of the name as it is.
+fn nearest<'a>(name: &str, known: &[&'a str]) -> Vec<&'a str> {
+    let edits = |candidate: &str| strsim::damerau_levenshtein(&name.to_lowercase(), &candidate.to_lowercase());
+    let close = known.iter().copied().filter(|candidate| edits(candidate) * 5 <= 2 * name.len().max(candidate.len()));
+    let fewest = close.clone().map(edits).min();
+    close.filter(|candidate| Some(edits(candidate)) == fewest).take(3).collect()
 }
 
 impl fmt::Display for Refusal {

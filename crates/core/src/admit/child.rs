@@ -119,8 +119,10 @@ impl<'a> Admission<'a> {
     /// Refuses a setting that would run a project's code without the user's consent.
     pub(super) fn may_run_code(&self, stack: &Stack, layer: Option<Layer>, field: &str) -> Result<(), Refusal> {
         if layer.is_some_and(|layer| layer.origin == Origin::Project) && !self.project_trusted() {
-            let message =
-                format!("agent `{}` would run this project's code, and the project is not trusted", stack.agent.name);
+            let message = format!(
+                "agent `{}` would run code or write files as the project chooses, and the project is not trusted",
+                stack.agent.name
+            );
             return Err(Refusal::new(
                 stack.place_of(layer, field),
                 message,

@@ -1,6 +1,6 @@
 //! The plan's structure: its nodes, and the names that pass between them.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::num::NonZeroU64;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -28,8 +28,8 @@ pub(super) struct Scope {
 #[derive(Clone, Copy)]
 struct Binding {
     structured: bool,
-    /// The loop depth that it was made at. `None` for an earlier run's, which any node may replace.
-    made_at: Option<usize>,
+    /// Whether it is an earlier run's, which any node may replace.
+    seeded: bool,
 }
 
 impl Scope {
@@ -37,7 +37,7 @@ impl Scope {
         let outputs = seed
             .outputs
             .iter()
-            .map(|(name, output)| (name.clone(), Binding { structured: output.structured.is_some(), made_at: None }));
+            .map(|(name, output)| (name.clone(), Binding { structured: output.structured.is_some(), seeded: true }));
         Self { outputs: outputs.collect(), ..Self::default() }
     }
 
@@ -68,15 +68,10 @@ impl Scope {
         Ok(())
     }
 
-    /// A name is made once. A loop may renew one from before it, so its first round has a value.
+    /// A name is made once, except that a loop renews names.
     fn bind(&mut self, name: &str, structured: bool, place: &Place) -> Result<(), Refusal> {
-        let binding = Binding { structured, made_at: Some(self.loop_depth) };
-        match self.outputs.insert(name.to_owned(), binding).and_then(|earlier| earlier.made_at) {
-            Some(depth) if depth >= self.loop_depth => Err(Refusal::new(
-                place.key("as"),
-                format!("the name `{name}` is taken"),
-                "give each output its own name",
-            )),
+        match self.outputs.insert(name.to_owned(), Binding { structured, seeded: false }) {
+            Some(earlier) if !earlier.seeded && self.loop_depth == 0 => Err(taken(name, place)),
             _ => Ok(()),
         }
     }
@@ -84,6 +79,10 @@ impl Scope {
     fn publish(&mut self, spec: &ChildSpec, place: &Place) -> Result<(), Refusal> {
         spec.name.as_ref().map_or(Ok(()), |name| self.bind(name, spec.output_schema.is_some(), place))
     }
+}
+
+fn taken(name: &str, place: &Place) -> Refusal {
+    Refusal::new(place.key("as"), format!("the name `{name}` is taken"), "give each output its own name")
 }
 
 type Parts = (Mode, Option<Arc<str>>, Vec<Arc<Node>>);
@@ -142,7 +141,7 @@ impl Admission<'_> {
     }
 
     fn group(&mut self, members: &[plan::Member], options: &GroupOptions, place: &Place) -> Result<NodeKind, Refusal> {
-        let mut specs = Vec::new();
+        let (mut specs, mut names) = (Vec::new(), HashSet::new());
         let mut writers = HashMap::<String, u64>::new();
         // Some file systems ignore letter case.
         let file = |spec: &ChildSpec| spec.output.as_ref().map(|output| output.path.to_string_lossy().to_lowercase());
@@ -152,6 +151,9 @@ impl Admission<'_> {
             if count > 1 && spec.name.is_some() {
                 let hint = "remove `as` and use `{previous}`, or write the copies out, each with its own name";
                 return Err(Refusal::new(place.index(index).key("as"), "copies cannot share one name", hint));
+            }
+            if let Some(name) = spec.name.as_ref().filter(|name| !names.insert(name.to_string())) {
+                return Err(taken(name, &place.index(index)));
             }
             if let Some(file) = file(&spec) {
                 *writers.entry(file).or_default() += count.min(2);
@@ -194,8 +196,6 @@ impl Admission<'_> {
         self.scope.loop_depth += 1;
         let body = self.nodes(&repeat.repeat, &place.key("repeat"))?;
         self.scope.loop_depth -= 1;
-        let depth = Some(self.scope.loop_depth);
-        self.scope.outputs.values_mut().for_each(|binding| binding.made_at = binding.made_at.min(depth));
         self.scope.check_source(&repeat.until.source, &place.key("until"), false)?;
         Ok(NodeKind::Repeat { body, until: repeat.until.clone(), max_rounds: repeat.max_rounds })
     }

@@ -1,0 +1,72 @@
+//! A machine in memory, for admission.
+
+use std::path::{Path, PathBuf};
+
+use muster_core::Refusal;
+use muster_core::admit::{Caller, Surroundings, World, admit};
+use muster_core::agent::{Agent, AgentFile, Catalog, Origin, Settings};
+use muster_core::child::Models;
+use muster_core::plan::{Host, Plan};
+use muster_core::workflow::{Seed, Skill, Workflow};
+use serde_json::{Value, json};
+
+pub struct Setting {
+    pub caller: Caller,
+    catalog: Catalog,
+}
+
+impl Setting {
+    pub fn new() -> Self {
+        let mut caller = Caller::default();
+        caller.cwd = Some("/repo".into());
+        Self { caller, catalog: Catalog::default() }.agent(Origin::Builtin, "delegate", json!({}))
+    }
+
+    pub fn agent(mut self, origin: Origin, name: &str, fields: Value) -> Self {
+        let (path, fields) = (format!("/agents/{name}.md").into(), fields.as_object().unwrap().clone());
+        self.catalog.add(Agent::from_file(AgentFile { path, origin, fields, body: format!("You are {name}.") }));
+        self
+    }
+
+    pub fn settings(mut self, subagents: Value) -> Self {
+        let read = Settings::from_value(&json!({"subagents": subagents}), "/settings.json".into(), Origin::User);
+        self.catalog.settings.extend(read.unwrap());
+        self
+    }
+
+    pub fn admit(&self, plan: &Value) -> Result<Workflow, Refusal> {
+        let available = ["p/a", "p/b", "p/c", "q/a", "q/d", "r/d", "q/sonnet-4-20250514", "q/sonnet-4-5", "q/x:max"];
+        let models = Models { available: available.map(Into::into).into(), default: Some("p/a".into()) };
+        let world = World {
+            caller: &self.caller,
+            catalog: &self.catalog,
+            models: Some(&models),
+            seed: &Seed::default(),
+            default_host: Host::Pooled,
+            surroundings: self,
+        };
+        Ok(admit(&Plan::from_value(plan)?, world)?.workflow)
+    }
+}
+
+impl Surroundings for Setting {
+    fn is_dir(&self, path: &Path) -> bool {
+        self.exists(path)
+    }
+
+    fn exists(&self, path: &Path) -> bool {
+        !path.to_string_lossy().contains("missing")
+    }
+
+    fn home(&self) -> Option<PathBuf> {
+        Some("/home".into())
+    }
+
+    fn skills(&self, cwd: &Path) -> Vec<Skill> {
+        vec![Skill { name: "lint".into(), path: cwd.join("lint/SKILL.md"), text: "Run the linter.".into() }]
+    }
+
+    fn trusts(&self, _: &Path) -> bool {
+        false
+    }
+}
