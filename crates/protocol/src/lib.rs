@@ -1,1 +1,22 @@
-//! x
+//! Bytes in, events out: the wire formats of muster's children, with no I/O.
+//!
+//! A [`Framer`] cuts a stream into lines. [`pi::decode`] reads one of pi's lines, and a
+//! [`pi::Client`] holds muster's side of the conversation with one child.
+//!
+//! ```
+//! use muster_core::child::ChildEvent;
+//! use muster_protocol::pi::{self, Message};
+//!
+//! let mut framer = pi::framer();
+//! let mut messages = Vec::new();
+//! for chunk in [r#"{"type":"agent_se"#, "ttled\"}\r\n"] {
+//!     framer.push(chunk.as_bytes(), |frame| messages.extend(pi::decode(frame)));
+//! }
+//! assert_eq!(messages, [Message::Event(ChildEvent::Settled)]);
+//! ```
+
+mod framer;
+mod json;
+pub mod pi;
+
+pub use framer::{Frame, Framer};

@@ -1,0 +1,144 @@
+//! muster's side of the conversation with one pi child.
+
+use std::sync::Arc;
+
+use muster_core::child::{ChildCommand, ChildEvent};
+use muster_core::plan::Thinking;
+use serde::Serialize;
+
+use super::Message;
+
+/// Marks the prompt that is not a task, so that its response is not taken for a refusal.
+pub(super) const HALT_ID: &str = "halt";
+/// A command of muster's extension: from then on, it lets no request to a model out.
+const HALT_COMMAND: &str = "/muster-halt";
+
+/// A line for pi's stdin.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "these are pi's RPC commands, under pi's names")]
+pub enum Command {
+    GetState,
+    GetAvailableModels,
+    Prompt {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        id: Option<&'static str>,
+        message: Arc<str>,
+    },
+    Abort,
+    SetModel {
+        provider: String,
+        model_id: String,
+    },
+    SetThinkingLevel {
+        level: Thinking,
+    },
+    #[serde(rename = "extension_ui_response")]
+    AnswerDialog {
+        id: String,
+        value: String,
+    },
+    #[serde(rename = "extension_ui_response")]
+    CancelDialog {
+        id: String,
+        cancelled: bool,
+    },
+}
+
+impl Command {
+    /// The command as JSON, with its LF.
+    pub fn line(&self) -> String {
+        serde_json::to_string(self).unwrap_or_default() + "\n"
+    }
+}
+
+/// What to do about a [`Message`]: first the reply, then the event.
+#[derive(Debug, Default, PartialEq)]
+pub struct Reaction {
+    /// For pi.
+    pub reply: Option<Command>,
+    /// For the run.
+    pub event: Option<ChildEvent>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+enum Activity {
+    #[default]
+    Idle,
+    Working,
+    Halting,
+}
+
+/// Turns a run's commands into pi's, and answers what the run need not see.
+#[derive(Debug, Default)]
+pub struct Client {
+    activity: Activity,
+    /// pi handles commands concurrently and a switch resets the level, so this waits for the switch.
+    next_thinking: Option<Thinking>,
+}
+
+impl Client {
+    /// pi's form of a command.
+    pub fn command(&mut self, command: ChildCommand) -> Option<Command> {
+        Some(match command {
+            ChildCommand::Prompt(text) => {
+                self.activity = Activity::Working;
+                // The space keeps pi from reading a command or a template.
+                let message = if text.starts_with('/') { format!(" {text}").into() } else { text };
+                Command::Prompt { id: None, message }
+            }
+            ChildCommand::SwitchModel { id, thinking } => {
+                self.next_thinking = thinking;
+                let (provider, model) = id.split_once('/').unwrap_or(("", &id));
+                Command::SetModel { provider: provider.into(), model_id: model.into() }
+            }
+            ChildCommand::Answer { id, answer } => {
+                Command::AnswerDialog { id, value: serde_json::to_string(&answer).ok()? }
+            }
+            _ => return None,
+        })
+    }
+
+    /// The commands that stop a working child for good. An idle child needs none.
+    pub fn halt(&mut self) -> Vec<Command> {
+        if self.is_idle() {
+            return Vec::new();
+        }
+        self.activity = Activity::Halting;
+        // An abort alone misses a prompt that pi is still preparing.
+        vec![Command::Prompt { id: Some(HALT_ID), message: HALT_COMMAND.into() }, Command::Abort]
+    }
+
+    /// Whether the child has no work in hand.
+    pub fn is_idle(&self) -> bool {
+        self.activity == Activity::Idle
+    }
+
+    /// Takes the child's next message.
+    pub fn receive(&mut self, message: Message) -> Reaction {
+        let cancel = |id| Reaction { reply: Some(Command::CancelDialog { id, cancelled: true }), event: None };
+        match message {
+            Message::Dialog(id) => cancel(id),
+            Message::Event(ChildEvent::Asked { id, .. }) if self.activity == Activity::Halting => cancel(id),
+            Message::Event(event) => Reaction { reply: self.observe(&event), event: Some(event) },
+            Message::Aborted => {
+                self.activity = Activity::Idle;
+                Reaction::default()
+            }
+            Message::Models(_) | Message::Ended(_) => Reaction::default(),
+        }
+    }
+
+    fn observe(&mut self, event: &ChildEvent) -> Option<Command> {
+        match event {
+            ChildEvent::Ready { .. } => {
+                return self.next_thinking.take().map(|level| Command::SetThinkingLevel { level });
+            }
+            ChildEvent::Settled | ChildEvent::Refused(_) => self.activity = Activity::Idle,
+            ChildEvent::TurnStarted if self.is_idle() => self.activity = Activity::Working,
+            _ => {}
+        }
+        None
+    }
+}

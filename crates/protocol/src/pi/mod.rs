@@ -1,0 +1,37 @@
+//! pi's RPC and JSON modes, and the pool's tagged form of them.
+
+mod client;
+mod decode;
+pub mod pool;
+mod wire;
+
+use muster_core::child::{ChildEvent, Exit};
+
+pub use client::{Client, Command, Reaction};
+pub use decode::decode;
+
+use crate::Framer;
+
+/// The longest line that is read: a 64 MiB reply, and room for what surrounds it.
+pub const LINE_LIMIT: usize = 65 << 20;
+
+/// A framer for pi's stdout. It drops the events that [`decode`] would ignore.
+pub fn framer() -> Framer {
+    Framer::new(LINE_LIMIT).filtered(decode::wanted)
+}
+
+/// What one line from pi means.
+#[derive(Clone, Debug, PartialEq, serde::Serialize)]
+#[non_exhaustive]
+pub enum Message {
+    /// Something for the run.
+    Event(ChildEvent),
+    /// Someone else's extension waits for an answer to the dialog with this ID.
+    Dialog(String),
+    /// The answer to [`Command::GetAvailableModels`], each as `provider/id`.
+    Models(Vec<String>),
+    /// The answer to [`Command::Abort`]: the child is idle.
+    Aborted,
+    /// A pooled child's session is over. Its processes may not be.
+    Ended(Exit),
+}

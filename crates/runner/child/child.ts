@@ -1,0 +1,84 @@
+// What muster does inside a child, on either host. It decides nothing: it asks the run.
+
+import { isContextOverflow } from "@earendil-works/pi-ai";
+import type { ExtensionAPI, ExtensionUIContext } from "@earendil-works/pi-coding-agent";
+import { type Answer, ASK_TITLE, HALT_COMMAND, type Request, type Setup } from "./protocol.ts";
+import { structuredOutputTool } from "./structured-output.ts";
+
+export type Ask = (request: Request, signal?: AbortSignal) => Promise<Answer>;
+
+const ARGUMENT_CHARS = 2000;
+const UNANSWERED: Answer = { kind: "denied", reason: "The supervisor did not accept this call." };
+
+/** Must load before every other extension, so that none of them gets to wait on a dialog. */
+export function installChild(pi: ExtensionAPI, setup: Setup): void {
+  let input: ExtensionUIContext["input"] | undefined;
+  let halted = false;
+
+  // A dialog is the one thing in pi's RPC mode that waits for a reply from the client.
+  const ask: Ask = async (request, signal) => {
+    if (halted) return UNANSWERED;
+    const reply = await input?.(ASK_TITLE, JSON.stringify(request), signal && { signal });
+    return reply === undefined ? UNANSWERED : (JSON.parse(reply) as Answer);
+  };
+
+  pi.on("session_start", (_event, ctx) => {
+    input ??= ctx.ui.input;
+    cancelDialogs(ctx.ui);
+  });
+
+  pi.registerCommand(HALT_COMMAND, {
+    description: "Used by muster to end this child",
+    handler: async () => {
+      halted = true;
+    },
+  });
+
+  pi.on("before_agent_start", ({ systemPromptOptions: options }) => {
+    if (setup.replacePrompt !== null) options.customPrompt = setup.replacePrompt;
+    options.appendSystemPrompt = [options.appendSystemPrompt, setup.appendPrompt].filter(Boolean).join("\n\n");
+  });
+
+  gateModelCalls(pi, async (signal) =>
+    halted || setup.askBeforeModel ? ask({ kind: "model_call" }, signal) : { kind: "granted", note: null },
+  );
+
+  pi.on("message_end", ({ message }) => {
+    if (message.role === "assistant" && message.stopReason === "error" && isContextOverflow(message)) {
+      void ask({ kind: "context_overflow" });
+    }
+  });
+
+  if (setup.askBeforeTools) gateToolCalls(pi, ask);
+  if (setup.outputSchema !== null) pi.registerTool(structuredOutputTool(setup.outputSchema, ask));
+}
+
+/** Nobody is there to answer, and a dialog awaited at start-up would end pi without a word. */
+function cancelDialogs(ui: ExtensionUIContext): void {
+  const nothing = async (): Promise<undefined> => undefined;
+  Object.assign(ui, { select: nothing, input: nothing, editor: nothing, confirm: async () => false });
+}
+
+/** pi calls a model for three things: a turn, a compaction, and keeping a cache warm. */
+function gateModelCalls(pi: ExtensionAPI, permit: (signal?: AbortSignal) => Promise<Answer>): void {
+  pi.on("context", async ({ messages }, ctx) => {
+    const answer = await permit(ctx.signal);
+    if (answer.kind === "denied") return ctx.abort();
+    if (answer.note === null) return undefined;
+    return { messages: [...messages, { role: "user", content: answer.note, timestamp: Date.now() }] };
+  });
+  pi.on("session_before_compact", async ({ signal }) =>
+    (await permit(signal)).kind === "denied" ? { cancel: true } : undefined,
+  );
+  pi.on("cache_warming_decision", async ({ action }) =>
+    action === "warm" && (await permit()).kind === "denied" ? { action: "stop" } : undefined,
+  );
+}
+
+function gateToolCalls(pi: ExtensionAPI, ask: Ask): void {
+  pi.on("tool_call", async ({ toolName, input }, ctx) => {
+    const cut = JSON.stringify(input).slice(0, ARGUMENT_CHARS);
+    const answer = await ask({ kind: "tool_call", tool: toolName, arguments: cut }, ctx.signal);
+    return answer.kind === "denied" ? { block: true, reason: answer.reason } : undefined;
+  });
+}

@@ -1,0 +1,42 @@
+// The pool's pipes. Each line is a child's number, a space, and JSON.
+
+import { once } from "node:events";
+import type { PoolCommand } from "./protocol.ts";
+
+/** The number of the pool itself. */
+export const HOST = 0;
+
+const { stdin, stdout } = process;
+// pi has pointed the stream's own `write` at stderr. The inherited one is untouched.
+const write = (Object.getPrototypeOf(stdout) as typeof stdout).write.bind(stdout);
+let draining: Promise<void> | undefined;
+
+export function send(tag: number, message: object): void {
+  write(`${tag} ${JSON.stringify(message)}\n`);
+}
+
+/** Something to wait for, if the supervisor is behind with its reading. */
+export function backPressure(): Promise<void> | undefined {
+  if (stdout.writableNeedDrain) {
+    draining ??= once(stdout, "drain").then(() => {
+      draining = undefined;
+    });
+  }
+  return draining;
+}
+
+/** Reads until stdin closes, then exits. Not readline, which also splits on U+2028. */
+export function readCommands(handle: (tag: number, command: PoolCommand) => void): void {
+  let partial = "";
+  stdin.setEncoding("utf8");
+  stdin.on("data", (chunk: string) => {
+    const lines = chunk.split("\n");
+    lines[0] = partial + lines[0];
+    partial = lines.pop() ?? "";
+    for (const line of lines) {
+      const space = line.indexOf(" ");
+      handle(Number(line.slice(0, space)), JSON.parse(line.slice(space + 1)) as PoolCommand);
+    }
+  });
+  stdin.on("end", () => process.exit(0));
+}

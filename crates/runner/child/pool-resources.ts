@@ -1,0 +1,124 @@
+// Loads a pooled child's settings, extensions, skills and context files, as pi's own start-up does.
+
+import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import {
+  CONFIG_DIR_NAME,
+  createCodemodeExtension,
+  createMcpExtension,
+  createToolSearchExtension,
+  DefaultResourceLoader,
+  type Extension,
+  getAgentDir,
+  hasTrustRequiringProjectResources,
+  type LoadExtensionsResult,
+  ProjectTrustStore,
+  SettingsManager,
+} from "@earendil-works/pi-coding-agent";
+import { installChild } from "./child.ts";
+import type { Launch } from "./protocol.ts";
+
+export interface Resources {
+  settingsManager: SettingsManager;
+  resourceLoader: DefaultResourceLoader;
+}
+
+const OURS = "muster";
+/** Only a terminal uses these, and a task is never expanded as a template. */
+const HEADLESS = { noThemes: true, noPromptTemplates: true };
+
+export async function loadResources(cwd: string, { powers, setup }: Launch): Promise<Resources> {
+  const agentDir = getAgentDir();
+  const decided = powers.projectTrusted ?? new ProjectTrustStore(agentDir).get(cwd);
+  const mustResolve = powers.projectTrusted === undefined && hasTrustRequiringProjectResources(cwd);
+  const settingsManager = readOnlySettings(cwd, !mustResolve && (decided ?? true));
+  const builtin = { builtin: true, replaceable: true };
+  const resourceLoader = new DefaultResourceLoader({
+    ...HEADLESS,
+    cwd,
+    agentDir,
+    settingsManager,
+    additionalExtensionPaths: powers.extensions ?? [],
+    noExtensions: powers.ambientExtensions === "off",
+    disabledBuiltinExtensions: powers.mcp === "off" ? ["mcp"] : [],
+    noSkills: powers.ambientSkills === "off",
+    noContextFiles: powers.contextFiles === "off",
+    extensionFactories: [
+      { name: OURS, factory: (pi) => installChild(pi, setup) },
+      { name: "codemode", factory: createCodemodeExtension(), ...builtin },
+      { name: "tool-search", factory: createToolSearchExtension(), ...builtin },
+      { name: "mcp", factory: createMcpExtension(), ...builtin },
+    ],
+    extensionsOverride: oursFirst,
+  });
+
+  const resolveProjectTrust = async (loaded: { extensionsResult: LoadExtensionsResult }): Promise<boolean> => {
+    const judge = loaded.extensionsResult.extensions.find(({ handlers }) => handlers.has("project_trust"));
+    if (judge) throw new Error(`the extension ${judge.path} decides project trust`);
+    return decided ?? settingsManager.getDefaultProjectTrust() === "always";
+  };
+  await withFreshModules(resourceLoader, () => resourceLoader.reload(mustResolve ? { resolveProjectTrust } : {}));
+
+  const [broken] = resourceLoader.getExtensions().errors;
+  if (broken) throw new Error(`the extension ${broken.path} did not load: ${broken.error}`);
+  const [unread] = settingsManager.drainErrors();
+  if (unread) throw new Error(`pi's ${unread.scope} settings cannot be read: ${unread.error.message}`);
+  return { settingsManager, resourceLoader };
+}
+
+function oursFirst(loaded: LoadExtensionsResult): LoadExtensionsResult {
+  const rank = ({ path }: Extension): number => (path === `<inline:${OURS}>` ? 0 : 1);
+  return { ...loaded, extensions: [...loaded.extensions].sort((a, b) => rank(a) - rank(b)) };
+}
+
+/** pi's own storage takes a lock even to read, and falls back to defaults when it cannot get it. */
+function readOnlySettings(cwd: string, projectTrusted: boolean): SettingsManager {
+  const folders = { global: getAgentDir(), project: join(cwd, CONFIG_DIR_NAME) };
+  const texts = new Map<string, string | undefined>();
+  const read = (file: string): string | undefined => {
+    const text = existsSync(file) ? readFileSync(file, "utf8") : undefined;
+    if (text === "") throw new Error(`${file} is empty, or is being written`);
+    return text;
+  };
+  return SettingsManager.fromStorage(
+    {
+      withLock(scope, update) {
+        const text = texts.has(scope) ? texts.get(scope) : read(join(folders[scope], "settings.json"));
+        texts.set(scope, update(text) ?? text);
+      },
+    },
+    { projectTrusted },
+  );
+}
+
+let loading: Promise<unknown> = Promise.resolve();
+let cacheIsUsed = false;
+let cacheCleaner: DefaultResourceLoader | undefined;
+
+/** pi caches extension modules, whose variables children must not share. So loads take turns. */
+function withFreshModules(loader: DefaultResourceLoader, load: () => Promise<void>): Promise<void> {
+  const turn = loading.then(async () => {
+    if (cacheIsUsed) await clearModuleCache();
+    cacheIsUsed = true;
+    await load();
+    const { extensions, errors } = loader.getExtensions();
+    cacheIsUsed = errors.length > 0 || extensions.some(({ path }) => !/^(builtin|<inline):/.test(path));
+  });
+  loading = turn.catch(() => undefined);
+  return turn;
+}
+
+/** pi empties the cache when a loader works in another folder than the last, or loads again. */
+function clearModuleCache(): Promise<void> {
+  const nowhere = join(getAgentDir(), "muster-no-such-folder");
+  cacheCleaner ??= new DefaultResourceLoader({
+    ...HEADLESS,
+    cwd: nowhere,
+    agentDir: nowhere,
+    settingsManager: SettingsManager.inMemory({}, { projectTrusted: false }),
+    noExtensions: true,
+    noSkills: true,
+    noContextFiles: true,
+  });
+  return cacheCleaner.reload();
+}

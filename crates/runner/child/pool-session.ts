@@ -1,0 +1,99 @@
+// Builds a pooled child's session. It throws wherever the result might differ from a pi process's.
+
+import {
+  type AgentSession,
+  type CreateAgentSessionOptions,
+  createAgentSession,
+  type ExtensionUIContext,
+  type ModelRuntime,
+  resolveModelScopeWithDiagnostics,
+  SessionManager,
+  type SettingsManager,
+} from "@earendil-works/pi-coding-agent";
+import type { SharedModels } from "./pool-models.ts";
+import { loadResources } from "./pool-resources.ts";
+import type { Launch } from "./protocol.ts";
+
+/** What all children of a pool use. */
+export interface Shared {
+  models: SharedModels;
+  ui: ExtensionUIContext;
+}
+
+type ModelOptions = Pick<CreateAgentSessionOptions, "model" | "thinkingLevel" | "scopedModels">;
+
+export async function createSession(launch: Launch, shared: Shared): Promise<AgentSession> {
+  const { session: file, powers } = launch;
+  const sessionManager = file === null ? SessionManager.inMemory(launch.cwd) : SessionManager.open(file);
+  const cwd = sessionManager.getCwd();
+  if (cwd !== launch.cwd) throw new Error(`its session belongs to another folder, ${cwd}`);
+  const resources = await loadResources(cwd, launch);
+  const modelRuntime = await shared.models.runtimeFor(resources.resourceLoader.getExtensions().runtime);
+  const continuing = sessionManager.buildSessionContext().messages.length > 0;
+  const { session, modelFallbackMessage } = await createAgentSession({
+    ...resources,
+    ...(await chooseModel(launch.model, continuing, modelRuntime, resources.settingsManager)),
+    ...(powers.tools && { tools: powers.tools }),
+    excludeTools: powers.excludeTools,
+    cwd,
+    modelRuntime,
+    sessionManager,
+  });
+  if (modelFallbackMessage !== undefined) {
+    session.dispose();
+    throw new Error(modelFallbackMessage);
+  }
+  if (launch.model.thinking) session.setThinkingLevel(session.thinkingLevel);
+  return session;
+}
+
+async function chooseModel(
+  choice: Launch["model"],
+  continuing: boolean,
+  runtime: ModelRuntime,
+  settings: SettingsManager,
+): Promise<ModelOptions> {
+  const patterns = settings.getEnabledModels() ?? [];
+  const { scopedModels } =
+    patterns.length > 0 ? await resolveModelScopeWithDiagnostics(patterns, runtime) : { scopedModels: [] };
+  const options: ModelOptions = { scopedModels, ...(choice.thinking && { thinkingLevel: choice.thinking }) };
+  const exactly = (provider: string, id: string): NonNullable<ModelOptions["model"]> => {
+    const model = runtime.getModel(provider, id);
+    if (!model) throw new Error(`the pool does not know the model ${provider}/${id}`);
+    return model;
+  };
+  if (choice.id !== undefined) {
+    const [provider = "", ...id] = choice.id.split("/");
+    return { ...options, model: exactly(provider, id.join("/")) };
+  }
+  if (continuing) return options;
+  const [provider, id] = [settings.getDefaultProvider(), settings.getDefaultModel()];
+  const saved = provider && id ? exactly(provider, id) : undefined;
+  const isSaved = ({ model }: (typeof scopedModels)[number]): boolean =>
+    model.provider === saved?.provider && model.id === saved.id;
+  return { ...(scopedModels.find(isSaved) ?? scopedModels[0]), ...options };
+}
+
+/** Builds and drops a session that runs nobody's extensions, so that the first child finds warm code. */
+export function warmUp(cwd: string, shared: Shared): void {
+  const launch: Launch = {
+    cwd,
+    session: null,
+    model: {},
+    powers: {
+      excludeTools: [],
+      mcp: "off",
+      ambientExtensions: "off",
+      ambientSkills: "on",
+      contextFiles: "on",
+      projectTrusted: false,
+    },
+    setup: { replacePrompt: null, appendPrompt: "", outputSchema: null, askBeforeTools: false, askBeforeModel: false },
+    env: {},
+  };
+  // The first real child meets, and reports, whatever goes wrong here.
+  createSession(launch, shared).then(
+    (session) => session.dispose(),
+    () => undefined,
+  );
+}

@@ -1,0 +1,12 @@
+// The extension of a child that has a pi process to itself.
+
+import { readFileSync } from "node:fs";
+import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
+import { installChild } from "./child.ts";
+import type { Setup } from "./protocol.ts";
+
+export default function processChild(pi: ExtensionAPI): void {
+  const file = process.env.MUSTER_SETUP;
+  if (file === undefined) throw new Error("MUSTER_SETUP is not set: this extension is for muster's own use");
+  installChild(pi, JSON.parse(readFileSync(file, "utf8")) as Setup);
+}

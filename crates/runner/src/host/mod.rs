@@ -1,0 +1,189 @@
+//! Where pi children run: in the shared pool, or each in a process of its own.
+//!
+//! Both hosts speak pi's RPC mode, so one [`conversation`] drives either.
+
+mod conversation;
+mod output;
+mod pi;
+mod pool;
+mod process;
+mod scripts;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::num::NonZero;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use conversation::{Conversation, Order, Purpose};
+use muster_core::StepId;
+use muster_core::child::{Ambient, Background, ChildCommand, ChildEvent, Exit, Launch, Models, Powers};
+use muster_core::plan::Host;
+use tokio::sync::{OnceCell, Semaphore, mpsc, watch};
+
+use crate::platform::MARKER;
+use crate::shim::Marker;
+
+/// Passes a capability ceiling down to any muster that a child starts.
+const CEILING: &str = "MUSTER_CEILING";
+
+/// How to start children.
+#[derive(Clone, Debug)]
+pub struct HostConfig {
+    /// The command that runs [`crate::shim::main`].
+    pub shim: Vec<OsString>,
+    /// pi's program and leading arguments.
+    pub pi: Vec<OsString>,
+    /// muster's state folder.
+    pub home: PathBuf,
+}
+
+/// Starts children, and owns the pool.
+#[derive(Clone)]
+pub struct Hosts(Arc<Shared>);
+
+struct Shared {
+    config: HostConfig,
+    pi: OnceCell<pi::Pi>,
+    /// pi's start-up is all CPU, and too many at once time out on its config locks.
+    startups: Semaphore,
+    pool: pool::Pool,
+    /// True from shutdown on. Every task that owns a process holds a receiver until that is dead.
+    closing: watch::Sender<bool>,
+}
+
+/// The way to one child. Dropping it closes the child.
+#[derive(Debug)]
+pub struct ChildHandle(mpsc::UnboundedSender<Order>);
+
+impl ChildHandle {
+    /// Commands that come before the child is ready wait for that.
+    pub fn send(&self, command: ChildCommand) {
+        let _ = self.0.send(Order::Command(command));
+    }
+
+    /// Ends the child, whatever it is doing. [`ChildEvent::Gone`] follows, if it has not come yet.
+    pub fn close(&self, background: Background) {
+        let _ = self.0.send(Order::Close(background));
+    }
+}
+
+impl Hosts {
+    /// Starts nothing.
+    pub fn new(config: HostConfig) -> Self {
+        Self(Arc::new(Shared {
+            config,
+            pi: OnceCell::new(),
+            startups: Semaphore::new(std::thread::available_parallelism().map_or(1, NonZero::get)),
+            pool: pool::Pool::default(),
+            closing: watch::Sender::new(false),
+        }))
+    }
+
+    /// Starts a child. Its last event is [`ChildEvent::Gone`].
+    pub fn launch(&self, launch: Launch, step: StepId, events: mpsc::Sender<(StepId, ChildEvent)>) -> ChildHandle {
+        let (handle, orders) = mpsc::unbounded_channel();
+        let purpose = Purpose::Work { step: step.clone(), events: events.clone() };
+        let conversation = Conversation::new(purpose, orders, self.0.closing.subscribe());
+        let shared = Arc::clone(&self.0);
+        tokio::spawn(async move {
+            let (exit, _) = shared.host(launch, conversation).await;
+            let _ = events.send((step, ChildEvent::Gone(exit))).await;
+        });
+        ChildHandle(handle)
+    }
+
+    /// The models that a child launched like this could use.
+    pub async fn models(&self, launch: Launch) -> Result<Models, String> {
+        match self.survey(launch.clone()).await {
+            Err(Exit::Declined(_) | Exit::HostLost(_)) => self.survey(Launch { host: Host::Process, ..launch }).await,
+            other => other,
+        }
+        .map_err(reason)
+    }
+
+    /// Starts the pool now, ahead of a first child in `cwd`.
+    pub fn warm(&self, cwd: &Path) {
+        pool::warm(&self.0, cwd);
+    }
+
+    /// Whether a child in `cwd` could run in the pool, and if not, why.
+    pub async fn check_pool(&self, cwd: &Path) -> Result<(), String> {
+        let launch = Launch {
+            cwd: cwd.to_owned(),
+            host: Host::Pooled,
+            session: None,
+            model: Default::default(),
+            powers: Powers::default(),
+            setup: Default::default(),
+        };
+        self.survey(launch).await.map(drop).map_err(reason)
+    }
+
+    /// pi's version, if it is there, says so, and is new enough.
+    pub async fn pi_version(&self) -> Result<semver::Version, String> {
+        let version = self.0.pi().await?.version.clone();
+        version.ok_or_else(|| "`pi --version` gave no version; check that MUSTER_PI names pi".into())
+    }
+
+    /// Ends every child and the pool, for good. No process of ours is left when it returns.
+    pub async fn shutdown(&self) {
+        self.0.closing.send_replace(true);
+        self.0.closing.closed().await;
+    }
+
+    async fn survey(&self, mut launch: Launch) -> Result<Models, Exit> {
+        launch.powers = Powers { mcp: Ambient::Off, ambient_skills: Ambient::Off, ..launch.powers };
+        // In a task of its own, so that it still cleans up if the caller stops waiting.
+        let (_open, orders) = mpsc::unbounded_channel();
+        let conversation = Conversation::new(Purpose::Survey, orders, self.0.closing.subscribe());
+        let shared = Arc::clone(&self.0);
+        match tokio::spawn(async move { shared.host(launch, conversation).await }).await {
+            Ok((_, Some(models))) => Ok(models),
+            Ok((exit, None)) => Err(exit),
+            Err(error) => Err(Exit::Died(error.to_string())),
+        }
+    }
+}
+
+impl Shared {
+    /// A child's whole life. Its processes are dead when this returns.
+    async fn host(self: Arc<Self>, mut launch: Launch, mut conversation: Conversation) -> (Exit, Option<Models>) {
+        let exit = match (working_folder(&launch.cwd), conversation.unless_closed(self.pi()).await) {
+            (_, None) => Exit::Closed,
+            (Err(problem), _) | (_, Some(Err(problem))) => Exit::Unstartable(problem),
+            (Ok(cwd), Some(Ok(pi))) => {
+                launch.cwd = cwd;
+                match launch.host {
+                    Host::Pooled => pool::run(&self, &launch, &mut conversation).await,
+                    _ => process::run(&self, pi, &launch, &mut conversation).await,
+                }
+            }
+        };
+        (exit, conversation.into_models())
+    }
+
+    /// A failure is not remembered: the user may install pi while the server runs.
+    async fn pi(&self) -> Result<&pi::Pi, String> {
+        self.pi.get_or_try_init(|| pi::Pi::locate(&self.config)).await
+    }
+}
+
+/// The folder as a process inside it would name it.
+fn working_folder(cwd: &Path) -> Result<PathBuf, String> {
+    let folder = cwd.join(".").canonicalize();
+    folder.map_err(|error| format!("cannot work in {}: {error}; create it, or change `cwd`", cwd.display()))
+}
+
+/// The variables that every process of a child carries.
+fn child_env(marker: &Marker, powers: &Powers) -> BTreeMap<&'static str, String> {
+    let ceiling = powers.ceiling.as_ref().and_then(|ceiling| serde_json::to_string(ceiling).ok());
+    [(MARKER, marker.as_str().to_owned())].into_iter().chain(ceiling.map(|json| (CEILING, json))).collect()
+}
+
+fn reason(exit: Exit) -> String {
+    match exit {
+        Exit::Unstartable(text) | Exit::Died(text) | Exit::Declined(text) | Exit::HostLost(text) => text,
+        _ => "pi did not list its models in time; check that `pi --list-models` works".into(),
+    }
+}

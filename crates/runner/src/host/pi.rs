@@ -1,0 +1,90 @@
+//! Finding pi, and checking that it is new enough.
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::time::Duration;
+
+use muster_protocol::{Frame, Framer};
+use semver::Version;
+use serde::Deserialize;
+
+use super::HostConfig;
+use super::output::{Line, Output};
+use crate::shim::{Input, Marker, Program, Tree};
+
+const PACKAGE: &str = "@earendil-works/pi-coding-agent";
+/// The oldest pi that muster is tested with.
+const OLDEST: Version = Version::new(1, 10, 0);
+const VERSION_LIMIT: Duration = Duration::from_secs(10);
+
+pub(super) struct Pi {
+    /// The program, as an absolute path, and its leading arguments.
+    argv: Vec<OsString>,
+    /// `None` for a wrapper that does not say. It is given the benefit of the doubt.
+    pub version: Option<Version>,
+}
+
+impl Pi {
+    pub async fn locate(config: &HostConfig) -> Result<Self, String> {
+        let fix = format!("run `npm install -g {PACKAGE}`, or set MUSTER_PI to the command that starts pi");
+        let (name, leading) = config.pi.split_first().ok_or_else(|| format!("pi's command is empty; {fix}"))?;
+        let program = which::which(name).ok().and_then(|path| std::path::absolute(path).ok());
+        let program = program.ok_or_else(|| format!("pi was not found as `{}`; {fix}", name.display()))?;
+        let argv: Vec<OsString> = [program.into()].into_iter().chain(leading.iter().cloned()).collect();
+        // Asking pi costs as much as starting it.
+        let version = match argv.iter().take(2).find_map(|file| packaged_version(file.as_ref())) {
+            Some(version) => Some(version),
+            None => reported_version(config, &argv).await,
+        };
+        match version {
+            Some(version) if Version::new(version.major, version.minor, version.patch) < OLDEST => {
+                Err(format!("pi {version} is too old: muster needs {OLDEST} or later; {fix}"))
+            }
+            version => Ok(Self { argv, version }),
+        }
+    }
+
+    /// The command for a pi in RPC mode that loads `extension` before any other.
+    pub fn rpc(&self, extension: &Path) -> Vec<OsString> {
+        let own = ["--mode".into(), "rpc".into(), "--no-themes".into(), "-e".into(), extension.into()];
+        self.argv.iter().cloned().chain(own).collect()
+    }
+}
+
+/// The version in the `package.json` above `file`, if that package is pi.
+fn packaged_version(file: &Path) -> Option<Version> {
+    #[derive(Deserialize)]
+    struct Package {
+        name: String,
+        version: String,
+    }
+    file.canonicalize().ok()?.ancestors().skip(1).take(4).find_map(|folder| {
+        let package: Package = serde_json::from_slice(&std::fs::read(folder.join("package.json")).ok()?).ok()?;
+        package.name.ends_with("/pi-coding-agent").then(|| package.version.parse().ok())?
+    })
+}
+
+async fn reported_version(config: &HostConfig, argv: &[OsString]) -> Option<Version> {
+    let argv = argv.iter().cloned().chain(["--version".into()]).collect();
+    let program = Program { argv, cwd: Path::new("."), env: Vec::new(), input: Input::Null, marker: Marker::new() };
+    let mut output = Output::new(Tree::spawn(&config.shim, program).ok()?, Framer::new(200), |frame| match frame {
+        Frame::Line(line) => version_in(str::from_utf8(line).ok()?),
+        Frame::TooLong(_) => None,
+    });
+    let first = async {
+        loop {
+            match output.next().await? {
+                Line::Stdout(version) => return Some(version),
+                Line::Stderr(_) => {}
+            }
+        }
+    };
+    let version = tokio::time::timeout(VERSION_LIMIT, first).await.ok().flatten();
+    output.tree.end().await;
+    version
+}
+
+/// Only a line that is nothing but a version: a wrapper's banner may name the version of anything.
+fn version_in(line: &str) -> Option<Version> {
+    line.trim().trim_start_matches("pi ").trim_start_matches('v').parse().ok()
+}

@@ -1,0 +1,83 @@
+//! The code that runs inside pi. It is part of the binary, and is written out for pi to load.
+
+use std::fs::DirBuilder;
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use sha2::{Digest, Sha256};
+use tempfile::NamedTempFile;
+
+macro_rules! embed {
+    ($($name:literal),*) => { [$(($name, include_str!(concat!("../../child/", $name)))),*] };
+}
+
+const FILES: &[(&str, &str)] = &embed![
+    "child.ts",
+    "pool.ts",
+    "pool-child.ts",
+    "pool-io.ts",
+    "pool-models.ts",
+    "pool-resources.ts",
+    "pool-scope.ts",
+    "pool-session.ts",
+    "process.ts",
+    "protocol.ts",
+    "structured-output.ts"
+];
+
+/// Names the folder, so that different versions of muster can share a home.
+static DIGEST: LazyLock<String> = LazyLock::new(|| {
+    let hash = FILES.iter().fold(Sha256::new(), |hash, (name, text)| hash.chain_update(name).chain_update(text));
+    hash.finalize().iter().take(8).map(|byte| format!("{byte:02x}")).collect()
+});
+
+/// The folder that holds the scripts.
+pub(super) struct Scripts(PathBuf);
+
+impl Scripts {
+    /// Writes whichever scripts are missing or damaged. Other supervisors may be doing the same.
+    pub fn install(home: &Path) -> Result<Self, String> {
+        let folder = home.join("runtime").join(&*DIGEST);
+        let folder = std::path::absolute(&folder).unwrap_or(folder);
+        write_all(&folder).map_err(|error| unwritable(&folder, &error))?;
+        Ok(Self(folder))
+    }
+
+    /// The extension of a child in a process of its own.
+    pub fn process(&self) -> PathBuf {
+        self.0.join("process.ts")
+    }
+
+    /// The extension that makes a pi the pool.
+    pub fn pool(&self) -> PathBuf {
+        self.0.join("pool.ts")
+    }
+
+    /// A private file with this content, which goes when it is dropped.
+    pub fn scratch(&self, content: &[u8]) -> Result<NamedTempFile, String> {
+        scratch(&self.0, content).map_err(|error| unwritable(&self.0, &error))
+    }
+}
+
+fn write_all(folder: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    for (name, text) in FILES {
+        let path = folder.join(name);
+        if !std::fs::read(&path).is_ok_and(|found| found == text.as_bytes()) {
+            scratch(folder, text.as_bytes())?.persist(path)?;
+        }
+    }
+    Ok(())
+}
+
+fn scratch(folder: &Path, content: &[u8]) -> io::Result<NamedTempFile> {
+    let mut file = NamedTempFile::new_in(folder)?;
+    file.write_all(content)?;
+    Ok(file)
+}
+
+fn unwritable(folder: &Path, error: &io::Error) -> String {
+    format!("cannot write to {}: {error}; set MUSTER_HOME to a folder that can be written", folder.display())
+}

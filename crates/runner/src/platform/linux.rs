@@ -1,0 +1,120 @@
+//! Processes on Linux: `/proc`, subreapers and pidfds.
+
+use std::fs;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use rustix::io::Errno;
+use rustix::process::{self, Pid, PidfdFlags, Signal};
+use rustix::time::{ClockId, clock_gettime};
+
+use super::MARKER;
+
+/// Whether [`adopt_orphans`] works, so that no descendant can leave the tree.
+pub const ADOPTS_ORPHANS: bool = true;
+
+/// Makes this process the parent of every descendant that loses its own.
+pub fn adopt_orphans() -> std::io::Result<()> {
+    Ok(process::set_child_subreaper(Some(process::getpid()))?)
+}
+
+/// A time on the clock that dates processes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Moment(u64);
+
+impl Moment {
+    pub fn now() -> Self {
+        let (time, ticks) = (clock_gettime(ClockId::Boottime), rustix::param::clock_ticks_per_second());
+        Self(time.tv_sec as u64 * ticks + time.tv_nsec as u64 * ticks / 1_000_000_000)
+    }
+}
+
+/// One process. Its start time tells it from a later one with the same pid.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Process {
+    pid: Pid,
+    started: Moment,
+}
+
+impl Process {
+    /// The live process with this pid.
+    pub fn find(pid: u32) -> Option<Self> {
+        stat(pid).map(|(process, _)| process)
+    }
+
+    fn id(&self) -> u32 {
+        self.pid.as_raw_nonzero().get().unsigned_abs()
+    }
+
+    pub fn is_alive(&self) -> bool {
+        Self::find(self.id()) == Some(*self)
+    }
+
+    pub fn started_before(&self, moment: Moment) -> bool {
+        self.started < moment
+    }
+
+    /// Its live children.
+    pub fn children(&self) -> Vec<Self> {
+        static LISTED: LazyLock<bool> = LazyLock::new(|| Path::new("/proc/thread-self/children").exists());
+        let candidates = if *LISTED { self.listed_children() } else { all_pids().collect() };
+        let stats = candidates.into_iter().filter_map(stat);
+        let children: Vec<Self> = stats.filter(|(_, parent)| *parent == self.id()).map(|(child, _)| child).collect();
+        if children.is_empty() || self.is_alive() { children } else { Vec::new() }
+    }
+
+    fn listed_children(&self) -> Vec<u32> {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.id())).into_iter().flatten().flatten();
+        let lists: String =
+            threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok()).collect();
+        lists.split_whitespace().filter_map(|pid| pid.parse().ok()).collect()
+    }
+
+    /// The value of [`MARKER`] that it was started with.
+    pub fn marker(&self) -> Option<String> {
+        let environment = fs::read(format!("/proc/{}/environ", self.id())).ok()?;
+        let mut entries = environment.split(|&byte| byte == 0);
+        let value = entries.find_map(|entry| entry.strip_prefix(MARKER.as_bytes())?.strip_prefix(b"="))?;
+        String::from_utf8(value.to_vec()).ok()
+    }
+
+    /// Signals it, unless it has ended.
+    pub fn signal(&self, signal: Signal) {
+        // The pidfd pins one process; only then is it safe to check that it is ours.
+        let handle = process::pidfd_open(self.pid, PidfdFlags::empty());
+        if !self.is_alive() {
+            return;
+        }
+        let _ = match handle {
+            Ok(handle) => process::pidfd_send_signal(handle, signal),
+            Err(Errno::SRCH) => Ok(()),
+            // Old kernels and some sandboxes have no pidfds.
+            Err(_) => process::kill_process(self.pid, signal),
+        };
+    }
+}
+
+/// Every process on the machine whose marker starts with `prefix`.
+pub fn marked(prefix: &str) -> Vec<Process> {
+    let processes = all_pids().filter_map(Process::find);
+    processes.filter(|process| process.marker().is_some_and(|marker| marker.starts_with(prefix))).collect()
+}
+
+fn all_pids() -> impl Iterator<Item = u32> {
+    fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
+/// A live process and its parent's pid. The field numbers are those of proc_pid_stat(5).
+fn stat(pid: u32) -> Option<(Process, u32)> {
+    let bytes = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    // The name, field 2, may hold any byte.
+    let name_end = bytes.iter().rposition(|&byte| byte == b')')?;
+    let fields: Vec<&str> = str::from_utf8(&bytes[name_end + 1..]).ok()?.split_whitespace().collect();
+    let field = |number: usize| fields.get(number - 3).copied();
+    // A process whose first thread has ended shows as a zombie while its other threads run.
+    if matches!(field(3)?, "Z" | "X") && matches!(field(20)?, "0" | "1") {
+        return None;
+    }
+    let process = Process { pid: Pid::from_raw(pid.try_into().ok()?)?, started: Moment(field(22)?.parse().ok()?) };
+    Some((process, field(4)?.parse().ok()?))
+}

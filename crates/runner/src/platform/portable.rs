@@ -1,0 +1,91 @@
+//! Processes without `/proc`, as on macOS: parents, process groups and markers, as `ps` shows them.
+
+use std::process::{Command, Stdio};
+
+use rustix::process::{self, Pid, Signal};
+
+use super::MARKER;
+
+/// Whether [`adopt_orphans`] works, so that no descendant can leave the tree.
+pub const ADOPTS_ORPHANS: bool = false;
+
+/// Only Linux can do this.
+pub fn adopt_orphans() -> std::io::Result<()> {
+    Ok(())
+}
+
+/// A time on the clock that dates processes. Here there is none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Moment;
+
+impl Moment {
+    pub fn now() -> Self {
+        Self
+    }
+}
+
+/// One process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Process(Pid);
+
+impl Process {
+    /// The live process with this pid.
+    pub fn find(pid: u32) -> Option<Self> {
+        Pid::from_raw(pid.try_into().ok()?).map(Self).filter(Self::is_alive)
+    }
+
+    pub fn is_alive(&self) -> bool {
+        process::test_kill_process(self.0).is_ok()
+    }
+
+    pub fn started_before(&self, _: Moment) -> bool {
+        false
+    }
+
+    /// Its live children, and the other members of the group that it leads.
+    pub fn children(&self) -> Vec<Self> {
+        let below = |row: &Row| row.process != *self && (row.parent == Some(*self) || row.group == Some(*self));
+        table().into_iter().filter(below).map(|row| row.process).collect()
+    }
+
+    /// The value of [`MARKER`] that it was started with.
+    pub fn marker(&self) -> Option<String> {
+        table().into_iter().find(|row| row.process == *self)?.marker
+    }
+
+    /// Signals it, unless it has ended.
+    pub fn signal(&self, signal: Signal) {
+        let _ = process::kill_process(self.0, signal);
+    }
+}
+
+/// Every process on the machine whose marker starts with `prefix`.
+pub fn marked(prefix: &str) -> Vec<Process> {
+    let matches = |row: &Row| row.marker.as_ref().is_some_and(|marker| marker.starts_with(prefix));
+    table().into_iter().filter(matches).map(|row| row.process).collect()
+}
+
+struct Row {
+    process: Process,
+    parent: Option<Process>,
+    group: Option<Process>,
+    marker: Option<String>,
+}
+
+fn table() -> Vec<Row> {
+    let mut ps = Command::new("/bin/ps");
+    ps.args(["-axwwE", "-o", "pid=,ppid=,pgid=,stat=,command="]).stdin(Stdio::null()).stdout(Stdio::piped());
+    let Ok(ps) = ps.spawn() else { return Vec::new() };
+    let itself = Process(Pid::from_child(&ps));
+    let text = ps.wait_with_output().map(|output| output.stdout).unwrap_or_default();
+    String::from_utf8_lossy(&text).lines().filter_map(row).filter(|row| row.process != itself).collect()
+}
+
+fn row(line: &str) -> Option<Row> {
+    let mut words = line.split_whitespace();
+    let mut pid = || Pid::from_raw(words.next()?.parse::<u32>().ok()?.try_into().ok()?).map(Process);
+    let (process, parent, group) = (pid()?, pid(), pid());
+    words.next().filter(|state| !state.starts_with('Z'))?;
+    let marker = words.rev().find_map(|word| word.strip_prefix(MARKER)?.strip_prefix('=')).map(str::to_owned);
+    Some(Row { process, parent, group, marker })
+}
