@@ -1,2 +1,53 @@
-//! x
-fn main() {}
+//! The `muster` command.
+
+mod args;
+mod commands;
+mod output;
+mod progress;
+mod render;
+mod signals;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use muster_core::Refusal;
+use muster_runner::{Error, SHIM_COMMAND};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use crate::args::Cli;
+use crate::output::Output;
+
+fn main() -> ExitCode {
+    let mut arguments = std::env::args_os().skip(1);
+    if arguments.next().is_some_and(|first| first == SHIM_COMMAND) {
+        return muster_runner::shim::main(arguments.collect());
+    }
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => return Output::usage_error(&error),
+    };
+    let output = if cli.json { Output::Json } else { Output::Text };
+    start_logging().and_then(|()| execute(cli, output)).unwrap_or_else(|error| output.error(&error))
+}
+
+fn execute(cli: Cli, output: Output) -> Result<ExitCode, Error> {
+    // One thread is enough: the children do the work, and each thread costs memory.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.map_err(|error| Error::Failed(Refusal::new("", error.to_string(), "check `ulimit -a`")))?;
+    let outcome = runtime.block_on(commands::execute(cli.command, output));
+    // A read of stdin cannot be cancelled, and must not hold up the exit.
+    runtime.shutdown_timeout(std::time::Duration::from_millis(200));
+    outcome
+}
+
+fn start_logging() -> Result<(), Error> {
+    let Ok(filter) = std::env::var("MUSTER_LOG") else { return Ok(()) };
+    let hint = "write a level or a list of targets, as in `debug` or `muster_runner=trace`";
+    let filter = filter.parse::<Targets>().map_err(|error| Refusal::new("MUSTER_LOG", error.to_string(), hint))?;
+    tracing_subscriber::registry()
+        .with(tracing_subscriber::fmt::layer().with_writer(std::io::stderr))
+        .with(filter)
+        .init();
+    Ok(())
+}

@@ -3,7 +3,7 @@
 use serde::de::DeserializeOwned;
 
 /// Parses `bytes`. Invalid UTF-8 and lone surrogates become U+FFFD, at a cost only when they occur.
-pub(crate) fn parse<T: DeserializeOwned>(bytes: &[u8]) -> serde_json::Result<T> {
+pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> serde_json::Result<T> {
     serde_json::from_slice(bytes).or_else(|_| serde_json::from_slice(&repaired(bytes)))
 }
 

@@ -20,3 +20,4 @@ mod json;
 pub mod pi;
 
 pub use framer::{Frame, Framer};
+pub use json::parse as parse_json;

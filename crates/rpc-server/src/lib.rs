@@ -1,1 +1,11 @@
-//! x
+//! muster's JSON-RPC 2.0 server: one message a line, named params, calls served concurrently.
+
+mod dispatch;
+mod methods;
+mod params;
+mod table;
+mod transport;
+
+pub use methods::openrpc;
+pub use params::RunEvent;
+pub use transport::serve;

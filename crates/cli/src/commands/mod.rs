@@ -1,0 +1,82 @@
+//! What each command does.
+
+mod logs;
+mod run;
+
+use std::process::ExitCode;
+
+use muster_core::Refusal;
+use muster_core::admit::Caller;
+use muster_core::plan::Plan;
+use muster_core::view::Document;
+use muster_runner::{Config, Engine, Error};
+use schemars::generate::SchemaSettings;
+
+use crate::args::{Command, SchemaOf};
+use crate::output::{Output, print, say, warning};
+use crate::render;
+use crate::signals::Interrupts;
+
+const RUNS_LISTED: usize = 20;
+
+pub async fn execute(command: Command, output: Output) -> Result<ExitCode, Error> {
+    let engine = Engine::new(Config::from_env()?);
+    let outcome = dispatch(&engine, command, output).await;
+    engine.shutdown().await;
+    outcome
+}
+
+async fn dispatch(engine: &Engine, command: Command, output: Output) -> Result<ExitCode, Error> {
+    let warn =
+        |warnings: &[String]| warnings.iter().filter(|_| output == Output::Text).for_each(|text| say(&warning(text)));
+    match command {
+        Command::Run(plan) => return run::run(engine, plan, output).await,
+        Command::Wait(run) => {
+            let run = engine.open(&run.id)?;
+            return run::report(&run, &run.wait().await?, output);
+        }
+        Command::Check { plan, mermaid } => {
+            let (plan, caller) = run::read(plan)?;
+            let outline = engine.check(plan, &caller).await?;
+            warn(&outline.warnings);
+            output.result(&outline, if mermaid { render::mermaid } else { render::tree })?;
+        }
+        Command::List { limit } => {
+            let mut list = engine.list()?;
+            list.runs.truncate(limit.unwrap_or(if output == Output::Json { usize::MAX } else { RUNS_LISTED }));
+            warn(&list.warnings);
+            output.result(&list, render::runs)?;
+        }
+        Command::Status(run) => output.result(&engine.open(&run.id)?.document().await?, render::status)?,
+        Command::Logs { run, step } => logs::logs(&engine.open(&run.id)?, step.as_deref(), output).await?,
+        Command::Agents => {
+            let list = engine.agents(&Caller::default())?;
+            warn(&list.warnings);
+            output.result(&list, render::agents)?;
+        }
+        Command::Doctor => {
+            let diagnosis = engine.diagnose(&Caller::default()).await?;
+            output.result(&diagnosis, render::diagnosis)?;
+            return Ok(if diagnosis.ok { ExitCode::SUCCESS } else { ExitCode::FAILURE });
+        }
+        Command::Schema { of } => print(&format!("{:#}", schema(of)))?,
+        Command::Serve => {
+            let mut interrupts = Interrupts::catch()?;
+            let served =
+                muster_rpc_server::serve(engine.clone(), tokio::io::stdin(), tokio::io::stdout(), interrupts.next())
+                    .await;
+            served.map_err(|error| Error::Failed(Refusal::new("stdin", error.to_string(), "connect it to a pipe")))?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn schema(of: SchemaOf) -> serde_json::Value {
+    let (read, written) = (SchemaSettings::draft2020_12(), SchemaSettings::draft2020_12().for_serialize());
+    match of {
+        SchemaOf::Plan => read.into_generator().root_schema_for::<Plan>().to_value(),
+        SchemaOf::Document => written.into_generator().root_schema_for::<Document>().to_value(),
+        SchemaOf::Event => written.into_generator().root_schema_for::<muster_rpc_server::RunEvent>().to_value(),
+        SchemaOf::Rpc => muster_rpc_server::openrpc(),
+    }
+}

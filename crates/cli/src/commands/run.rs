@@ -1,0 +1,81 @@
+//! `muster run`: read the plan, follow the run, print its result.
+
+use std::fs::File;
+use std::path::Path;
+use std::process::ExitCode;
+
+use muster_core::Refusal;
+use muster_core::admit::Caller;
+use muster_core::view::Document;
+use muster_runner::{Engine, Error, RunHandle, read_plan};
+use serde_json::{Value, json};
+
+use crate::args::PlanArgs;
+use crate::output::{Output, answer, say, warning};
+use crate::progress::Progress;
+use crate::render;
+use crate::signals::Interrupts;
+
+pub async fn run(engine: &Engine, args: PlanArgs, output: Output) -> Result<ExitCode, Error> {
+    let (plan, caller) = read(args)?;
+    let workflow = engine.admit(plan, &caller).await?;
+    workflow.warnings().iter().for_each(|text| say(&warning(text)));
+    let interrupts = Interrupts::catch()?;
+    let run = engine.start(workflow).await?;
+    say(&format!("run {}", run.id()));
+    report(&run, &follow(&run, interrupts).await?, output)
+}
+
+pub fn read(args: PlanArgs) -> Result<(Value, Caller), Error> {
+    let mut plan = match &args.plan {
+        Some(path) => read_file(path)?,
+        None => json!({"agent": args.agent, "model": args.model}),
+    };
+    if let (Some(fields), Some(task)) = (plan.as_object_mut(), args.task) {
+        fields.insert("task".into(), task.into());
+    }
+    let mut caller = Caller::default();
+    caller.project_trusted = args.approve.then_some(true);
+    Ok((plan, caller))
+}
+
+fn read_file(path: &Path) -> Result<Value, Refusal> {
+    if path == Path::new("-") {
+        return read_plan(std::io::stdin().lock());
+    }
+    let is_name = path.components().count() == 1 && path.extension().is_none();
+    if is_name && (path.is_dir() || !path.exists()) {
+        return Ok(json!({"workflow": path.to_string_lossy()}));
+    }
+    let file =
+        File::open(path).map_err(|error| Refusal::new("", error.to_string(), "check the path, or give a task with -t"));
+    file.and_then(read_plan).map_err(|refusal| refusal.within(path.display()))
+}
+
+async fn follow(run: &RunHandle, mut interrupts: Interrupts) -> Result<Document, Error> {
+    let (mut feed, mut progress) = (run.subscribe(0)?, Progress::new());
+    loop {
+        tokio::select! {
+            update = feed.next() => match update {
+                Ok(Some(update)) => progress.show(update),
+                // The run matters more than the view of it.
+                Ok(None) | Err(_) => return run.wait().await,
+            },
+            () = interrupts.next() => {
+                progress.line("stopping");
+                run.stop().await?;
+            }
+            () = progress.animate() => {}
+        }
+    }
+}
+
+/// Prints an ended run: its whole output on stdout, and how it ended on stderr.
+pub fn report(run: &RunHandle, document: &Document, output: Output) -> Result<ExitCode, Error> {
+    say(&render::ending(document));
+    output.result(document, |document| {
+        let whole = document.truncated.then(|| run.whole_output().ok()).flatten();
+        answer(whole.as_deref().unwrap_or(&document.output))
+    })?;
+    Ok(if document.success { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}

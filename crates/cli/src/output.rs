@@ -1,0 +1,80 @@
+//! The one place that prints. Results go to stdout, and everything else to stderr.
+
+use std::io::{self, IsTerminal, Write};
+use std::process::ExitCode;
+
+use console::style;
+use muster_core::Refusal;
+use muster_core::text::printable;
+use muster_runner::Error;
+use serde::Serialize;
+use serde_json::json;
+
+const REFUSED: u8 = 2;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Output {
+    Text,
+    Json,
+}
+
+impl Output {
+    /// Prints a result: as JSON, or as the text that `render` makes of it.
+    pub fn result<T: Serialize>(self, value: &T, render: impl FnOnce(&T) -> String) -> Result<(), Error> {
+        match self {
+            Self::Json => print(&serde_json::to_string(value).map_err(|error| cannot_print(&error))?),
+            Self::Text => print(&render(value)),
+        }
+    }
+
+    pub fn error(self, error: &Error) -> ExitCode {
+        let Refusal { path, message, hint, .. } = error.details();
+        let place = if path.is_empty() { String::new() } else { format!("{path}: ") };
+        let (error_label, hint_label) = (style("error:").for_stderr().red().bold(), style("hint:").for_stderr().cyan());
+        say(&format!("{error_label} {}{}\n{hint_label} {}", printable(&place), printable(message), printable(hint)));
+        if self == Self::Json {
+            let _ = print(&json!({"error": error.details()}).to_string());
+        }
+        if matches!(error, Error::Refused(_)) { REFUSED.into() } else { ExitCode::FAILURE }
+    }
+
+    /// Also covers `--help` and `--version`, which clap reports as errors.
+    pub fn usage_error(error: &clap::Error) -> ExitCode {
+        let _ = error.print();
+        if !error.use_stderr() {
+            return ExitCode::SUCCESS;
+        }
+        if std::env::args_os().any(|argument| argument == "--json") {
+            let _ =
+                print(&json!({"error": Refusal::new("", error.to_string().trim(), "see `muster --help`")}).to_string());
+        }
+        REFUSED.into()
+    }
+}
+
+/// A child's answer: untouched in a pipe or a file, but never as control sequences on a terminal.
+pub fn answer(text: &str) -> String {
+    if io::stdout().is_terminal() { printable(text).into_owned() } else { text.to_owned() }
+}
+
+/// A reader that has left, such as `head`, is no error.
+pub fn print(text: &str) -> Result<(), Error> {
+    let end = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
+    let mut stdout = io::stdout().lock();
+    match write!(stdout, "{text}{end}").and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(cannot_print(&error)),
+        _ => Ok(()),
+    }
+}
+
+fn cannot_print(cause: &impl ToString) -> Error {
+    Error::Failed(Refusal::new("stdout", cause.to_string(), "a run's result is still in its folder; see `muster list`"))
+}
+
+pub fn say(line: &str) {
+    let _ = writeln!(io::stderr(), "{line}");
+}
+
+pub fn warning(text: &str) -> String {
+    format!("{} {}", style("warning:").for_stderr().yellow(), printable(text))
+}

@@ -1,0 +1,106 @@
+//! A run as it happens, on stderr: a live line for each child on a terminal, and plain lines elsewhere.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use muster_core::journal::{Entry, Fact, Live, StepEnd};
+use muster_core::text::{dollars, duration, excerpt};
+use muster_core::{StepId, Timestamp, Usage};
+use muster_runner::Update;
+
+use crate::output::{say, warning};
+use crate::render::status_word;
+
+const REDRAW: Duration = Duration::from_millis(200);
+
+pub struct Progress {
+    /// `None` when stderr is not a terminal.
+    screen: Option<MultiProgress>,
+    rows: HashMap<StepId, Row>,
+}
+
+struct Row {
+    name: String,
+    started_at: Timestamp,
+    usage: Usage,
+    tool: Option<String>,
+    bar: Option<ProgressBar>,
+}
+
+impl Progress {
+    pub fn new() -> Self {
+        Self { screen: Some(MultiProgress::new()).filter(|screen| !screen.is_hidden()), rows: HashMap::new() }
+    }
+
+    pub fn line(&self, line: &str) {
+        match &self.screen {
+            Some(screen) => screen.suspend(|| say(line)),
+            None => say(line),
+        }
+    }
+
+    /// Keeps the clocks moving. Off a terminal it never returns, so nothing polls.
+    pub async fn animate(&self) {
+        if self.screen.is_none() {
+            return std::future::pending().await;
+        }
+        tokio::time::sleep(REDRAW).await;
+        self.rows.values().filter_map(|row| row.bar.as_ref()).for_each(ProgressBar::tick);
+    }
+
+    pub fn show(&mut self, update: Update) {
+        match update {
+            Update::Recorded(json) => {
+                serde_json::from_str(json.get()).into_iter().for_each(|entry| self.recorded(entry))
+            }
+            Update::Live(Live::Tool { step, tool, summary }) => self.change(&step, |row| {
+                row.tool = tool.map(|tool| excerpt(&format!("{tool} {}", summary.unwrap_or_default()), 120));
+            }),
+            Update::Live(_) => {}
+        }
+    }
+
+    fn recorded(&mut self, entry: Entry) {
+        match entry.fact {
+            Fact::StepStarted { step, label, .. } => self.started(step, &label, entry.at),
+            Fact::StepSpent { step, usage, .. } => self.change(&step, |row| row.usage += usage),
+            Fact::StepCompleted(end) | Fact::StepFailed(end) => self.ended(&end, entry.at),
+            Fact::Warning { message } => self.line(&warning(&message)),
+            _ => {}
+        }
+    }
+
+    fn started(&mut self, step: StepId, label: &str, at: Timestamp) {
+        let name = format!("{step} {}", excerpt(label, 32));
+        let style = ProgressStyle::with_template("{spinner:.cyan} running  {prefix}  {elapsed}  {wide_msg}");
+        let bar =
+            self.screen.as_ref().zip(style.ok()).map(|(screen, style)| {
+                screen.add(ProgressBar::new_spinner().with_style(style).with_prefix(name.clone()))
+            });
+        if bar.is_none() {
+            self.line(&format!("started  {name}"));
+        }
+        self.rows.insert(step.clone(), Row { name, started_at: at, usage: Usage::default(), tool: None, bar });
+        self.change(&step, |_| {});
+    }
+
+    fn change(&mut self, step: &StepId, change: impl FnOnce(&mut Row)) {
+        let Some(row) = self.rows.get_mut(step) else { return };
+        change(row);
+        if let Some(bar) = &row.bar {
+            bar.set_message(format!("{}  {}", dollars(row.usage.cost), row.tool.as_deref().unwrap_or_default()));
+        }
+    }
+
+    fn ended(&mut self, end: &StepEnd, at: Timestamp) {
+        let Some(row) = self.rows.remove(&end.step) else { return };
+        if let Some((screen, bar)) = self.screen.as_ref().zip(row.bar) {
+            bar.finish_and_clear();
+            screen.remove(&bar);
+        }
+        let (took, cost) = (duration(at.since(row.started_at)), dollars(row.usage.cost));
+        let why = end.verdict.error.as_ref().map(|error| format!("  {}", excerpt(error, 200))).unwrap_or_default();
+        self.line(&format!("{:8} {}  {took}  {cost}{why}", status_word(end.verdict.status).for_stderr(), row.name));
+    }
+}

@@ -1,0 +1,91 @@
+//! What a plan would run, as a tree or as a Mermaid flowchart.
+
+use muster_core::text::excerpt;
+use muster_core::view::{GraphNodeKind, Outline, OutlineChild, OutlineNode};
+
+use super::reports::tools;
+
+fn title(node: &OutlineNode) -> String {
+    let what = match (&node.child, &node.expand, &node.until) {
+        (Some(child), ..) => child.agent.clone(),
+        (_, Some(expand), _) => format!("for each of {}, at most {}", expand.from, expand.max_items),
+        (.., Some(until)) => format!("repeat until {until}, at most {} rounds", node.max_rounds.unwrap_or_default()),
+        _ => "parallel".into(),
+    };
+    let parts = [
+        Some(format!("{} {what}", node.id)),
+        node.concurrency.map(|count| format!(", {count} at a time")),
+        node.label.as_ref().map(|label| format!(" \"{label}\"")),
+        node.output_name.as_ref().map(|name| format!(" → {name}")),
+        node.when.as_ref().map(|when| format!(", when {when}")),
+    ];
+    excerpt(&parts.into_iter().flatten().collect::<String>(), 300)
+}
+
+fn details(child: &OutlineChild) -> [String; 3] {
+    let thinking = child.thinking.map(|level| format!(":{level}")).unwrap_or_default();
+    let fallbacks: String = child.fallback_models.iter().map(|model| format!(", then {model}")).collect();
+    [
+        format!("task: {}", excerpt(&child.task, 80)),
+        format!("model: {}{thinking}{fallbacks}", child.model.as_deref().unwrap_or("pi's default")),
+        format!("tools: {}", tools(child.tools.as_deref(), &child.exclude_tools)),
+    ]
+}
+
+pub fn tree(outline: &Outline) -> String {
+    let mut text = format!("{} in {}\n", outline.mode, excerpt(&outline.cwd.to_string_lossy(), 300));
+    branches(&outline.nodes, "", &mut text);
+    text
+}
+
+fn branches(nodes: &[OutlineNode], margin: &str, text: &mut String) {
+    for (index, node) in nodes.iter().enumerate() {
+        let (branch, below) = if index + 1 == nodes.len() { ("└─", "   ") } else { ("├─", "│  ") };
+        *text += &format!("{margin}{branch} {}\n", title(node));
+        text.extend(
+            node.child.iter().flat_map(details).map(|line| format!("{margin}{below}  {}\n", excerpt(&line, 300))),
+        );
+        branches(&node.children, &format!("{margin}{below}"), text);
+    }
+}
+
+pub fn mermaid(outline: &Outline) -> String {
+    let mut text = "flowchart TD\n".to_owned();
+    shapes(&outline.nodes, "  ", &mut text);
+    links(&outline.nodes, "  ", &mut text);
+    text
+}
+
+fn key(node: &OutlineNode) -> String {
+    node.id.as_str().replace('-', "_")
+}
+
+fn shapes(nodes: &[OutlineNode], margin: &str, text: &mut String) {
+    for node in nodes {
+        // Entities keep a label from being read as Mermaid, Markdown or HTML.
+        let escape = |c: char| {
+            if c.is_alphanumeric() || " -,./=→".contains(c) { c.to_string() } else { format!("#{};", u32::from(c)) }
+        };
+        let shape = format!("{}[\"{}\"]", key(node), title(node).chars().map(escape).collect::<String>());
+        if node.children.is_empty() {
+            *text += &format!("{margin}{shape}\n");
+            continue;
+        }
+        let inner = format!("{margin}  ");
+        *text += &format!("{margin}subgraph {shape}\n");
+        shapes(&node.children, &inner, text);
+        if let (GraphNodeKind::Repeat, Some(first), Some(last)) =
+            (node.kind, node.children.first(), node.children.last())
+        {
+            links(&node.children, &inner, text);
+            *text += &format!("{inner}{} -. again .-> {}\n", key(last), key(first));
+        }
+        *text += &format!("{margin}end\n");
+    }
+}
+
+fn links(nodes: &[OutlineNode], margin: &str, text: &mut String) {
+    text.extend(
+        nodes.iter().zip(nodes.iter().skip(1)).map(|(from, to)| format!("{margin}{} --> {}\n", key(from), key(to))),
+    );
+}

@@ -1,0 +1,105 @@
+//! Runs, agents and diagnoses as text.
+
+use console::style;
+use muster_core::Timestamp;
+use muster_core::text::{dollars, duration, excerpt, printable};
+use muster_core::view::{AgentList, Document, RunList};
+use muster_runner::{Diagnosis, Health};
+
+use super::status_word;
+use super::table::table;
+
+fn took(start: Option<Timestamp>, end: Option<Timestamp>) -> String {
+    start.zip(end).map(|(start, end)| duration(end.since(start))).unwrap_or_default()
+}
+
+/// How a run stands, what it cost, why, and where its files are.
+pub fn ending(run: &Document) -> String {
+    let reason = run.stop_reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
+    let time = run.ended_at.map(|end| format!("{}, ", duration(end.since(run.started_at)))).unwrap_or_default();
+    let (tokens, cost) = (run.usage.tokens(), dollars(run.usage.cost));
+    let error = run.error.as_ref().map(|error| format!("{}\n", printable(error))).unwrap_or_default();
+    let folder = run.run_dir.path().display();
+    format!("run {} {}{reason}: {time}{tokens} tokens, {cost}\n{error}files: {folder}", run.run_id, run.state)
+}
+
+pub fn status(run: &Document) -> String {
+    let rows = run.steps.iter().map(|row| {
+        let note = row.current_tool.as_deref().or(row.error.as_deref()).unwrap_or(&row.output);
+        [
+            row.id.to_string(),
+            excerpt(&row.label, 32),
+            status_word(row.status).to_string(),
+            excerpt(row.model.as_deref().unwrap_or_default(), 40),
+            took(row.started_at, row.ended_at),
+            dollars(row.usage.cost),
+            excerpt(note, 60),
+        ]
+    });
+    let warnings: String = run.warnings.iter().map(|text| format!("warning: {}\n", printable(text))).collect();
+    format!(
+        "{}\n{warnings}\n{}",
+        ending(run),
+        table(["STEP", "LABEL", "STATUS", "MODEL", "TIME", "COST", "LATEST"], rows)
+    )
+}
+
+pub fn runs(list: &RunList) -> String {
+    if list.runs.is_empty() {
+        return "No runs yet. Start one with `muster run -t TASK`.".into();
+    }
+    let zone = jiff::tz::TimeZone::system();
+    let rows = list.runs.iter().map(|run| {
+        let started = i64::try_from(run.started_at.0).ok().and_then(|ms| jiff::Timestamp::from_millisecond(ms).ok());
+        [
+            run.run_id.to_string(),
+            status_word(run.state).to_string(),
+            run.mode.to_string(),
+            started.map(|at| jiff::Zoned::new(at, zone.clone()).strftime("%F %R").to_string()).unwrap_or_default(),
+            took(Some(run.started_at), run.ended_at),
+            dollars(run.usage.cost),
+            excerpt(&run.cwd.to_string_lossy(), 80),
+        ]
+    });
+    table(["RUN", "STATE", "MODE", "STARTED", "TIME", "COST", "FOLDER"], rows)
+}
+
+pub(super) fn tools(allowed: Option<&[String]>, excluded: &[String]) -> String {
+    let excluded: Vec<&str> = excluded.iter().map(String::as_str).filter(|tool| *tool != "subagent").collect();
+    match allowed {
+        Some([]) => "none".into(),
+        Some(tools) => tools.join(", "),
+        None if excluded.is_empty() => "pi's default".into(),
+        None => format!("pi's default, without {}", excluded.join(", ")),
+    }
+}
+
+pub fn agents(list: &AgentList) -> String {
+    let mut text = String::new();
+    for agent in &list.agents {
+        text += &format!("{}  {}\n", style(excerpt(&agent.name, 100)).bold(), excerpt(&agent.description, 120));
+        let details = [
+            ("from", agent.path.display().to_string()),
+            ("tools", tools(agent.tools.as_deref(), &agent.exclude_tools)),
+        ];
+        let model = agent.model.clone().map(|model| ("model", model));
+        for (name, value) in
+            details.into_iter().chain(model).chain(agent.ignored.iter().map(|note| ("ignored", note.clone())))
+        {
+            text += &format!("  {name}: {}\n", excerpt(&value, 300));
+        }
+    }
+    text
+}
+
+pub fn diagnosis(diagnosis: &Diagnosis) -> String {
+    let line = |check: &muster_runner::Check| {
+        let health = match check.health {
+            Health::Ok => style("ok").green(),
+            Health::Warning => style("warning").yellow(),
+            Health::Failed => style("failed").red(),
+        };
+        format!("{health:8}{:8}{}\n", check.name, printable(&check.detail))
+    };
+    diagnosis.checks.iter().map(line).collect()
+}

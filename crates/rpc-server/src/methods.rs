@@ -1,0 +1,138 @@
+//! The methods. Each passes its call to the engine.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use jsonrpsee::core::{RegisterMethodError, SubscriptionResult};
+use jsonrpsee::types::Params;
+use jsonrpsee::{Methods, PendingSubscriptionSink, RpcModule};
+use muster_core::Refusal;
+use muster_core::admit::Caller;
+use muster_core::journal::FORMAT_VERSION;
+use muster_core::view::Document;
+use muster_runner::{Engine, Error, parse_plan};
+use serde_json::Value;
+
+use crate::params::{
+    InFolder, Initialize, Initialized, Nothing, RunEvent, Start, Subscribe, Unsubscribe, WithPlan, WithRun,
+};
+use crate::table::{Module, OpenRpc, Table, parse, rpc_error};
+
+const PROTOCOL_VERSION: u32 = 1;
+
+pub struct Session {
+    engine: Engine,
+    caller: Mutex<Caller>,
+}
+
+fn table(table: &mut impl Table<Session>) {
+    table.method("initialize", "Gives the context that later plans inherit. It may be repeated.", initialize);
+    table.method(
+        "host.warm",
+        "Starts the pool, for a plan that is about to come.",
+        |session, InFolder { cwd }| async move { session.engine.warm(&session.caller_in(cwd)).map(|()| Nothing {}) },
+    );
+    table.method("agent.list", "Lists the agents in reach of a folder.", |session, InFolder { cwd }| async move {
+        session.engine.agents(&session.caller_in(cwd))
+    });
+    table.method("plan.check", "Shows what a plan would run.", |session, WithPlan { plan }| async move {
+        session.engine.check(parse_plan(plan.get())?, &session.caller_in(None)).await
+    });
+    table.method("run.start", "Starts a plan, and returns at once.", start);
+    table.method("run.get", "Returns the run document.", |session, WithRun { run_id }| async move {
+        session.engine.open(&run_id)?.document().await
+    });
+    table.method(
+        "run.wait",
+        "Returns the run document once the run has ended.",
+        |session, WithRun { run_id }| async move { session.engine.open(&run_id)?.wait().await },
+    );
+    table.method(
+        "run.stop",
+        "Stops a run, and returns its document once it has ended.",
+        |session, WithRun { run_id }| async move {
+            let run = session.engine.open(&run_id)?;
+            run.stop().await?;
+            run.wait().await
+        },
+    );
+    table.method("run.list", "Lists the stored runs, the newest first.", |session, Nothing {}| async move {
+        session.engine.list()
+    });
+    table.method("rpc.discover", "Returns this document.", |_, Nothing {}| async { Ok(openrpc()) });
+}
+
+/// The OpenRPC document of the server.
+pub fn openrpc() -> Value {
+    let mut document = OpenRpc::new();
+    table(&mut document);
+    let summary = "Sends a run's events as `run.event` notifications, each a RunEvent: history first, with no gaps.";
+    document.describe::<Subscribe, u64>("run.subscribe", summary);
+    document.describe::<Unsubscribe, bool>("run.unsubscribe", "Ends a subscription.");
+    document.mention::<RunEvent>();
+    document.finish()
+}
+
+pub fn methods(engine: Engine) -> Result<Methods, RegisterMethodError> {
+    let mut registry = Module { module: RpcModule::new(Session { engine, caller: Mutex::default() }), outcome: Ok(()) };
+    table(&mut registry);
+    let Module { mut module, outcome } = registry;
+    module.register_subscription("run.subscribe", "run.event", "run.unsubscribe", |params, pending, session, _| {
+        subscribe(params, pending, session)
+    })?;
+    outcome.map(|()| module.into())
+}
+
+impl Session {
+    fn caller_in(&self, cwd: Option<std::path::PathBuf>) -> Caller {
+        let mut caller = self.caller.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        caller.cwd = cwd.or(caller.cwd);
+        caller
+    }
+}
+
+async fn initialize(session: Arc<Session>, params: Initialize) -> Result<Initialized, Error> {
+    if let Some(command) = params.pi_command {
+        session.engine.prefer_pi(command.into_iter().map(Into::into).collect());
+    }
+    let mut caller = session.caller.lock().unwrap_or_else(PoisonError::into_inner);
+    *caller = params.caller.after(&caller);
+    Ok(Initialized {
+        protocol_version: PROTOCOL_VERSION,
+        format_version: FORMAT_VERSION,
+        version: env!("CARGO_PKG_VERSION"),
+    })
+}
+
+async fn start(session: Arc<Session>, params: Start) -> Result<Document, Error> {
+    if params.detach {
+        return Err(Refusal::new("detach", "a run cannot outlive its server", "leave `detach` out").into());
+    }
+    let workflow = session.engine.admit(parse_plan(params.plan.get())?, &session.caller_in(None)).await?;
+    session.engine.start(workflow).await?.document().await
+}
+
+async fn subscribe(
+    params: Params<'static>,
+    pending: PendingSubscriptionSink,
+    session: Arc<Session>,
+) -> SubscriptionResult {
+    let open = |params: Subscribe| session.engine.open(&params.run_id)?.subscribe(params.after_seq.unwrap_or_default());
+    let mut feed = match parse(&params).and_then(open) {
+        Ok(feed) => feed,
+        Err(error) => {
+            pending.reject(rpc_error(error)).await;
+            return Ok(());
+        }
+    };
+    let sink = pending.accept().await?;
+    loop {
+        let update = tokio::select! {
+            update = feed.next() => update?,
+            () = sink.closed() => None,
+        };
+        let Some(update) = update else { return Ok(()) };
+        if sink.send(serde_json::value::to_raw_value(&update)?).await.is_err() {
+            return Ok(());
+        }
+    }
+}

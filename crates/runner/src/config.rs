@@ -1,0 +1,93 @@
+//! How an engine is set up, and where the user's files are.
+
+use std::env;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use etcetera::BaseStrategy;
+use muster_core::Refusal;
+use muster_core::agent::Ceiling;
+use muster_core::plan::Host;
+
+/// The hidden subcommand that runs [`crate::shim::main`].
+pub const SHIM_COMMAND: &str = "__shim";
+
+/// How an engine is set up.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Config {
+    /// The folder for runs and other state.
+    pub home: PathBuf,
+    /// pi's own folder, with the user's settings and agents.
+    pub agent_dir: PathBuf,
+    /// The command that starts pi, if the user has chosen one.
+    pub pi: Option<Vec<OsString>>,
+    /// A `muster` binary, which supplies the shim.
+    pub muster: PathBuf,
+    /// The host of a step that names none.
+    pub default_host: Host,
+    /// The ceiling of the run that this process is a descendant of.
+    pub ceiling: Ceiling,
+}
+
+impl Config {
+    /// Reads `MUSTER_HOME`, `MUSTER_PI`, `MUSTER_HOST` and `MUSTER_CEILING`. The running program is
+    /// taken to be `muster`.
+    pub fn from_env() -> Result<Self, Refusal> {
+        let text = |name| var(name).map(|value| value.to_string_lossy().into_owned());
+        let no_home = || Refusal::new("HOME", "there is no home folder", "set HOME");
+        let home = var("MUSTER_HOME").map(PathBuf::from).or_else(default_home).ok_or_else(no_home)?;
+        let agent_dir = var("PI_CODING_AGENT_DIR").map_or("~/.pi/agent".into(), PathBuf::from);
+        let host =
+            text("MUSTER_HOST").map(|name| name.parse().map_err(|refusal: Refusal| refusal.within("MUSTER_HOST")));
+        let ceiling = text("MUSTER_CEILING").map(|json| {
+            serde_json::from_str(&json)
+                .map_err(|error| Refusal::new("MUSTER_CEILING", error.to_string(), "leave it as muster set it"))
+        });
+        Ok(Self {
+            home: absolute(&home, "MUSTER_HOME")?,
+            agent_dir: absolute(&agent_dir, "PI_CODING_AGENT_DIR")?,
+            pi: var("MUSTER_PI").map(pi_command).transpose()?,
+            muster: env::current_exe()
+                .map_err(|error| Refusal::new("muster", error.to_string(), "reinstall muster"))?,
+            default_host: host.transpose()?.unwrap_or_default(),
+            ceiling: ceiling.transpose()?.unwrap_or_default(),
+        })
+    }
+}
+
+fn var(name: &str) -> Option<OsString> {
+    env::var_os(name).filter(|value| !value.is_empty())
+}
+
+fn default_home() -> Option<PathBuf> {
+    let folders = etcetera::choose_base_strategy().ok()?;
+    Some(folders.state_dir().unwrap_or_else(|| folders.data_dir()).join("muster"))
+}
+
+/// Paths go into JSON and to children in other folders, so they are absolute and valid UTF-8.
+pub(crate) fn absolute(path: &Path, place: &str) -> Result<PathBuf, Refusal> {
+    let in_home = path.strip_prefix("~").ok().and_then(|rest| Some(env::home_dir()?.join(rest)));
+    let refuse = |problem: String| Refusal::new(place, format!("{}: {problem}", path.display()), "use another folder");
+    let path = std::path::absolute(in_home.as_deref().unwrap_or(path)).map_err(|error| refuse(error.to_string()))?;
+    if path.to_str().is_none() { Err(refuse("the path is not valid UTF-8".into())) } else { Ok(path) }
+}
+
+/// A program's path, or a command line with shell quoting. No shell runs it.
+fn pi_command(value: OsString) -> Result<Vec<OsString>, Refusal> {
+    let words = match value.to_str() {
+        Some(line) if !Path::new(line).exists() => {
+            shlex::split(line).unwrap_or_default().into_iter().map(Into::into).collect()
+        }
+        _ => vec![value],
+    };
+    if words.is_empty() {
+        return Err(Refusal::new("MUSTER_PI", "it is not a command", "set it to the path of pi, or unset it"));
+    }
+    // Children start in other folders.
+    let anchored = |word: OsString| {
+        let relative_path = word.as_encoded_bytes().contains(&b'/') && Path::new(&word).exists();
+        std::path::absolute(&word).ok().filter(|_| relative_path).map_or(word, Into::into)
+    };
+    Ok(words.into_iter().map(anchored).collect())
+}

@@ -1,0 +1,129 @@
+//! Agent files, from every runner's folders, and the built-in agents.
+
+use std::path::{Path, PathBuf};
+
+use muster_core::Refusal;
+use muster_core::agent::{Agent, AgentFile, Catalog, Origin};
+use serde_json::Value;
+use walkdir::{DirEntry, WalkDir};
+
+use super::{Discovery, Places, files, front_matter, project_folders};
+
+const FOLDERS: Places = Places {
+    project: &[".pi/agents", ".agents", ".claude/agents"],
+    pi: "agents",
+    home: &[".agents", ".claude/agents"],
+};
+const MAX_FILE_BYTES: usize = 1 << 20;
+const MAX_ENTRIES: usize = 10_000;
+const MAX_DEPTH: usize = 8;
+const NOT_AGENTS: [&str; 5] = ["readme", "skill", "agents", "claude", "license"];
+
+const BUILT_IN: [(&str, &str); 7] = [
+    ("delegate", include_str!("../../agents/delegate.md")),
+    ("scout", include_str!("../../agents/scout.md")),
+    ("planner", include_str!("../../agents/planner.md")),
+    ("worker", include_str!("../../agents/worker.md")),
+    ("reviewer", include_str!("../../agents/reviewer.md")),
+    ("oracle", include_str!("../../agents/oracle.md")),
+    ("researcher", include_str!("../../agents/researcher.md")),
+];
+
+pub(super) fn load(discovery: &Discovery, cwd: &Path, catalog: &mut Catalog) {
+    let project = project_folders(cwd).last().unwrap_or(cwd);
+    for (folder, origin) in discovery.existing(cwd, &FOLDERS) {
+        let confined_to = (origin == Origin::Project).then_some(project);
+        for found in walk(&folder, |entry| !holds_no_agents(entry)) {
+            match found {
+                Ok(path) if is_agent_file(&path) => {
+                    let text = files::read_text(&path, MAX_FILE_BYTES);
+                    catalog.add(Source { path, origin, confined_to }.agent(text));
+                }
+                Ok(_) => {}
+                Err(warning) => catalog.warnings.push(warning),
+            }
+        }
+    }
+    for (name, text) in BUILT_IN {
+        let source = Source { path: format!("builtin/{name}.md").into(), origin: Origin::Builtin, confined_to: None };
+        catalog.add(source.agent(Ok(text.into())));
+    }
+}
+
+/// The files under a folder, by name, or what kept one from being seen.
+pub(super) fn walk(folder: &Path, enter: fn(&DirEntry) -> bool) -> impl Iterator<Item = Result<PathBuf, String>> {
+    let walk = WalkDir::new(folder).follow_links(true).max_depth(MAX_DEPTH).sort_by_file_name().into_iter();
+    let hidden =
+        |entry: &DirEntry| entry.file_name().to_string_lossy().starts_with('.') || entry.file_name() == "node_modules";
+    let entries = walk.filter_entry(move |entry| entry.depth() == 0 || (!hidden(entry) && enter(entry)));
+    entries.take(MAX_ENTRIES + 1).enumerate().filter_map(move |(count, entry)| match entry {
+        _ if count == MAX_ENTRIES => {
+            Some(Err(format!("{}: only its first {MAX_ENTRIES} files are read", folder.display())))
+        }
+        Ok(entry) => entry.file_type().is_file().then(|| Ok(entry.into_path())),
+        Err(error) => Some(Err(error.to_string())),
+    })
+}
+
+fn holds_no_agents(entry: &DirEntry) -> bool {
+    entry.file_type().is_dir() && (entry.file_name() == "skills" || entry.path().join("SKILL.md").exists())
+}
+
+fn is_agent_file(path: &Path) -> bool {
+    let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default().to_lowercase();
+    let stem = name.strip_suffix(".md").filter(|stem| !stem.starts_with("readme.") && !stem.ends_with(".chain"));
+    stem.is_some_and(|stem| !NOT_AGENTS.contains(&stem))
+}
+
+struct Source<'a> {
+    path: PathBuf,
+    origin: Origin,
+    /// A project's agent must not pull the user's other files into a prompt.
+    confined_to: Option<&'a Path>,
+}
+
+impl Source<'_> {
+    fn agent(self, text: Result<String, Refusal>) -> Agent {
+        match text.and_then(|text| self.parse(&text)) {
+            Ok(file) => Agent::from_file(file),
+            Err(fault) => Agent::unreadable(self.path, self.origin, fault),
+        }
+    }
+
+    fn parse(&self, text: &str) -> Result<AgentFile, Refusal> {
+        let (mut fields, written) = front_matter::split(text)?;
+        for (_, schema) in
+            fields.iter_mut().filter(|(key, _)| key.replace('_', "").eq_ignore_ascii_case("outputSchema"))
+        {
+            if let Some(name) = schema.as_str().and_then(|text| text.strip_prefix('@')) {
+                *schema = Value::String(self.include(name)?);
+            }
+        }
+        let mut body = String::new();
+        let mut in_fence = false;
+        for line in written.split_inclusive('\n') {
+            in_fence ^= line.starts_with("```");
+            match line.strip_prefix("@include ").filter(|_| !in_fence) {
+                Some(name) => body.extend([self.include(name)?.trim_end(), "\n"]),
+                None => body.push_str(line),
+            }
+            if body.len() > MAX_FILE_BYTES {
+                return Err(Refusal::new(
+                    "@include",
+                    format!("the prompt passes {} KiB", MAX_FILE_BYTES >> 10),
+                    "shorten it",
+                ));
+            }
+        }
+        Ok(AgentFile { path: self.path.clone(), origin: self.origin, fields, body })
+    }
+
+    fn include(&self, name: &str) -> Result<String, Refusal> {
+        let path = self.path.with_file_name("").join(name.trim());
+        let inside = |root: &Path| Some(path.canonicalize().ok()?.starts_with(root.canonicalize().ok()?));
+        if self.confined_to.and_then(inside) == Some(false) {
+            return Err(Refusal::new(path.display(), "it is outside the project", "move it into the project"));
+        }
+        files::read_text(&path, MAX_FILE_BYTES).map_err(|refusal| refusal.within(path.display()))
+    }
+}

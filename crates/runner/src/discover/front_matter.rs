@@ -1,0 +1,115 @@
+//! Front matter. Many real files are not valid YAML, so those are read field by field.
+
+use muster_core::Refusal;
+use serde_json::{Map, Value};
+
+use super::files::parse_yaml;
+
+/// Keys that begin a field even where a description runs on, because to miss one would widen the agent.
+const NEVER_PROSE: [&str; 5] = ["tools", "model", "permission", "readonly", "profile"];
+
+/// A Markdown file's fields and body.
+pub(super) fn split(text: &str) -> Result<(Map<String, Value>, &str), Refusal> {
+    let is_rule = |line: &str| line.trim_end().len() >= 3 && line.trim_end().bytes().all(|b| b == b'-');
+    let (first, rest) = text.trim_start().split_once('\n').unwrap_or((text, ""));
+    if !is_rule(first) {
+        return match text
+            .lines()
+            .take(20)
+            .position(|line| key_of(line).is_some_and(|key| key.eq_ignore_ascii_case("tools")))
+        {
+            Some(line) => {
+                let hint = "make `---` the first line of the file, and close the fields with another";
+                Err(Refusal::new(format!("line {}", line + 1), "`tools` stands outside the front matter", hint))
+            }
+            None => Ok((Map::new(), text)),
+        };
+    }
+    let mut offset = 0;
+    for line in rest.split_inclusive('\n') {
+        if is_rule(line) || line.trim_end() == "..." {
+            return Ok((fields(&rest[..offset])?, &rest[offset + line.len()..]));
+        }
+        offset += line.len();
+    }
+    Err(Refusal::new("line 1", "the front matter is never closed", "add a line `---` after its last field"))
+}
+
+fn fields(yaml: &str) -> Result<Map<String, Value>, Refusal> {
+    // Pasted text has no-break spaces, which YAML does not take for spaces.
+    let yaml = yaml.replace('\u{a0}', " ");
+    if let Ok(Value::Object(fields)) = parse_yaml(&yaml) {
+        return Ok(fields);
+    }
+    let mut fields = Map::new();
+    for (key, written) in entries(&yaml) {
+        let alone = parse_yaml(&format!("value: {}", written.replace('\t', "  ")));
+        let value = match alone {
+            Ok(Value::Object(mut one)) if one.len() == 1 => one.shift_remove("value").unwrap_or_default(),
+            _ => written.trim().trim_start_matches(['|', '>']).trim().into(),
+        };
+        if fields.insert(key.to_owned(), value).is_some() {
+            return Err(Refusal::new(key, "the field is given twice", "keep one of them"));
+        }
+    }
+    Ok(fields)
+}
+
+/// Each key at the margin, with all the text up to the next.
+fn entries(yaml: &str) -> Vec<(&str, String)> {
+    let margin = yaml
+        .lines()
+        .find(|line| key_of(line.trim_start()).is_some())
+        .map_or(0, |line| line.len() - line.trim_start().len());
+    let mut entries: Vec<(&str, String)> = Vec::new();
+    for line in yaml.lines().filter(|line| !line.starts_with('#')) {
+        let line =
+            line.split_at_checked(margin).filter(|(indent, _)| indent.trim().is_empty()).map_or(line, |(_, rest)| rest);
+        let runs_on = |key: &&str| entries.last().is_some_and(|(open, _)| *open == "description") && is_prose(key);
+        match (key_of(line).filter(|key| !runs_on(key)), line.split_once(':')) {
+            (Some(key), Some((_, value))) => entries.push((key, value.to_owned())),
+            _ => entries.last_mut().into_iter().for_each(|(_, value)| value.extend(["\n", line])),
+        }
+    }
+    entries
+}
+
+fn key_of(line: &str) -> Option<&str> {
+    let (key, _) = line.split_once(':').filter(|(_, value)| !value.starts_with("//"))?;
+    let key = key.trim_end().trim_matches(['"', '\'']);
+    let is_word = key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-');
+    (is_word && key.starts_with(|c: char| c.is_ascii_alphabetic())).then_some(key)
+}
+
+/// Descriptions quote dialogue: `Context: …`, `user: …`, `assistant: …`.
+fn is_prose(key: &str) -> bool {
+    let restricts = NEVER_PROSE.iter().any(|part| key.to_lowercase().contains(part));
+    !restricts && (key.starts_with(char::is_uppercase) || ["user", "assistant"].contains(&key))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn invalid_yaml_is_read_field_by_field() {
+        let text = "\n---\nname: a\ndescription: Use when: odd\nContext: more\nuser: \"hi\"\nuser: \"again\"\n\
+                    tools: *\ndisallowedTools:\n\t- Bash\nthinking: off\n---\nbody\n---\nmore\n";
+        let (fields, body) = split(text).unwrap();
+        let description = "Use when: odd\nContext: more\nuser: \"hi\"\nuser: \"again\"";
+        let expected = json!({"name": "a", "description": description, "tools": "*", "disallowedTools": ["Bash"], "thinking": "off"});
+        assert_eq!((Value::Object(fields), body), (expected, "body\n---\nmore\n"));
+    }
+
+    #[test]
+    fn a_restriction_is_never_taken_for_prompt_text() {
+        for text in
+            ["---\ntools: read\nbody", "# Title\n---\ntools: read\n---\nbody", "---\ntools: read\ntools: bash\n---\n"]
+        {
+            assert!(split(text).is_err(), "{text}");
+        }
+        assert_eq!(split("Only a prompt.").unwrap(), (Map::new(), "Only a prompt."));
+    }
+}

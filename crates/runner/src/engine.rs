@@ -1,0 +1,198 @@
+//! The front door: admit a plan, start it, find a run.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use muster_core::admit::{self, Caller, World};
+use muster_core::child::{Launch, Powers};
+use muster_core::plan::{Host, Plan};
+use muster_core::view::{AgentList, Outline, RunList};
+use muster_core::workflow::{Seed, Workflow};
+use muster_core::{Refusal, RunId};
+use serde_json::Value;
+
+use crate::config::{SHIM_COMMAND, absolute};
+use crate::discover::Discovery;
+use crate::host::{HostConfig, Hosts};
+use crate::store::{Store, journal};
+use crate::{Config, Error, RunHandle, supervisor};
+
+/// Runs plans. Clones share their runs and their pool. It needs a tokio runtime.
+#[derive(Clone)]
+pub struct Engine {
+    pub(crate) config: Arc<Config>,
+    pub(crate) store: Store,
+    state: Arc<Mutex<State>>,
+}
+
+#[derive(Default)]
+struct State {
+    /// Made on first use, so that the caller can still say which pi it is.
+    hosts: Option<Hosts>,
+    callers_pi: Option<Vec<OsString>>,
+    /// The runs that this engine supervises.
+    runs: HashMap<RunId, RunHandle>,
+    closing: bool,
+}
+
+impl Engine {
+    /// An engine that has started nothing yet.
+    pub fn new(config: Config) -> Self {
+        Self { store: Store::new(&config.home), config: Arc::new(config), state: Arc::default() }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Names the caller's own pi. It is used unless the user has chosen one, or a child has already run.
+    pub fn prefer_pi(&self, command: Vec<OsString>) {
+        self.state().callers_pi = Some(command).filter(|command| !command.is_empty());
+    }
+
+    pub(crate) fn hosts(&self) -> Hosts {
+        let State { hosts, callers_pi, .. } = &mut *self.state();
+        let create = || {
+            raise_file_limit();
+            Hosts::new(HostConfig {
+                shim: vec![self.config.muster.clone().into(), SHIM_COMMAND.into()],
+                pi: self.config.pi.clone().or(callers_pi.clone()).unwrap_or_else(|| vec!["pi".into()]),
+                home: self.config.home.clone(),
+            })
+        };
+        hosts.get_or_insert_with(create).clone()
+    }
+
+    /// Starts the pool now, for a plan that is about to come.
+    pub fn warm(&self, caller: &Caller) -> Result<(), Error> {
+        if self.config.default_host == Host::Pooled {
+            self.hosts().warm(&callers_cwd(caller)?);
+        }
+        Ok(())
+    }
+
+    /// Checks a plan, or the name of a saved one. pi is started only if the plan names models.
+    pub async fn admit(&self, plan: Value, caller: &Caller) -> Result<Workflow, Error> {
+        let mut caller = caller.clone();
+        caller.cwd = Some(callers_cwd(&caller)?);
+        caller.ceiling = caller.ceiling.narrowed_by(&self.config.ceiling);
+        let (plan, catalog) = {
+            let discovery = Discovery::new(&self.config.agent_dir);
+            let plan = Plan::from_value(&discovery.resolve_saved(plan, &callers_cwd(&caller)?)?)?;
+            let catalog = discovery.catalog(&admit::run_cwd(&plan, &caller, &discovery)?)?;
+            (plan, catalog)
+        };
+        let seed = plan.options.from_run.as_deref().map(|id| self.seed(id)).transpose()?.unwrap_or_default();
+        let admit = |models| {
+            let (surroundings, default_host) = (&Discovery::new(&self.config.agent_dir), self.config.default_host);
+            admit::admit(
+                &plan,
+                World { caller: &caller, catalog: &catalog, models, seed: &seed, default_host, surroundings },
+            )
+        };
+        let unchecked = admit(None)?;
+        let Some(powers) = unchecked.models_wanted else { return Ok(unchecked.workflow) };
+        match self.hosts().models(self.probe(unchecked.workflow.cwd(), powers)).await {
+            Ok(models) => Ok(admit(Some(&models))?.workflow),
+            // Each child will fail for the same cause, and report it.
+            Err(error) => {
+                tracing::warn!(error, "pi could not be asked for its models");
+                Ok(unchecked.workflow)
+            }
+        }
+    }
+
+    /// A child that is only asked for its models.
+    pub(crate) fn probe(&self, cwd: &Path, powers: Powers) -> Launch {
+        let host = if powers.need_own_process() { Host::Process } else { self.config.default_host };
+        Launch {
+            cwd: cwd.to_owned(),
+            host,
+            session: None,
+            model: Default::default(),
+            powers,
+            setup: Default::default(),
+        }
+    }
+
+    fn seed(&self, id: &str) -> Result<Seed, Error> {
+        let (id, dir) = self.store.find(id).map_err(|error| error.details().clone().within("fromRun"))?;
+        let not_complete = || Refusal::new("fromRun", format!("run {id} is not complete"), "start from a complete run");
+        Ok(journal::replay(&dir)?.seed().ok_or_else(not_complete)?)
+    }
+
+    /// What a plan would run.
+    pub async fn check(&self, plan: Value, caller: &Caller) -> Result<Outline, Error> {
+        let workflow = self.admit(plan, caller).await?;
+        let default_model = Discovery::new(&self.config.agent_dir).configured_model(workflow.cwd());
+        Ok(Outline::of(workflow, default_model.as_deref()))
+    }
+
+    /// Starts a run, and returns at once.
+    pub async fn start(&self, workflow: Workflow) -> Result<RunHandle, Error> {
+        let lease = self.store.create()?;
+        let (id, dir) = (lease.id.clone(), lease.dir.clone());
+        let run = RunHandle { id, dir, link: Some(supervisor::start(lease, workflow, self.hosts())?) };
+        self.state().runs.insert(run.id.clone(), run.clone());
+        let (engine, watched) = (self.clone(), run.clone());
+        tokio::spawn(async move {
+            let _ = watched.wait().await;
+            engine.state().runs.remove(&watched.id);
+        });
+        if self.state().closing {
+            run.stop().await?;
+        }
+        Ok(run)
+    }
+
+    /// The run whose ID is, or starts with, this text.
+    pub fn open(&self, id: &str) -> Result<RunHandle, Error> {
+        let (id, dir) = self.store.find(id)?;
+        Ok(self.state().runs.get(&id).cloned().unwrap_or(RunHandle { id, dir, link: None }))
+    }
+
+    /// Every stored run.
+    pub fn list(&self) -> Result<RunList, Error> {
+        self.store.list()
+    }
+
+    /// The agents in reach of the caller's folder.
+    pub fn agents(&self, caller: &Caller) -> Result<AgentList, Error> {
+        Ok(AgentList::of(&Discovery::new(&self.config.agent_dir).catalog(&callers_cwd(caller)?)?))
+    }
+
+    /// Stops this engine's runs, and any that it starts later, and waits for them.
+    pub async fn stop_all(&self) {
+        self.state().closing = true;
+        let runs: Vec<RunHandle> = self.state().runs.values().cloned().collect();
+        for run in &runs {
+            let _ = run.stop().await;
+        }
+        for run in &runs {
+            let _ = run.wait().await;
+        }
+    }
+
+    /// Stops every run, and ends the pool. No process of this engine is left when it returns.
+    pub async fn shutdown(&self) {
+        self.stop_all().await;
+        let hosts = self.state().hosts.take();
+        if let Some(hosts) = hosts {
+            hosts.shutdown().await;
+        }
+    }
+}
+
+pub(crate) fn callers_cwd(caller: &Caller) -> Result<PathBuf, Refusal> {
+    absolute(caller.cwd.as_deref().unwrap_or(Path::new(".")), "cwd")
+}
+
+/// A child takes several descriptors, and the usual soft limit of 1,024 is soon reached.
+fn raise_file_limit() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let limit = getrlimit(Resource::Nofile);
+    let current = limit.current.max(limit.maximum.min(Some(65_536)));
+    let _ = setrlimit(Resource::Nofile, Rlimit { current, ..limit });
+}

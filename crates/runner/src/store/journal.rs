@@ -1,0 +1,185 @@
+//! `events.jsonl`: one entry a line, only ever appended to.
+//!
+//! A long text is a file under `texts/`. Its entry keeps the start of it, and names the file in
+//! `texts: {JSON Pointer: file name}`.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Write};
+use std::path::Path;
+
+use muster_core::journal::Entry;
+use muster_core::layout::RunDir;
+use muster_core::{Ledger, Refusal, text};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use super::create_private;
+use crate::Error;
+
+const TEXTS: &str = "texts";
+const LONG_TEXT_BYTES: usize = 64 << 10;
+const PREVIEW_BYTES: usize = 1 << 10;
+
+#[derive(Debug)]
+pub(crate) struct Journal {
+    dir: RunDir,
+    file: File,
+    /// The length of the whole lines in the file.
+    length: u64,
+    /// Entries that a full disk has held up. They go first once there is room, so there is no gap.
+    backlog: std::collections::VecDeque<Entry>,
+}
+
+impl Journal {
+    pub fn create(dir: &RunDir) -> io::Result<Self> {
+        let file = File::options().append(true).create_new(true).open(dir.journal())?;
+        Ok(Self { dir: dir.clone(), file, length: 0, backlog: Default::default() })
+    }
+
+    pub fn append(&mut self, entry: Entry) -> io::Result<()> {
+        self.backlog.push_back(entry);
+        while let Some(entry) = self.backlog.front() {
+            let line = encode(entry, self.dir.path())?;
+            if let Err(error) = self.file.write_all(&line) {
+                self.file.set_len(self.length)?;
+                return Err(error);
+            }
+            self.length += line.len() as u64;
+            self.backlog.pop_front();
+        }
+        Ok(())
+    }
+
+    pub fn is_behind(&self) -> bool {
+        !self.backlog.is_empty()
+    }
+
+    /// A write survives the supervisor at once. This makes it survive the machine, off the run's thread.
+    pub fn sync_in_background(&self) {
+        if let Ok(file) = self.file.try_clone() {
+            tokio::task::spawn_blocking(move || file.sync_data());
+        }
+    }
+}
+
+fn encode(entry: &Entry, run_dir: &Path) -> io::Result<Vec<u8>> {
+    let mut value = serde_json::to_value(entry)?;
+    let mut texts = BTreeMap::new();
+    move_out(&mut value, &mut String::new(), &mut |pointer, text| {
+        texts.insert(pointer.to_owned(), store_text(&run_dir.join(TEXTS), text)?);
+        Ok(())
+    })?;
+    if let Some(fields) = value.as_object_mut().filter(|_| !texts.is_empty()) {
+        fields.insert(TEXTS.into(), serde_json::to_value(texts)?);
+    }
+    let mut line = serde_json::to_vec(&value)?;
+    line.push(b'\n');
+    Ok(line)
+}
+
+fn move_out(
+    value: &mut Value,
+    pointer: &mut String,
+    store: &mut dyn FnMut(&str, &str) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut descend = |key: String, inner: &mut Value| {
+        let length = pointer.len();
+        pointer.extend(["/", &key]);
+        let moved = move_out(inner, pointer, store);
+        pointer.truncate(length);
+        moved
+    };
+    match value {
+        Value::Array(items) => {
+            items.iter_mut().enumerate().try_for_each(|(index, item)| descend(index.to_string(), item))
+        }
+        Value::Object(map) => {
+            map.iter_mut().try_for_each(|(key, item)| descend(key.replace('~', "~0").replace('/', "~1"), item))
+        }
+        Value::String(long) if long.len() > LONG_TEXT_BYTES => {
+            store(pointer, long)?;
+            *long = text::head(long, PREVIEW_BYTES, usize::MAX).to_owned();
+            Ok(())
+        }
+        _ => Ok(()),
+    }
+}
+
+fn name_of(text: &str) -> String {
+    Sha256::digest(text).iter().take(16).map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// Named by its hash, so a text that recurs is stored once, and damage to it shows.
+fn store_text(folder: &Path, text: &str) -> io::Result<String> {
+    let name = name_of(text);
+    if !folder.join(&name).exists() {
+        create_private(folder)?;
+        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        file.write_all(text.as_bytes())?;
+        file.as_file().sync_data()?;
+        file.persist(folder.join(&name))?;
+    }
+    Ok(name)
+}
+
+fn decode(line: &str, run_dir: &Path) -> Result<Entry, String> {
+    let mut value: Value = serde_json::from_str(line).map_err(|error| error.to_string())?;
+    let texts = value.as_object_mut().and_then(|fields| fields.shift_remove(TEXTS));
+    for (pointer, name) in texts.iter().filter_map(Value::as_object).flatten() {
+        let name = name.as_str().filter(|name| name.bytes().all(|b| b.is_ascii_hexdigit())).unwrap_or_default();
+        let text = fs::read_to_string(run_dir.join(TEXTS).join(name)).ok().filter(|text| name_of(text) == name);
+        let place = value.pointer_mut(pointer).ok_or_else(|| format!("it has no {pointer}"))?;
+        *place = text.ok_or_else(|| format!("{TEXTS}/{name} is missing or has changed"))?.into();
+    }
+    serde_json::from_value(value).map_err(|error| error.to_string())
+}
+
+/// Reads a journal that may still be growing.
+#[derive(Debug)]
+pub(crate) struct Reader {
+    file: BufReader<File>,
+    /// The offset of the next whole line.
+    offset: u64,
+    /// How many lines have been read, which is the last one's `seq`.
+    pub lines: u64,
+}
+
+impl Reader {
+    pub fn open(dir: &RunDir) -> Result<Self, Error> {
+        let file = File::open(dir.journal()).map_err(|error| Error::storage(&dir.journal(), &error))?;
+        Ok(Self { file: BufReader::new(file), offset: 0, lines: 0 })
+    }
+
+    /// The next whole line. A last line with no LF was torn by a crash, or is being written.
+    pub fn next_line(&mut self) -> io::Result<Option<String>> {
+        let mut line = Vec::new();
+        let length = self.file.read_until(b'\n', &mut line)?;
+        if line.pop() != Some(b'\n') {
+            return io::Seek::seek(&mut self.file, io::SeekFrom::Start(self.offset)).map(|_| None);
+        }
+        (self.offset, self.lines) = (self.offset + length as u64, self.lines + 1);
+        String::from_utf8(line).map(Some).map_err(io::Error::other)
+    }
+}
+
+pub(crate) fn replay(dir: &RunDir) -> Result<Ledger, Error> {
+    let mut reader = Reader::open(dir)?;
+    let mut ledger: Option<Ledger> = None;
+    let mut fold = || {
+        while let Some(line) = reader.next_line().map_err(|error| error.to_string())? {
+            let entry = decode(&line, dir.path())?;
+            match &mut ledger {
+                Some(ledger) => ledger.apply(&entry),
+                None => Ledger::open(&entry).map(|opened| ledger = Some(opened)),
+            }
+            .map_err(|damage| damage.problem)?;
+        }
+        ledger.take().ok_or_else(|| "it is empty".to_owned())
+    };
+    fold().map_err(|problem| {
+        let place = format!("{}, line {}", dir.journal().display(), reader.lines.max(1));
+        let hint = "nothing has been changed; each step's answer is in its folder under steps/";
+        Error::Failed(Refusal::new(place, format!("the journal cannot be read: {problem}"), hint))
+    })
+}

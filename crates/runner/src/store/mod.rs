@@ -1,0 +1,152 @@
+//! Run folders: creating them, finding them, and reading what they hold.
+
+pub(crate) mod journal;
+
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io::{self, BufWriter, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use muster_core::layout::RunDir;
+use muster_core::view::{Document, RunList, RunSummary};
+use muster_core::{Refusal, RunId, Status};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::Error;
+
+/// Held by a run's supervisor. It dies with its holder, so it also tells a live run from a lost one.
+const LOCK: &str = "supervisor.lock";
+/// The run's line in a list, so that listing never reads a whole document.
+const LISTING: &str = "listing.json";
+
+#[derive(Clone, Debug)]
+pub(crate) struct Store {
+    runs: PathBuf,
+}
+
+/// The right to write a run's folder.
+#[derive(Debug)]
+pub(crate) struct Lease {
+    pub id: RunId,
+    pub dir: RunDir,
+    _lock: File,
+}
+
+impl Store {
+    pub fn new(home: &Path) -> Self {
+        Self { runs: home.join("runs") }
+    }
+
+    pub fn create(&self) -> Result<Lease, Error> {
+        let id = RunId::new(&uuid::Uuid::new_v4().simple().to_string()[..12]);
+        let dir = RunDir::new(self.runs.join(id.as_str()));
+        let create = || {
+            create_private(&self.runs)?;
+            DirBuilder::new().mode(0o700).create(dir.path())?;
+            let lock = File::create(dir.path().join(LOCK))?;
+            lock.lock()?;
+            create_private(&dir.shared())?;
+            Ok(lock)
+        };
+        let lock = create().map_err(|error| Error::storage(dir.path(), &error))?;
+        Ok(Lease { id, dir, _lock: lock })
+    }
+
+    fn ids(&self) -> Result<Vec<String>, Error> {
+        match fs::read_dir(&self.runs) {
+            Ok(entries) => Ok(entries.flatten().filter_map(|entry| entry.file_name().into_string().ok()).collect()),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+            Err(error) => Err(Error::storage(&self.runs, &error)),
+        }
+    }
+
+    /// The run whose ID is, or starts with, this text.
+    pub fn find(&self, prefix: &str) -> Result<(RunId, RunDir), Error> {
+        let refuse = |message: String, hint: String| Err(Refusal::new("runId", message, hint).into());
+        // Only an ID may become part of a path.
+        let is_id = !prefix.is_empty() && prefix.bytes().all(|b| b.is_ascii_hexdigit());
+        let mut ids = if is_id && self.runs.join(prefix).is_dir() { vec![prefix.to_owned()] } else { self.ids()? };
+        ids.retain(|id| is_id && id.starts_with(prefix));
+        match ids.as_slice() {
+            [id] => Ok((RunId::new(id), RunDir::new(self.runs.join(id)))),
+            [] => refuse(
+                format!("there is no run `{}`", muster_core::text::excerpt(prefix, 40)),
+                "`muster list` shows the runs".into(),
+            ),
+            [first, second, ..] => refuse(
+                format!("`{prefix}` starts {} IDs", ids.len()),
+                format!("write more of it: {first}, {second}, …"),
+            ),
+        }
+    }
+
+    pub fn list(&self) -> Result<RunList, Error> {
+        let mut list = RunList::default();
+        for dir in self.ids()?.into_iter().map(|id| RunDir::new(self.runs.join(id))) {
+            match summary(&dir) {
+                Ok(run) => list.runs.push(run),
+                // A run that is being created has no files yet.
+                Err(_) if is_live(&dir) => {}
+                Err(error) => list.warnings.push(error.to_string()),
+            }
+        }
+        list.runs.sort_by_key(|run| std::cmp::Reverse(run.started_at));
+        Ok(list)
+    }
+}
+
+impl Lease {
+    pub fn write_status(&self, document: &Document) -> io::Result<u64> {
+        write_json(&self.dir.path().join(LISTING), &document.summary())?;
+        write_json(&self.dir.status(), document)
+    }
+
+    pub fn write_result(&self, document: &Document) -> io::Result<()> {
+        write_json(&self.dir.result(), document)?;
+        self.write_status(document)?;
+        fs::write(self.dir.summary(), document.to_markdown())
+    }
+}
+
+fn summary(dir: &RunDir) -> Result<RunSummary, Error> {
+    match read_json::<RunSummary>(&dir.path().join(LISTING)) {
+        Some(run) if run.state != Status::Running || is_live(dir) => Ok(run),
+        _ => Ok(document(dir)?.summary()),
+    }
+}
+
+pub(crate) fn is_live(dir: &RunDir) -> bool {
+    File::open(dir.path().join(LOCK)).is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)))
+}
+
+/// Blocks until the run has no supervisor.
+pub(crate) fn wait_for_release(dir: &RunDir) -> io::Result<()> {
+    File::open(dir.path().join(LOCK))?.lock_shared()
+}
+
+/// The journal is the truth. The stored documents only save replaying it.
+pub(crate) fn document(dir: &RunDir) -> Result<Document, Error> {
+    let live = is_live(dir);
+    match read_json::<Document>(&dir.status()) {
+        Some(document) if live || document.state.is_over() => Ok(document),
+        _ if live => Ok(journal::replay(dir)?.document()),
+        _ => Ok(journal::replay(dir)?.lost_document()),
+    }
+}
+
+pub(crate) fn create_private(folder: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)
+}
+
+fn read_json<T: DeserializeOwned>(path: &Path) -> Option<T> {
+    serde_json::from_slice(&fs::read(path).ok()?).ok()
+}
+
+/// A reader sees the old file or the new one, never a part. Returns the size.
+pub(crate) fn write_json(path: &Path, value: &impl Serialize) -> io::Result<u64> {
+    let mut file = BufWriter::new(tempfile::NamedTempFile::new_in(path.with_file_name(""))?);
+    serde_json::to_writer(&mut file, value)?;
+    file.write_all(b"\n")?;
+    Ok(file.into_inner()?.persist(path)?.metadata()?.len())
+}

@@ -1,0 +1,113 @@
+//! The files of one step: its input, its session, its answer, and the user's `output` file.
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Write};
+use std::path::Path;
+use std::time::SystemTime;
+
+use muster_core::layout::StepDir;
+use muster_core::run::{Prepare, Save, Saved};
+use muster_core::view::StepRow;
+use serde_json::{Map, Value};
+
+use super::transcript::Transcript;
+use crate::Error;
+use crate::store::{create_private, write_json};
+
+const MAX_OUTPUT_FILE_BYTES: u64 = 64 << 20;
+
+pub(super) struct StepFiles {
+    dir: StepDir,
+    pub transcript: Transcript,
+    output_before: Option<Stamp>,
+}
+
+/// Enough to tell whether a file has been written.
+#[derive(PartialEq)]
+struct Stamp {
+    modified: SystemTime,
+    bytes: u64,
+}
+
+impl Stamp {
+    fn of(path: &Path) -> Option<Self> {
+        let file = fs::metadata(path).ok().filter(fs::Metadata::is_file)?;
+        Some(Self { modified: file.modified().ok()?, bytes: file.len() })
+    }
+}
+
+impl StepFiles {
+    pub fn prepare(dir: StepDir, prepare: &Prepare) -> Result<Self, String> {
+        let create = || {
+            create_private(dir.path())?;
+            fs::write(dir.input(), prepare.input.as_bytes())?;
+            Transcript::open(&dir.log())
+        };
+        let transcript = create().map_err(|error| Error::storage(dir.path(), &error).to_string())?;
+        if let Some(parent) = prepare.fork.as_ref().filter(|_| !dir.session().exists()) {
+            let forked = fork_session(parent, &dir.session(), &prepare.cwd);
+            forked.map_err(|error| format!("cannot fork {}: {error}; use `context: fresh`", parent.display()))?;
+        }
+        Ok(Self { dir, transcript, output_before: prepare.output_file.as_deref().and_then(Stamp::of) })
+    }
+
+    pub fn save(self, save: &Save) -> Saved {
+        let failed = |path: &Path, error: io::Error| format!("the answer was not saved to {}: {error}", path.display());
+        let mut saved = Saved::default();
+        if let Some(path) = &save.output_file {
+            match self.save_output_file(path, &save.text) {
+                Ok(written) => saved.written_by_child = written.map(Into::into),
+                Err(error) => saved.error = Some(failed(path, error)),
+            }
+        }
+        if let Err(error) =
+            fs::write(self.dir.output(), saved.written_by_child.as_ref().unwrap_or(&save.text).as_bytes())
+        {
+            saved.error.get_or_insert(failed(&self.dir.output(), error));
+        }
+        saved
+    }
+
+    /// Returns the file's contents if the child wrote it, and else writes the answer there.
+    fn save_output_file(&self, path: &Path, answer: &str) -> io::Result<Option<String>> {
+        match Stamp::of(path) {
+            Some(now) if Some(&now) != self.output_before.as_ref() && now.bytes > 0 => {
+                if now.bytes > MAX_OUTPUT_FILE_BYTES {
+                    return Err(io::Error::other("the child wrote more than 64 MiB there, which is left as it is"));
+                }
+                Ok(Some(String::from_utf8_lossy(&fs::read(path)?).into_owned()))
+            }
+            // Writing to a named pipe could wait for ever.
+            None if path.exists() => Err(io::Error::other("it is not a regular file")),
+            _ => {
+                path.parent().map(fs::create_dir_all).transpose()?;
+                fs::write(path, answer).map(|()| None)
+            }
+        }
+    }
+}
+
+/// The answer has a file of its own, and the journal has all of this, so a failure loses nothing.
+pub(super) fn write_metadata(dir: &StepDir, row: StepRow) {
+    let mut fields = serde_json::to_value(row).unwrap_or_default();
+    fields.as_object_mut().map(|fields| fields.shift_remove("output"));
+    if let Err(error) = write_json(&dir.metadata(), &fields) {
+        tracing::warn!(%error, "meta.json was not written");
+    }
+}
+
+/// pi's own fork picks the new file's name, so this does the same under ours: a new header, then every entry.
+fn fork_session(parent: &Path, session: &Path, cwd: &Path) -> io::Result<()> {
+    let mut source = BufReader::new(File::open(parent)?);
+    let mut first_line = String::new();
+    source.read_line(&mut first_line)?;
+    let mut header: Map<String, Value> = serde_json::from_str(&first_line)?;
+    header.insert("id".into(), uuid::Uuid::new_v4().to_string().into());
+    header.insert("cwd".into(), cwd.to_string_lossy().into());
+    header.insert("parentSession".into(), parent.to_string_lossy().into());
+    let mut copy = tempfile::NamedTempFile::new_in(session.with_file_name(""))?;
+    writeln!(copy, "{}", Value::Object(header))?;
+    io::copy(&mut source, &mut copy)?;
+    copy.persist(session)?;
+    Ok(())
+}
