@@ -55,7 +55,7 @@ pub fn runs(list: &RunList) -> String {
             run.run_id.to_string(),
             status_word(run.state).to_string(),
             run.mode.to_string(),
-            started.map(|at| jiff::Zoned::new(at, zone.clone()).strftime("%F %R").to_string()).unwrap_or_default(),
+            started.map(|at| at.to_zoned_datetime(zone.clone()).strftime("%F %R").to_string()).unwrap_or_default(),
             took(Some(run.started_at), run.ended_at),
             dollars(run.usage.cost),
             excerpt(&run.cwd.to_string_lossy(), 80),
