@@ -3,7 +3,10 @@
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import type { Socket } from "node:net";
 import { cannotStart } from "./binary.ts";
-import type { Methods } from "./methods.ts";
+import type { Protocol } from "./generated/protocol.ts";
+
+export type Methods = Protocol["methods"];
+type Listener = (event: Protocol["event"]) => void;
 
 const STDERR_KEPT = 2000;
 
@@ -27,7 +30,7 @@ interface ErrorObject {
 
 type Message =
   | { id: number | null; result?: unknown; error?: ErrorObject }
-  | { method: string; params: { subscription: Subscription; result: unknown } };
+  | { method: string; params: { subscription: Subscription; result: Protocol["event"] } };
 
 type Subscription = Methods["run.subscribe"]["result"];
 
@@ -39,7 +42,7 @@ interface Pending {
 export class Connection {
   readonly #process: ChildProcessWithoutNullStreams;
   readonly #pending = new Map<number, Pending>();
-  readonly #listeners = new Map<Subscription, (event: unknown) => void>();
+  readonly #listeners = new Map<Subscription, Listener>();
   #lastId = 0;
   #partialLine = "";
   #stderr = "";
@@ -70,7 +73,7 @@ export class Connection {
   }
 
   /** Passes a run's events to `listener`, until the returned function is called. */
-  subscribe(params: Methods["run.subscribe"]["params"], listener: (event: unknown) => void): Promise<() => void> {
+  subscribe(params: Methods["run.subscribe"]["params"], listener: Listener): Promise<() => void> {
     return new Promise((resolve, reject) => {
       // Not after an `await`: the first events can be in the same chunk as the response.
       const listen = (subscription: Subscription) => {

@@ -1,17 +1,17 @@
 /** Follows one run to its end. */
 
 import type { Connection } from "./connection.ts";
-import type { RunDocument } from "./generated/document.ts";
+import type { Document } from "./generated/protocol.ts";
 
 const REFRESH_MS = 250;
 
 export interface Watcher {
   /** Stops the run. What it has produced is still returned. */
   signal: AbortSignal | undefined;
-  onProgress(run: RunDocument): void;
+  onProgress(run: Document): void;
 }
 
-export async function follow(connection: Connection, runId: string, watcher: Watcher): Promise<RunDocument> {
+export async function follow(connection: Connection, runId: string, watcher: Watcher): Promise<Document> {
   // These calls fail only when the server is gone, which `run.wait` reports.
   const stop = () => void connection.call("run.stop", { runId }).catch(() => {});
   const progress = throttle(() => connection.call("run.get", { runId }), watcher.onProgress);

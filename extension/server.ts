@@ -3,8 +3,7 @@
 import { existsSync } from "node:fs";
 import { type ExtensionContext, hasTrustRequiringProjectResources } from "@earendil-works/pi-coding-agent";
 import { findBinary } from "./binary.ts";
-import { Connection } from "./connection.ts";
-import type { HostContext } from "./methods.ts";
+import { Connection, type Methods } from "./connection.ts";
 
 export class Server {
   #connection: Connection | undefined;
@@ -31,7 +30,7 @@ export class Server {
   }
 }
 
-function hostContext(ctx: ExtensionContext): HostContext {
+function hostContext(ctx: ExtensionContext): Methods["initialize"]["params"] {
   return {
     cwd: ctx.cwd,
     model: ctx.model && `${ctx.model.provider}/${ctx.model.id}`,

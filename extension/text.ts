@@ -1,16 +1,14 @@
 /** Puts runs and errors into words, for the model and for pi's default view of a tool. */
 
 import { RpcError } from "./connection.ts";
-import type { RunDocument } from "./generated/document.ts";
-
-type Step = RunDocument["steps"][number];
+import type { Document, StepRow } from "./generated/protocol.ts";
 
 const INVALID_PARAMS = -32602;
 const PROGRESS_ROWS = 20;
 
 /** Every child's answer, or its reason for having none. */
-export function resultText(run: RunDocument): string {
-  const warnings = (run.warnings ?? []).map((warning) => `Warning: ${warning}`);
+export function resultText(run: Document): string {
+  const warnings = run.warnings.map((warning) => `Warning: ${warning}`);
   const [only, ...others] = run.steps;
   if (run.success && only?.status === "complete" && others.length === 0) {
     return paragraphs(stepBody(only), ...warnings);
@@ -21,7 +19,7 @@ export function resultText(run: RunDocument): string {
 }
 
 /** What is known of a run whose server went away under it. */
-export function lostText(lastSeen: RunDocument, error: unknown): string {
+export function lostText(lastSeen: Document, error: unknown): string {
   return paragraphs(
     `Run ${lastSeen.runId} was cut off: ${errorText(error)}`,
     `Its answers so far are in ${lastSeen.runDir}. The next call starts a new server. When last seen:`,
@@ -30,7 +28,7 @@ export function lostText(lastSeen: RunDocument, error: unknown): string {
 }
 
 /** A line for each child, with those at work first when there are too many. */
-export function progressText({ steps, usage }: RunDocument): string {
+export function progressText({ steps, usage }: Document): string {
   const running = steps.filter((step) => step.status === "running");
   const ended = steps.filter((step) => step.status !== "running" && step.status !== "pending");
   const shown = steps.length > PROGRESS_ROWS ? running.slice(0, PROGRESS_ROWS) : steps;
@@ -52,11 +50,11 @@ function isRefusal(data: unknown): data is { path: string; message: string; hint
   return typeof data === "object" && data !== null && "path" in data && "message" in data && "hint" in data;
 }
 
-function section(step: Step): string {
+function section(step: StepRow): string {
   return lines(`=== ${title(step)}: ${verdict(step.status, step.stopReason)} ===`, stepBody(step));
 }
 
-function stepBody(step: Step): string {
+function stepBody(step: StepRow): string {
   return lines(
     step.error && `Error: ${step.error}`,
     step.output,
@@ -65,7 +63,7 @@ function stepBody(step: Step): string {
   );
 }
 
-function title({ id, agent, label }: Step): string {
+function title({ id, agent, label }: StepRow): string {
   return label && label !== agent ? `${id} ${label} (${agent})` : `${id} ${agent}`;
 }
 

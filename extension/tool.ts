@@ -3,14 +3,14 @@
 import type { Usage } from "@earendil-works/pi-ai";
 import type { AgentToolResult, ToolDefinition } from "@earendil-works/pi-coding-agent";
 import { follow } from "./foreground.ts";
-import type { RunDocument } from "./generated/document.ts";
+import type { Document, Plan } from "./generated/protocol.ts";
 import { DESCRIPTION, PARAMETERS } from "./parameters.ts";
 import type { Server } from "./server.ts";
 import { errorText, lostText, progressText, resultText } from "./text.ts";
 
 export const TOOL_NAME = "subagent";
 
-export function subagentTool(server: Server): ToolDefinition<typeof PARAMETERS, RunDocument> {
+export function subagentTool(server: Server): ToolDefinition<typeof PARAMETERS, Document> {
   return {
     name: TOOL_NAME,
     label: "Subagent",
@@ -20,10 +20,10 @@ export function subagentTool(server: Server): ToolDefinition<typeof PARAMETERS, 
 
     async execute(_id, plan, signal, onUpdate, ctx) {
       const connection = await server.connect(ctx);
-      let latest = await connection.call("run.start", { plan }).catch((error: unknown) => {
+      let latest = await connection.call("run.start", { plan: plan as Plan }).catch((error: unknown) => {
         throw new Error(errorText(error));
       });
-      const onProgress = (run: RunDocument) => {
+      const onProgress = (run: Document) => {
         latest = run;
         onUpdate?.({ content: [{ type: "text", text: progressText(run) }], details: run });
       };
@@ -38,12 +38,12 @@ export function subagentTool(server: Server): ToolDefinition<typeof PARAMETERS, 
   };
 }
 
-function result(run: RunDocument, text: string): AgentToolResult<RunDocument> {
+function result(run: Document, text: string): AgentToolResult<Document> {
   return { content: [{ type: "text", text }], details: run, usage: piUsage(run), isError: !run.success };
 }
 
 /** The document has one figure for cost, so pi's breakdown stays at zero. */
-function piUsage({ usage: { input, output, cacheRead, cacheWrite, cost } }: RunDocument): Usage {
+function piUsage({ usage: { input, output, cacheRead, cacheWrite, cost } }: Document): Usage {
   return {
     input,
     output,

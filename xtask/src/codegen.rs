@@ -6,6 +6,7 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 use muster_testkit::{Running, Tools, paths};
+use serde_json::{Map, Value, json};
 
 use crate::shell::read;
 
@@ -37,20 +38,53 @@ pub fn check(muster: &Path) -> Result<()> {
 
 fn stale(muster: &Path) -> Result<Vec<Generated>> {
     let schema = |name| read(Command::new(muster).args(["schema", name]));
-    let mut files = vec![Generated { path: "schemas/openrpc.json".into(), content: schema("rpc")? }];
+    let openrpc = schema("rpc")?;
+    let mut files = vec![
+        Generated { path: "extension/generated/protocol.ts".into(), content: typescript(&protocol_schema(&openrpc)?)? },
+        Generated { path: "schemas/openrpc.json".into(), content: openrpc },
+    ];
     for name in ["plan", "document", "event"] {
-        let content = schema(name)?;
-        files.push(Generated { path: format!("extension/generated/{name}.ts").into(), content: typescript(&content)? });
-        files.push(Generated { path: format!("schemas/{name}.schema.json").into(), content });
+        files.push(Generated { path: format!("schemas/{name}.schema.json").into(), content: schema(name)? });
     }
     files.retain(|file| !fs::read_to_string(paths::root().join(&file.path)).is_ok_and(|now| now == file.content));
     Ok(files)
 }
 
-fn typescript(schema: &str) -> Result<String> {
+/// The OpenRPC document as one JSON Schema, so that each type is generated once.
+fn protocol_schema(openrpc: &str) -> Result<Value> {
+    let openrpc: Value = serde_json::from_str(&openrpc.replace("#/components/schemas/", "#/definitions/"))?;
+    let methods = items(&openrpc["methods"]).map(|method| {
+        let params = items(&method["params"]).map(|param| (name(param), param["schema"].clone()));
+        let mut params = object(params);
+        params["required"] = items(&method["params"]).filter(|param| param["required"] == true).map(name).collect();
+        let mut signature = object([("params", params), ("result", method["result"]["schema"].clone())]);
+        signature["description"] = method["summary"].clone();
+        (name(method), signature)
+    });
+    let mut schema = object([("methods", object(methods)), ("event", json!({"$ref": "#/definitions/RunEvent"}))]);
+    schema["title"] = "Protocol".into();
+    schema["definitions"] = openrpc["components"]["schemas"].clone();
+    Ok(schema)
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+fn name(item: &Value) -> &str {
+    item["name"].as_str().unwrap_or_default()
+}
+
+/// The schema of an object that has all of these properties.
+fn object<'a>(properties: impl IntoIterator<Item = (&'a str, Value)>) -> Value {
+    let properties: Map<_, _> = properties.into_iter().map(|(name, schema)| (name.to_owned(), schema)).collect();
+    json!({"type": "object", "required": properties.keys().collect::<Vec<_>>(), "properties": properties})
+}
+
+fn typescript(schema: &Value) -> Result<String> {
     let mut convert = Tools::get()?.command("json2ts");
     convert.args(["--bannerComment", BANNER, "--no-additionalProperties", "--style.printWidth=120"]);
-    let converted = Running::start(&mut convert, schema.as_bytes()).finish();
+    let converted = Running::start(&mut convert, schema.to_string().as_bytes()).finish();
     ensure!(converted.code == Some(0), "json2ts failed: {converted}");
     Ok(converted.stdout)
 }

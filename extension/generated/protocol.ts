@@ -1,0 +1,1470 @@
+// Generated from the Rust types by `cargo xtask codegen`. Do not edit.
+
+/**
+ * How hard a model thinks.
+ */
+export type Thinking = "off" | "minimal" | "low" | "medium" | "high" | "xhigh" | "max";
+/**
+ * Whose file an agent or a setting is in.
+ */
+export type Origin = "project" | "user" | "builtin";
+/**
+ * What to run: one child, children side by side, or a chain.
+ */
+export type Plan = Plan1 & {
+  /**
+   * The folder to work in. Default: the caller's.
+   */
+  cwd?: string | null;
+  /**
+   * The run fails when this much time has passed.
+   */
+  timeoutMs?: number | null;
+  /**
+   * How many children the run may start in all. Default 64.
+   */
+  maxChildren?: number | null;
+  /**
+   * The folder for relative `output` paths.
+   */
+  outputBaseDir?: string | null;
+  /**
+   * Where the document cuts an answer. The file at `outputPath` is always whole.
+   */
+  maxOutput?: MaxOutput | null;
+  /**
+   * A complete run, whose output and named outputs this plan starts from.
+   */
+  fromRun?: string | null;
+  /**
+   * Keeps tasks out of each step's `input.md`.
+   */
+  redactTasks?: boolean | null;
+};
+export type Plan1 =
+  | {
+      /**
+       * Only a complete or skipped node lets the next one start.
+       */
+      chain: Node[];
+      /**
+       * The value of `{task}`.
+       */
+      task?: string | null;
+    }
+  | {
+      /**
+       * The children.
+       */
+      tasks: Member[];
+      /**
+       * How many run at once. Default 8.
+       */
+      concurrency?: number | null;
+      /**
+       * After one does not complete, those not yet started are skipped.
+       */
+      failFast?: boolean | null;
+    }
+  | Step;
+/**
+ * One link of a chain.
+ */
+export type Node = Node1 & {
+  /**
+   * The node is skipped unless this holds.
+   */
+  when?: Condition | null;
+};
+export type Node1 =
+  | FanOut
+  | {
+      /**
+       * The children.
+       */
+      parallel: Member[];
+      /**
+       * How many run at once. Default 8.
+       */
+      concurrency?: number | null;
+      /**
+       * After one does not complete, those not yet started are skipped.
+       */
+      failFast?: boolean | null;
+      /**
+       * A short name. It may hold placeholders.
+       */
+      label?: string | null;
+      /**
+       * The stage of the workflow that this belongs to.
+       */
+      phase?: string | null;
+    }
+  | Repeat
+  | Step;
+/**
+ * What an empty fan-out means.
+ */
+export type OnEmpty = "skip" | "fail";
+/**
+ * Where a child's conversation starts.
+ */
+export type Context = "fresh" | "fork";
+/**
+ * What happens when a child calls a tool.
+ */
+export type Permission = "allow" | "ask" | "deny";
+/**
+ * What later steps get of an answer that went to a file.
+ */
+export type OutputMode = "inline" | "file-only";
+/**
+ * Where a child runs.
+ */
+export type Host = "pooled" | "process";
+/**
+ * The shape of the plan that a run came from.
+ */
+export type Mode = "single" | "parallel" | "chain";
+/**
+ * Names a node of the plan within a run. A node that is one step shares that step's ID.
+ */
+export type NodeId = string;
+/**
+ * What a node of the graph is.
+ */
+export type GraphNodeKind = "step" | "parallel-group" | "dynamic-parallel-group" | "agent" | "repeat";
+/**
+ * Names a run, and its folder.
+ */
+export type RunId = string;
+/**
+ * Where a step or a run stands.
+ */
+export type Status =
+  "pending" | "running" | "complete" | "partial" | "failed" | "paused" | "stopped" | "skipped" | "lost";
+/**
+ * Why a step or a run ended other than by simply answering.
+ */
+export type StopReason =
+  | "output_limit"
+  | "schema_mismatch"
+  | "timeout"
+  | "provider_error"
+  | "context_overflow"
+  | "empty_output"
+  | "spawn_error"
+  | "crashed"
+  | "max_rounds"
+  | "max_items"
+  | "invalid_items"
+  | "max_children"
+  | "storage_error";
+/**
+ * A run's folder.
+ */
+export type RunDir = string;
+/**
+ * Milliseconds since the Unix epoch.
+ */
+export type Timestamp = number;
+/**
+ * Names one child within a run. It never changes and is never reused.
+ */
+export type StepId = string;
+/**
+ * What a child was doing when time ran out.
+ */
+export type TimeoutPhase = "queued" | "starting" | "running";
+/**
+ * An event of a run: an entry of its journal, or live news, which has no `seq`.
+ */
+export type RunEvent = Entry | Live;
+/**
+ * One line of the journal.
+ */
+export type Entry = {
+  /**
+   * Its position, from 1, with no gaps.
+   */
+  seq: number;
+  /**
+   * When it was recorded.
+   */
+  at: Timestamp;
+} & Entry1;
+export type Entry1 =
+  | {
+      type: "run.started";
+      formatVersion: number;
+      runId: RunId;
+      runDir: RunDir;
+      pid: number;
+      workflow: unknown;
+    }
+  | {
+      type: "run.warning";
+      message: string;
+    }
+  | {
+      type: "run.stopping";
+      /**
+       * How it ended.
+       */
+      status: Status;
+      /**
+       * Why, for programs.
+       */
+      stopReason?: StopReason | null;
+      /**
+       * Why, for people.
+       */
+      error?: string | null;
+      /**
+       * With `timeout`: what the child was doing.
+       */
+      timeoutPhase?: TimeoutPhase | null;
+    }
+  | {
+      type: "run.completed";
+      /**
+       * How it ended.
+       */
+      status: Status;
+      /**
+       * Why, for programs.
+       */
+      stopReason?: StopReason | null;
+      /**
+       * Why, for people.
+       */
+      error?: string | null;
+      /**
+       * With `timeout`: what the child was doing.
+       */
+      timeoutPhase?: TimeoutPhase | null;
+      usage: Usage;
+    }
+  | {
+      type: "node.skipped";
+      node: NodeId;
+    }
+  | {
+      type: "node.expanded";
+      node: NodeId;
+      items: Item[];
+    }
+  | {
+      type: "node.round";
+      node: NodeId;
+      round: number;
+    }
+  | {
+      type: "node.completed";
+      node: NodeId;
+    }
+  | {
+      type: "node.failed";
+      node: NodeId;
+      /**
+       * How it ended.
+       */
+      status: Status;
+      /**
+       * Why, for programs.
+       */
+      stopReason?: StopReason | null;
+      /**
+       * Why, for people.
+       */
+      error?: string | null;
+      /**
+       * With `timeout`: what the child was doing.
+       */
+      timeoutPhase?: TimeoutPhase | null;
+    }
+  | {
+      type: "step.started";
+      step: StepId;
+      agent: string;
+      label: string;
+      host: Host;
+      launchDigest: string;
+    }
+  | {
+      type: "step.moved";
+      step: StepId;
+      reason: string;
+    }
+  | {
+      type: "step.attempt";
+      step: StepId;
+      model: string;
+    }
+  | {
+      type: "step.attempt_failed";
+      step: StepId;
+      error: string;
+    }
+  | {
+      type: "step.spent";
+      step: StepId;
+      usage: Usage;
+      model?: string | null;
+      text?: string | null;
+    }
+  | {
+      type: "step.submitted";
+      step: StepId;
+      value: unknown;
+    }
+  | (StepEnd & {
+      type: "step.completed";
+    })
+  | (StepEnd & {
+      type: "step.failed";
+    });
+/**
+ * News of a running child. It is shown as it happens, and never stored.
+ */
+export type Live =
+  | {
+      type: "step.text";
+      step: StepId;
+      text: string;
+    }
+  | {
+      type: "step.tool";
+      step: StepId;
+      tool?: string | null;
+      summary?: string | null;
+    };
+
+export interface Protocol {
+  methods: {
+    /**
+     * Gives the context that later plans inherit. It may be repeated.
+     */
+    initialize: {
+      params: {
+        /**
+         * The folder that a plan's relative paths start from.
+         */
+        cwd?: string | null;
+        /**
+         * The parent's model, as `provider/id`.
+         */
+        model?: string | null;
+        /**
+         * The parent's thinking level.
+         */
+        thinking?: Thinking | null;
+        /**
+         * The parent's session, for `context: "fork"`.
+         */
+        sessionFile?: string | null;
+        /**
+         * Whether the user trusts the project at `cwd`. Left out, pi's saved decision holds.
+         */
+        projectTrusted?: boolean | null;
+        ceiling?: Ceiling;
+        /**
+         * Extensions that every child loads, whatever its own list says.
+         */
+        requiredExtensions?: string[];
+        /**
+         * The command that starts the caller's pi. `MUSTER_PI` outranks it.
+         */
+        piCommand?: string[] | null;
+      };
+      result: Initialized;
+    };
+    /**
+     * Starts the pool, for a plan that is about to come.
+     */
+    "host.warm": {
+      params: {
+        /**
+         * Default: the `cwd` of `initialize`, else the server's.
+         */
+        cwd?: string | null;
+      };
+      result: Nothing;
+    };
+    /**
+     * Lists the agents in reach of a folder.
+     */
+    "agent.list": {
+      params: {
+        /**
+         * Default: the `cwd` of `initialize`, else the server's.
+         */
+        cwd?: string | null;
+      };
+      result: AgentList;
+    };
+    /**
+     * Shows what a plan would run.
+     */
+    "plan.check": {
+      params: {
+        /**
+         * A plan, or the name of a saved one.
+         */
+        plan: Plan | string;
+      };
+      result: Outline;
+    };
+    /**
+     * Starts a plan, and returns at once.
+     */
+    "run.start": {
+      params: {
+        /**
+         * A plan, or the name of a saved one.
+         */
+        plan: Plan | string;
+        /**
+         * Only `false` is supported: a run ends with its server.
+         */
+        detach?: boolean;
+      };
+      result: Document;
+    };
+    /**
+     * Returns the run document.
+     */
+    "run.get": {
+      params: {
+        /**
+         * A run's ID, or a unique prefix of it.
+         */
+        runId: string;
+      };
+      result: Document;
+    };
+    /**
+     * Returns the run document once the run has ended.
+     */
+    "run.wait": {
+      params: {
+        /**
+         * A run's ID, or a unique prefix of it.
+         */
+        runId: string;
+      };
+      result: Document;
+    };
+    /**
+     * Stops a run, and returns its document once it has ended.
+     */
+    "run.stop": {
+      params: {
+        /**
+         * A run's ID, or a unique prefix of it.
+         */
+        runId: string;
+      };
+      result: Document;
+    };
+    /**
+     * Lists the stored runs, the newest first.
+     */
+    "run.list": {
+      params: {};
+      result: RunList;
+    };
+    /**
+     * Returns this document.
+     */
+    "rpc.discover": {
+      params: {};
+      result: unknown;
+    };
+    /**
+     * Sends a run's events as `run.event` notifications, each a RunEvent: history first, with no gaps.
+     */
+    "run.subscribe": {
+      params: {
+        /**
+         * A run's ID, or a unique prefix of it.
+         */
+        runId: string;
+        /**
+         * Events up to this `seq` are left out.
+         */
+        afterSeq?: number | null;
+      };
+      result: number;
+    };
+    /**
+     * Ends a subscription.
+     */
+    "run.unsubscribe": {
+      params: {
+        /**
+         * What `run.subscribe` returned.
+         */
+        subscription: {
+          [k: string]: unknown;
+        };
+      };
+      result: boolean;
+    };
+  };
+  event: RunEvent;
+}
+/**
+ * The most that any child may have.
+ */
+export interface Ceiling {
+  /**
+   * Children get no other tools.
+   */
+  allowedTools?: string[] | null;
+  /**
+   * No other agent may run.
+   */
+  allowedAgents?: string[] | null;
+  /**
+   * Children load no extensions.
+   */
+  denyExtensions?: boolean;
+  /**
+   * Children think no harder.
+   */
+  maxThinking?: Thinking | null;
+}
+/**
+ * What the server speaks.
+ */
+export interface Initialized {
+  /**
+   * The version of this protocol.
+   */
+  protocolVersion: number;
+  /**
+   * The version of the run document and the journal.
+   */
+  formatVersion: number;
+  /**
+   * muster's version.
+   */
+  version: string;
+}
+export interface Nothing {}
+/**
+ * The agents in reach of a folder.
+ */
+export interface AgentList {
+  /**
+   * Those that can run, by name.
+   */
+  agents: AgentSummary[];
+  /**
+   * Files that could not be read, unknown tools, and settings that have no effect.
+   */
+  warnings: string[];
+}
+/**
+ * One agent, with the settings' overrides applied.
+ */
+export interface AgentSummary {
+  /**
+   * What a step calls it.
+   */
+  name: string;
+  /**
+   * Its other names.
+   */
+  aliases: string[];
+  /**
+   * What it is for.
+   */
+  description: string;
+  /**
+   * Whose it is.
+   */
+  source: Origin;
+  /**
+   * Its file.
+   */
+  path: string;
+  /**
+   * Its model, as written; null is the parent's.
+   */
+  model?: string | null;
+  /**
+   * Its thinking level; null is the parent's.
+   */
+  thinking?: Thinking | null;
+  /**
+   * Its only tools; null is pi's default set.
+   */
+  tools?: string[] | null;
+  /**
+   * The tools that it never gets.
+   */
+  excludeTools: string[];
+  /**
+   * What its file says that has no effect.
+   */
+  ignored: string[];
+}
+/**
+ * One child for each item of an earlier structured output.
+ */
+export interface FanOut {
+  /**
+   * Where the items come from.
+   */
+  expand: Expand;
+  /**
+   * The step that each item gets.
+   */
+  parallel: Step;
+  /**
+   * Names the list of results.
+   */
+  collect?: Collect | null;
+  /**
+   * How many run at once. Default 8.
+   */
+  concurrency?: number | null;
+  /**
+   * After one does not complete, those not yet started are skipped.
+   */
+  failFast?: boolean | null;
+  /**
+   * A short name. It may hold placeholders.
+   */
+  label?: string | null;
+  /**
+   * The stage of the workflow that this belongs to.
+   */
+  phase?: string | null;
+}
+/**
+ * Where a fan-out's items come from.
+ */
+export interface Expand {
+  /**
+   * The list.
+   */
+  from: Source;
+  /**
+   * The item's name in templates. `{item}` always works.
+   */
+  item?: string | null;
+  /**
+   * A JSON Pointer to each item's unique key. Default: its index.
+   */
+  key?: string | null;
+  /**
+   * With more items than this the fan-out fails, and starts none.
+   */
+  maxItems: number;
+  /**
+   * What an empty list means.
+   */
+  onEmpty?: OnEmpty & string;
+}
+/**
+ * A place in a named output.
+ */
+export interface Source {
+  /**
+   * The output's name.
+   */
+  output: string;
+  /**
+   * A JSON Pointer into it. Default: all of it.
+   */
+  path?: string;
+}
+/**
+ * One child.
+ */
+export interface Step {
+  /**
+   * Who does the work. Default `delegate`.
+   */
+  agent?: string | null;
+  /**
+   * What to do. In a chain the default is `{task}` for the first node, then `{previous}`.
+   */
+  task?: string | null;
+  /**
+   * Names the answer, for `{outputs.NAME}` and conditions.
+   */
+  as?: string | null;
+  /**
+   * A short name. It may hold placeholders.
+   */
+  label?: string | null;
+  /**
+   * The stage of the workflow that this belongs to.
+   */
+  phase?: string | null;
+  /**
+   * The folder to work in, from the run's.
+   */
+  cwd?: string | null;
+  /**
+   * Files that the child is told to read first.
+   */
+  reads?: string[] | null;
+  /**
+   * Asks the child to keep notes in the run's shared `progress.md`.
+   */
+  progress?: boolean | null;
+  /**
+   * Whether the child starts from the parent's conversation.
+   */
+  context?: Context | null;
+  /**
+   * `provider/id` or a bare ID, with an optional `:thinking` suffix.
+   */
+  model?: string | null;
+  /**
+   * How hard the model thinks.
+   */
+  thinking?: Thinking | null;
+  /**
+   * Models that take over the conversation, in order, when a provider fails.
+   */
+  fallbackModels?: string[] | null;
+  /**
+   * The only tools that the child gets.
+   */
+  tools?: string[] | null;
+  /**
+   * Tools that the child never gets.
+   */
+  excludeTools?: string[] | null;
+  /**
+   * Skills to put in the system prompt, in place of the ones that pi finds.
+   */
+  skills?: string[] | null;
+  /**
+   * Extensions to load, in place of the ones that pi finds.
+   */
+  extensions?: string[] | null;
+  /**
+   * A rule for each tool; `*` stands for the rest.
+   */
+  permissions?: {
+    [k: string]: Permission;
+  } | null;
+  /**
+   * A file that gets the answer.
+   */
+  output?: (string | boolean) | null;
+  /**
+   * Whether later steps get the answer or only the name of its file.
+   */
+  outputMode?: OutputMode | null;
+  /**
+   * What the child's structured output must match.
+   */
+  outputSchema?: OutputSchema | null;
+  /**
+   * Lets processes that the child started live on after it has answered.
+   */
+  keepBackground?: boolean | null;
+  /**
+   * Where the child runs.
+   */
+  host?: Host | null;
+}
+/**
+ * A JSON Schema with no remote `$ref`.
+ */
+export interface OutputSchema {}
+/**
+ * Names a fan-out's list of results.
+ */
+export interface Collect {
+  /**
+   * The name.
+   */
+  as: string;
+  /**
+   * What the list must match.
+   */
+  outputSchema?: OutputSchema | null;
+}
+/**
+ * A step in a group.
+ */
+export interface Member {
+  /**
+   * Who does the work. Default `delegate`.
+   */
+  agent?: string | null;
+  /**
+   * What to do. In a chain the default is `{task}` for the first node, then `{previous}`.
+   */
+  task?: string | null;
+  /**
+   * Names the answer, for `{outputs.NAME}` and conditions.
+   */
+  as?: string | null;
+  /**
+   * A short name. It may hold placeholders.
+   */
+  label?: string | null;
+  /**
+   * The stage of the workflow that this belongs to.
+   */
+  phase?: string | null;
+  /**
+   * The folder to work in, from the run's.
+   */
+  cwd?: string | null;
+  /**
+   * Files that the child is told to read first.
+   */
+  reads?: string[] | null;
+  /**
+   * Asks the child to keep notes in the run's shared `progress.md`.
+   */
+  progress?: boolean | null;
+  /**
+   * Whether the child starts from the parent's conversation.
+   */
+  context?: Context | null;
+  /**
+   * `provider/id` or a bare ID, with an optional `:thinking` suffix.
+   */
+  model?: string | null;
+  /**
+   * How hard the model thinks.
+   */
+  thinking?: Thinking | null;
+  /**
+   * Models that take over the conversation, in order, when a provider fails.
+   */
+  fallbackModels?: string[] | null;
+  /**
+   * The only tools that the child gets.
+   */
+  tools?: string[] | null;
+  /**
+   * Tools that the child never gets.
+   */
+  excludeTools?: string[] | null;
+  /**
+   * Skills to put in the system prompt, in place of the ones that pi finds.
+   */
+  skills?: string[] | null;
+  /**
+   * Extensions to load, in place of the ones that pi finds.
+   */
+  extensions?: string[] | null;
+  /**
+   * A rule for each tool; `*` stands for the rest.
+   */
+  permissions?: {
+    [k: string]: Permission;
+  } | null;
+  /**
+   * A file that gets the answer.
+   */
+  output?: (string | boolean) | null;
+  /**
+   * Whether later steps get the answer or only the name of its file.
+   */
+  outputMode?: OutputMode | null;
+  /**
+   * What the child's structured output must match.
+   */
+  outputSchema?: OutputSchema | null;
+  /**
+   * Lets processes that the child started live on after it has answered.
+   */
+  keepBackground?: boolean | null;
+  /**
+   * Where the child runs.
+   */
+  host?: Host | null;
+  /**
+   * How many copies run. Default 1.
+   */
+  count?: number | null;
+}
+/**
+ * Nodes that run again until a condition holds.
+ */
+export interface Repeat {
+  /**
+   * One round.
+   */
+  repeat: Node[];
+  /**
+   * Tested after each round, on the latest outputs.
+   */
+  until: Condition;
+  /**
+   * The run fails if `until` does not hold after this many rounds.
+   */
+  maxRounds: number;
+  /**
+   * A short name. It may hold placeholders.
+   */
+  label?: string | null;
+  /**
+   * The stage of the workflow that this belongs to.
+   */
+  phase?: string | null;
+}
+/**
+ * Holds when a place in a named output has a given value.
+ */
+export interface Condition {
+  /**
+   * The output's name.
+   */
+  output: string;
+  /**
+   * A JSON Pointer into it. Default: all of it.
+   */
+  path?: string;
+  /**
+   * The value.
+   */
+  equals: {
+    [k: string]: unknown;
+  };
+}
+/**
+ * Where the document cuts an answer.
+ */
+export interface MaxOutput {
+  /**
+   * At most this many bytes.
+   */
+  bytes?: number;
+  /**
+   * At most this many lines.
+   */
+  lines?: number;
+}
+/**
+ * What a plan would run.
+ */
+export interface Outline {
+  /**
+   * The plan's shape.
+   */
+  mode: Mode;
+  /**
+   * The folder that it would work in.
+   */
+  cwd: string;
+  /**
+   * Its nodes, with the IDs that a run would give them.
+   */
+  nodes: OutlineNode[];
+  /**
+   * What the user should know.
+   */
+  warnings: string[];
+}
+/**
+ * One node of a plan.
+ */
+export interface OutlineNode {
+  /**
+   * Its ID.
+   */
+  id: NodeId;
+  /**
+   * What it is.
+   */
+  kind: GraphNodeKind;
+  /**
+   * Its label.
+   */
+  label?: string | null;
+  /**
+   * The name of its output.
+   */
+  outputName?: string | null;
+  /**
+   * It is skipped unless this holds.
+   */
+  when?: Condition | null;
+  /**
+   * A group's or a fan-out's.
+   */
+  concurrency?: number | null;
+  /**
+   * A fan-out's.
+   */
+  expand?: Expand | null;
+  /**
+   * A loop's.
+   */
+  until?: Condition | null;
+  /**
+   * A loop's.
+   */
+  maxRounds?: number | null;
+  /**
+   * Who would do the work.
+   */
+  agent?: string;
+  /**
+   * The start of its task.
+   */
+  task?: string;
+  /**
+   * Its model; null if pi will pick one.
+   */
+  model?: string | null;
+  /**
+   * Its thinking level; null is pi's default.
+   */
+  thinking?: Thinking | null;
+  /**
+   * The models that would take over.
+   */
+  fallbackModels?: string[];
+  /**
+   * Its only tools; null is pi's default set.
+   */
+  tools?: string[] | null;
+  /**
+   * The tools that it would never get.
+   */
+  excludeTools?: string[];
+  /**
+   * The folder that it would work in.
+   */
+  cwd?: string;
+  /**
+   * Where it would run.
+   */
+  host?: Host;
+  /**
+   * The nodes inside it. A loop shows one round, and a fan-out one item.
+   */
+  children: OutlineNode[];
+}
+/**
+ * Everything about one run.
+ */
+export interface Document {
+  /**
+   * The version of this document's format.
+   */
+  formatVersion: number;
+  /**
+   * The run.
+   */
+  runId: RunId;
+  /**
+   * The shape of its plan.
+   */
+  mode: Mode;
+  /**
+   * Where it stands.
+   */
+  state: Status;
+  /**
+   * Whether it is complete.
+   */
+  success: boolean;
+  /**
+   * Why it is not, for programs.
+   */
+  stopReason?: StopReason | null;
+  /**
+   * Why it is not, for people.
+   */
+  error?: string | null;
+  /**
+   * What `{previous}` would be after the last node that ran, cut at `maxOutput`.
+   */
+  output: string;
+  /**
+   * Whether `output` was cut. Each step's `outputPath` has its part whole.
+   */
+  truncated?: boolean;
+  /**
+   * The answers that have names. Their `text` is cut at `maxOutput`.
+   */
+  outputs: {
+    [k: string]: NamedOutput;
+  };
+  /**
+   * All that the run has consumed.
+   */
+  usage: Usage;
+  /**
+   * What the user should know.
+   */
+  warnings: string[];
+  /**
+   * The supervisor's process.
+   */
+  pid: number;
+  /**
+   * The folder that the run works in.
+   */
+  cwd: string;
+  /**
+   * The folder that holds its files.
+   */
+  runDir: RunDir;
+  /**
+   * When it started.
+   */
+  startedAt: Timestamp;
+  /**
+   * When it ended.
+   */
+  endedAt?: Timestamp | null;
+  /**
+   * One row for each child, or for a fan-out that has not expanded, in plan order.
+   */
+  steps: StepRow[];
+  /**
+   * The same steps, in the plan's structure.
+   */
+  workflowGraph: Graph;
+}
+/**
+ * An answer that has a name.
+ */
+export interface NamedOutput {
+  /**
+   * The answer.
+   */
+  text: string;
+  /**
+   * Its structured output.
+   */
+  structured?: {
+    [k: string]: unknown;
+  };
+}
+/**
+ * What a reply, a child or a run consumed.
+ */
+export interface Usage {
+  /**
+   * Prompt tokens that no cache served.
+   */
+  input: number;
+  /**
+   * Generated tokens.
+   */
+  output: number;
+  /**
+   * Prompt tokens read from the provider's cache.
+   */
+  cacheRead: number;
+  /**
+   * Prompt tokens written to the provider's cache.
+   */
+  cacheWrite: number;
+  /**
+   * US dollars.
+   */
+  cost: number;
+  /**
+   * Replies from a model.
+   */
+  turns: number;
+}
+/**
+ * One child.
+ */
+export interface StepRow {
+  /**
+   * It never changes, and is never reused.
+   */
+  id: StepId;
+  /**
+   * Who does the work.
+   */
+  agent: string;
+  /**
+   * Its name in views.
+   */
+  label: string;
+  /**
+   * The stage of the workflow that it belongs to.
+   */
+  phase?: string | null;
+  /**
+   * In a fan-out: its item's key.
+   */
+  itemKey?: string | null;
+  /**
+   * Where it stands.
+   */
+  status: Status;
+  /**
+   * Why it ended as it did, for programs.
+   */
+  stopReason?: StopReason | null;
+  /**
+   * What went wrong, for people.
+   */
+  error?: string | null;
+  /**
+   * With `timeout`: what it was doing.
+   */
+  timeoutPhase?: TimeoutPhase | null;
+  /**
+   * Its answer, or its text so far, cut at `maxOutput`.
+   */
+  output: string;
+  /**
+   * The file that holds its whole text, once it has ended.
+   */
+  outputPath: string;
+  /**
+   * Whether `output` was cut.
+   */
+  truncated?: boolean;
+  /**
+   * The `output` file that got its answer.
+   */
+  savedPath?: string | null;
+  /**
+   * Why its answer could not be saved.
+   */
+  outputSaveError?: string | null;
+  /**
+   * The value that matched its `outputSchema`.
+   */
+  structuredOutput?: {
+    [k: string]: unknown;
+  };
+  /**
+   * The model that answered; before that, the one that will.
+   */
+  model?: string | null;
+  /**
+   * The model that it was started on.
+   */
+  requestedModel?: string | null;
+  /**
+   * Each model that it has tried.
+   */
+  modelAttempts: ModelAttempt[];
+  /**
+   * All that it has consumed.
+   */
+  usage: Usage;
+  /**
+   * The tool that is running now.
+   */
+  currentTool?: string | null;
+  /**
+   * Where it runs.
+   */
+  host: Host;
+  /**
+   * SHA-256 of the task, prompt, model, tools and other settings that it was launched with.
+   */
+  launchDigest?: string | null;
+  /**
+   * Its pi session.
+   */
+  sessionFile: string;
+  /**
+   * When it started.
+   */
+  startedAt?: Timestamp | null;
+  /**
+   * When it ended.
+   */
+  endedAt?: Timestamp | null;
+}
+/**
+ * A child's time on one model.
+ */
+export interface ModelAttempt {
+  /**
+   * `provider/id`.
+   */
+  model: string;
+  /**
+   * Whether the model carried the step to an answer.
+   */
+  success: boolean;
+  /**
+   * How it failed.
+   */
+  error?: string | null;
+  /**
+   * What the attempt consumed.
+   */
+  usage: Usage;
+}
+/**
+ * A run's steps, in the structure of its plan.
+ */
+export interface Graph {
+  /**
+   * The run.
+   */
+  runId: RunId;
+  /**
+   * The shape of its plan.
+   */
+  mode: Mode;
+  /**
+   * The phases, in order of first use.
+   */
+  phases: GraphPhase[];
+  /**
+   * The plan's nodes.
+   */
+  nodes: GraphNode[];
+  /**
+   * The node whose turn it is.
+   */
+  currentNodeId?: NodeId | null;
+}
+/**
+ * The nodes that share a `phase`.
+ */
+export interface GraphPhase {
+  /**
+   * The phase.
+   */
+  title: string;
+  /**
+   * Its nodes, at any depth.
+   */
+  nodeIds: NodeId[];
+}
+/**
+ * A node of the graph. One that is a child has the ID of its row in `steps`.
+ */
+export interface GraphNode {
+  /**
+   * It never changes.
+   */
+  id: NodeId;
+  /**
+   * What it is.
+   */
+  kind: GraphNodeKind;
+  /**
+   * Its name in views.
+   */
+  label: string;
+  /**
+   * Its phase.
+   */
+  phase?: string | null;
+  /**
+   * Where it stands.
+   */
+  status: Status;
+  /**
+   * In a fan-out: its item's key.
+   */
+  itemKey?: string | null;
+  /**
+   * In a loop: its round, from 1.
+   */
+  round?: number | null;
+  /**
+   * The name of its output.
+   */
+  outputName?: string | null;
+  /**
+   * What went wrong.
+   */
+  error?: string | null;
+  /**
+   * The nodes inside it.
+   */
+  children?: GraphNode[];
+}
+/**
+ * Runs, the newest first.
+ */
+export interface RunList {
+  /**
+   * The runs.
+   */
+  runs: RunSummary[];
+  /**
+   * Run folders that could not be read, and why.
+   */
+  warnings: string[];
+}
+/**
+ * A run in a list. Its fields mean what they do in the run document.
+ */
+export interface RunSummary {
+  runId: RunId;
+  mode: Mode;
+  state: Status;
+  stopReason?: StopReason | null;
+  usage: Usage;
+  cwd: string;
+  startedAt: Timestamp;
+  endedAt?: Timestamp | null;
+}
+/**
+ * One item of a fan-out.
+ */
+export interface Item {
+  /**
+   * Its unique key.
+   */
+  key: string;
+  /**
+   * The item.
+   */
+  value: {
+    [k: string]: unknown;
+  };
+}
+/**
+ * How a step ended.
+ */
+export interface StepEnd {
+  /**
+   * The step.
+   */
+  step: StepId;
+  /**
+   * How it ended.
+   */
+  status: Status;
+  /**
+   * Why, for programs.
+   */
+  stopReason?: StopReason | null;
+  /**
+   * Why, for people.
+   */
+  error?: string | null;
+  /**
+   * With `timeout`: what the child was doing.
+   */
+  timeoutPhase?: TimeoutPhase | null;
+  /**
+   * Its whole answer, or the text so far.
+   */
+  output: string;
+  /**
+   * The `output` file that holds the answer.
+   */
+  savedPath?: string | null;
+  /**
+   * Why the answer is not in its file.
+   */
+  outputSaveError?: string | null;
+}
