@@ -1,7 +1,7 @@
 // What muster does inside a child, on either host. It decides nothing: it asks the run.
 
-import { isContextOverflow } from "@earendil-works/pi-ai";
 import type { ExtensionAPI, ExtensionUIContext } from "@earendil-works/pi-coding-agent";
+import { ai } from "./pi.ts";
 import { type Answer, ASK_TITLE, HALT_COMMAND, type Request, type Setup } from "./protocol.ts";
 import { structuredOutputTool } from "./structured-output.ts";
 
@@ -44,7 +44,7 @@ export function installChild(pi: ExtensionAPI, setup: Setup): void {
   );
 
   pi.on("message_end", ({ message }) => {
-    if (message.role === "assistant" && message.stopReason === "error" && isContextOverflow(message)) {
+    if (message.role === "assistant" && message.stopReason === "error" && ai.isContextOverflow(message)) {
       void ask({ kind: "context_overflow" });
     }
   });

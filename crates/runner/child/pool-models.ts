@@ -2,12 +2,8 @@
 
 import { statSync } from "node:fs";
 import { join } from "node:path";
-import {
-  getAgentDir,
-  type LoadExtensionsResult,
-  type ModelRegistry,
-  ModelRuntime,
-} from "@earendil-works/pi-coding-agent";
+import type { LoadExtensionsResult, ModelRegistry, ModelRuntime } from "@earendil-works/pi-coding-agent";
+import { sdk } from "./pi.ts";
 import { scopes } from "./pool-scope.ts";
 
 type Registrations = LoadExtensionsResult["runtime"];
@@ -31,7 +27,7 @@ export class SharedModels {
     // pi has just built a catalogue for itself, which saves building the first.
     const { runtime } = host as unknown as { runtime?: unknown };
     const changes = configChanges();
-    if (runtime instanceof ModelRuntime && changes.every((time) => time < performance.timeOrigin)) {
+    if (runtime instanceof sdk.ModelRuntime && changes.every((time) => time < performance.timeOrigin)) {
       this.#current = { stamp: changes.join(), runtime: Promise.resolve(guarded(runtime)) };
     }
   }
@@ -42,7 +38,7 @@ export class SharedModels {
     const natives = registrations.pendingNativeProviderRegistrations.splice(0);
     const virtuals = registrations.pendingVirtualModelRegistrations.splice(0);
     if (providers.length + natives.length + virtuals.length === 0) return this.#shared();
-    const own = await ModelRuntime.create({ refreshOnCreate: false });
+    const own = await sdk.ModelRuntime.create({ refreshOnCreate: false });
     for (const { name, config } of providers) own.registerProvider(name, config);
     for (const { provider } of natives) own.registerNativeProvider(provider);
     for (const { definition } of virtuals) own.registerVirtualModel(definition);
@@ -60,7 +56,7 @@ export class SharedModels {
   #shared(): Promise<ModelRuntime> {
     const stamp = configChanges().join();
     if (this.#current?.stamp !== stamp) {
-      this.#current = { stamp, runtime: scopes.exit(() => ModelRuntime.create().then(guarded)) };
+      this.#current = { stamp, runtime: scopes.exit(() => sdk.ModelRuntime.create().then(guarded)) };
     }
     return this.#current.runtime;
   }
@@ -68,7 +64,7 @@ export class SharedModels {
 
 function configChanges(): number[] {
   const changed = (name: string): number =>
-    statSync(join(getAgentDir(), name), { throwIfNoEntry: false })?.ctimeMs ?? 0;
+    statSync(join(sdk.getAgentDir(), name), { throwIfNoEntry: false })?.ctimeMs ?? 0;
   return ["models.json", "auth.json"].map(changed);
 }
 

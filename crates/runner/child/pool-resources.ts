@@ -2,20 +2,14 @@
 
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import {
-  CONFIG_DIR_NAME,
-  createCodemodeExtension,
-  createMcpExtension,
-  createToolSearchExtension,
+import type {
   DefaultResourceLoader,
-  type Extension,
-  getAgentDir,
-  hasTrustRequiringProjectResources,
-  type LoadExtensionsResult,
-  ProjectTrustStore,
+  Extension,
+  LoadExtensionsResult,
   SettingsManager,
 } from "@earendil-works/pi-coding-agent";
 import { installChild } from "./child.ts";
+import { sdk } from "./pi.ts";
 import type { Launch } from "./protocol.ts";
 
 export interface Resources {
@@ -28,12 +22,12 @@ const OURS = "muster";
 const HEADLESS = { noThemes: true, noPromptTemplates: true };
 
 export async function loadResources(cwd: string, { powers, setup }: Launch): Promise<Resources> {
-  const agentDir = getAgentDir();
-  const decided = powers.projectTrusted ?? new ProjectTrustStore(agentDir).get(cwd);
-  const mustResolve = powers.projectTrusted === undefined && hasTrustRequiringProjectResources(cwd);
+  const agentDir = sdk.getAgentDir();
+  const decided = powers.projectTrusted ?? new sdk.ProjectTrustStore(agentDir).get(cwd);
+  const mustResolve = powers.projectTrusted === undefined && sdk.hasTrustRequiringProjectResources(cwd);
   const settingsManager = readOnlySettings(cwd, !mustResolve && (decided ?? true));
   const builtin = { builtin: true, replaceable: true };
-  const resourceLoader = new DefaultResourceLoader({
+  const resourceLoader = new sdk.DefaultResourceLoader({
     ...HEADLESS,
     cwd,
     agentDir,
@@ -45,9 +39,9 @@ export async function loadResources(cwd: string, { powers, setup }: Launch): Pro
     noContextFiles: powers.contextFiles === "off",
     extensionFactories: [
       { name: OURS, factory: (pi) => installChild(pi, setup) },
-      { name: "codemode", factory: createCodemodeExtension(), ...builtin },
-      { name: "tool-search", factory: createToolSearchExtension(), ...builtin },
-      { name: "mcp", factory: createMcpExtension(), ...builtin },
+      { name: "codemode", factory: sdk.createCodemodeExtension(), ...builtin },
+      { name: "tool-search", factory: sdk.createToolSearchExtension(), ...builtin },
+      { name: "mcp", factory: sdk.createMcpExtension(), ...builtin },
     ],
     extensionsOverride: oursFirst,
   });
@@ -73,14 +67,14 @@ function oursFirst(loaded: LoadExtensionsResult): LoadExtensionsResult {
 
 /** pi's own storage takes a lock even to read, and falls back to defaults when it cannot get it. */
 function readOnlySettings(cwd: string, projectTrusted: boolean): SettingsManager {
-  const folders = { global: getAgentDir(), project: join(cwd, CONFIG_DIR_NAME) };
+  const folders = { global: sdk.getAgentDir(), project: join(cwd, sdk.CONFIG_DIR_NAME) };
   const texts = new Map<string, string | undefined>();
   const read = (file: string): string | undefined => {
     const text = existsSync(file) ? readFileSync(file, "utf8") : undefined;
     if (text === "") throw new Error(`${file} is empty, or is being written`);
     return text;
   };
-  return SettingsManager.fromStorage(
+  return sdk.SettingsManager.fromStorage(
     {
       withLock(scope, update) {
         const text = texts.has(scope) ? texts.get(scope) : read(join(folders[scope], "settings.json"));
@@ -110,12 +104,12 @@ function withFreshModules(loader: DefaultResourceLoader, load: () => Promise<voi
 
 /** pi empties the cache when a loader works in another folder than the last, or loads again. */
 function clearModuleCache(): Promise<void> {
-  const nowhere = join(getAgentDir(), "muster-no-such-folder");
-  cacheCleaner ??= new DefaultResourceLoader({
+  const nowhere = join(sdk.getAgentDir(), "muster-no-such-folder");
+  cacheCleaner ??= new sdk.DefaultResourceLoader({
     ...HEADLESS,
     cwd: nowhere,
     agentDir: nowhere,
-    settingsManager: SettingsManager.inMemory({}, { projectTrusted: false }),
+    settingsManager: sdk.SettingsManager.inMemory({}, { projectTrusted: false }),
     noExtensions: true,
     noSkills: true,
     noContextFiles: true,

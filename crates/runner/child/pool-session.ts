@@ -1,15 +1,13 @@
 // Builds a pooled child's session. It throws wherever the result might differ from a pi process's.
 
-import {
-  type AgentSession,
-  type CreateAgentSessionOptions,
-  createAgentSession,
-  type ExtensionUIContext,
-  type ModelRuntime,
-  resolveModelScopeWithDiagnostics,
-  SessionManager,
-  type SettingsManager,
+import type {
+  AgentSession,
+  CreateAgentSessionOptions,
+  ExtensionUIContext,
+  ModelRuntime,
+  SettingsManager,
 } from "@earendil-works/pi-coding-agent";
+import { sdk } from "./pi.ts";
 import type { SharedModels } from "./pool-models.ts";
 import { loadResources } from "./pool-resources.ts";
 import type { Launch } from "./protocol.ts";
@@ -24,13 +22,13 @@ type ModelOptions = Pick<CreateAgentSessionOptions, "model" | "thinkingLevel" | 
 
 export async function createSession(launch: Launch, shared: Shared): Promise<AgentSession> {
   const { session: file, powers } = launch;
-  const sessionManager = file === null ? SessionManager.inMemory(launch.cwd) : SessionManager.open(file);
+  const sessionManager = file === null ? sdk.SessionManager.inMemory(launch.cwd) : sdk.SessionManager.open(file);
   const cwd = sessionManager.getCwd();
   if (cwd !== launch.cwd) throw new Error(`its session belongs to another folder, ${cwd}`);
   const resources = await loadResources(cwd, launch);
   const modelRuntime = await shared.models.runtimeFor(resources.resourceLoader.getExtensions().runtime);
   const continuing = sessionManager.buildSessionContext().messages.length > 0;
-  const { session, modelFallbackMessage } = await createAgentSession({
+  const { session, modelFallbackMessage } = await sdk.createAgentSession({
     ...resources,
     ...(await chooseModel(launch.model, continuing, modelRuntime, resources.settingsManager)),
     ...(powers.tools && { tools: powers.tools }),
@@ -55,7 +53,7 @@ async function chooseModel(
 ): Promise<ModelOptions> {
   const patterns = settings.getEnabledModels() ?? [];
   const { scopedModels } =
-    patterns.length > 0 ? await resolveModelScopeWithDiagnostics(patterns, runtime) : { scopedModels: [] };
+    patterns.length > 0 ? await sdk.resolveModelScopeWithDiagnostics(patterns, runtime) : { scopedModels: [] };
   const options: ModelOptions = { scopedModels, ...(choice.thinking && { thinkingLevel: choice.thinking }) };
   const exactly = (provider: string, id: string): NonNullable<ModelOptions["model"]> => {
     const model = runtime.getModel(provider, id);

@@ -1,8 +1,8 @@
 // The `structured_output` tool. The model sees the schema, but only the run judges the value.
 
-import { validateToolArguments } from "@earendil-works/pi-ai";
 import type { ToolDefinition } from "@earendil-works/pi-coding-agent";
 import type { Ask } from "./child.ts";
+import { ai } from "./pi.ts";
 import type { JsonSchema } from "./protocol.ts";
 
 type Parameters = ToolDefinition["parameters"];
@@ -41,7 +41,7 @@ function wrap(value: unknown): Parameters {
 function compiles(parameters: Parameters): boolean {
   try {
     const call = { type: "toolCall", id: "", name: NAME, arguments: {} } as const;
-    validateToolArguments({ name: NAME, description: "", parameters }, call);
+    ai.validateToolArguments({ name: NAME, description: "", parameters }, call);
     return true;
   } catch {
     return false;

@@ -1,7 +1,7 @@
 //! Finding pi, and checking that it is new enough.
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use muster_protocol::{Frame, Framer};
@@ -22,6 +22,8 @@ pub(super) struct Pi {
     argv: Vec<OsString>,
     /// `None` for a wrapper that does not say. It is given the benefit of the doubt.
     pub version: Option<Version>,
+    /// The file in pi's bundle that holds the modules it offers to extensions.
+    pub modules: Option<PathBuf>,
 }
 
 impl Pi {
@@ -31,16 +33,17 @@ impl Pi {
         let program = which::which(name).ok().and_then(|path| std::path::absolute(path).ok());
         let program = program.ok_or_else(|| format!("pi was not found as `{}`; {fix}", name.display()))?;
         let argv: Vec<OsString> = [program.into()].into_iter().chain(leading.iter().cloned()).collect();
-        // Asking pi costs as much as starting it.
-        let version = match argv.iter().take(2).find_map(|file| packaged_version(file.as_ref())) {
-            Some(version) => Some(version),
-            None => reported_version(config, &argv).await,
+        // Asking pi for its version costs as much as starting it.
+        let mut files = argv.iter().take(2).filter_map(|file| Path::new(file).canonicalize().ok());
+        let (version, modules) = match files.find_map(|file| Some((packaged_version(&file)?, file))) {
+            Some((version, entry)) => (Some(version), module_table(&entry)),
+            None => (reported_version(config, &argv).await, None),
         };
         match version {
             Some(version) if Version::new(version.major, version.minor, version.patch) < OLDEST => {
                 Err(format!("pi {version} is too old: muster needs {OLDEST} or later; {fix}"))
             }
-            version => Ok(Self { argv, version }),
+            version => Ok(Self { argv, version, modules }),
         }
     }
 
@@ -48,6 +51,11 @@ impl Pi {
     pub fn rpc(&self, extension: &Path) -> Vec<OsString> {
         let own = ["--mode".into(), "rpc".into(), "--no-themes".into(), "-e".into(), extension.into()];
         self.argv.iter().cloned().chain(own).collect()
+    }
+
+    /// What `child/pi.ts` needs. It is always set, since an outer muster's value may be for another pi.
+    pub fn env(&self) -> (OsString, OsString) {
+        ("MUSTER_PI_MODULES".into(), self.modules.clone().unwrap_or_default().into())
     }
 }
 
@@ -58,10 +66,17 @@ fn packaged_version(file: &Path) -> Option<Version> {
         name: String,
         version: String,
     }
-    file.canonicalize().ok()?.ancestors().skip(1).take(4).find_map(|folder| {
+    file.ancestors().skip(1).take(4).find_map(|folder| {
         let package: Package = serde_json::from_slice(&std::fs::read(folder.join("package.json")).ok()?).ok()?;
         package.name.ends_with("/pi-coding-agent").then(|| package.version.parse().ok())?
     })
+}
+
+/// Only a shortcut: with any other layout, the scripts are loaded as an ordinary extension is.
+fn module_table(entry: &Path) -> Option<PathBuf> {
+    let mut chunks = std::fs::read_dir(entry.with_file_name("chunks")).ok()?.flatten();
+    let file = chunks.find(|chunk| chunk.file_name().as_encoded_bytes().starts_with(b"virtual-modules-"))?.path();
+    std::fs::read_to_string(&file).ok()?.contains("export{VIRTUAL_MODULES}").then_some(file)
 }
 
 async fn reported_version(config: &HostConfig, argv: &[OsString]) -> Option<Version> {

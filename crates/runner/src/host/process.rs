@@ -95,7 +95,7 @@ struct PiProcess {
 
 impl PiProcess {
     fn spawn(shared: &Shared, pi: &Pi, launch: &Launch) -> Result<Self, String> {
-        let scripts = Scripts::install(&shared.config.home)?;
+        let scripts = Scripts::install(&shared.config.home, pi)?;
         let setup = scripts.scratch(&serde_json::to_vec(&launch.setup).map_err(|error| error.to_string())?)?;
         let marker = Marker::new();
         let env = child_env(&marker, &launch.powers).into_iter().map(|(name, value)| (name.into(), value.into()));
@@ -103,7 +103,7 @@ impl PiProcess {
         let program = Program {
             argv: [pi.rpc(&scripts.process()), arguments(launch)].concat(),
             cwd: &launch.cwd,
-            env: env.chain([("MUSTER_SETUP".into(), setup.path().into())]).collect(),
+            env: env.chain([pi.env(), ("MUSTER_SETUP".into(), setup.path().into())]).collect(),
             input: Input::Pipe(lines),
             marker,
         };

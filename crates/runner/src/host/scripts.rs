@@ -1,4 +1,7 @@
 //! The code that runs inside pi. It is part of the binary, and is written out for pi to load.
+//!
+//! Its source is the TypeScript in `child/`. After a change there, run
+//! `target/tools/node_modules/.bin/tsc -p crates/runner/child`. A test fails if that was forgotten.
 
 use std::fs::DirBuilder;
 use std::io::{self, Write};
@@ -9,22 +12,25 @@ use std::sync::LazyLock;
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
+use super::pi::Pi;
+
 macro_rules! embed {
-    ($($name:literal),*) => { [$(($name, include_str!(concat!("../../child/", $name)))),*] };
+    ($($name:literal),*) => { [$(($name, include_str!(concat!("../../child/generated/", $name)))),*] };
 }
 
 const FILES: &[(&str, &str)] = &embed![
-    "child.ts",
-    "pool.ts",
-    "pool-child.ts",
-    "pool-io.ts",
-    "pool-models.ts",
-    "pool-resources.ts",
-    "pool-scope.ts",
-    "pool-session.ts",
-    "process.ts",
-    "protocol.ts",
-    "structured-output.ts"
+    "child.js",
+    "pi.js",
+    "pool.js",
+    "pool-child.js",
+    "pool-io.js",
+    "pool-models.js",
+    "pool-resources.js",
+    "pool-scope.js",
+    "pool-session.js",
+    "process.js",
+    "protocol.js",
+    "structured-output.js"
 ];
 
 /// Names the folder, so that different versions of muster can share a home.
@@ -33,26 +39,31 @@ static DIGEST: LazyLock<String> = LazyLock::new(|| {
     hash.finalize().iter().take(8).map(|byte| format!("{byte:02x}")).collect()
 });
 
+// The manifest decides whether pi leaves the scripts to Node, or transpiles them. See `child/pi.ts`.
+const NATIVE: (&str, &str) = ("package.json", r#"{"type":"module"}"#);
+const TRANSPILED: (&str, &str) = ("package.json", "{}");
+
 /// The folder that holds the scripts.
 pub(super) struct Scripts(PathBuf);
 
 impl Scripts {
     /// Writes whichever scripts are missing or damaged. Other supervisors may be doing the same.
-    pub fn install(home: &Path) -> Result<Self, String> {
-        let folder = home.join("runtime").join(&*DIGEST);
+    pub fn install(home: &Path, pi: &Pi) -> Result<Self, String> {
+        let (suffix, manifest) = if pi.modules.is_some() { ("", NATIVE) } else { ("-transpiled", TRANSPILED) };
+        let folder = home.join("runtime").join(format!("{}{suffix}", *DIGEST));
         let folder = std::path::absolute(&folder).unwrap_or(folder);
-        write_all(&folder).map_err(|error| unwritable(&folder, &error))?;
+        write_all(&folder, manifest).map_err(|error| unwritable(&folder, &error))?;
         Ok(Self(folder))
     }
 
     /// The extension of a child in a process of its own.
     pub fn process(&self) -> PathBuf {
-        self.0.join("process.ts")
+        self.0.join("process.js")
     }
 
     /// The extension that makes a pi the pool.
     pub fn pool(&self) -> PathBuf {
-        self.0.join("pool.ts")
+        self.0.join("pool.js")
     }
 
     /// A private file with this content, which goes when it is dropped.
@@ -61,9 +72,9 @@ impl Scripts {
     }
 }
 
-fn write_all(folder: &Path) -> io::Result<()> {
+fn write_all(folder: &Path, manifest: (&str, &str)) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-    for (name, text) in FILES {
+    for (name, text) in FILES.iter().chain([&manifest]) {
         let path = folder.join(name);
         if !std::fs::read(&path).is_ok_and(|found| found == text.as_bytes()) {
             scratch(folder, text.as_bytes())?.persist(path)?;

@@ -199,9 +199,11 @@ impl PoolHost {
         cwd: &Path,
         lines: mpsc::UnboundedReceiver<String>,
     ) -> Result<HostOutput, String> {
-        let mut argv = shared.pi().await?.rpc(&Scripts::install(&shared.config.home)?.pool());
+        let pi = shared.pi().await?;
+        let mut argv = pi.rpc(&Scripts::install(&shared.config.home, pi)?.pool());
         argv.extend(ARGUMENTS.map(OsString::from));
-        let program = Program { argv, cwd, env: Vec::new(), input: Input::Pipe(lines), marker: self.marker.clone() };
+        let program =
+            Program { argv, cwd, env: vec![pi.env()], input: Input::Pipe(lines), marker: self.marker.clone() };
         let spawned = Tree::spawn(&shared.config.shim, program).map_err(|error| error.to_string())?;
         Ok(Output::new(spawned, pool::framer(), pool::decode))
     }

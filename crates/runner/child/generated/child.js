@@ -1,0 +1,63 @@
+import { ai } from "./pi.js";
+import { ASK_TITLE, HALT_COMMAND } from "./protocol.js";
+import { structuredOutputTool } from "./structured-output.js";
+const ARGUMENT_CHARS = 2000;
+const UNANSWERED = { kind: "denied", reason: "The supervisor did not accept this call." };
+export function installChild(pi, setup) {
+    let input;
+    let halted = false;
+    const ask = async (request, signal) => {
+        if (halted)
+            return UNANSWERED;
+        const reply = await input?.(ASK_TITLE, JSON.stringify(request), signal && { signal });
+        return reply === undefined ? UNANSWERED : JSON.parse(reply);
+    };
+    pi.on("session_start", (_event, ctx) => {
+        input ??= ctx.ui.input;
+        cancelDialogs(ctx.ui);
+    });
+    pi.registerCommand(HALT_COMMAND, {
+        description: "Used by muster to end this child",
+        handler: async () => {
+            halted = true;
+        },
+    });
+    pi.on("before_agent_start", ({ systemPromptOptions: options }) => {
+        if (setup.replacePrompt !== null)
+            options.customPrompt = setup.replacePrompt;
+        options.appendSystemPrompt = [options.appendSystemPrompt, setup.appendPrompt].filter(Boolean).join("\n\n");
+    });
+    gateModelCalls(pi, async (signal) => halted || setup.askBeforeModel ? ask({ kind: "model_call" }, signal) : { kind: "granted", note: null });
+    pi.on("message_end", ({ message }) => {
+        if (message.role === "assistant" && message.stopReason === "error" && ai.isContextOverflow(message)) {
+            void ask({ kind: "context_overflow" });
+        }
+    });
+    if (setup.askBeforeTools)
+        gateToolCalls(pi, ask);
+    if (setup.outputSchema !== null)
+        pi.registerTool(structuredOutputTool(setup.outputSchema, ask));
+}
+function cancelDialogs(ui) {
+    const nothing = async () => undefined;
+    Object.assign(ui, { select: nothing, input: nothing, editor: nothing, confirm: async () => false });
+}
+function gateModelCalls(pi, permit) {
+    pi.on("context", async ({ messages }, ctx) => {
+        const answer = await permit(ctx.signal);
+        if (answer.kind === "denied")
+            return ctx.abort();
+        if (answer.note === null)
+            return undefined;
+        return { messages: [...messages, { role: "user", content: answer.note, timestamp: Date.now() }] };
+    });
+    pi.on("session_before_compact", async ({ signal }) => (await permit(signal)).kind === "denied" ? { cancel: true } : undefined);
+    pi.on("cache_warming_decision", async ({ action }) => action === "warm" && (await permit()).kind === "denied" ? { action: "stop" } : undefined);
+}
+function gateToolCalls(pi, ask) {
+    pi.on("tool_call", async ({ toolName, input }, ctx) => {
+        const cut = JSON.stringify(input).slice(0, ARGUMENT_CHARS);
+        const answer = await ask({ kind: "tool_call", tool: toolName, arguments: cut }, ctx.signal);
+        return answer.kind === "denied" ? { block: true, reason: answer.reason } : undefined;
+    });
+}

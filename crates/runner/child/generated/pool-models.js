@@ -1,0 +1,62 @@
+import { statSync } from "node:fs";
+import { join } from "node:path";
+import { sdk } from "./pi.js";
+import { scopes } from "./pool-scope.js";
+const HOST_ONLY_PROVIDER = "llama.cpp";
+const MUTATORS = [
+    "registerProvider",
+    "registerNativeProvider",
+    "unregisterProvider",
+    "registerVirtualModel",
+    "unregisterVirtualModel",
+];
+export class SharedModels {
+    #host;
+    #current;
+    constructor(host) {
+        this.#host = host;
+        const { runtime } = host;
+        const changes = configChanges();
+        if (runtime instanceof sdk.ModelRuntime && changes.every((time) => time < performance.timeOrigin)) {
+            this.#current = { stamp: changes.join(), runtime: Promise.resolve(guarded(runtime)) };
+        }
+    }
+    async runtimeFor(registrations) {
+        const providers = registrations.pendingProviderRegistrations.splice(0);
+        const natives = registrations.pendingNativeProviderRegistrations.splice(0);
+        const virtuals = registrations.pendingVirtualModelRegistrations.splice(0);
+        if (providers.length + natives.length + virtuals.length === 0)
+            return this.#shared();
+        const own = await sdk.ModelRuntime.create({ refreshOnCreate: false });
+        for (const { name, config } of providers)
+            own.registerProvider(name, config);
+        for (const { provider } of natives)
+            own.registerNativeProvider(provider);
+        for (const { definition } of virtuals)
+            own.registerVirtualModel(definition);
+        await own.refresh({ allowNetwork: false });
+        return own;
+    }
+    available(runtime) {
+        const here = runtime.getAvailableSnapshot().filter((model) => model.provider !== HOST_ONLY_PROVIDER);
+        const hostOnly = this.#host.getAvailable().filter((model) => model.provider === HOST_ONLY_PROVIDER);
+        return [...here, ...hostOnly].map(({ provider, id }) => ({ provider, id }));
+    }
+    #shared() {
+        const stamp = configChanges().join();
+        if (this.#current?.stamp !== stamp) {
+            this.#current = { stamp, runtime: scopes.exit(() => sdk.ModelRuntime.create().then(guarded)) };
+        }
+        return this.#current.runtime;
+    }
+}
+function configChanges() {
+    const changed = (name) => statSync(join(sdk.getAgentDir(), name), { throwIfNoEntry: false })?.ctimeMs ?? 0;
+    return ["models.json", "auth.json"].map(changed);
+}
+function guarded(runtime) {
+    const evict = () => scopes.getStore()?.end("muster_evicted", "an extension changes providers after loading");
+    for (const name of MUTATORS)
+        runtime[name] = evict;
+    return runtime;
+}

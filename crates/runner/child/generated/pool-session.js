@@ -1,0 +1,67 @@
+import { sdk } from "./pi.js";
+import { loadResources } from "./pool-resources.js";
+export async function createSession(launch, shared) {
+    const { session: file, powers } = launch;
+    const sessionManager = file === null ? sdk.SessionManager.inMemory(launch.cwd) : sdk.SessionManager.open(file);
+    const cwd = sessionManager.getCwd();
+    if (cwd !== launch.cwd)
+        throw new Error(`its session belongs to another folder, ${cwd}`);
+    const resources = await loadResources(cwd, launch);
+    const modelRuntime = await shared.models.runtimeFor(resources.resourceLoader.getExtensions().runtime);
+    const continuing = sessionManager.buildSessionContext().messages.length > 0;
+    const { session, modelFallbackMessage } = await sdk.createAgentSession({
+        ...resources,
+        ...(await chooseModel(launch.model, continuing, modelRuntime, resources.settingsManager)),
+        ...(powers.tools && { tools: powers.tools }),
+        excludeTools: powers.excludeTools,
+        cwd,
+        modelRuntime,
+        sessionManager,
+    });
+    if (modelFallbackMessage !== undefined) {
+        session.dispose();
+        throw new Error(modelFallbackMessage);
+    }
+    if (launch.model.thinking)
+        session.setThinkingLevel(session.thinkingLevel);
+    return session;
+}
+async function chooseModel(choice, continuing, runtime, settings) {
+    const patterns = settings.getEnabledModels() ?? [];
+    const { scopedModels } = patterns.length > 0 ? await sdk.resolveModelScopeWithDiagnostics(patterns, runtime) : { scopedModels: [] };
+    const options = { scopedModels, ...(choice.thinking && { thinkingLevel: choice.thinking }) };
+    const exactly = (provider, id) => {
+        const model = runtime.getModel(provider, id);
+        if (!model)
+            throw new Error(`the pool does not know the model ${provider}/${id}`);
+        return model;
+    };
+    if (choice.id !== undefined) {
+        const [provider = "", ...id] = choice.id.split("/");
+        return { ...options, model: exactly(provider, id.join("/")) };
+    }
+    if (continuing)
+        return options;
+    const [provider, id] = [settings.getDefaultProvider(), settings.getDefaultModel()];
+    const saved = provider && id ? exactly(provider, id) : undefined;
+    const isSaved = ({ model }) => model.provider === saved?.provider && model.id === saved.id;
+    return { ...(scopedModels.find(isSaved) ?? scopedModels[0]), ...options };
+}
+export function warmUp(cwd, shared) {
+    const launch = {
+        cwd,
+        session: null,
+        model: {},
+        powers: {
+            excludeTools: [],
+            mcp: "off",
+            ambientExtensions: "off",
+            ambientSkills: "on",
+            contextFiles: "on",
+            projectTrusted: false,
+        },
+        setup: { replacePrompt: null, appendPrompt: "", outputSchema: null, askBeforeTools: false, askBeforeModel: false },
+        env: {},
+    };
+    createSession(launch, shared).then((session) => session.dispose(), () => undefined);
+}
