@@ -1,6 +1,7 @@
 //! A scout, three reviewers and a summary on a sample repository. Only the model is make-believe.
 
 use std::fs;
+use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -13,12 +14,25 @@ use crate::shell::build_debug;
 pub fn run() -> Result<()> {
     Tools::get()?;
     let muster = build_debug()?;
-    let mut lab = Lab::new().with_binary(&muster);
+    // The run's files outlive the lab, for a look afterwards.
+    let mut lab = Lab::new().with_binary(&muster).with_env("MUSTER_HOME", paths::root().join("target/demo"));
     for name in ["TERM", "COLORTERM", "NO_COLOR"] {
         if let Some(value) = std::env::var_os(name) {
             lab = lab.with_env(name, value);
         }
     }
+    let mut command = stage(&lab)?;
+
+    eprintln!("\nThe model in this demo is scripted and runs on loopback: no key is used, and its costs are made up.");
+    eprintln!("The children are real pi sessions, and their tool calls really run, in a scratch repository.\n");
+    eprintln!("$ muster run xtask/demo/plan.yaml");
+    let status = command.status()?;
+    ensure!(status.success(), "the demo's run did not complete ({status})");
+    Ok(())
+}
+
+/// Puts the sample repository and the script in place, and returns the command that runs the plan.
+fn stage(lab: &Lab) -> Result<Command> {
     let demo = paths::root().join("xtask/demo");
     for file in fs::read_dir(demo.join("repo"))? {
         let file = file?;
@@ -26,13 +40,9 @@ pub fn run() -> Result<()> {
     }
     lab.commit();
     script(&lab.model);
-
-    eprintln!("\nThe model in this demo is scripted and runs on loopback: no key is used, and its costs are made up.");
-    eprintln!("The children are real pi sessions, and their tool calls really run, in a scratch repository.\n");
-    eprintln!("$ muster run xtask/demo/plan.yaml");
-    let status = lab.muster_command(&["run"]).arg(demo.join("plan.yaml")).status()?;
-    ensure!(status.success(), "the demo's run did not complete ({status})");
-    Ok(())
+    let mut command = lab.muster_command(&["run"]);
+    command.arg(demo.join("plan.yaml"));
+    Ok(command)
 }
 
 /// Each answer quotes what its tools really returned.
@@ -44,8 +54,9 @@ fn script(model: &Model) {
         let findings = task.lines().filter(|line| line.starts_with("cart."));
         spoken(findings.zip(1..).map(|(finding, number)| format!("{number}. {finding}\n")).collect())
     });
-    child(model, "Map this repository", vec![bash("git ls-files '*.js'"), read("cart.js")], |results| {
-        format!("A shopping cart and its test: {}.", results[0].trim().replace('\n', ", "))
+    child(model, "Map this repository", vec![("ls", json!({})), read("cart.js")], |results| {
+        let sources: Vec<&str> = results[0].lines().filter(|name| name.ends_with(".js")).collect();
+        format!("A shopping cart and its test: {}.", sources.join(", "))
     });
     let two_items = "[{price: 5, quantity: 1}, {price: 7, quantity: 1}]";
     let probe = format!("node -e 'import(\"./cart.js\").then((cart) => console.log(cart.total({two_items}, 0)))'");
@@ -71,4 +82,19 @@ fn child(model: &Model, cue: &str, calls: Vec<(&'static str, Value)>, answer: fn
 
 fn spoken(text: String) -> Turn {
     say(text).chunked(4).paced(Duration::from_millis(30)).usage(12, 3)
+}
+
+#[cfg(test)]
+mod tests {
+    use muster_testkit::{Lab, Running};
+
+    #[test]
+    fn the_summary_holds_what_the_tools_found() {
+        let lab = Lab::new();
+        let summary = Running::start(&mut super::stage(&lab).unwrap(), b"").finish().exited(0).stdout;
+        for found in ["comes to $7.", "has 1 passing test", "cart.js:9 defines oldTotal"] {
+            assert!(summary.contains(found), "{summary}");
+        }
+        assert!(lab.model.last("The scout says").mentions("cart.js, cart.test.js"));
+    }
 }
