@@ -97,7 +97,7 @@ export class Connection {
     const id = ++this.#lastId;
     this.#pending.set(id, pending);
     this.#holdPiWhileBusy();
-    this.#process.stdin.write(`${JSON.stringify({ jsonrpc: "2.0", id, method, params }, wellFormed)}\n`);
+    this.#process.stdin.write(`${JSON.stringify({ jsonrpc: "2.0", id, method, params })}\n`);
   }
 
   // Not `readline`, which also splits at U+2028.
@@ -143,9 +143,4 @@ export class Connection {
       else handle.unref();
     }
   }
-}
-
-/** A model can write half of a surrogate pair, which is not text to the server. */
-function wellFormed(_key: string, value: unknown): unknown {
-  return typeof value === "string" ? value.toWellFormed() : value;
 }
