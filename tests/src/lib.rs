@@ -15,6 +15,7 @@ mod model;
 pub mod paths;
 mod process;
 mod rpc;
+mod terminal;
 mod tools;
 mod wait;
 
@@ -23,5 +24,6 @@ pub use model::{Gate, Model, Request, Turn, bash, call, fail, say, structured};
 pub use process::{Finished, Process, Running};
 pub use rpc::{JsonLines, Rpc};
 pub use rustix::process::Signal;
+pub use terminal::Terminal;
 pub use tools::Tools;
 pub use wait::{PATIENCE, wait_for, wait_until};

@@ -1,3 +1,23 @@
 //! End-to-end tests of the `muster` binary and the pi extension, on the real pi. One binary, to link once.
 
+#![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
+
+#[macro_use]
+mod support;
+
+mod agents;
+mod cli;
+mod conformance;
+mod examples;
+mod extension;
+mod flow;
+mod models;
+mod outputs;
+mod powers;
+mod processes;
+mod rpc;
+mod runs;
+mod setup;
+mod structured;
+mod terminal;
 mod testkit;

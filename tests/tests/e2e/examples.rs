@@ -1,0 +1,73 @@
+//! The plans under `examples/`.
+
+use muster_testkit::{Gate, Lab, bash, call, paths, say, structured};
+use serde_json::{Value, json};
+
+use crate::support::{column, complete};
+
+fn run_example(lab: &Lab, name: &str) -> Value {
+    let plan = paths::root().join(format!("examples/{name}.yaml"));
+    let run = complete(lab.muster(&["run", plan.to_str().unwrap(), "-t", "THE JOB", "--json"]).json());
+    assert!(run["warnings"][0].is_null(), "{}", run["warnings"]);
+    run
+}
+
+#[test]
+fn parallel_review() {
+    let (lab, together) = (Lab::new(), Gate::opening_at(3));
+    lab.model.on("Merge these reviews of THE JOB", [say("merged")]);
+    for side in ["correctness", "test coverage", "simplicity"] {
+        lab.model.on(&format!("THE JOB for {side}"), [say(format!("on {side}")).held_by(&together)]);
+    }
+    assert_eq!(run_example(&lab, "parallel-review")["output"], "merged");
+    assert_has!(lab.model.last("Merge").user_text(), "on correctness", "on test coverage", "on simplicity");
+}
+
+#[test]
+fn review_until_clean() {
+    let lab = Lab::new();
+    lab.model.on("Fix these findings", [bash("echo mended > work"), say("fixed")]);
+    lab.model.on_request("Review the uncommitted", |request| match request.turn() {
+        0 => call("read", json!({"path": "work"})),
+        1 if request.last_tool_result().contains("mended") => structured(json!({"clean": true, "findings": []})),
+        1 => structured(json!({"clean": false, "findings": ["it is sloppy"]})),
+        _ => say(""),
+    });
+    lab.model.on("THE JOB", [bash("echo sloppy > work"), say("made")]);
+    let run = run_example(&lab, "review-until-clean");
+
+    assert_eq!(column(&run, "label"), ["implement", "review", "repair", "review", "repair"]);
+    assert_eq!(column(&run, "status"), ["complete", "complete", "complete", "complete", "skipped"]);
+    assert!(lab.model.last("Fix these findings").mentions("it is sloppy"));
+}
+
+#[test]
+fn map_reduce() {
+    let lab = Lab::new();
+    lab.write("src/other.txt", "second file\n");
+    let files = ["notes.txt", "src/other.txt"];
+    lab.model.on("Answer this question", [say("the answer")]);
+    lab.model.on("List the files", [structured(json!({"files": files})), say("")]);
+    for file in files {
+        lab.model.on_request(&format!("Read {file}"), move |request| match request.turn() {
+            0 => call("read", json!({"path": file})),
+            _ => say(request.last_tool_result()),
+        });
+    }
+    let run = run_example(&lab, "map-reduce");
+
+    assert_eq!(column(&run, "label"), ["pick files", "notes.txt", "src/other.txt", "answer"]);
+    assert_has!(lab.model.last("Answer this question").user_text(), "THE JOB", "first line", "second file");
+}
+
+#[test]
+fn scout_plan_implement() {
+    let lab = Lab::new();
+    lab.model.on("THE PLAN", [call("write", json!({"path": "change", "content": "made"})), say("done")]);
+    lab.model.on("THE MAP", [say("THE PLAN")]).on("THE JOB", [say("THE MAP")]);
+    let run = run_example(&lab, "scout-plan-implement");
+
+    assert_eq!(column(&run, "agent"), ["scout", "planner", "worker"]);
+    assert!(lab.model.requests().iter().all(|request| request.mentions("THE JOB")));
+    assert_eq!(lab.read("change"), "made");
+}

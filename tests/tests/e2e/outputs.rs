@@ -1,0 +1,82 @@
+//! Answers that go to files.
+
+use std::collections::BTreeSet;
+
+use muster_testkit::{Lab, bash, say};
+use serde_json::json;
+
+use crate::support::{Text, column, complete};
+
+#[test]
+fn file_only_passes_on_the_name_of_the_file() {
+    let lab = Lab::new();
+    lab.model.on("READER", [say("ok")]).on("WRITER", [say("the long report")]);
+    let run = complete(lab.run(json!({"outputBaseDir": "out", "chain": [
+        {"task": "WRITER", "output": "deep/report.md", "outputMode": "file-only"},
+        {"task": "READER {previous}", "reads": ["deep/report.md", "notes.txt"], "progress": true},
+    ]})));
+
+    let path = run["steps"][0]["savedPath"].text();
+    assert_eq!(lab.repo.join("out/deep/report.md").to_string_lossy(), path);
+    assert_eq!(lab.read(path).trim(), "the long report");
+    let (writer, reader) = (lab.model.last("WRITER"), lab.model.last("READER").user_text());
+    assert_has!(writer.user_text(), path);
+    assert_has!(writer.system_text(), path);
+    assert_eq!(reader.matches(path).count(), 2, "once for `reads` and once for `{{previous}}`");
+    assert_has!(reader, "notes.txt", "progress.md");
+    assert_lacks!(reader, "the long report");
+}
+
+#[test]
+fn a_file_that_the_child_wrote_is_kept_and_an_older_one_is_replaced() {
+    let lab = Lab::new();
+    lab.write("own.md", "stale");
+    lab.write("saved.md", "stale");
+    lab.model.on("OWN", [bash("echo by the child > own.md"), say("see the file")]).on("SAVED", [say("the answer")]);
+    let steps = json!([{"task": "OWN", "output": "own.md"}, {"task": "SAVED", "output": "saved.md"}]);
+    complete(lab.run(json!({"tasks": steps})));
+    assert_eq!([lab.read("own.md").trim(), lab.read("saved.md").trim()], ["by the child", "the answer"]);
+}
+
+#[test]
+fn parallel_children_never_share_a_file() {
+    let lab = Lab::new();
+    lab.model.on("ONE", [say("one")]).on("TWO", [say("two")]);
+    let steps = json!([{"task": "ONE", "output": "same.md", "count": 2}, {"task": "TWO", "output": "same.md"}]);
+    let run = complete(lab.run(json!({"tasks": steps})));
+
+    let paths: Vec<&str> = column(&run, "savedPath").into_iter().map(Text::text).collect();
+    assert_eq!(BTreeSet::from_iter(&paths).len(), 3);
+    assert_eq!(paths.iter().map(|path| lab.read(path).trim().to_owned()).collect::<Vec<_>>(), ["one", "one", "two"]);
+}
+
+#[test]
+fn a_failed_save_is_reported_and_the_text_is_kept() {
+    let lab = Lab::new();
+    lab.model.on("", [say("the answer")]);
+    let run = lab.run(json!({"task": "work", "output": "notes.txt/report.md", "outputMode": "file-only"}));
+    assert_eq!(run["output"], "the answer");
+    assert_has!(run["steps"][0]["outputSaveError"], "notes.txt/report.md");
+    assert_has!(run["warnings"].to_string(), "notes.txt/report.md");
+}
+
+#[test]
+fn children_share_the_chain_dir() {
+    let lab = Lab::new();
+    lab.model.on_request("", |request| match request.turn() {
+        0 => bash(&request.user_text()),
+        _ => say(request.last_tool_result()),
+    });
+    let steps = json!([{"task": "echo handed over > {chain_dir}/note"}, {"task": "cat {chain_dir}/note"}]);
+    assert_eq!(complete(lab.run(json!({"chain": steps})))["output"].text().trim(), "handed over");
+}
+
+#[test]
+fn a_redacted_task_reaches_the_child_but_not_its_artifact() {
+    let lab = Lab::new();
+    lab.model.on("CONFIDENTIAL", [say("ok")]);
+    let run = complete(lab.run(json!({"task": "CONFIDENTIAL", "redactTasks": true})));
+    for artifact in ["input.md", "meta.json", "transcript.log"] {
+        assert_lacks!(lab.read(run["steps"][0]["outputPath"].path().with_file_name(artifact)), "CONFIDENTIAL");
+    }
+}
