@@ -7,6 +7,8 @@ mod discover;
 mod doctor;
 mod engine;
 mod error;
+#[doc(hidden)]
+pub mod git;
 mod handle;
 mod host;
 mod platform;
