@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdin, Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
 use std::thread;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -16,6 +17,8 @@ pub struct JsonLines {
     lines: Receiver<String>,
     /// Messages that [`JsonLines::receive_where`] passed over, oldest first.
     pub backlog: Vec<Value>,
+    /// How long the next message may take.
+    pub patience: Duration,
 }
 
 impl JsonLines {
@@ -25,7 +28,7 @@ impl JsonLines {
         let stdout = BufReader::new(child.stdout.take().expect("stdout is piped"));
         let (sender, lines) = mpsc::sync_channel(4096);
         thread::spawn(move || stdout.lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
-        Self { stdin: child.stdin.take(), child, lines, backlog: Vec::new() }
+        Self { stdin: child.stdin.take(), child, lines, backlog: Vec::new(), patience: PATIENCE }
     }
 
     /// Its process ID.
@@ -57,7 +60,7 @@ impl JsonLines {
             return self.backlog.remove(index);
         }
         loop {
-            let line = match self.lines.recv_timeout(PATIENCE) {
+            let line = match self.lines.recv_timeout(self.patience) {
                 Ok(line) => line,
                 Err(error) => panic!("no such message: {error}; the last was {:?}", self.backlog.last()),
             };

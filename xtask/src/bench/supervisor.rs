@@ -14,6 +14,7 @@ use super::{Subject, Table, ensure_complete, pss_mb, status_mb};
 const MB: f64 = (1 << 20) as f64;
 /// Long enough for a coalesced write of `status.json` to be done with.
 const SETTLE: Duration = Duration::from_secs(2);
+const LONGEST_RUN: Duration = Duration::from_secs(900);
 const IDLE_WINDOW: Duration = Duration::from_secs(10);
 
 /// Memory while all children wait for their model.
@@ -110,6 +111,7 @@ fn hold_fakes(lab: &Lab, server: &mut Rpc, count: usize) -> Value {
 fn cost(subject: &Subject, plan: Value) -> Result<[String; 4]> {
     let lab = subject.with_fake_pi();
     let mut server = lab.serve();
+    server.wire.patience = LONGEST_RUN;
     let started = Instant::now();
     let run = server.run(plan);
     let seconds = started.elapsed().as_secs_f64();
