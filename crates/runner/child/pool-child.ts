@@ -1,7 +1,7 @@
 // One pooled child: a session that speaks the part of pi's RPC mode that muster uses.
 
 import type { AgentSession, AgentSessionEvent, ExtensionUIContext } from "@earendil-works/pi-coding-agent";
-import { backPressure, send } from "./pool-io.ts";
+import { backPressure, flush, send } from "./pool-io.ts";
 import { describe, type Scope, scopes } from "./pool-scope.ts";
 import { createSession, type Shared } from "./pool-session.ts";
 import type { Ending, Launch, SessionCommand } from "./protocol.ts";
@@ -72,7 +72,11 @@ export class PooledChild implements Scope {
     try {
       const session = await createSession(launch, this.#shared);
       this.#session = session;
-      session.subscribe((event) => this.#send(essentials(event)));
+      session.subscribe((event) => {
+        this.#send(essentials(event));
+        // What was paid for must be on its way before a tool gets the chance to kill the host.
+        if (event.type === "message_end" && event.message.role === "assistant") flush();
+      });
       session.agent.subscribe(backPressure);
       await session.bindExtensions({
         mode: "rpc",

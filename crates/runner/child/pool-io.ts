@@ -9,10 +9,18 @@ export const HOST = 0;
 const { stdin, stdout } = process;
 // pi has pointed the stream's own `write` at stderr. The inherited one is untouched.
 const write = (Object.getPrototypeOf(stdout) as typeof stdout).write.bind(stdout);
+let unsent = "";
 let draining: Promise<void> | undefined;
 
+/** Each write wakes the supervisor, so the lines of one turn of the event loop go together. */
 export function send(tag: number, message: object): void {
-  write(`${tag} ${JSON.stringify(message)}\n`);
+  if (unsent === "") setImmediate(flush);
+  unsent += `${tag} ${JSON.stringify(message)}\n`;
+}
+
+export function flush(): void {
+  if (unsent !== "") write(unsent);
+  unsent = "";
 }
 
 /** Something to wait for, if the supervisor is behind with its reading. */

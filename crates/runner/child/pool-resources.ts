@@ -23,7 +23,7 @@ const HEADLESS = { noThemes: true, noPromptTemplates: true };
 
 export async function loadResources(cwd: string, { powers, setup }: Launch): Promise<Resources> {
   const agentDir = sdk.getAgentDir();
-  const decided = powers.projectTrusted ?? new sdk.ProjectTrustStore(agentDir).get(cwd);
+  const decided = powers.projectTrusted ?? savedTrust(cwd, agentDir);
   const mustResolve = powers.projectTrusted === undefined && sdk.hasTrustRequiringProjectResources(cwd);
   const settingsManager = readOnlySettings(cwd, !mustResolve && (decided ?? true));
   const builtin = { builtin: true, replaceable: true };
@@ -58,6 +58,11 @@ export async function loadResources(cwd: string, { powers, setup }: Launch): Pro
   const [unread] = settingsManager.drainErrors();
   if (unread) throw new Error(`pi's ${unread.scope} settings cannot be read: ${unread.error.message}`);
   return { settingsManager, resourceLoader };
+}
+
+function savedTrust(cwd: string, agentDir: string): boolean | null {
+  // Reading takes a lock, which is a waste when nothing was ever saved.
+  return existsSync(join(agentDir, "trust.json")) ? new sdk.ProjectTrustStore(agentDir).get(cwd) : null;
 }
 
 function oursFirst(loaded: LoadExtensionsResult): LoadExtensionsResult {

@@ -1,4 +1,4 @@
-import { backPressure, send } from "./pool-io.js";
+import { backPressure, flush, send } from "./pool-io.js";
 import { describe, scopes } from "./pool-scope.js";
 import { createSession } from "./pool-session.js";
 const LOG_CHARS = 2000;
@@ -62,7 +62,11 @@ export class PooledChild {
         try {
             const session = await createSession(launch, this.#shared);
             this.#session = session;
-            session.subscribe((event) => this.#send(essentials(event)));
+            session.subscribe((event) => {
+                this.#send(essentials(event));
+                if (event.type === "message_end" && event.message.role === "assistant")
+                    flush();
+            });
             session.agent.subscribe(backPressure);
             await session.bindExtensions({
                 mode: "rpc",

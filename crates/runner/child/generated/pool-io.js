@@ -2,9 +2,17 @@ import { once } from "node:events";
 export const HOST = 0;
 const { stdin, stdout } = process;
 const write = Object.getPrototypeOf(stdout).write.bind(stdout);
+let unsent = "";
 let draining;
 export function send(tag, message) {
-    write(`${tag} ${JSON.stringify(message)}\n`);
+    if (unsent === "")
+        setImmediate(flush);
+    unsent += `${tag} ${JSON.stringify(message)}\n`;
+}
+export function flush() {
+    if (unsent !== "")
+        write(unsent);
+    unsent = "";
 }
 export function backPressure() {
     if (stdout.writableNeedDrain) {

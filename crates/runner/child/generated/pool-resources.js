@@ -6,7 +6,7 @@ const OURS = "muster";
 const HEADLESS = { noThemes: true, noPromptTemplates: true };
 export async function loadResources(cwd, { powers, setup }) {
     const agentDir = sdk.getAgentDir();
-    const decided = powers.projectTrusted ?? new sdk.ProjectTrustStore(agentDir).get(cwd);
+    const decided = powers.projectTrusted ?? savedTrust(cwd, agentDir);
     const mustResolve = powers.projectTrusted === undefined && sdk.hasTrustRequiringProjectResources(cwd);
     const settingsManager = readOnlySettings(cwd, !mustResolve && (decided ?? true));
     const builtin = { builtin: true, replaceable: true };
@@ -42,6 +42,9 @@ export async function loadResources(cwd, { powers, setup }) {
     if (unread)
         throw new Error(`pi's ${unread.scope} settings cannot be read: ${unread.error.message}`);
     return { settingsManager, resourceLoader };
+}
+function savedTrust(cwd, agentDir) {
+    return existsSync(join(agentDir, "trust.json")) ? new sdk.ProjectTrustStore(agentDir).get(cwd) : null;
 }
 function oursFirst(loaded) {
     const rank = ({ path }) => (path === `<inline:${OURS}>` ? 0 : 1);

@@ -34,7 +34,7 @@ impl Pi {
         let program = program.ok_or_else(|| format!("pi was not found as `{}`; {fix}", name.display()))?;
         let argv: Vec<OsString> = [program.into()].into_iter().chain(leading.iter().cloned()).collect();
         // Asking pi for its version costs as much as starting it.
-        let mut files = argv.iter().take(2).filter_map(|file| Path::new(file).canonicalize().ok());
+        let mut files = argv.iter().filter_map(|file| Path::new(file).canonicalize().ok());
         let (version, modules) = match files.find_map(|file| Some((packaged_version(&file)?, file))) {
             Some((version, entry)) => (Some(version), module_table(&entry)),
             None => (reported_version(config, &argv).await, None),
