@@ -71,27 +71,3 @@ async function chooseModel(
     model.provider === saved?.provider && model.id === saved.id;
   return { ...(scopedModels.find(isSaved) ?? scopedModels[0]), ...options };
 }
-
-/** Builds and drops a session that runs nobody's extensions, so that the first child finds warm code. */
-export function warmUp(cwd: string, shared: Shared): void {
-  const launch: Launch = {
-    cwd,
-    session: null,
-    model: {},
-    powers: {
-      excludeTools: [],
-      mcp: "off",
-      ambientExtensions: "off",
-      ambientSkills: "on",
-      contextFiles: "on",
-      projectTrusted: false,
-    },
-    setup: { replacePrompt: null, appendPrompt: "", outputSchema: null, askBeforeTools: false, askBeforeModel: false },
-    env: {},
-  };
-  // The first real child meets, and reports, whatever goes wrong here.
-  createSession(launch, shared).then(
-    (session) => session.dispose(),
-    () => undefined,
-  );
-}

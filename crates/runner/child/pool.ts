@@ -5,7 +5,8 @@ import { PooledChild } from "./pool-child.ts";
 import { HOST, readCommands, send } from "./pool-io.ts";
 import { SharedModels } from "./pool-models.ts";
 import { installScopes } from "./pool-scope.ts";
-import { type Shared, warmUp } from "./pool-session.ts";
+import type { Shared } from "./pool-session.ts";
+import { warmUp } from "./pool-warm.ts";
 
 export default function pool(pi: ExtensionAPI): void {
   // By now pi has applied the proxy settings and the theme, and has not yet attached to stdin.

@@ -47,21 +47,3 @@ async function chooseModel(choice, continuing, runtime, settings) {
     const isSaved = ({ model }) => model.provider === saved?.provider && model.id === saved.id;
     return { ...(scopedModels.find(isSaved) ?? scopedModels[0]), ...options };
 }
-export function warmUp(cwd, shared) {
-    const launch = {
-        cwd,
-        session: null,
-        model: {},
-        powers: {
-            excludeTools: [],
-            mcp: "off",
-            ambientExtensions: "off",
-            ambientSkills: "on",
-            contextFiles: "on",
-            projectTrusted: false,
-        },
-        setup: { replacePrompt: null, appendPrompt: "", outputSchema: null, askBeforeTools: false, askBeforeModel: false },
-        env: {},
-    };
-    createSession(launch, shared).then((session) => session.dispose(), () => undefined);
-}

@@ -2,7 +2,7 @@ import { PooledChild } from "./pool-child.js";
 import { HOST, readCommands, send } from "./pool-io.js";
 import { SharedModels } from "./pool-models.js";
 import { installScopes } from "./pool-scope.js";
-import { warmUp } from "./pool-session.js";
+import { warmUp } from "./pool-warm.js";
 export default function pool(pi) {
     pi.on("session_start", (_event, ctx) => new Promise(() => serve(ctx)));
 }

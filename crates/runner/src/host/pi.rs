@@ -15,6 +15,8 @@ use crate::shim::{Input, Marker, Program, Tree};
 const PACKAGE: &str = "@earendil-works/pi-coding-agent";
 /// The oldest pi that muster is tested with.
 const OLDEST: Version = Version::new(1, 10, 0);
+/// What pi prints when another pi holds one of its config files. It then goes on with defaults.
+pub(super) const LOCK_WARNING: &str = "Lock file is already being held";
 const VERSION_LIMIT: Duration = Duration::from_secs(10);
 
 pub(super) struct Pi {

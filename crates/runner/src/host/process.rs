@@ -10,15 +10,13 @@ use tokio::sync::{SemaphorePermit, mpsc};
 
 use super::conversation::{Conversation, Link, Stop};
 use super::output::{Line, Output};
-use super::pi::Pi;
+use super::pi::{LOCK_WARNING, Pi};
 use super::scripts::Scripts;
 use super::{Shared, child_env};
 use crate::shim::{Input, Marker, Program, Tree};
 
 /// A start-up that takes longer is waiting for something other than a core.
 const PERMIT_LIMIT: Duration = Duration::from_secs(5);
-/// What pi prints when another pi holds one of its config files. It then goes on with defaults.
-const LOCK_WARNING: &str = "Lock file is already being held";
 /// pi takes a lock for abandoned after ten seconds. These tries outlast that.
 const LOCK_RETRIES: u32 = 10;
 const LOCK_BACKOFF: Duration = Duration::from_millis(200);

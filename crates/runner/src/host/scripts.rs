@@ -28,6 +28,7 @@ const FILES: &[(&str, &str)] = &embed![
     "pool-resources.js",
     "pool-scope.js",
     "pool-session.js",
+    "pool-warm.js",
     "process.js",
     "protocol.js",
     "structured-output.js"

@@ -16,6 +16,7 @@ use super::lock;
 use super::strays::{self, Census};
 use crate::host::Shared;
 use crate::host::output::{Line, Output};
+use crate::host::pi::LOCK_WARNING;
 use crate::host::scripts::Scripts;
 use crate::platform::{Moment, Process};
 use crate::shim::{Input, Marker, Program, Tree};
@@ -232,6 +233,11 @@ impl PoolHost {
                 Ok(()) = closing.changed() => {}
                 line = output.next() => match line {
                     None => return format!("pi {}", output.epitaph()),
+                    // It may have missed the proxy settings. The lock will pass, so a later host may do better.
+                    Some(Line::Stderr(line)) if phase == Phase::Starting && line.contains(LOCK_WARNING) => {
+                        lock(&self.state).phase = Phase::Retiring;
+                        return "another pi held the config files while it started".into();
+                    }
                     Some(Line::Stderr(line)) => tracing::debug!(line, "the pool's stderr"),
                     Some(Line::Stdout((tag, message))) => {
                         self.route(tag, message).await;
