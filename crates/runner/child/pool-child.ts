@@ -1,5 +1,6 @@
 // One pooled child: a session that speaks the part of pi's RPC mode that muster uses.
 
+import { setTimeout } from "node:timers/promises";
 import type { AgentSession, AgentSessionEvent, ExtensionUIContext } from "@earendil-works/pi-coding-agent";
 import { backPressure, flush, send } from "./pool-io.ts";
 import { describe, type Scope, scopes } from "./pool-scope.ts";
@@ -7,6 +8,7 @@ import { createSession, type Shared } from "./pool-session.ts";
 import type { Ending, Launch, SessionCommand } from "./protocol.ts";
 
 const LOG_CHARS = 2000;
+const FAILURE_LIMIT_MS = 2000;
 
 export class PooledChild implements Scope {
   readonly cwd: string;
@@ -17,7 +19,7 @@ export class PooledChild implements Scope {
   readonly #forget: () => void;
   readonly #dialogs = new Map<string, (value?: string) => void>();
   #dialogCount = 0;
-  #phase: "opening" | "open" | "ending" | "ended" = "opening";
+  #phase: "opening" | "open" | "closing" | "failing" | "ended" = "opening";
   /** Dropped at the end: a pooled socket or a stray timer can keep this scope alive long after. */
   #session: AgentSession | undefined;
   readonly #opened: Promise<void>;
@@ -41,7 +43,7 @@ export class PooledChild implements Scope {
       try {
         await this.#perform(this.#session, command, (data) => respond({ success: true, data }));
       } catch (error) {
-        respond({ success: false, error: describe(error) });
+        if (this.#phase === "open") respond({ success: false, error: describe(error) });
       }
     });
   }
@@ -56,12 +58,15 @@ export class PooledChild implements Scope {
   }
 
   end(ending: Ending, reason = ""): void {
-    if (this.#phase === "ending" || this.#phase === "ended") return;
-    const neverRan = this.#phase === "opening" && ending !== "muster_closed";
-    this.#phase = "ending";
+    if (this.#phase !== "opening" && this.#phase !== "open") return;
+    const asked = ending === "muster_closed";
+    const type = this.#phase === "opening" && !asked ? "muster_declined" : ending;
+    this.#phase = asked ? "closing" : "failing";
     scopes.run(this, async () => {
-      await this.#shutDown().catch((error: unknown) => this.log(describe(error)));
-      this.#send({ type: neverRan ? "muster_declined" : ending, text: reason.slice(0, LOG_CHARS) });
+      const shutDown = this.#shutDown().catch((error: unknown) => this.log(describe(error)));
+      // The supervisor times a close itself, but does not yet know of a failure.
+      await (asked ? shutDown : Promise.race([shutDown, setTimeout(FAILURE_LIMIT_MS)]));
+      this.#send({ type, text: reason.slice(0, LOG_CHARS) });
       this.#phase = "ended";
       this.#session = undefined;
       this.#forget();
@@ -73,6 +78,8 @@ export class PooledChild implements Scope {
       const session = await createSession(launch, this.#shared);
       this.#session = session;
       session.subscribe((event) => {
+        // The run would take this for the child's own end, and miss the failure that follows.
+        if (event.type === "agent_settled" && this.#phase === "failing") return;
         this.#send(essentials(event));
         // What was paid for must be on its way before a tool gets the chance to kill the host.
         if (event.type === "message_end" && event.message.role === "assistant") flush();
@@ -93,11 +100,12 @@ export class PooledChild implements Scope {
 
   async #shutDown(): Promise<void> {
     for (const cancel of this.#dialogs.values()) cancel();
-    void this.#session?.abort();
+    if (this.#session) silence(this.#session);
     await this.#opened;
     const session = this.#session;
     if (!session) return;
-    await session.abort();
+    silence(session);
+    await session.waitForIdle();
     await session.extensionRunner.emit({ type: "session_shutdown", reason: "quit" });
     session.dispose();
     // A refreshed token that is not saved would sign the user out.
@@ -165,6 +173,14 @@ export class PooledChild implements Scope {
   #send(message: object | undefined): void {
     if (message && this.#phase !== "ended") send(this.#tag, message);
   }
+}
+
+/** A process would be gone by now. A session can still start a turn, from a slow hook or a timer. */
+function silence(session: AgentSession): void {
+  session.agent.streamFunction = () => {
+    throw new Error("this child has ended");
+  };
+  void session.abort();
 }
 
 /** The event as pi's RPC mode writes it, less everything that muster would skip. */

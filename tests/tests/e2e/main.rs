@@ -13,6 +13,7 @@ mod extension;
 mod flow;
 mod models;
 mod outputs;
+mod pool;
 mod powers;
 mod processes;
 mod rpc;

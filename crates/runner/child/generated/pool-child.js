@@ -1,7 +1,9 @@
+import { setTimeout } from "node:timers/promises";
 import { backPressure, flush, send } from "./pool-io.js";
 import { describe, scopes } from "./pool-scope.js";
 import { createSession } from "./pool-session.js";
 const LOG_CHARS = 2000;
+const FAILURE_LIMIT_MS = 2000;
 export class PooledChild {
     cwd;
     env;
@@ -34,7 +36,8 @@ export class PooledChild {
                 await this.#perform(this.#session, command, (data) => respond({ success: true, data }));
             }
             catch (error) {
-                respond({ success: false, error: describe(error) });
+                if (this.#phase === "open")
+                    respond({ success: false, error: describe(error) });
             }
         });
     }
@@ -46,13 +49,15 @@ export class PooledChild {
             this.#send({ type: "muster_log", text: line.slice(0, LOG_CHARS) });
     }
     end(ending, reason = "") {
-        if (this.#phase === "ending" || this.#phase === "ended")
+        if (this.#phase !== "opening" && this.#phase !== "open")
             return;
-        const neverRan = this.#phase === "opening" && ending !== "muster_closed";
-        this.#phase = "ending";
+        const asked = ending === "muster_closed";
+        const type = this.#phase === "opening" && !asked ? "muster_declined" : ending;
+        this.#phase = asked ? "closing" : "failing";
         scopes.run(this, async () => {
-            await this.#shutDown().catch((error) => this.log(describe(error)));
-            this.#send({ type: neverRan ? "muster_declined" : ending, text: reason.slice(0, LOG_CHARS) });
+            const shutDown = this.#shutDown().catch((error) => this.log(describe(error)));
+            await (asked ? shutDown : Promise.race([shutDown, setTimeout(FAILURE_LIMIT_MS)]));
+            this.#send({ type, text: reason.slice(0, LOG_CHARS) });
             this.#phase = "ended";
             this.#session = undefined;
             this.#forget();
@@ -63,6 +68,8 @@ export class PooledChild {
             const session = await createSession(launch, this.#shared);
             this.#session = session;
             session.subscribe((event) => {
+                if (event.type === "agent_settled" && this.#phase === "failing")
+                    return;
                 this.#send(essentials(event));
                 if (event.type === "message_end" && event.message.role === "assistant")
                     flush();
@@ -84,12 +91,14 @@ export class PooledChild {
     async #shutDown() {
         for (const cancel of this.#dialogs.values())
             cancel();
-        void this.#session?.abort();
+        if (this.#session)
+            silence(this.#session);
         await this.#opened;
         const session = this.#session;
         if (!session)
             return;
-        await session.abort();
+        silence(session);
+        await session.waitForIdle();
         await session.extensionRunner.emit({ type: "session_shutdown", reason: "quit" });
         session.dispose();
         await session.modelRuntime.settleCredentialWrites();
@@ -154,6 +163,12 @@ export class PooledChild {
         if (message && this.#phase !== "ended")
             send(this.#tag, message);
     }
+}
+function silence(session) {
+    session.agent.streamFunction = () => {
+        throw new Error("this child has ended");
+    };
+    void session.abort();
 }
 function essentials(event) {
     const { type } = event;
