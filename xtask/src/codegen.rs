@@ -1,14 +1,14 @@
-//! The committed files that are made from the Rust types.
+//! The committed files that are made from others: schemas and types from Rust, and JavaScript from TypeScript.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{fs, io};
 
 use anyhow::{Result, ensure};
 use muster_testkit::{Running, Tools, paths};
 use serde_json::{Map, Value, json};
 
-use crate::shell::read;
+use crate::shell::{read, run};
 
 const BANNER: &str = "// Generated from the Rust types by `cargo xtask codegen`. Do not edit.";
 
@@ -46,8 +46,21 @@ fn stale(muster: &Path) -> Result<Vec<Generated>> {
     for name in ["plan", "document", "event"] {
         files.push(Generated { path: format!("schemas/{name}.schema.json").into(), content: schema(name)? });
     }
+    files.extend(child_scripts()?);
     files.retain(|file| !fs::read_to_string(paths::root().join(&file.path)).is_ok_and(|now| now == file.content));
     Ok(files)
+}
+
+/// The binary embeds these compiled, so that building it needs no Node.
+fn child_scripts() -> Result<Vec<Generated>> {
+    let (source, compiled) = (Path::new("crates/runner/child"), tempfile::tempdir()?);
+    run(Tools::get()?.command("tsc").arg("--project").arg(source).arg("--outDir").arg(compiled.path()))?;
+    let script = |file: io::Result<fs::DirEntry>| {
+        let file = file?;
+        let path = source.join("generated").join(file.file_name());
+        Ok(Generated { path, content: fs::read_to_string(file.path())? })
+    };
+    fs::read_dir(compiled.path())?.map(script).collect()
 }
 
 /// The OpenRPC document as one JSON Schema, so that each type is generated once.

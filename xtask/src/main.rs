@@ -25,7 +25,7 @@ enum Task {
     },
     /// Check formatting, lints, TypeScript types and generated files
     Lint,
-    /// Write schemas/ and extension/generated/ from the Rust types
+    /// Write schemas/, extension/generated/ and crates/runner/child/generated/
     Codegen {
         /// Change nothing, and fail if a file is out of date
         #[arg(long)]
