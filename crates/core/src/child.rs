@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::agent::{Ceiling, PromptMode};
 use crate::plan::{Host, Thinking};
-use crate::{OutputSchema, Usage};
+use crate::{OutputSchema, StepId, Usage};
 
 /// Everything needed to start a child. It waits for a [`ChildCommand::Prompt`].
 #[derive(Clone, Debug, PartialEq)]
@@ -20,6 +20,9 @@ pub struct Launch {
     pub host: Host,
     /// Its session file. If that exists, the child continues it. `None` keeps no session.
     pub session: Option<PathBuf>,
+    /// The step that waits for it, if it is a reviewer or a nested child. Its place under the
+    /// machine's cap may be lent to this child, so that waiting parents cannot fill the machine.
+    pub parent: Option<StepId>,
     /// Its model.
     pub model: ModelChoice,
     /// What it may use.
@@ -69,6 +72,12 @@ pub struct Powers {
 }
 
 impl Powers {
+    /// Whether its lists leave a child this tool.
+    pub(crate) fn allow(&self, tool: &str) -> bool {
+        let covers = |patterns: &[String]| patterns.iter().any(|pattern| crate::agent::matches(pattern, tool));
+        self.tools.as_deref().is_none_or(covers) && !covers(&self.exclude_tools)
+    }
+
     /// A child with a choice of extensions of its own does not share a process: their code could end it.
     pub fn need_own_process(&self) -> bool {
         !self.extensions.is_empty() || self.ambient_extensions == Ambient::Off
@@ -106,6 +115,8 @@ pub struct Setup {
     pub ask_before_tools: bool,
     /// Whether it sends [`Request::ModelCall`] before each request to a model.
     pub ask_before_model: bool,
+    /// The agents that it may delegate to, if any. It then gets the `subagent` tool.
+    pub subagent: Option<String>,
 }
 
 /// An agent's system prompt.
@@ -132,6 +143,10 @@ pub enum ChildEvent {
     },
     /// It refused a prompt or a model, for this reason, and is idle.
     Refused(String),
+    /// A message of ours has become part of its conversation.
+    Heard(String),
+    /// It could not take the last [`ChildCommand::Steer`] just then.
+    SteerRefused,
     /// It is about to send a request to its model.
     TurnStarted,
     /// The next piece of a reply's text.
@@ -229,6 +244,21 @@ pub enum Request {
         #[serde(default)]
         value: Value,
     },
+    /// It called `contact_supervisor`, and waits for a decision.
+    Question {
+        /// The question.
+        text: String,
+    },
+    /// It called `contact_supervisor` to say how it is getting on.
+    Progress {
+        /// The news.
+        text: String,
+    },
+    /// It called `subagent`, and waits for the result.
+    Delegate {
+        /// The tool's arguments.
+        plan: Value,
+    },
     /// The failed reply that follows means that its conversation no longer fits the model.
     ContextOverflow,
 }
@@ -256,6 +286,9 @@ pub enum Answer {
 pub enum ChildCommand {
     /// Work on this text, which is never read as a command or a template.
     Prompt(Arc<str>),
+    /// Take this text in before the next request, or at once if idle. [`ChildEvent::Heard`] or
+    /// [`ChildEvent::SteerRefused`] follows.
+    Steer(Arc<str>),
     /// Continue the conversation on this model. [`ChildEvent::Ready`] or [`ChildEvent::Refused`] follows.
     SwitchModel {
         /// `provider/id`.

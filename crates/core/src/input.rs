@@ -149,7 +149,7 @@ pub(crate) fn as_bool(value: &Value) -> Option<bool> {
     }
 }
 
-fn as_number(value: &Value) -> Option<f64> {
+pub(crate) fn as_number(value: &Value) -> Option<f64> {
     let number = value.as_f64().or_else(|| value.as_str()?.trim().parse().ok());
     number.filter(|number| number.is_finite())
 }
@@ -236,4 +236,10 @@ impl Read for Names {
         };
         Ok(Self(names.iter().map(|name| name.trim().to_owned()).filter(|name| !name.is_empty()).collect()))
     }
+}
+
+/// For the schema of a type that may also be written as one string.
+pub(crate) fn or_text(schema: &mut schemars::Schema) {
+    let description = schema.remove("description");
+    *schema = schemars::json_schema!({"description": description, "anyOf": [{"type": "string"}, schema]});
 }

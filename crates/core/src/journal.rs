@@ -10,10 +10,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::acceptance::{AcceptanceStatus, Round, Worktree};
+use crate::control::{Activity, NoticeReason, Question, Steer};
 use crate::layout::RunDir;
-use crate::plan::Host;
+use crate::plan::{Host, UsageBudget};
 use crate::workflow::Workflow;
-use crate::{NodeId, RunId, Status, StepId, Timestamp, Usage, Verdict};
+use crate::{NodeId, RunId, Status, StepId, StopReason, Timestamp, Usage, Verdict};
 
 /// The version of the journal, the run document and the run folder.
 pub const FORMAT_VERSION: u32 = 1;
@@ -64,6 +66,46 @@ pub enum Fact {
         usage: Usage,
     },
 
+    /// The run goes on under a new supervisor. Every step that is not complete is pending again,
+    /// and so is `followUp`.
+    #[serde(rename = "run.resumed")]
+    RunResumed {
+        pid: u32,
+        usage_budget: UsageBudget,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        follow_up: Option<StepId>,
+    },
+    /// This workflow's nodes now follow the chain's last.
+    #[serde(rename = "run.appended")]
+    RunAppended {
+        #[schemars(with = "Value")]
+        workflow: Arc<Workflow>,
+    },
+
+    /// A plan starts on behalf of a step. Its nodes' IDs begin with `nested`.
+    #[serde(rename = "nested.started")]
+    NestedStarted {
+        nested: NodeId,
+        step: StepId,
+        purpose: Purpose,
+        #[schemars(with = "Value")]
+        workflow: Arc<Workflow>,
+    },
+    /// As `run.stopping`, for that plan alone.
+    #[serde(rename = "nested.stopping")]
+    NestedStopping {
+        nested: NodeId,
+        #[serde(flatten)]
+        verdict: Verdict,
+    },
+    /// That plan has ended.
+    #[serde(rename = "nested.completed")]
+    NestedCompleted {
+        nested: NodeId,
+        #[serde(flatten)]
+        verdict: Verdict,
+    },
+
     /// A node's `when` did not hold.
     #[serde(rename = "node.skipped")]
     NodeSkipped { node: NodeId },
@@ -87,6 +129,13 @@ pub enum Fact {
     /// A child is about to be started.
     #[serde(rename = "step.started")]
     StepStarted { step: StepId, agent: String, label: String, host: Host, launch_digest: String },
+    /// A child's worktree is ready, or the state of its tree has been noted.
+    #[serde(rename = "step.prepared")]
+    StepPrepared {
+        step: StepId,
+        #[serde(flatten)]
+        workplace: Workplace,
+    },
     /// A child continues in a process of its own, because of this trouble with the pool.
     #[serde(rename = "step.moved")]
     StepMoved { step: StepId, reason: String },
@@ -105,7 +154,40 @@ pub enum Fact {
         model: Option<String>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         text: Option<Arc<str>>,
+        /// Whether the reply is a full answer, which a resumed run need not pay for again.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        answer: bool,
     },
+    /// A child has been told to wrap up: by this limit of its own, or else by one of the run's.
+    #[serde(rename = "step.wrapping_up")]
+    StepWrappingUp { step: StepId, limit: Option<StopReason> },
+    /// A child's reply held a report block.
+    #[serde(rename = "step.reported")]
+    StepReported { step: StepId, report: Arc<Value> },
+    /// A round of acceptance has ended.
+    #[serde(rename = "step.checked")]
+    StepChecked { step: StepId, status: AcceptanceStatus, round: Round },
+    /// A child may be worth a look; with no `activityState`, it no longer is.
+    #[serde(rename = "step.notice")]
+    StepNotice { step: StepId, activity_state: Option<Activity>, reason: Option<NoticeReason> },
+    /// A child says how it is getting on.
+    #[serde(rename = "step.progress")]
+    StepProgress { step: StepId, text: String },
+    /// A child waits for a reply.
+    #[serde(rename = "question.asked")]
+    QuestionAsked { step: StepId, question: Question },
+    /// It has its reply, or waits no longer.
+    #[serde(rename = "question.closed")]
+    QuestionClosed { step: StepId, id: String, reply: Option<String> },
+    /// A message waits for a child.
+    #[serde(rename = "steer.queued")]
+    SteerQueued { step: StepId, steer: Steer },
+    /// It is in the child's conversation.
+    #[serde(rename = "steer.delivered")]
+    SteerDelivered { step: StepId, id: String },
+    /// The child has ended without it.
+    #[serde(rename = "steer.failed")]
+    SteerFailed { step: StepId, id: String },
     /// A child's structured output matches its schema.
     #[serde(rename = "step.submitted")]
     StepSubmitted { step: StepId, value: Arc<Value> },
@@ -121,6 +203,30 @@ impl Fact {
     pub(crate) fn step_ended(end: StepEnd) -> Self {
         if end.verdict.status == Status::Complete { Self::StepCompleted(end) } else { Self::StepFailed(end) }
     }
+}
+
+/// Why a plan runs on behalf of a step.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Purpose {
+    /// The child has called `subagent`.
+    Delegation,
+    /// Its finished work is reviewed.
+    Review,
+    /// Its edits so far are reviewed.
+    Watchdog,
+}
+
+/// Where a child works, and what it found there.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Workplace {
+    /// Its worktree, if it has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub worktree: Option<Worktree>,
+    /// The state of its tree before it started, in the runner's own terms.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub baseline: Option<String>,
 }
 
 /// One item of a fan-out.
@@ -151,6 +257,9 @@ pub struct StepEnd {
     /// Why the answer is not in its file.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output_save_error: Option<String>,
+    /// Its worktree, with the patch.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub worktree: Option<Box<Worktree>>,
 }
 
 /// News of a running child. It is shown as it happens, and never stored.

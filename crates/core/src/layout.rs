@@ -73,9 +73,9 @@ impl StepDir {
         self.0.join("input.md")
     }
 
-    /// The whole answer.
-    pub fn output(&self) -> PathBuf {
-        self.0.join("output.md")
+    /// The whole answer. One that follows `earlier` answers has a file of its own.
+    pub fn output(&self, earlier: usize) -> PathBuf {
+        self.0.join(if earlier == 0 { "output.md".into() } else { format!("output-{}.md", earlier + 1) })
     }
 
     /// The step's row of the run document, without its answer.

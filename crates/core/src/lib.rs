@@ -7,9 +7,11 @@
 //!
 //! `examples/embed.rs` drives a whole run with this crate alone.
 
+pub mod acceptance;
 pub mod admit;
 pub mod agent;
 pub mod child;
+pub mod control;
 mod ids;
 mod input;
 pub mod journal;
@@ -18,6 +20,7 @@ mod ledger;
 mod outcome;
 pub mod plan;
 mod refusal;
+mod report;
 pub mod run;
 mod schema;
 mod template;

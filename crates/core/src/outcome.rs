@@ -53,12 +53,24 @@ impl Status {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum StopReason {
+    /// The child reached `maxTurns`.
+    MaxTurns,
+    /// The child reached `maxTokens`.
+    MaxTokens,
+    /// The child reached `maxCost`.
+    MaxCost,
+    /// The run reached the hard level of its `usageBudget`.
+    UsageBudget,
     /// The model's own output limit cut the reply.
     OutputLimit,
     /// No value matched the output schema.
     SchemaMismatch,
     /// Out of time.
     Timeout,
+    /// One tool call took too long.
+    ToolTimeout,
+    /// The model went silent.
+    Stalled,
     /// The provider failed on every allowed model.
     ProviderError,
     /// The conversation no longer fits the model.
@@ -69,6 +81,10 @@ pub enum StopReason {
     SpawnError,
     /// The child died.
     Crashed,
+    /// A configured check still fails.
+    AcceptanceRejected,
+    /// `completionGuard` found the tree as it was.
+    NoChanges,
     /// A loop used up its rounds.
     MaxRounds,
     /// A fan-out's source holds more than `maxItems`.
@@ -128,6 +144,10 @@ impl Verdict {
 
     pub(crate) fn stopped() -> Self {
         Self { error: Some("stopped on request".into()), ..Self::plain(Status::Stopped) }
+    }
+
+    pub(crate) fn paused() -> Self {
+        Self { error: Some("paused on request; `resume` continues it".into()), ..Self::plain(Status::Paused) }
     }
 
     pub(crate) fn is_complete(&self) -> bool {

@@ -79,19 +79,22 @@ fn json_candidates(text: &str) -> Vec<&str> {
 
 /// A fenced block of Markdown.
 pub(crate) struct Fence<'a> {
+    pub tag: &'a str,
     pub body: &'a str,
+    /// All of it, with its two fence lines.
+    pub span: std::ops::Range<usize>,
 }
 
 pub(crate) fn fences(text: &str) -> Vec<Fence<'_>> {
     let mut found = Vec::new();
-    let mut body_start = None;
+    let mut open = None;
     let mut offset = 0;
     for line in text.split_inclusive('\n') {
         let end = offset + line.len();
-        if line.trim_start().starts_with("```") {
-            match body_start.take() {
-                Some(start) => found.push(Fence { body: &text[start..offset] }),
-                None => body_start = Some(end),
+        if let Some(tag) = line.trim_start().strip_prefix("```") {
+            match open.take() {
+                Some((tag, start, body)) => found.push(Fence { tag, body: &text[body..offset], span: start..end }),
+                None => open = Some((tag.trim_start_matches('`').trim(), offset, end)),
             }
         }
         offset = end;

@@ -10,8 +10,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::OutputSchema;
+use crate::admit::Caller;
 use crate::child::{ModelChoice, Persona, Powers};
-use crate::plan::{Caption, Collect, Condition, Expand, Host, MaxOutput, OutputMode, Permission};
+use crate::plan::{
+    Attention, Caption, Collect, Command, Condition, Criterion, Evidence, Expand, Host, Level, Limits, MaxOutput,
+    OutputMode, Permission, UsageBudget,
+};
 use crate::view::NamedOutput;
 
 /// The most rows that a run may have, started or not.
@@ -28,9 +32,15 @@ pub struct Workflow {
     pub(crate) seed: Seed,
     pub(crate) nodes: Vec<Arc<Node>>,
     pub(crate) timeout_ms: Option<u64>,
+    pub(crate) checkpoint_before_deadline_ms: Option<u64>,
+    pub(crate) usage_budget: UsageBudget,
+    pub(crate) attention: Attention,
+    pub(crate) max_depth: Option<u64>,
     pub(crate) max_children: u64,
     pub(crate) max_output: MaxOutput,
     pub(crate) redact_tasks: bool,
+    /// What appended nodes and nested runs inherit.
+    pub(crate) caller: Caller,
     pub(crate) warnings: Vec<String>,
 }
 
@@ -38,6 +48,27 @@ impl Workflow {
     /// The folder that the run works in.
     pub fn cwd(&self) -> &Path {
         &self.cwd
+    }
+
+    /// A plan that is just this child, run on behalf of a step of this workflow.
+    pub(crate) fn for_one(&self, spec: ChildSpec, task: String) -> Self {
+        Self {
+            mode: Mode::Single,
+            cwd: spec.cwd.clone(),
+            task: Some(task.into()),
+            seed: Seed::default(),
+            nodes: vec![Arc::new(Node {
+                when: None,
+                caption: Caption::default(),
+                kind: NodeKind::Step(Arc::new(spec)),
+            })],
+            timeout_ms: None,
+            checkpoint_before_deadline_ms: None,
+            usage_budget: UsageBudget::default(),
+            caller: self.caller.clone(),
+            warnings: Vec::new(),
+            ..*self
+        }
     }
 
     /// What admission found that the user should know.
@@ -130,6 +161,8 @@ pub(crate) struct FanOut {
     pub expand: Expand,
     pub spec: Arc<ChildSpec>,
     pub collect: Option<Collect>,
+    /// Its own acceptance.
+    pub check: Option<Arc<ChildSpec>>,
     pub sharing: Sharing,
 }
 
@@ -137,6 +170,7 @@ pub(crate) struct FanOut {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub(crate) struct ChildSpec {
+    pub role: Role,
     pub agent: String,
     pub task: String,
     pub name: Option<String>,
@@ -154,8 +188,70 @@ pub(crate) struct ChildSpec {
     pub permissions: BTreeMap<String, Permission>,
     pub output: Option<OutputFile>,
     pub output_schema: Option<OutputSchema>,
+    /// Patterns of the agents that it may delegate to.
+    pub spawns: Vec<String>,
+    pub max_depth: Option<u64>,
+    pub limits: Limits,
+    pub checks: Option<Checks>,
+    pub completion_guard: bool,
+    /// Whether the state of its tree is noted before it starts.
+    pub baseline: bool,
+    pub worktree: Option<WorktreeSpec>,
     pub keep_background: bool,
     pub host: Host,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Role {
+    #[default]
+    Child,
+    /// A fan-out's acceptance: checks, with no child to run or to repair.
+    GroupCheck,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct WorktreeSpec {
+    pub setup: Option<Command>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Checks {
+    pub verify: Vec<Command>,
+    pub report: Option<ReportTerms>,
+    pub reviewers: Vec<Reviewer>,
+    pub stop_rules: Vec<String>,
+    pub max_repairs: u64,
+}
+
+impl Checks {
+    pub fn can_reject(&self) -> bool {
+        !self.verify.is_empty() || self.needs_changes()
+    }
+
+    pub fn needs_changes(&self) -> bool {
+        self.report.is_some() || !self.reviewers.is_empty()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct ReportTerms {
+    pub level: Level,
+    pub criteria: Vec<Criterion>,
+    pub evidence: Vec<Evidence>,
+    /// Evidence that the fan-out needs from at least one of its children.
+    pub also_asked: Vec<Evidence>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Reviewer {
+    pub spec: Arc<ChildSpec>,
+    pub focus: Option<String>,
+    /// Set for a watchdog.
+    pub every_tools: Option<u64>,
 }
 
 /// A skill that a child gets in its system prompt.

@@ -7,8 +7,8 @@ use crate::Refusal;
 use crate::agent::{Agent, DEFAULT_AGENT, Layer, Origin, PromptMode, Traits, matches};
 use crate::child::Persona;
 use crate::input::Place;
-use crate::plan::{ChildOptions, Context, Host, OutputMode, OutputTarget, Step};
-use crate::workflow::{ChildSpec, OutputFile, Skill};
+use crate::plan::{ChildOptions, Context, Host, Isolation, OutputMode, OutputTarget, Step};
+use crate::workflow::{Checks, ChildSpec, OutputFile, Role, Skill, WorktreeSpec};
 
 /// Everything that has a say in one child's settings, strongest first.
 pub(super) struct Stack<'a> {
@@ -69,7 +69,29 @@ impl<'a> Admission<'a> {
         // Kept processes must outlive the shared host.
         let needs_own_process = keep_background || powers.need_own_process();
         let mode = stack.of_agent(|traits| traits.prompt_mode).unwrap_or(PromptMode::Replace);
+        let checks = self.checks_of(&stack)?;
+        let completion_guard = stack.get(|o| &o.completion_guard).unwrap_or_default();
+        let worktree = self.worktree(&stack)?;
+        if worktree.is_some() {
+            if !cwd.ancestors().any(|folder| self.world.surroundings.exists(&folder.join(".git"))) {
+                let message = format!("{} is not in a git repository", cwd.display());
+                return Err(Refusal::new(place.key("worktree"), message, "run `git init` there, or remove `worktree`"));
+            }
+            // pi's saved trust covers the checkout, and a worktree lies outside it.
+            powers.project_trusted = powers.project_trusted.or(self.world.surroundings.trusts(&cwd).then_some(true));
+        }
         Ok(ChildSpec {
+            role: Role::Child,
+            spawns: self.spawns(&stack, &powers),
+            max_depth: stack.of_agent(|traits| traits.max_depth),
+            limits: stack
+                .layers
+                .iter()
+                .fold(stack.call.limits.clone(), |limits, layer| limits.or(&layer.traits.options.limits)),
+            baseline: completion_guard || checks.as_ref().is_some_and(Checks::needs_changes),
+            checks,
+            completion_guard,
+            worktree,
             agent: agent.name.clone(),
             task: String::new(),
             name: step.name.clone(),
@@ -130,6 +152,17 @@ impl<'a> Admission<'a> {
             ));
         }
         Ok(())
+    }
+
+    fn worktree(&self, stack: &Stack) -> Result<Option<WorktreeSpec>, Refusal> {
+        Ok(match stack.first(|o| &o.worktree) {
+            None | Some(Said { value: Isolation::Worktree(false), .. }) => None,
+            Some(Said { value: Isolation::Worktree(true), .. }) => Some(WorktreeSpec { setup: None }),
+            Some(Said { value: Isolation::WithSetup { setup }, layer }) => {
+                self.may_run_code(stack, layer, "worktree.setup")?;
+                Some(WorktreeSpec { setup: Some(setup.clone()) })
+            }
+        })
     }
 
     fn fork(&mut self, stack: &Stack) -> Result<Option<PathBuf>, Refusal> {

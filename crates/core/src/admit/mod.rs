@@ -1,5 +1,6 @@
 //! Admission: a plan becomes a [`Workflow`], or is refused before anything starts.
 
+mod checks;
 mod child;
 mod models;
 mod nodes;
@@ -10,7 +11,7 @@ use std::num::NonZeroU64;
 use std::path::{Component, Path, PathBuf};
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use self::nodes::Scope;
 use crate::Refusal;
@@ -24,7 +25,7 @@ const DEFAULT_MAX_CHILDREN: u64 = 64;
 const MAX_WARNINGS: usize = 100;
 
 /// Who hands over the plan. Children inherit from it.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct Caller {
@@ -42,6 +43,8 @@ pub struct Caller {
     pub ceiling: Ceiling,
     /// Extensions that every child loads, whatever its own list says.
     pub required_extensions: Vec<String>,
+    /// Nobody is likely to see a child's question, so it waits only briefly for a reply.
+    pub unattended: bool,
 }
 
 impl Caller {
@@ -120,13 +123,29 @@ pub fn admit(plan: &Plan, world: World) -> Result<Admitted, Refusal> {
     let (mode, task, nodes) = admission.shape(&plan.shape)?;
     let max_children = options.max_children.map_or(DEFAULT_MAX_CHILDREN, NonZeroU64::get);
     check_size(&nodes, max_children)?;
+    let [timeout_ms, checkpoint] =
+        [options.timeout_ms, options.checkpoint_before_deadline_ms].map(|ms| ms.map(NonZeroU64::get));
+    if checkpoint.is_some() && checkpoint >= timeout_ms {
+        let hint = "set `timeoutMs`, and make this smaller than it";
+        return Err(Refusal::new("checkpointBeforeDeadlineMs", "there is no such time in this run", hint));
+    }
+    let caller = Caller {
+        cwd: Some(admission.cwd.clone()),
+        project_trusted: admission.trust_given(&admission.cwd),
+        ..world.caller.clone()
+    };
     let workflow = Workflow {
         mode,
         cwd: admission.cwd,
         task,
         seed: world.seed.clone(),
         nodes,
-        timeout_ms: options.timeout_ms.map(NonZeroU64::get),
+        timeout_ms,
+        checkpoint_before_deadline_ms: checkpoint,
+        usage_budget: options.usage_budget.unwrap_or_default(),
+        attention: options.control.unwrap_or_default(),
+        max_depth: options.max_depth.map(NonZeroU64::get),
+        caller,
         max_children,
         max_output: options.max_output.unwrap_or_default(),
         redact_tasks: options.redact_tasks.unwrap_or_default(),
@@ -203,8 +222,12 @@ fn folder(
 /// `path` from `base`, with `~`, `.` and `..` worked out, so that equal places compare equal.
 fn resolve(base: &Path, path: &Path, surroundings: &dyn Surroundings) -> PathBuf {
     let in_home = path.strip_prefix("~").ok().and_then(|rest| Some(surroundings.home()?.join(rest)));
+    tidy(&in_home.unwrap_or_else(|| base.join(path)))
+}
+
+pub(crate) fn tidy(path: &Path) -> PathBuf {
     let mut resolved = PathBuf::new();
-    for part in in_home.unwrap_or_else(|| base.join(path)).components() {
+    for part in path.components() {
         match part {
             Component::CurDir => {}
             Component::ParentDir => drop(resolved.pop()),

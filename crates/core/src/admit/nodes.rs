@@ -146,8 +146,10 @@ impl Admission<'_> {
         // Some file systems ignore letter case.
         let file = |spec: &ChildSpec| spec.output.as_ref().map(|output| output.path.to_string_lossy().to_lowercase());
         for (index, member) in members.iter().enumerate() {
-            let (spec, count) =
-                (self.step(&member.step, &place.index(index))?, member.count.map_or(1, NonZeroU64::get));
+            let (spec, count) = (
+                self.step(&in_group(&member.step, options), &place.index(index))?,
+                member.count.map_or(1, NonZeroU64::get),
+            );
             if count > 1 && spec.name.is_some() {
                 let hint = "remove `as` and use `{previous}`, or write the copies out, each with its own name";
                 return Err(Refusal::new(place.index(index).key("as"), "copies cannot share one name", hint));
@@ -172,7 +174,7 @@ impl Admission<'_> {
     }
 
     fn fan_out(&mut self, fan_out: &plan::FanOut, place: &Place) -> Result<NodeKind, Refusal> {
-        let plan::FanOut { expand, parallel, collect, group, .. } = fan_out;
+        let plan::FanOut { expand, parallel, collect, acceptance, group, .. } = fan_out;
         self.scope.check_source(&expand.from, &place.key("expand").key("from"), true)?;
         if let Some(item @ ("task" | "previous" | "outputs" | "chain_dir")) = expand.item.as_deref() {
             let message = format!("`{{{item}}}` already has a meaning");
@@ -183,13 +185,16 @@ impl Admission<'_> {
             return Err(Refusal::new(place.key("parallel").key("as"), "items cannot share one name", hint));
         }
         self.scope.default_task = Some("{item}");
-        let mut spec = self.step(parallel, &place.key("parallel"))?;
+        let mut spec = self.step(&in_group(parallel, group), &place.key("parallel"))?;
+        let check =
+            acceptance.as_ref().map(|acceptance| self.group_check(acceptance, &mut spec, &place.key("acceptance")));
+        let check = check.transpose()?.flatten().map(Arc::new);
         spec.output.iter_mut().for_each(|output| output.contested = true);
         if let Some(collect) = collect {
             self.scope.bind(&collect.name, true, &place.key("collect"))?;
         }
         let (expand, collect) = (expand.clone(), collect.clone());
-        Ok(NodeKind::FanOut(Box::new(FanOut { expand, spec: Arc::new(spec), collect, sharing: sharing(group) })))
+        Ok(NodeKind::FanOut(Box::new(FanOut { expand, spec: Arc::new(spec), collect, check, sharing: sharing(group) })))
     }
 
     fn repeat(&mut self, repeat: &plan::Repeat, place: &Place) -> Result<NodeKind, Refusal> {
@@ -199,6 +204,12 @@ impl Admission<'_> {
         self.scope.check_source(&repeat.until.source, &place.key("until"), false)?;
         Ok(NodeKind::Repeat { body, until: repeat.until.clone(), max_rounds: repeat.max_rounds })
     }
+}
+
+fn in_group(step: &plan::Step, group: &GroupOptions) -> plan::Step {
+    let mut step = step.clone();
+    step.options.worktree = step.options.worktree.or_else(|| group.worktree.clone());
+    step
 }
 
 fn sharing(options: &GroupOptions) -> Sharing {

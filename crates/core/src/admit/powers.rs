@@ -6,7 +6,7 @@ use std::path::Path;
 use super::child::{Said, Stack};
 use super::{Admission, resolve};
 use crate::Refusal;
-use crate::agent::{Ceiling, Origin, intersect, is_known, tool_name};
+use crate::agent::{Ceiling, Origin, intersect, is_known, matches, tool_name};
 use crate::child::{Ambient, Powers};
 use crate::plan::Permission;
 
@@ -50,6 +50,22 @@ impl Admission<'_> {
         })
     }
 
+    /// Delegation is a tool like any other: a deny list or a ceiling takes it away.
+    pub(super) fn spawns(&self, stack: &Stack, powers: &Powers) -> Vec<String> {
+        let covered = |patterns: &[String]| patterns.iter().any(|pattern| matches(pattern, "subagent"));
+        if covered(&powers.exclude_tools)
+            || self.ceiling.allowed_tools.as_deref().is_some_and(|allowed| !covered(allowed))
+        {
+            return Vec::new();
+        }
+        let named =
+            stack.get(|o| &o.spawns).map(|names| names.0).or_else(|| Some(stack.first(|o| &o.tools)?.value.spawns()));
+        let pattern =
+            |name: &String| if ["true", "all"].contains(&name.as_str()) { "*".into() } else { name.to_lowercase() };
+        let named: Vec<String> = named.iter().flatten().map(pattern).collect();
+        self.ceiling.allowed_agents.as_ref().map_or(named.clone(), |allowed| intersect(&named, allowed))
+    }
+
     fn tools(&mut self, stack: &Stack) -> Option<Vec<String>> {
         let list = stack.first(|o| &o.tools).map(|said| said.value);
         for warning in list.into_iter().flat_map(|list| list.warnings()) {
@@ -76,8 +92,7 @@ impl Admission<'_> {
         // A pattern can have exceptions, so it is enforced call by call instead.
         let by_name = permissions.iter().filter(|(tool, rule)| **rule == Permission::Deny && !tool.contains('*'));
         denied.extend(by_name.map(|(tool, _)| tool.clone()));
-        // Another runner's tool of this name would delegate outside our limits.
-        denied.push("subagent".into());
+        denied.extend(self.ceiling.denied_tools.iter().cloned());
         denied.sort();
         denied.dedup();
         denied

@@ -7,12 +7,15 @@ use serde_json::{Map, Value};
 use super::tools::READ_ONLY;
 use super::{Agent, Origin, PromptMode, ToolList, Traits};
 use crate::Refusal;
-use crate::input::{Fields, Names, Place, Read, as_bool, same_name, word};
-use crate::plan::{ChildOptions, Context};
+use crate::input::{Fields, Names, Place, Read, as_bool, as_number, same_name, word};
+use crate::plan::{ChildOptions, Context, Isolation};
 use crate::text::excerpt;
 
 /// Other runners' names for our fields.
-const SYNONYMS: [(&str, &str); 8] = [
+const SYNONYMS: [(&str, &str); 11] = [
+    ("timeoutMs", "maxExecutionTimeMs"),
+    ("allowedAgents", "spawns"),
+    ("allowedSubagents", "spawns"),
     ("effort", "thinking"),
     ("promptMode", "systemPromptMode"),
     ("defaultContext", "context"),
@@ -108,6 +111,7 @@ impl Traits {
             prompt_mode: fields.take("systemPromptMode")?,
             inherit_project_context: fields.take("inheritProjectContext")?,
             inherit_skills: fields.take("inheritSkills")?,
+            max_depth: fields.take("maxSubagentDepth")?,
             disabled: fields.take("disabled")?.or(fields.take::<bool>("enabled")?.map(|enabled| !enabled)),
         };
         let options = &mut traits.options;
@@ -123,6 +127,14 @@ impl Traits {
         let read_only = (fields.take("readonly")? == Some(true))
             | says(fields.take("permissionMode")?, &["plan"])
             | says(fields.take("profile")?, &["explore", "review"]);
+        if says(fields.take("isolation")?, &["worktree"]) {
+            options.worktree.get_or_insert(Isolation::Worktree(true));
+        }
+        match fields.take("allowNestedSubagents")? {
+            Some(true) => drop(options.spawns.get_or_insert_with(|| Names(vec!["*".into()]))),
+            Some(false) => options.spawns = Some(Names::default()),
+            None => {}
+        }
         if read_only {
             options.tools.get_or_insert(ToolList { all: true, ..ToolList::default() }).narrow_to(&READ_ONLY);
         }
@@ -147,6 +159,7 @@ fn canonical(written: Map<String, Value>) -> Result<Map<String, Value>, Refusal>
         let name = synonym.map_or(key.as_str(), |(_, ours)| ours);
         let means_default =
             (same_name(name, "skills") || same_name(name, "extensions")) && as_bool(&value) == Some(true);
+        let means_default = means_default || (same_name(name, "maxTurns") && as_number(&value) == Some(0.0));
         // `tools:` with nothing after it is an empty list, not a missing one.
         let value = if same_name(name, "tools") && value.is_null() { Value::Array(Vec::new()) } else { value };
         if !means_default && fields.insert(name.to_owned(), value).is_some() {

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 pub use self::dialect::AgentFile;
 pub use self::settings::{Ceiling, Settings};
 pub use self::tools::ToolList;
-pub(crate) use self::tools::{intersect, is_known, matches, tool_name};
+pub(crate) use self::tools::{READ_ONLY, intersect, is_known, matches, tool_name};
 use crate::Refusal;
 use crate::plan::ChildOptions;
 
@@ -66,6 +66,7 @@ pub(crate) struct Traits {
     pub prompt_mode: Option<PromptMode>,
     pub inherit_project_context: Option<bool>,
     pub inherit_skills: Option<bool>,
+    pub max_depth: Option<u64>,
     pub disabled: Option<bool>,
 }
 

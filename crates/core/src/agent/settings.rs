@@ -1,6 +1,6 @@
 //! The `subagents` section of pi's `settings.json`, and capability ceilings.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
@@ -82,6 +82,9 @@ pub struct Ceiling {
     /// Children get no other tools.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub allowed_tools: Option<Vec<String>>,
+    /// Children get none of these tools.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub denied_tools: Vec<String>,
     /// No other agent may run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub allowed_agents: Option<Vec<String>>,
@@ -103,6 +106,14 @@ impl Ceiling {
         };
         Self {
             allowed_tools: both(&self.allowed_tools, &other.allowed_tools),
+            denied_tools: self
+                .denied_tools
+                .iter()
+                .chain(&other.denied_tools)
+                .cloned()
+                .collect::<BTreeSet<_>>()
+                .into_iter()
+                .collect(),
             allowed_agents: both(&self.allowed_agents, &other.allowed_agents),
             deny_extensions: self.deny_extensions || other.deny_extensions,
             max_thinking: self.max_thinking.into_iter().chain(other.max_thinking).min(),
@@ -116,6 +127,7 @@ impl Read for Ceiling {
             let lowercase = |names: Names| names.0.iter().map(|name| name.to_lowercase()).collect();
             Ok(Self {
                 allowed_tools: fields.take::<ToolList>("allowedTools")?.and_then(|tools| tools.allowed()),
+                denied_tools: fields.take::<ToolList>("deniedTools")?.map(|tools| tools.denied()).unwrap_or_default(),
                 allowed_agents: fields.take("allowedAgents")?.map(lowercase),
                 deny_extensions: fields.take("denyExtensions")?.unwrap_or_default(),
                 max_thinking: fields.take("maxThinking")?,

@@ -10,8 +10,9 @@ use crate::input::{Place, Read, as_bool, same_name};
 const PI_TOOLS: [&str; 10] =
     ["read", "bash", "edit", "write", "grep", "find", "ls", "powershell", "codemode", "tool_search"];
 const OUR_TOOLS: [&str; 3] = ["structured_output", "contact_supervisor", "subagent"];
-const OTHER_NAMES: [(&str, &str); 3] = [("glob", "find"), ("multiedit", "edit"), ("list", "ls")];
-pub(super) const READ_ONLY: [&str; 4] = ["read", "grep", "find", "ls"];
+const OTHER_NAMES: [(&str, &str); 5] =
+    [("glob", "find"), ("multiedit", "edit"), ("list", "ls"), ("agent", "subagent"), ("task", "subagent")];
+pub(crate) const READ_ONLY: [&str; 4] = ["read", "grep", "find", "ls"];
 
 /// A list of tools as it was written.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -44,10 +45,22 @@ impl ToolList {
         self.names.iter().chain(scoped).chain(&self.switched_off).cloned().chain(everything).collect()
     }
 
+    /// The agents that this allowlist lets a child delegate to: `subagent` is any, `Agent(a, b)` those two.
+    pub(crate) fn spawns(&self) -> Vec<String> {
+        let any = self.names.iter().any(|name| name == "subagent").then(|| "*".to_owned());
+        let lists =
+            self.scoped.iter().filter(|(_, tool)| tool == "subagent").filter_map(|(entry, _)| entry.split_once('('));
+        lists
+            .flat_map(|(_, list)| list.trim_end_matches(')').split(','))
+            .map(|name| name.trim().to_owned())
+            .chain(any)
+            .collect()
+    }
+
     /// What a reader of this allowlist may wrongly expect to get.
     pub(crate) fn warnings(&self) -> impl Iterator<Item = String> {
         let unknown = self.names.iter().filter(|name| !is_known(name));
-        let scoped = self.scoped.iter().map(|(entry, _)| entry);
+        let scoped = self.scoped.iter().filter(|(_, tool)| tool != "subagent").map(|(entry, _)| entry);
         unknown
             .map(|name| format!("pi has no tool `{name}`: it grants nothing unless an extension provides it"))
             .chain(scoped.map(|entry| format!("`{entry}` grants nothing: pi cannot limit a tool by its arguments")))

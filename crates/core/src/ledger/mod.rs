@@ -2,13 +2,14 @@
 
 mod apply;
 mod outputs;
+mod reopen;
 mod tree;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 pub(crate) use self::outputs::Scope;
-pub(crate) use self::tree::{Flow, FlowIx, Node, NodeIx, NodeState, Step, StepIx, StepState};
+pub(crate) use self::tree::{Flow, FlowIx, Node, NodeIx, NodeState, Owner, Step, StepIx, StepState, WrapUp};
 use crate::journal::{Entry, FORMAT_VERSION, Fact};
 use crate::layout::RunDir;
 use crate::workflow::Workflow;
@@ -23,12 +24,11 @@ pub struct Ledger {
     pub(crate) started_at: Timestamp,
     pub(crate) workflow: Arc<Workflow>,
     pub(crate) seq: u64,
-    pub(crate) usage: Usage,
     pub(crate) warnings: Vec<String>,
     /// Children that open nodes have claimed of `maxChildren`. None is ever given back.
     pub(crate) claimed: u64,
-    pub(crate) halt: Option<Verdict>,
-    pub(crate) end: Option<(Verdict, Timestamp)>,
+    /// The plans that have not ended: the run's own, and those of its reviewers and nested runs.
+    pub(crate) open_flows: BTreeSet<FlowIx>,
     flows: Vec<Flow>,
     nodes: Vec<Node>,
     steps: Vec<Step>,
@@ -69,11 +69,9 @@ impl Ledger {
             pid,
             started_at,
             seq: 1,
-            usage: Usage::default(),
             warnings: workflow.warnings.clone(),
             claimed: 0,
-            halt: None,
-            end: None,
+            open_flows: BTreeSet::new(),
             flows: Vec::new(),
             nodes: Vec::new(),
             steps: Vec::new(),
@@ -81,13 +79,21 @@ impl Ledger {
             step_by_id: HashMap::new(),
             workflow: workflow.clone(),
         };
-        ledger.add_flow(workflow);
+        ledger.add_flow(NodeId::new("step"), workflow, None, started_at);
         ledger
     }
 
     /// Whether the run has ended.
     pub fn is_over(&self) -> bool {
-        self.end.is_some()
+        self.end().is_some()
+    }
+
+    pub(crate) fn end(&self) -> Option<&(Verdict, Timestamp)> {
+        self[FlowIx::ROOT].end.as_ref()
+    }
+
+    pub(crate) fn usage(&self) -> Usage {
+        self[FlowIx::ROOT].usage
     }
 
     pub(crate) fn step_named(&self, id: &StepId) -> Option<StepIx> {

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::{FlowIx, Ledger, NodeIx, StepIx};
 use crate::Status;
+use crate::admit::Caller;
 use crate::plan::{Condition, OutputMode, Source};
 use crate::template::{Placeholder, Template, item_text};
 use crate::view::NamedOutput;
@@ -28,10 +29,10 @@ impl Ledger {
         let file_only = step.spec.output.as_ref().is_some_and(|output| output.mode == OutputMode::FileOnly);
         match step.end().and_then(|end| end.saved_path.as_ref()).filter(|_| file_only) {
             Some(path) => {
-                let (bytes, lines) = (step.text.len(), step.text.lines().count());
+                let (bytes, lines) = (step.work.text.len(), step.work.text.lines().count());
                 format!("Output saved to: {} ({bytes} bytes, {lines} lines)", path.display()).into()
             }
-            None => step.text.clone(),
+            None => step.work.text.clone(),
         }
     }
 
@@ -70,7 +71,7 @@ impl Ledger {
             });
             result
                 .as_object_mut()?
-                .extend(step.structured.as_deref().map(|value| ("structured".into(), value.clone())));
+                .extend(step.work.structured.as_deref().map(|value| ("structured".into(), value.clone())));
             Some(result)
         });
         results.collect()
@@ -79,7 +80,9 @@ impl Ledger {
     pub(crate) fn named(&self, flow: FlowIx, name: &str, binding: Binding) -> Option<NamedOutput> {
         Some(match binding {
             Binding::Seed => self[flow].workflow.seed.outputs.get(name)?.clone(),
-            Binding::Step(step) => NamedOutput { text: self.answer(step), structured: self[step].structured.clone() },
+            Binding::Step(step) => {
+                NamedOutput { text: self.answer(step), structured: self[step].work.structured.clone() }
+            }
             Binding::Items(node) => {
                 let list = self.collection(node);
                 NamedOutput { text: list.to_string().into(), structured: Some(Arc::new(list)) }
@@ -111,9 +114,31 @@ impl Ledger {
             .unwrap_or_default()
     }
 
+    /// What nodes that are appended to this run are admitted with: its caller, and the names that
+    /// its nodes give or will give. The values are stand-ins.
+    pub fn scope_for_appending(&self) -> (Caller, Seed) {
+        let mut outputs = self.workflow.seed.outputs.clone();
+        let mut nodes: Vec<_> = self[FlowIx::ROOT].nodes.iter().map(|node| &self[*node].spec).collect();
+        let mut name = |name: &Option<String>, structured: bool| {
+            let stand_in = NamedOutput { text: "".into(), structured: structured.then(Arc::default) };
+            outputs.extend(name.clone().map(|name| (name, stand_in)));
+        };
+        while let Some(node) = nodes.pop() {
+            match &node.kind {
+                NodeKind::Step(spec) => name(&spec.name, spec.output_schema.is_some()),
+                NodeKind::Group { members, .. } => {
+                    members.iter().for_each(|member| name(&member.spec.name, member.spec.output_schema.is_some()))
+                }
+                NodeKind::FanOut(fan_out) => name(&fan_out.collect.as_ref().map(|collect| collect.name.clone()), true),
+                NodeKind::Repeat { body, .. } => nodes.extend(body),
+            }
+        }
+        (self.workflow.caller.clone(), Seed { previous: Some("".into()), outputs })
+    }
+
     /// What a run that starts from this one gets. `None` unless this one is complete.
     pub fn seed(&self) -> Option<Seed> {
-        self.end.as_ref().filter(|(verdict, _)| verdict.is_complete())?;
+        self.end().filter(|(verdict, _)| verdict.is_complete())?;
         let root = &self[FlowIx::ROOT];
         let outputs = root.outputs.keys().filter_map(|name| Some((name.clone(), self.lookup(FlowIx::ROOT, name)?)));
         Some(Seed { previous: self.previous(FlowIx::ROOT), outputs: outputs.collect() })

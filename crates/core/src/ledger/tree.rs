@@ -9,11 +9,13 @@ use serde_json::Value;
 
 use super::Ledger;
 use super::outputs::Binding;
-use crate::journal::{Item, StepEnd};
-use crate::plan::Host;
+use crate::acceptance::{AcceptanceStatus, Round};
+use crate::control::{Activity, Question, Steer};
+use crate::journal::{Item, Purpose, StepEnd, Workplace};
+use crate::plan::{Host, UsageBudget};
 use crate::view::ModelAttempt;
-use crate::workflow::{self, ChildSpec, NodeKind, Workflow};
-use crate::{NodeId, Status, StepId, Timestamp, Usage, Verdict};
+use crate::workflow::{self, ChildSpec, NodeKind, Role, Workflow};
+use crate::{NodeId, Status, StepId, StopReason, Timestamp, Usage, Verdict};
 
 macro_rules! index {
     ($name:ident, $target:ty, $field:ident) => {
@@ -48,6 +50,15 @@ impl FlowIx {
 /// One plan being worked through.
 #[derive(Clone, Debug)]
 pub(crate) struct Flow {
+    /// What its nodes' IDs begin with.
+    pub id: NodeId,
+    pub owner: Option<Owner>,
+    /// When it started, or was last resumed.
+    pub since: Timestamp,
+    pub budget: UsageBudget,
+    pub usage: Usage,
+    pub halt: Option<Verdict>,
+    pub end: Option<(Verdict, Timestamp)>,
     pub workflow: Arc<Workflow>,
     pub nodes: Vec<NodeIx>,
     /// The nodes still to do. A loop stays in it, behind the nodes of its current round.
@@ -57,6 +68,13 @@ pub(crate) struct Flow {
     /// The last node that ran, even if it failed.
     pub last_ran: Option<NodeIx>,
     pub outputs: BTreeMap<String, Binding>,
+}
+
+/// The step that a nested plan runs for.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Owner {
+    pub step: StepIx,
+    pub purpose: Purpose,
 }
 
 #[derive(Clone, Debug)]
@@ -69,6 +87,10 @@ pub(crate) struct Node {
     pub steps: Vec<StepIx>,
     /// A loop's nodes, round by round. The first is laid out before it starts.
     pub rounds: Vec<Vec<NodeIx>>,
+    /// Rounds from before the run was resumed, which do not count towards `maxRounds`.
+    pub rounds_forgiven: usize,
+    /// A fan-out's own acceptance.
+    pub check: Option<StepIx>,
     // Kept beside `steps`, so that scheduling costs the same in a group of any size.
     pub waiting: BTreeSet<StepIx>,
     pub running: u64,
@@ -80,6 +102,8 @@ pub(crate) enum NodeState {
     Pending,
     Open,
     Complete,
+    /// Complete, but one of its steps answers a follow-up.
+    Revisited,
     Skipped,
     Failed(Verdict),
 }
@@ -92,13 +116,55 @@ pub(crate) struct Step {
     pub item: Option<Item>,
     pub state: StepState,
     pub start: Option<Start>,
+    pub workplace: Workplace,
+    pub work: Work,
+    pub inbox: Inbox,
+    /// The plans that have run for it.
+    pub flows: Vec<FlowIx>,
+}
+
+/// What a step has produced, and what that has cost.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Work {
+    /// With its reviewers and nested runs.
     pub usage: Usage,
+    /// Its own replies.
+    pub turns: u64,
+    /// What it had used when its limits last began anew, with `turns` as its own.
+    pub forgiven: Usage,
+    pub wrap_up: Option<WrapUp>,
     pub attempts: Vec<ModelAttempt>,
     /// The model of its last reply.
     pub answered_by: Option<String>,
     /// Its last text.
     pub text: Arc<str>,
+    /// Whether its last reply is a full answer.
+    pub answered: bool,
+    /// Its answers from before each follow-up.
+    pub earlier: Vec<Arc<str>>,
     pub structured: Option<Arc<Value>>,
+    pub report: Option<Arc<Value>>,
+    pub rounds: Vec<Round>,
+    pub acceptance: Option<AcceptanceStatus>,
+    /// Rejections since its limits last began anew.
+    pub rejections: u64,
+    /// Nested runs whose result its model has not seen.
+    pub unreported: Vec<FlowIx>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct WrapUp {
+    pub limit: Option<StopReason>,
+    pub after_turn: u64,
+}
+
+/// What passes between a step and whoever supervises it.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Inbox {
+    pub steers: Vec<Steer>,
+    pub questions: Vec<Question>,
+    pub activity: Option<Activity>,
+    pub progress: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -126,18 +192,44 @@ impl Step {
 }
 
 impl Ledger {
-    pub(super) fn add_flow(&mut self, workflow: Arc<Workflow>) -> FlowIx {
+    pub(super) fn add_flow(
+        &mut self,
+        id: NodeId,
+        workflow: Arc<Workflow>,
+        owner: Option<Owner>,
+        at: Timestamp,
+    ) -> FlowIx {
         let ix = FlowIx(self.flows.len());
-        let nodes = self.add_nodes(&workflow.nodes, "step", ix, None);
-        let outputs = workflow.seed.outputs.keys().map(|name| (name.clone(), Binding::Seed)).collect();
-        let agenda = nodes.iter().copied().collect();
-        self.flows.push(Flow { workflow, nodes, agenda, previous: None, last_ran: None, outputs });
+        self.flows.push(Flow {
+            id,
+            owner,
+            since: at,
+            budget: workflow.usage_budget,
+            usage: Usage::default(),
+            halt: None,
+            end: None,
+            nodes: Vec::new(),
+            agenda: VecDeque::new(),
+            previous: None,
+            last_ran: None,
+            outputs: workflow.seed.outputs.keys().map(|name| (name.clone(), Binding::Seed)).collect(),
+            workflow: workflow.clone(),
+        });
+        self.open_flows.insert(ix);
+        self.extend_flow(ix, &workflow.nodes);
         ix
     }
 
-    fn add_nodes(
+    pub(super) fn extend_flow(&mut self, flow: FlowIx, specs: &[Arc<workflow::Node>]) {
+        let (prefix, before) = (self[flow].id.clone(), self[flow].nodes.len());
+        let nodes = self.add_nodes(specs.iter().zip(before + 1..), prefix.as_str(), flow, None);
+        self[flow].agenda.extend(&nodes);
+        self[flow].nodes.extend(nodes);
+    }
+
+    fn add_nodes<'a>(
         &mut self,
-        specs: &[Arc<workflow::Node>],
+        numbered: impl Iterator<Item = (&'a Arc<workflow::Node>, usize)>,
         prefix: &str,
         flow: FlowIx,
         parent: Option<NodeIx>,
@@ -153,6 +245,8 @@ impl Ledger {
                 state: NodeState::Pending,
                 steps: Vec::new(),
                 rounds: Vec::new(),
+                rounds_forgiven: 0,
+                check: None,
                 waiting: BTreeSet::new(),
                 running: 0,
                 unsuccessful: 0,
@@ -160,7 +254,7 @@ impl Ledger {
             self.lay_out(ix);
             ix
         };
-        specs.iter().zip(1..).map(add).collect()
+        numbered.map(add).collect()
     }
 
     fn lay_out(&mut self, node: NodeIx) {
@@ -177,7 +271,7 @@ impl Ledger {
 
     pub(super) fn add_round(&mut self, node: NodeIx, body: &[Arc<workflow::Node>]) {
         let prefix = format!("{}-round-{}", self[node].id, self[node].rounds.len() + 1);
-        let round = self.add_nodes(body, &prefix, self[node].flow, Some(node));
+        let round = self.add_nodes(body.iter().zip(1..), &prefix, self[node].flow, Some(node));
         self[node].rounds.push(round);
     }
 
@@ -191,20 +285,45 @@ impl Ledger {
             item,
             state: StepState::Pending,
             start: None,
-            usage: Usage::default(),
-            attempts: Vec::new(),
-            answered_by: None,
-            text: "".into(),
-            structured: None,
+            workplace: Workplace::default(),
+            work: Work::default(),
+            inbox: Inbox::default(),
+            flows: Vec::new(),
         });
-        self[node].steps.push(ix);
+        match spec.role {
+            Role::Child => self[node].steps.push(ix),
+            Role::GroupCheck => self[node].check = Some(ix),
+        }
         self[node].waiting.insert(ix);
+    }
+
+    pub(crate) fn all_steps(&self) -> impl Iterator<Item = StepIx> + use<> {
+        (0..self.steps.len()).map(StepIx)
+    }
+
+    pub(super) fn all_flows(&self) -> impl Iterator<Item = FlowIx> + use<> {
+        (0..self.flows.len()).map(FlowIx)
+    }
+
+    pub(crate) fn flow_of(&self, step: StepIx) -> FlowIx {
+        self[self[step].node].flow
+    }
+
+    /// A plan, and each plan that it is nested in.
+    pub(crate) fn lineage(&self, flow: FlowIx) -> impl Iterator<Item = FlowIx> {
+        std::iter::successors(Some(flow), |flow| Some(self.flow_of(self[*flow].owner?.step)))
+    }
+
+    /// The folder that a step's child works in.
+    pub(crate) fn cwd(&self, step: StepIx) -> &std::path::Path {
+        self[step].workplace.worktree.as_ref().map_or(&self[step].spec.cwd, |worktree| &worktree.cwd)
     }
 
     /// The status of something in `node` that has not started.
     pub(crate) fn unstarted_status(&self, node: NodeIx) -> Status {
-        let mut lineage = std::iter::successors(Some(node), |ix| self[*ix].parent);
-        if self.is_over() || lineage.any(|ix| self[ix].state == NodeState::Skipped) {
+        let given_up = self[self[node].flow].end.as_ref().is_some_and(|(end, _)| end.status != Status::Paused);
+        let mut enclosing = std::iter::successors(Some(node), |ix| self[*ix].parent);
+        if given_up || enclosing.any(|ix| self[ix].state == NodeState::Skipped) {
             Status::Skipped
         } else {
             Status::Pending

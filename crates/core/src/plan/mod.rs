@@ -1,5 +1,7 @@
 //! Plans, as their authors write them.
 
+mod acceptance;
+mod limits;
 mod options;
 mod read;
 
@@ -10,6 +12,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use self::acceptance::{Acceptance, Command, Criterion, Evidence, Isolation, Level, Review, Severity};
+pub use self::limits::{Amount, Attention, Limits, Thresholds, ToolBudget, UsageBudget};
 pub use self::options::{ChildOptions, Context, Host, OutputMode, OutputTarget, Permission, Thinking};
 pub use crate::input::Names;
 use crate::{OutputSchema, Refusal};
@@ -84,6 +88,14 @@ pub struct RunOptions {
     pub cwd: Option<PathBuf>,
     /// The run fails when this much time has passed.
     pub timeout_ms: Option<NonZeroU64>,
+    /// This long before `timeoutMs`, children are told to hand their work off.
+    pub checkpoint_before_deadline_ms: Option<NonZeroU64>,
+    /// What the run may spend, with every reviewer and nested run.
+    pub usage_budget: Option<UsageBudget>,
+    /// How deep delegation may go. The run's own children are at depth 1. Default 2.
+    pub max_depth: Option<NonZeroU64>,
+    /// When a child asks for attention.
+    pub control: Option<Attention>,
     /// How many children the run may start in all. Default 64.
     pub max_children: Option<NonZeroU64>,
     /// The folder for relative `output` paths.
@@ -200,6 +212,8 @@ pub struct GroupOptions {
     pub concurrency: Option<NonZeroU64>,
     /// After one does not complete, those not yet started are skipped.
     pub fail_fast: Option<bool>,
+    /// Gives each a git worktree, unless it says otherwise itself.
+    pub worktree: Option<Isolation>,
 }
 
 /// One child for each item of an earlier structured output.
@@ -212,6 +226,8 @@ pub struct FanOut {
     pub parallel: Step,
     /// Names the list of results.
     pub collect: Option<Collect>,
+    /// What the children's work must pass together, once all are complete.
+    pub acceptance: Option<Acceptance>,
     /// How the children share the run.
     #[serde(flatten)]
     pub group: GroupOptions,

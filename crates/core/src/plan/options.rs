@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::{Acceptance, Isolation, Limits};
 use crate::agent::ToolList;
 use crate::input::{Fields, Names, Place, Read, as_bool, word};
 use crate::outcome::display_as_serialized;
@@ -42,12 +43,23 @@ pub struct ChildOptions {
     pub extensions: Option<Names>,
     /// A rule for each tool; `*` stands for the rest.
     pub permissions: Option<BTreeMap<String, Permission>>,
+    /// The agents that the child may delegate to; `*` is any. Default: none.
+    pub spawns: Option<Names>,
     /// A file that gets the answer.
     pub output: Option<OutputTarget>,
     /// Whether later steps get the answer or only the name of its file.
     pub output_mode: Option<OutputMode>,
     /// What the child's structured output must match.
     pub output_schema: Option<OutputSchema>,
+    /// What the child's work must pass.
+    pub acceptance: Option<Acceptance>,
+    /// Fails a child that changes no file, after one reminder.
+    pub completion_guard: Option<bool>,
+    /// What the child may spend.
+    #[serde(flatten)]
+    pub limits: Limits,
+    /// Gives the child a git worktree of its own. Its changes come back as a patch.
+    pub worktree: Option<Isolation>,
     /// Lets processes that the child started live on after it has answered.
     pub keep_background: Option<bool>,
     /// Where the child runs.
@@ -72,6 +84,11 @@ impl ChildOptions {
             output: fields.take("output")?,
             output_mode: fields.take("outputMode")?,
             output_schema: fields.take("outputSchema")?,
+            spawns: fields.take("spawns")?,
+            acceptance: fields.take("acceptance")?,
+            completion_guard: fields.take("completionGuard")?,
+            limits: Limits::take_from(fields)?,
+            worktree: fields.take("worktree")?,
             keep_background: fields.take("keepBackground")?,
             host: fields.take("host")?,
         })

@@ -13,7 +13,7 @@ const MAX_FREE_FORM_DEPTH: usize = 64;
 
 /// Fields that people reasonably put in the wrong place, and where they go.
 const MISPLACED: [(&str, &str); 8] = [
-    ("timeoutMs", "it limits the whole run, so put it at the top of the plan"),
+    ("timeoutMs", "put it at the top of the plan; for one child, write `maxExecutionTimeMs`"),
     ("concurrency", "put it beside `tasks` or `parallel`"),
     ("failFast", "put it beside `tasks` or `parallel`"),
     ("count", "put it on a member of `tasks` or `parallel`"),
@@ -83,6 +83,10 @@ fn run_options(fields: &mut Fields) -> Result<RunOptions, Refusal> {
     Ok(RunOptions {
         cwd: fields.take("cwd")?,
         timeout_ms: fields.take("timeoutMs")?,
+        checkpoint_before_deadline_ms: fields.take("checkpointBeforeDeadlineMs")?,
+        usage_budget: fields.take("usageBudget")?,
+        max_depth: fields.take("maxDepth")?,
+        control: fields.take("control")?,
         max_children: fields.take("maxChildren")?,
         output_base_dir: fields.take("outputBaseDir")?,
         max_output: fields.take("maxOutput")?,
@@ -106,7 +110,11 @@ fn caption(fields: &mut Fields) -> Result<Caption, Refusal> {
 }
 
 fn group(fields: &mut Fields) -> Result<GroupOptions, Refusal> {
-    Ok(GroupOptions { concurrency: fields.take("concurrency")?, fail_fast: fields.take("failFast")? })
+    Ok(GroupOptions {
+        concurrency: fields.take("concurrency")?,
+        fail_fast: fields.take("failFast")?,
+        worktree: fields.take("worktree")?,
+    })
 }
 
 fn source(fields: &mut Fields) -> Result<Source, Refusal> {
@@ -119,6 +127,7 @@ fn node_kind(fields: &mut Fields) -> Result<NodeKind, Refusal> {
             expand: fields.need("expand")?,
             parallel: fields.need("parallel")?,
             collect: fields.take("collect")?,
+            acceptance: fields.take("acceptance")?,
             group: group(fields)?,
             caption: caption(fields)?,
         }))

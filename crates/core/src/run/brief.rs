@@ -4,15 +4,27 @@ use std::path::Path;
 
 use sha2::{Digest, Sha256};
 
+use super::budget;
+use crate::acceptance::{Changes, ReviewResult, VerifyRun, VerifyStatus};
 use crate::agent::PromptMode;
 use crate::child::{Launch, Setup};
-use crate::ledger::{Scope, StepIx};
+use crate::journal::Purpose;
+use crate::ledger::{FlowIx, Scope, StepIx};
 use crate::plan::Permission;
 use crate::template::MAX_EXPANDED_BYTES;
+use crate::text::{duration, head};
+use crate::workflow::ChildSpec;
 use crate::{Ledger, StopReason, Verdict};
 
-pub(super) const CONTINUE: &str = "You were interrupted. Continue the task from where you left off, and do not \
+const DEFAULT_MAX_DEPTH: u64 = 2;
+/// How much of a task or an answer a reviewer is shown.
+const REVIEW_EXCERPT_BYTES: usize = 100 << 10;
+
+const CONTINUE: &str = "You were interrupted. Continue the task from where you left off, and do not \
     repeat work that is done. If a tool call has no result, check what it did before you run it again.";
+
+pub(super) const NOTHING_CHANGED: &str = "No file has changed, and this task calls for a change. Make it now. If you \
+    cannot, say why.";
 
 const SUBMIT: &str = "When you are done, call the structured_output tool with your result as `value`.";
 
@@ -23,6 +35,113 @@ pub(super) fn submit_again(faults: Option<&str>) -> String {
         }
         None => format!("You have not submitted a result. {SUBMIT}"),
     }
+}
+
+pub(super) fn wrap_up(why: &str) -> String {
+    format!("{why} Wrap up now: start nothing new, and give your final answer, saying what is done and what is left.")
+}
+
+pub(super) fn fewer_tools(calls: u64) -> String {
+    format!(
+        "You have made {calls} tool calls, which is most of your tool budget. Make only those that you need to finish."
+    )
+}
+
+/// A nested run that ended while the child was away has no tool result, so it is told here.
+pub(super) fn continuation(ledger: &Ledger, step: StepIx) -> String {
+    let results = ledger[step].work.unreported.iter().map(|flow| {
+        Some(format!(
+            "Your subagent call has ended, so do not repeat it. Its result:\n\n{}",
+            nested_result(ledger, *flow)
+        ))
+    });
+    paragraphs([Some(CONTINUE.into())].into_iter().chain(results))
+}
+
+pub(super) fn nested_result(ledger: &Ledger, flow: FlowIx) -> String {
+    let error = ledger[flow]
+        .end
+        .as_ref()
+        .and_then(|(end, _)| Some(format!("The run is {}: {}", end.status, end.error.as_ref()?)));
+    let rows = ledger.rows_of(flow).into_iter().map(|row| {
+        let whole = row.truncated.then(|| format!("The whole answer is in {}", row.output_path.display()));
+        let patch = row
+            .worktree
+            .and_then(|worktree| Some(format!("Its changes are in the patch {}", worktree.patch_path?.display())));
+        Some(paragraphs([
+            Some(format!("## {} ({})", row.label, row.status)),
+            row.error,
+            Some(row.output),
+            whole,
+            patch,
+        ]))
+    });
+    paragraphs([error].into_iter().chain(rows))
+}
+
+pub(super) fn command_failed(run: &VerifyRun) -> String {
+    let how = match (run.status, run.exit_code) {
+        (VerifyStatus::TimedOut, _) => format!("timed out after {}", duration(run.duration_ms)),
+        (_, Some(code)) => format!("exited with {code}"),
+        (_, None) => "was ended by a signal, or could not start".into(),
+    };
+    let streams = [&run.stdout, &run.stderr].into_iter().map(|text| text.trim_end()).filter(|text| !text.is_empty());
+    streams.fold(format!("The command `{}` {how}.", run.command), |message, text| message + "\n" + text)
+}
+
+pub(super) fn blockers(review: &ReviewResult) -> String {
+    let findings: String = review.findings.iter().map(|finding| format!("\n- {finding}")).collect();
+    format!("The reviewer `{}` found blockers:{}", review.agent, head(&findings, REVIEW_EXCERPT_BYTES, usize::MAX))
+}
+
+pub(super) fn repair(failures: &[String], spec: &ChildSpec) -> String {
+    let parts = [
+        Some("Your work was not accepted.".into()),
+        Some(failures.join("\n\n")),
+        Some("Mend the cause, not the check. Then give your whole final answer again, as it replaces the last.".into()),
+        spec.checks.as_ref().and_then(|checks| Some(checks.report.as_ref()?.request())),
+        spec.output_schema.as_ref().map(|_| "If your result has changed, call structured_output again.".into()),
+    ];
+    paragraphs(parts)
+}
+
+/// A reviewer's task. With no `answer`, the work is still going on.
+pub(super) fn review(
+    ledger: &Ledger,
+    step: StepIx,
+    focus: Option<&str>,
+    answer: Option<&str>,
+    changes: Option<&Changes>,
+) -> String {
+    let quoted = |tag: &str, text: &str| {
+        format!("<{tag}>\n{}\n</{tag}>", head(text.trim_end(), REVIEW_EXCERPT_BYTES * 2, usize::MAX))
+    };
+    let stage = if answer.is_some() {
+        "has finished this task"
+    } else {
+        "is still working on this task, so ignore what is merely unfinished"
+    };
+    let task = Scope { ledger, step }.expand(&ledger[step].spec.task).unwrap_or_default();
+    let parts = [
+        Some(format!("Review the work of another agent, which {stage}. Check its claims against the files. Change nothing.")),
+        focus.map(|focus| format!("Focus on: {focus}")),
+        Some(quoted("task", &task)),
+        answer.map(|answer| quoted("answer", answer)),
+        changes.map(|changes| quoted("diff", if changes.changed { &changes.diff } else { "No file has changed." })),
+        Some("Submit `verdict` as \"blockers\" only for defects that must be mended, and list each in `findings`. Otherwise submit \"no-blockers\".".into()),
+    ];
+    paragraphs(parts)
+}
+
+/// A run's own children are at depth 1. A plan or an agent further in can lower the limit, never raise it.
+pub(super) fn may_delegate(ledger: &Ledger, step: StepIx) -> bool {
+    let flows: Vec<_> = ledger.lineage(ledger.flow_of(step)).map(|flow| &ledger[flow]).collect();
+    let owners = flows.iter().filter_map(|flow| flow.owner);
+    let of_agents = owners.clone().map(|owner| owner.step).chain([step]).filter_map(|step| ledger[step].spec.max_depth);
+    let limits = flows.iter().filter_map(|flow| flow.workflow.max_depth).chain(of_agents);
+    let depth = 1 + owners.filter(|owner| owner.purpose == Purpose::Delegation).count() as u64;
+    !ledger[step].spec.spawns.is_empty()
+        && depth < limits.fold(ledger.workflow.max_depth.unwrap_or(DEFAULT_MAX_DEPTH), u64::min)
 }
 
 /// The first message: the expanded task, and what the step's settings add to it.
@@ -37,8 +156,14 @@ pub(super) fn task(ledger: &Ledger, step: StepIx) -> Result<String, Verdict> {
     if task.trim().is_empty() {
         return Err(Verdict::failed(StopReason::SpawnError, "the task is empty once its placeholders are filled in"));
     }
-    let reads: Vec<String> =
-        spec.reads.iter().map(|path| ledger.dir.shared().join(path).display().to_string()).collect();
+    // In a worktree, the project's files are the worktree's.
+    let in_worktree =
+        |path: &Path| spec.worktree.as_ref().and_then(|_| Some(path.strip_prefix(&spec.cwd).ok()?.to_owned()));
+    let reads = spec.reads.iter().map(|path| in_worktree(path).unwrap_or_else(|| ledger.dir.shared().join(path)));
+    let reads: Vec<String> = reads.map(|path| path.display().to_string()).collect();
+    let checks = spec.checks.as_ref();
+    let list =
+        |title: &str, lines: Vec<&str>| (!lines.is_empty()).then(|| format!("{title}\n- {}", lines.join("\n- ")));
     let progress = ledger.dir.progress();
     let parts = [
         (!reads.is_empty()).then(|| format!("[Read from: {}]", reads.join(", "))),
@@ -50,6 +175,16 @@ pub(super) fn task(ledger: &Ledger, step: StepIx) -> Result<String, Verdict> {
             )
         }),
         ledger.output_file(step).map(|path| output_note(&path)),
+        checks.and_then(|checks| {
+            list(
+                "When you have answered, these commands must pass:",
+                checks.verify.iter().map(|verify| verify.command.as_str()).collect(),
+            )
+        }),
+        checks.and_then(|checks| {
+            list("Stop, and say why, if any of these holds:", checks.stop_rules.iter().map(String::as_str).collect())
+        }),
+        checks.and_then(|checks| Some(checks.report.as_ref()?.request())),
     ];
     Ok(paragraphs(parts))
 }
@@ -64,18 +199,29 @@ pub(super) fn launch(ledger: &Ledger, step: StepIx) -> Launch {
     let notes =
         [ledger.output_file(step).map(|path| output_note(&path)), spec.output_schema.as_ref().map(|_| SUBMIT.into())];
     let append = [persona(PromptMode::Append).map(|text| text.to_string())].into_iter().chain(skills).chain(notes);
+    let mut powers = spec.powers.clone();
+    let subagent = may_delegate(ledger, step).then(|| spec.spawns.join(", "));
+    match (&subagent, &mut powers.tools) {
+        (Some(_), tools) => tools.iter_mut().for_each(|tools| tools.push("subagent".into())),
+        // Another runner's tool of this name would delegate outside our limits.
+        (None, _) => powers.exclude_tools.push("subagent".into()),
+    }
+    let tool_budget = spec.limits.tool_budget.as_ref();
     Launch {
-        cwd: spec.cwd.clone(),
+        cwd: ledger.cwd(step).to_owned(),
+        parent: ledger[ledger.flow_of(step)].owner.map(|owner| ledger[owner.step].id.clone()),
         host: spec.host,
         session: Some(ledger.dir.step(id).session()),
         model: spec.model.clone(),
-        powers: spec.powers.clone(),
+        powers,
         setup: Setup {
             replace_prompt: persona(PromptMode::Replace),
             append_prompt: paragraphs(append),
             output_schema: spec.output_schema.clone(),
-            ask_before_tools: spec.permissions.values().any(|rule| *rule != Permission::Allow),
-            ask_before_model: false,
+            ask_before_tools: tool_budget.is_some() || spec.permissions.values().any(|rule| *rule != Permission::Allow),
+            ask_before_model: budget::is_limited(ledger, step)
+                || tool_budget.is_some_and(|budget| budget.soft.is_some()),
+            subagent,
         },
     }
 }

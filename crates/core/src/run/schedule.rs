@@ -1,11 +1,12 @@
 //! What runs next: one node at a time, and as many of its steps as it allows.
 
-use super::life::Child;
-use super::{Run, fan_out};
+use super::child::Child;
+use super::timers::Timer;
+use super::{Run, budget, fan_out};
 use crate::journal::Fact;
 use crate::ledger::{FlowIx, NodeIx, NodeState};
-use crate::workflow::{self, MAX_STEPS, NodeKind};
-use crate::{StopReason, Verdict};
+use crate::workflow::{self, MAX_STEPS, NodeKind, Role};
+use crate::{Status, StopReason, Verdict};
 
 /// What the node at the front of an agenda needs.
 enum Next {
@@ -21,9 +22,24 @@ enum Next {
 
 impl Run {
     pub(super) fn advance(&mut self) {
-        if let Some(verdict) = self.advance_flow(FlowIx::ROOT) {
-            self.cx.record(Fact::RunCompleted { verdict, usage: self.cx.ledger.usage });
+        for flow in self.cx.ledger.open_flows.clone() {
+            // A halt that has not reached its children yet comes first.
+            if let Some(verdict) = self.cx.newly_halted.is_empty().then(|| self.advance_flow(flow)).flatten() {
+                self.end_flow(flow, verdict);
+            }
         }
+    }
+
+    fn end_flow(&mut self, flow: FlowIx, verdict: Verdict) {
+        self.cx.timers.clear(Timer::Deadline(flow));
+        let Some(owner) = self.cx.ledger[flow].owner else {
+            if verdict.status != Status::Paused {
+                self.cx.ledger.all_steps().for_each(|step| self.cx.fail_steers(step));
+            }
+            return self.cx.record(Fact::RunCompleted { verdict, usage: self.cx.ledger.usage() });
+        };
+        self.cx.record(Fact::NestedCompleted { nested: self.cx.ledger[flow].id.clone(), verdict });
+        self.with_child(owner.step, |child, cx| child.nested_ended(cx, flow, owner.purpose));
     }
 
     /// Goes as far as it can without waiting. Returns the verdict once the flow has ended.
@@ -38,7 +54,13 @@ impl Run {
                 Next::End(verdict) => return Some(verdict),
             }
         }
-        Some(Verdict::COMPLETE)
+        // A child that was told to wrap up gives the run its reason too.
+        let ledger = &self.cx.ledger;
+        let mut ends = ledger
+            .all_steps()
+            .filter(|step| flow == FlowIx::ROOT && ledger.flow_of(*step) == flow)
+            .filter_map(|step| ledger[step].end());
+        Some(Verdict { stop_reason: ends.find_map(|end| end.verdict.stop_reason), ..Verdict::COMPLETE })
     }
 
     fn next(&mut self, ix: NodeIx) -> Next {
@@ -54,7 +76,7 @@ impl Run {
                 let round = node.rounds.len() as u64 + 1;
                 if ledger.holds(node.flow, until) {
                     Next::Record(Fact::NodeCompleted { node: id })
-                } else if round > *max_rounds {
+                } else if round - node.rounds_forgiven as u64 > *max_rounds {
                     let error = format!("`{until}` still does not hold after the maxRounds of {max_rounds}");
                     Next::Fail(Verdict::failed(StopReason::MaxRounds, error))
                 } else {
@@ -64,31 +86,31 @@ impl Run {
             }
             (NodeState::Pending, NodeKind::FanOut(spec)) => {
                 let items = fan_out::items(ledger, node.flow, spec).and_then(|items| {
-                    self.may_claim(items.len())?;
+                    self.may_claim(node.flow, items.len())?;
                     self.room_for_rows(items.len() as u64).map(|()| items)
                 });
                 items.map_or_else(Next::Fail, |items| Next::Record(Fact::NodeExpanded { node: id, items }))
             }
             (NodeState::Pending, _) => {
-                self.may_claim(node.steps.len()).map_or_else(Next::Fail, |()| self.run_steps(ix))
+                self.may_claim(node.flow, node.steps.len()).map_or_else(Next::Fail, |()| self.run_steps(ix))
             }
             _ => self.run_steps(ix),
         }
     }
 
     /// A group claims all of its children at once, so that it never stops halfway for want of one.
-    fn may_claim(&self, children: usize) -> Result<(), Verdict> {
+    fn may_claim(&self, flow: FlowIx, children: usize) -> Result<(), Verdict> {
         let ledger = &self.cx.ledger;
         let limit = ledger.workflow.max_children;
         let left = limit.saturating_sub(ledger.claimed);
-        if children as u64 <= left {
+        if children as u64 <= left || !ledger.claims_children(flow) {
             return Ok(());
         }
         let error = format!("it needs {children} children, and {left} of the run's maxChildren of {limit} are left");
         Err(Verdict::failed(StopReason::MaxChildren, error))
     }
 
-    fn room_for_rows(&self, rows: u64) -> Result<(), Verdict> {
+    pub(super) fn room_for_rows(&self, rows: u64) -> Result<(), Verdict> {
         if self.cx.ledger.step_count().saturating_add(rows) <= MAX_STEPS {
             return Ok(());
         }
@@ -99,14 +121,22 @@ impl Run {
         let sharing = self.cx.ledger[ix].spec.sharing();
         loop {
             let (ledger, node) = (&self.cx.ledger, &self.cx.ledger[ix]);
-            let held = ledger.halt.is_some() || (sharing.fail_fast && node.unsuccessful > 0);
-            match node.waiting.first() {
-                Some(&step) if !held && node.running < sharing.concurrency => {
+            let halt = ledger[node.flow].halt.clone();
+            let next = node.waiting.first().map(|step| (*step, &ledger[*step]));
+            let is_check = next.is_some_and(|(_, step)| step.spec.role == Role::GroupCheck);
+            // Judging work that is done needs no budget.
+            let spent = next
+                .filter(|(_, step)| !is_check && !step.work.answered)
+                .and_then(|_| budget::exhausted(ledger, node.flow));
+            let spoiled = (sharing.fail_fast || is_check) && node.unsuccessful > 0;
+            let room = if is_check { 1 } else { sharing.concurrency };
+            match next {
+                Some((step, _)) if halt.is_none() && spent.is_none() && !spoiled && node.running < room => {
                     self.children.insert(step, Child::start(&mut self.cx, step));
                 }
                 _ if node.running > 0 => return Next::Wait,
                 None if node.unsuccessful == 0 => return self.complete(ix),
-                _ => return Next::End(self.worst(ix)),
+                _ => return Next::End(self.worst(ix, halt.or(spent))),
             }
         }
     }
@@ -124,10 +154,10 @@ impl Run {
     }
 
     /// The verdict of the worst step. Among equals, a halt explains the most, and then the first.
-    fn worst(&self, ix: NodeIx) -> Verdict {
+    fn worst(&self, ix: NodeIx, halt: Option<Verdict>) -> Verdict {
         let ledger = &self.cx.ledger;
-        let ends = ledger[ix].steps.iter().filter_map(|step| ledger[*step].end());
-        let verdicts = ledger.halt.iter().cloned().chain(ends.map(|end| blame(&end.verdict, &end.step)));
+        let ends = ledger[ix].steps.iter().chain(&ledger[ix].check).filter_map(|step| ledger[*step].end());
+        let verdicts = halt.into_iter().chain(ends.map(|end| blame(&end.verdict, &end.step)));
         verdicts.min_by_key(|verdict| std::cmp::Reverse(verdict.status.severity())).unwrap_or(Verdict::COMPLETE)
     }
 }

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::Timestamp;
-use crate::ledger::StepIx;
+use crate::ledger::{FlowIx, StepIx};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Timer {
     /// `timeoutMs`.
-    Deadline,
+    Deadline(FlowIx),
     Child(StepIx, ChildTimer),
 }
 
@@ -18,6 +18,8 @@ pub(super) enum ChildTimer {
     Start,
     /// The child has answered, but has not said that it is done.
     Settle,
+    /// One of its time limits or notices is due.
+    Watch,
 }
 
 #[derive(Debug, Default)]
@@ -37,13 +39,6 @@ impl Timers {
         if let Some(at) = self.due.remove(&timer) {
             self.by_time.remove(&(at, timer));
         }
-    }
-
-    pub fn clear_child(&mut self, step: StepIx) {
-        let its_own = self.due.range(Timer::Child(step, ChildTimer::Start)..).map(|(timer, _)| *timer);
-        let its_own: Vec<Timer> =
-            its_own.take_while(|timer| matches!(timer, Timer::Child(of, _) if *of == step)).collect();
-        its_own.into_iter().for_each(|timer| self.clear(timer));
     }
 
     pub fn next(&self) -> Option<Timestamp> {

@@ -9,8 +9,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Graph;
+use crate::acceptance::{AcceptanceStatus, ReviewResult, VerifyRun, Worktree};
+use crate::control::{Activity, Question, Steer};
 use crate::layout::RunDir;
-use crate::plan::Host;
+use crate::plan::{Host, UsageBudget};
 use crate::workflow::Mode;
 use crate::{RunId, Status, StepId, StopReason, TimeoutPhase, Timestamp, Usage};
 
@@ -44,6 +46,9 @@ pub struct Document {
     pub outputs: BTreeMap<String, NamedOutput>,
     /// All that the run has consumed.
     pub usage: Usage,
+    /// What it may consume.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub usage_budget: Option<UsageBudget>,
     /// What the user should know.
     pub warnings: Vec<String>,
     /// The supervisor's process.
@@ -109,6 +114,9 @@ pub struct StepRow {
     /// Whether `output` was cut.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub truncated: bool,
+    /// Its answers from before each follow-up.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier_outputs: Vec<EarlierOutput>,
     /// The `output` file that got its answer.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub saved_path: Option<PathBuf>,
@@ -124,8 +132,31 @@ pub struct StepRow {
     pub requested_model: Option<String>,
     /// Each model that it has tried.
     pub model_attempts: Vec<ModelAttempt>,
-    /// All that it has consumed.
+    /// All that it has consumed, with its reviewers and nested runs.
     pub usage: Usage,
+    /// Whether it answered after being told to wrap up.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub wrapped_up: bool,
+    /// How its work was checked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub acceptance: Option<AcceptanceLedger>,
+    /// Its worktree, and its patch.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub worktree: Option<Worktree>,
+    /// The messages that were sent to it, with their receipts.
+    pub steers: Vec<Steer>,
+    /// What it waits to be told.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub question: Option<Question>,
+    /// What it last said of its progress.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub progress: Option<String>,
+    /// Why it may be worth a look.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub activity_state: Option<Activity>,
+    /// Its reviewers, and the children of its nested runs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub children: Vec<StepRow>,
     /// The tool that is running now.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub current_tool: Option<String>,
@@ -142,6 +173,43 @@ pub struct StepRow {
     /// When it ended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ended_at: Option<Timestamp>,
+}
+
+/// An answer that a follow-up has replaced.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct EarlierOutput {
+    /// The answer, cut at `maxOutput`.
+    pub output: String,
+    /// The file that holds it whole.
+    pub output_path: PathBuf,
+}
+
+/// How a step's work was checked.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct AcceptanceLedger {
+    /// What its last round earned.
+    pub status: AcceptanceStatus,
+    /// The commands of every round, in order.
+    pub verify_runs: Vec<VerifyRun>,
+    /// Every round.
+    pub rounds: Vec<AcceptanceRound>,
+}
+
+/// One round of acceptance. Its commands are in `verifyRuns`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct AcceptanceRound {
+    /// The child's report block.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub report: Option<Arc<Value>>,
+    /// What reviewers said.
+    pub reviews: Vec<ReviewResult>,
+    /// Why the work was not accepted. Empty if it was.
+    pub failures: Vec<String>,
 }
 
 /// A child's time on one model.
@@ -188,6 +256,16 @@ pub struct RunSummary {
 }
 
 impl Document {
+    /// Every row, each followed by the rows nested in it.
+    pub fn all_steps(&self) -> Vec<&StepRow> {
+        let (mut rows, mut stack) = (Vec::new(), self.steps.iter().rev().collect::<Vec<_>>());
+        while let Some(row) = stack.pop() {
+            stack.extend(row.children.iter().rev());
+            rows.push(row);
+        }
+        rows
+    }
+
     /// This run's line in a list.
     pub fn summary(&self) -> RunSummary {
         let Self { mode, state, stop_reason, usage, started_at, ended_at, .. } = *self;

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::StepRow;
+use super::{AcceptanceLedger, StepRow};
 use crate::ledger::{FlowIx, NodeIx, NodeState, StepIx};
 use crate::workflow::{Mode, NodeKind};
 use crate::{Ledger, NodeId, RunId, Status};
@@ -84,6 +84,9 @@ pub struct GraphNode {
     /// What went wrong.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    /// A fan-out's own acceptance.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub acceptance: Option<AcceptanceLedger>,
     /// The nodes inside it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub children: Vec<GraphNode>,
@@ -131,26 +134,39 @@ impl Builder<'_> {
             }
             NodeKind::Repeat { .. } => (GraphNodeKind::Repeat, "repeat".to_owned(), None),
         };
-        let members = node.steps.iter().filter_map(|step| self.step(*step, GraphNodeKind::Agent));
+        let members = node.steps.iter().chain(&node.check).filter_map(|step| self.step(*step, GraphNodeKind::Agent));
         let rounds = node.rounds.iter().zip(1..).flat_map(|(nodes, round)| {
             nodes.iter().filter_map(move |node| Some(GraphNode { round: Some(round), ..self.node(*node)? }))
         });
         let children: Vec<GraphNode> = members.chain(rounds).collect();
         let (status, error) = match &node.state {
             NodeState::Pending | NodeState::Skipped => (self.ledger.unstarted_status(ix), None),
-            NodeState::Open => (self.open_status(&children), None),
+            NodeState::Open | NodeState::Revisited => (self.open_status(&children), None),
             NodeState::Complete => (Status::Complete, None),
             NodeState::Failed(verdict) => (verdict.status, verdict.error.clone()),
         };
         let (label, phase) = (node.spec.caption.label.clone().unwrap_or(label), self.ledger.phase_of(ix));
         let id = node.id.clone();
-        Some(GraphNode { id, kind, label, phase, status, item_key: None, round: None, output_name, error, children })
+        let acceptance = node.check.and_then(|check| self.ledger.acceptance(check));
+        Some(GraphNode {
+            id,
+            kind,
+            acceptance,
+            label,
+            phase,
+            status,
+            item_key: None,
+            round: None,
+            output_name,
+            error,
+            children,
+        })
     }
 
     /// A node that is still open when the run ends is where it ended.
     fn open_status(&self, children: &[GraphNode]) -> Status {
         let running = children.iter().any(|child| child.status == Status::Running);
-        match &self.ledger.end {
+        match self.ledger.end() {
             Some((verdict, _)) => verdict.status,
             None if running => Status::Running,
             None => Status::Pending,
@@ -170,6 +186,7 @@ impl Builder<'_> {
             round: None,
             output_name: step.spec.name.clone(),
             error: row.error.clone(),
+            acceptance: None,
             children: Vec::new(),
         })
     }

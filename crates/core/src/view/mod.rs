@@ -8,6 +8,8 @@ mod rows;
 mod summary;
 
 pub use self::agents::{AgentList, AgentSummary};
-pub use self::document::{Document, ModelAttempt, NamedOutput, RunList, RunSummary, StepRow};
+pub use self::document::{
+    AcceptanceLedger, AcceptanceRound, Document, EarlierOutput, ModelAttempt, NamedOutput, RunList, RunSummary, StepRow,
+};
 pub use self::graph::{Graph, GraphNode, GraphNodeKind, GraphPhase};
 pub use self::outline::{Outline, OutlineChild, OutlineNode};

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::GraphNodeKind;
 use crate::layout::RunDir;
 use crate::ledger::{FlowIx, NodeIx};
-use crate::plan::{Condition, Expand, Host, Thinking};
+use crate::plan::{Condition, Expand, Host, Limits, Thinking};
 use crate::workflow::{ChildSpec, Mode, NodeKind, Workflow};
 use crate::{Ledger, NodeId, RunId, Timestamp, text};
 
@@ -89,6 +89,14 @@ pub struct OutlineChild {
     pub cwd: PathBuf,
     /// Where it would run.
     pub host: Host,
+    /// Whether it would get a worktree.
+    pub worktree: bool,
+    /// What it could spend.
+    pub limits: Limits,
+    /// The commands that its work would have to pass.
+    pub verify: Vec<String>,
+    /// The agents that would review it.
+    pub reviewers: Vec<String>,
 }
 
 impl Outline {
@@ -98,7 +106,28 @@ impl Outline {
         let ledger = Ledger::new(RunId::new(""), RunDir::new(""), 0, Timestamp::default(), workflow.clone());
         let mut nodes: Vec<_> = ledger[FlowIx::ROOT].nodes.iter().map(|node| outline(&ledger, *node)).collect();
         fill_in_model(&mut nodes, default_model);
-        Self { mode: workflow.mode, cwd: workflow.cwd.clone(), nodes, warnings: workflow.warnings.clone() }
+        let mut warnings = workflow.warnings.clone();
+        warn_of_writers(&ledger, &ledger[FlowIx::ROOT].nodes, &mut warnings);
+        Self { mode: workflow.mode, cwd: workflow.cwd.clone(), nodes, warnings }
+    }
+}
+
+fn warn_of_writers(ledger: &Ledger, nodes: &[NodeIx], warnings: &mut Vec<String>) {
+    for node in nodes.iter().map(|node| &ledger[*node]) {
+        node.rounds.iter().for_each(|round| warn_of_writers(ledger, round, warnings));
+        let specs: Vec<&ChildSpec> = match &node.spec.kind {
+            NodeKind::FanOut(fan_out) => vec![&fan_out.spec; fan_out.expand.max_items.min(2) as usize],
+            _ => node.steps.iter().map(|step| &*ledger[*step].spec).collect(),
+        };
+        let writers = specs
+            .into_iter()
+            .filter(|spec| spec.worktree.is_none() && ["edit", "write"].iter().any(|tool| spec.powers.allow(tool)));
+        let mut folders: Vec<_> = writers.map(|spec| &spec.cwd).collect();
+        folders.sort();
+        if node.spec.sharing().concurrency > 1 && folders.windows(2).any(|pair| pair[1].starts_with(pair[0])) {
+            let fix = "set `worktree: true`, or give them read-only tools";
+            warnings.push(format!("{}: children that can write run side by side in one checkout; {fix}", node.id));
+        }
     }
 }
 
@@ -157,17 +186,29 @@ fn blank(id: &str, kind: GraphNodeKind) -> OutlineNode {
 
 fn leaf(id: &str, kind: GraphNodeKind, spec: &ChildSpec) -> OutlineNode {
     let excluded = &spec.powers.exclude_tools;
-    let granted = |tool: &&String| !excluded.iter().any(|pattern| crate::agent::matches(pattern, tool));
     let child = OutlineChild {
         agent: spec.agent.clone(),
         task: text::excerpt(&spec.task, 200),
         model: spec.model.id.clone(),
         thinking: spec.model.thinking,
         fallback_models: spec.fallbacks.iter().filter_map(|model| model.id.clone()).collect(),
-        tools: spec.powers.tools.as_ref().map(|tools| tools.iter().filter(granted).cloned().collect()),
+        tools: spec
+            .powers
+            .tools
+            .as_ref()
+            .map(|tools| tools.iter().filter(|tool| spec.powers.allow(tool)).cloned().collect()),
         exclude_tools: excluded.clone(),
         cwd: spec.cwd.clone(),
         host: spec.host,
+        worktree: spec.worktree.is_some(),
+        limits: spec.limits.clone(),
+        verify: spec.checks.iter().flat_map(|checks| &checks.verify).map(|verify| verify.command.clone()).collect(),
+        reviewers: spec
+            .checks
+            .iter()
+            .flat_map(|checks| &checks.reviewers)
+            .map(|reviewer| reviewer.spec.agent.clone())
+            .collect(),
     };
     OutlineNode {
         label: spec.caption.label.clone(),

@@ -1,6 +1,9 @@
 //! Reads the run document out of a ledger.
 
-use super::{Document, Graph, NamedOutput, StepRow};
+use std::sync::Arc;
+
+use super::{AcceptanceLedger, AcceptanceRound, Document, EarlierOutput, Graph, NamedOutput, StepRow};
+use crate::acceptance::Round;
 use crate::journal::FORMAT_VERSION;
 use crate::ledger::{FlowIx, NodeIx, NodeState, Scope, StepIx, StepState};
 use crate::workflow::{ChildSpec, NodeKind};
@@ -21,8 +24,7 @@ impl Ledger {
         if !self.is_over() {
             document.state = Status::Lost;
             document.error = Some(format!("the supervisor (pid {}) died before the run had ended", self.pid));
-            let running = document.steps.iter_mut().filter(|row| row.status == Status::Running);
-            running.for_each(|row| row.status = Status::Pending);
+            interrupt(&mut document.steps, Status::Pending);
             document.workflow_graph = Graph::of(self, &document.steps);
         }
         document
@@ -35,7 +37,7 @@ impl Ledger {
 
     pub(crate) fn document_with(&self, current_tool: CurrentTool) -> Document {
         let root = &self[FlowIx::ROOT];
-        let (verdict, ended_at) = self.end.clone().unzip();
+        let (verdict, ended_at) = self.end().cloned().unzip();
         let verdict = verdict.unwrap_or(Verdict::plain(Status::Running));
         let (output, truncated) = self.cut(&self.output());
         // The complete members of a group that has not completed are worth having too.
@@ -46,6 +48,10 @@ impl Ledger {
         });
         let mut steps = Vec::new();
         self.add_rows(&root.nodes, current_tool, &mut steps);
+        // A lost run can be stopped, and the rows that were running then stop with it.
+        if self.is_over() {
+            interrupt(&mut steps, Status::Stopped);
+        }
         Document {
             format_version: FORMAT_VERSION,
             run_id: self.run_id.clone(),
@@ -57,7 +63,8 @@ impl Ledger {
             output,
             truncated,
             outputs: outputs.collect(),
-            usage: self.usage,
+            usage: self.usage(),
+            usage_budget: Some(root.budget).filter(|budget| *budget != Default::default()),
             warnings: self.warnings.clone(),
             pid: self.pid,
             cwd: self.workflow.cwd.clone(),
@@ -67,6 +74,12 @@ impl Ledger {
             workflow_graph: Graph::of(self, &steps),
             steps,
         }
+    }
+
+    pub(crate) fn rows_of(&self, flow: FlowIx) -> Vec<StepRow> {
+        let mut rows = Vec::new();
+        self.add_rows(&self[flow].nodes, &|_| None, &mut rows);
+        rows
     }
 
     fn cut(&self, whole: &str) -> (String, bool) {
@@ -80,10 +93,15 @@ impl Ledger {
         for &ix in nodes {
             let node = &self[ix];
             rows.extend(node.steps.iter().map(|step| self.row(*step, current_tool)));
+            // A fan-out's own acceptance is no child. It has a row to say what went wrong, or what it cost.
+            let has_news = |check: &StepIx| {
+                !self[*check].flows.is_empty() || self[*check].end().is_some_and(|end| !end.verdict.is_complete())
+            };
+            rows.extend(node.check.filter(has_news).map(|check| self.row(check, current_tool)));
             node.rounds.iter().for_each(|round| self.add_rows(round, current_tool, rows));
             if let NodeKind::FanOut(fan_out) = &node.spec.kind
                 && node.steps.is_empty()
-                && !matches!(node.state, NodeState::Open | NodeState::Complete)
+                && !matches!(node.state, NodeState::Open | NodeState::Complete | NodeState::Revisited)
             {
                 let verdict = match &node.state {
                     NodeState::Failed(verdict) => verdict.clone(),
@@ -109,7 +127,7 @@ impl Ledger {
             error: verdict.error,
             timeout_phase: verdict.timeout_phase,
             output: String::new(),
-            output_path: dir.output(),
+            output_path: dir.output(0),
             truncated: false,
             saved_path: None,
             output_save_error: None,
@@ -118,6 +136,15 @@ impl Ledger {
             requested_model: spec.model.id.clone(),
             model_attempts: Vec::new(),
             usage: Usage::default(),
+            earlier_outputs: Vec::new(),
+            wrapped_up: false,
+            acceptance: None,
+            worktree: None,
+            steers: Vec::new(),
+            question: None,
+            progress: None,
+            activity_state: None,
+            children: Vec::new(),
             current_tool: None,
             host: spec.host,
             launch_digest: None,
@@ -132,20 +159,33 @@ impl Ledger {
     }
 
     fn row(&self, ix: StepIx, current_tool: CurrentTool) -> StepRow {
-        let step = &self[ix];
+        let (step, work) = (&self[ix], &self[ix].work);
         let verdict = step.end().map_or_else(|| self.verdict_without_end(ix), |end| end.verdict.clone());
         let mut row = self.blank_row(step.id.clone(), step.node, &step.spec, verdict);
         row.item_key = step.item.as_ref().map(|item| item.key.clone());
         (row.output, row.truncated) = self.cut(&self.answer(ix));
-        row.structured_output = step.structured.clone();
-        row.requested_model = row.requested_model.or_else(|| Some(step.attempts.first()?.model.clone()));
-        row.model = step.answered_by.clone().or_else(|| Some(step.attempts.last()?.model.clone())).or(row.model);
-        row.model_attempts = step.attempts.clone();
+        row.structured_output = work.structured.clone();
+        row.requested_model = row.requested_model.or_else(|| Some(work.attempts.first()?.model.clone()));
+        row.model = work.answered_by.clone().or_else(|| Some(work.attempts.last()?.model.clone())).or(row.model);
+        row.model_attempts = work.attempts.clone();
         if let Some(last) = row.model_attempts.last_mut() {
             last.success &= matches!(row.status, Status::Complete | Status::Partial);
         }
-        row.usage = step.usage;
+        row.usage = work.usage;
         row.current_tool = current_tool(ix).map(str::to_owned);
+        row.wrapped_up = work.wrap_up.is_some() && row.status == Status::Complete;
+        row.acceptance = self.acceptance(ix);
+        row.worktree = step.workplace.worktree.clone();
+        (row.steers, row.question) = (step.inbox.steers.clone(), step.inbox.questions.first().cloned());
+        (row.progress, row.activity_state) = (step.inbox.progress.clone(), step.inbox.activity);
+        step.flows.iter().for_each(|flow| self.add_rows(&self[*flow].nodes, current_tool, &mut row.children));
+        let dir = self.dir.step(&step.id);
+        let earlier = |(index, text): (usize, &Arc<str>)| EarlierOutput {
+            output: self.cut(text).0,
+            output_path: dir.output(index),
+        };
+        (row.earlier_outputs, row.output_path) =
+            (work.earlier.iter().enumerate().map(earlier).collect(), dir.output(work.earlier.len()));
         match &step.start {
             Some(start) => {
                 (row.label, row.host) = (start.label.clone(), start.host);
@@ -161,13 +201,35 @@ impl Ledger {
         row
     }
 
+    pub(super) fn acceptance(&self, step: StepIx) -> Option<AcceptanceLedger> {
+        let work = &self[step].work;
+        let round = |round: &Round| AcceptanceRound {
+            report: round.report.clone(),
+            reviews: round.reviews.clone(),
+            failures: round.failures.clone(),
+        };
+        Some(AcceptanceLedger {
+            status: work.acceptance?,
+            verify_runs: work.rounds.iter().flat_map(|round| round.verify_runs.clone()).collect(),
+            rounds: work.rounds.iter().map(round).collect(),
+        })
+    }
+
     /// A step that was waiting in its group when time ran out is skipped, and says why.
     fn verdict_without_end(&self, ix: StepIx) -> Verdict {
         let mut verdict = Verdict::plain(self.status(ix));
-        let timed_out = self.end.as_ref().is_some_and(|(end, _)| end.stop_reason == Some(StopReason::Timeout));
+        let timed_out =
+            self[self.flow_of(ix)].end.as_ref().is_some_and(|(end, _)| end.stop_reason == Some(StopReason::Timeout));
         if timed_out && self[self[ix].node].state == NodeState::Open {
             (verdict.stop_reason, verdict.timeout_phase) = (Some(StopReason::Timeout), Some(TimeoutPhase::Queued));
         }
         verdict
+    }
+}
+
+fn interrupt(rows: &mut [StepRow], status: Status) {
+    for row in rows.iter_mut().filter(|row| row.status == Status::Running) {
+        (row.status, row.question, row.activity_state) = (status, None, None);
+        interrupt(&mut row.children, status);
     }
 }

@@ -2,20 +2,22 @@
 
 use std::sync::Arc;
 
-use super::context::Context;
-use super::life::{Child, Phase};
-use super::timers::ChildTimer;
-use super::{Effect, brief};
+use super::checks::Stage;
+use super::{Child, Ending, Phase, Process};
 use crate::child::{ChildCommand, ChildEvent, ModelChoice, Reply, ReplyEnd};
 use crate::journal::{Fact, Live};
-use crate::{StopReason, Usage, Verdict, text};
+use crate::ledger::Step;
+use crate::run::budget::{self, Gate};
+use crate::run::context::Context;
+use crate::run::timers::ChildTimer;
+use crate::run::{Effect, brief};
+use crate::{StopReason, Usage, Verdict, report, text};
 
 /// How long a child that has answered may take to say that it is done.
 const SETTLE_LIMIT_MS: u64 = 10_000;
 const SCHEMA_TRIES: u8 = 3;
 const MAX_DRAFT_BYTES: usize = 1 << 20;
 const MAX_ERROR_BYTES: usize = 4000;
-const MAX_OPEN_TOOLS: usize = 256;
 
 #[derive(Debug, Default)]
 pub(super) struct Conversation {
@@ -25,15 +27,18 @@ pub(super) struct Conversation {
     last: Option<LastReply>,
     /// The reply that is arriving. It is all that is left of it if the child dies.
     draft: String,
-    tools: Vec<OpenTool>,
     /// How many fallback models have been used.
     fallbacks_used: usize,
     /// The model that the ledger's open attempt is on.
     attempt: Option<usize>,
     schema_failures: u8,
     compaction: Compaction,
+    /// Whether a request to its model is for a reply, and not for a compaction or a warm cache.
+    pub turn_is_open: bool,
     /// The child has said that the failed reply to come means an overflow.
     pub overflowed: bool,
+    /// Why its last turn was not let through.
+    pub denied: Option<Verdict>,
 }
 
 #[derive(Debug)]
@@ -41,13 +46,6 @@ struct LastReply {
     end: ReplyEnd,
     has_text: bool,
     overflowed: bool,
-}
-
-#[derive(Debug)]
-struct OpenTool {
-    call: String,
-    tool: String,
-    summary: String,
 }
 
 /// pi can abort the reply that follows a compaction. That is made good once.
@@ -60,32 +58,53 @@ enum Compaction {
 }
 
 impl Conversation {
-    pub fn opening_with(task: Arc<str>) -> Self {
-        Self { unanswered: Some(task), ..Self::default() }
+    /// A step that has had a reply has its task in its session.
+    pub fn of(step: &Step, task: Arc<str>) -> Self {
+        let work = &step.work;
+        let answer = LastReply { end: ReplyEnd::Done, has_text: !work.text.is_empty(), overflowed: false };
+        Self { unanswered: (work.turns == 0).then_some(task), last: work.answered.then_some(answer), ..Self::default() }
     }
 
     /// The conversation will go on from the session file.
     pub fn interrupt(&mut self) {
         self.last = None;
     }
+
+    pub fn last_has_text(&self) -> bool {
+        self.last.as_ref().is_some_and(|last| last.has_text)
+    }
+
+    /// Whether it had answered when the run was resumed.
+    pub fn holds_answer(&self) -> bool {
+        self.last.is_some()
+    }
+
+    pub fn ends_in_answer(&self) -> bool {
+        self.last.as_ref().is_some_and(|last| last.end == ReplyEnd::Done && last.has_text)
+    }
+
+    /// Whether it has finished its reply, and only has to say so.
+    pub fn is_settling(&self) -> bool {
+        self.last.as_ref().is_some_and(|last| last.end == ReplyEnd::Done) && self.compaction != Compaction::JustDone
+    }
+
+    pub fn draft(&self) -> Option<&str> {
+        Some(self.draft.as_str()).filter(|draft| !draft.trim().is_empty())
+    }
 }
 
 impl Child {
-    pub fn model(&self) -> &ModelChoice {
+    pub(super) fn model(&self) -> &ModelChoice {
         let fallback = self.talk.fallbacks_used.checked_sub(1).and_then(|index| self.spec.fallbacks.get(index));
         fallback.unwrap_or(&self.spec.model)
     }
 
-    pub fn current_tool(&self) -> Option<&str> {
-        self.talk.tools.last().map(|open| open.tool.as_str())
-    }
-
     /// Spend and text are kept in every phase. Only a working child is judged.
-    pub fn converse(&mut self, cx: &mut Context, event: ChildEvent) {
+    pub(super) fn converse(&mut self, cx: &mut Context, event: ChildEvent) {
         match (&self.phase, event) {
             (_, ChildEvent::Reply(reply)) => self.replied(cx, reply),
             (_, ChildEvent::Spent(usage)) => {
-                cx.record(Fact::StepSpent { step: self.id.clone(), usage, model: None, text: None });
+                cx.record(Fact::StepSpent { step: self.id.clone(), usage, model: None, text: None, answer: false });
             }
             (_, ChildEvent::Text(text)) => {
                 let room = MAX_DRAFT_BYTES.saturating_sub(self.talk.draft.len());
@@ -93,12 +112,16 @@ impl Child {
                 cx.emit(Effect::Show(Live::Text { step: self.id.clone(), text }));
             }
             (_, ChildEvent::Asked { id, request }) => self.asked(cx, id, request),
-            (Phase::Starting, ChildEvent::Ready { model, .. }) => self.ready(cx, model),
+            (_, ChildEvent::Heard(text)) => self.heard(cx, &text),
+            (Phase::Working, ChildEvent::SteerRefused) => self.steer_refused(cx),
+            (Phase::Starting, ChildEvent::Ready { model, priced }) => self.ready(cx, model, priced),
             (Phase::Starting | Phase::Working, ChildEvent::Refused(error)) => {
+                self.unheard.clear();
                 self.model_failed(cx, StopReason::SpawnError, &error);
             }
             (Phase::Working, ChildEvent::TurnStarted | ChildEvent::Retrying { .. }) => {
                 self.clear_timer(cx, ChildTimer::Settle);
+                self.talk.turn_is_open = true;
                 self.talk.last = self.talk.last.take().filter(|last| matches!(last.end, ReplyEnd::Error(_)));
             }
             (Phase::Working, ChildEvent::Compacting) => {
@@ -107,33 +130,23 @@ impl Child {
                     self.talk.compaction = Compaction::JustDone;
                 }
             }
-            (Phase::Working, ChildEvent::ToolStarted { call, tool, summary })
-                if self.talk.tools.len() < MAX_OPEN_TOOLS =>
-            {
-                self.talk.tools.push(OpenTool { call, tool: text::excerpt(&tool, 100), summary });
-                self.show_tool(cx);
+            (Phase::Working, ChildEvent::ToolStarted { call, tool, summary }) => {
+                self.tool_started(cx, call, &tool, summary)
             }
-            (Phase::Working, ChildEvent::ToolEnded { call, .. }) => {
-                self.talk.tools.retain(|open| open.call != call);
-                self.show_tool(cx);
+            (Phase::Working, ChildEvent::ToolEnded { call, failed }) => {
+                self.tool_ended(cx, &call, failed);
+                self.call_watchdog(cx);
+            }
+            // A steer that came just too late starts the child again by itself.
+            (Phase::Working, ChildEvent::Settled) if !self.unheard.is_empty() && self.talk.denied.is_none() => {
+                self.set_timer(cx, ChildTimer::Settle, SETTLE_LIMIT_MS);
             }
             (Phase::Working, ChildEvent::Settled) => self.settled(cx),
             _ => {}
         }
     }
 
-    fn show_tool(&self, cx: &mut Context) {
-        let (tool, summary) = self.talk.tools.last().map(|open| (open.tool.clone(), open.summary.clone())).unzip();
-        cx.emit(Effect::Show(Live::Tool { step: self.id.clone(), tool, summary }));
-    }
-
-    pub fn forget_tools(&mut self, cx: &mut Context) {
-        if !std::mem::take(&mut self.talk.tools).is_empty() {
-            self.show_tool(cx);
-        }
-    }
-
-    fn ready(&mut self, cx: &mut Context, actual: Option<String>) {
+    fn ready(&mut self, cx: &mut Context, actual: Option<String>, priced: bool) {
         self.clear_timer(cx, ChildTimer::Start);
         match (self.model().id.clone(), actual) {
             // pi matches names loosely, and would answer on a model that nobody named.
@@ -145,9 +158,17 @@ impl Child {
                 );
             }
             (_, actual) => {
+                if let Some(model) =
+                    actual.as_ref().filter(|_| !priced && budget::counts_dollars(&cx.ledger, self.step))
+                {
+                    cx.warn(format!(
+                        "{model} has no price in pi, so a limit in dollars cannot stop it; limit its tokens"
+                    ));
+                }
                 self.open_attempt(cx, actual);
-                let prompt = self.talk.unanswered.clone().unwrap_or_else(|| brief::CONTINUE.into());
-                self.prompt(cx, prompt);
+                let text =
+                    self.talk.unanswered.clone().unwrap_or_else(|| brief::continuation(&cx.ledger, self.step).into());
+                self.prompt(cx, text);
             }
         }
     }
@@ -161,30 +182,53 @@ impl Child {
         }
     }
 
-    pub fn fail_attempt(&mut self, cx: &mut Context, error: &str) {
+    pub(super) fn fail_attempt(&mut self, cx: &mut Context, error: &str) {
         if self.talk.attempt.take().is_some() {
             cx.record(Fact::AttemptFailed { step: self.id.clone(), error: error.to_owned() });
         }
     }
 
-    pub fn prompt(&mut self, cx: &mut Context, text: Arc<str>) {
-        (self.phase, self.talk.last) = (Phase::Working, None);
+    /// Sends `text`, with any steers that are due. A child that is not there is started first.
+    pub(super) fn prompt(&mut self, cx: &mut Context, text: Arc<str>) {
         self.talk.unanswered = Some(text.clone());
+        if self.process == Process::None {
+            return self.launch(cx);
+        }
+        (self.phase, self.talk.last) = (Phase::Working, None);
+        let text = self.with_steers(cx, text);
+        self.watch.restart(cx.now);
         self.send(cx, ChildCommand::Prompt(text));
+    }
+
+    /// Why the child may not be prompted again, if so.
+    pub(super) fn out_of_budget(&self, cx: &Context) -> Option<Verdict> {
+        match budget::gate(&cx.ledger, self.step, cx.now) {
+            Gate::Shut(verdict) => Some(verdict),
+            Gate::Open | Gate::WrapUp(..) => None,
+        }
     }
 
     fn replied(&mut self, cx: &mut Context, reply: Reply) {
         let Reply { text, end, model, usage } = reply;
-        let text = (!text.trim().is_empty()).then(|| Arc::from(text));
-        let last = LastReply { end, has_text: text.is_some(), overflowed: std::mem::take(&mut self.talk.overflowed) };
+        let has_text = !text.trim().is_empty();
+        let last = LastReply { end, has_text, overflowed: std::mem::take(&mut self.talk.overflowed) };
         let answered = matches!(last.end, ReplyEnd::Done | ReplyEnd::ToolUse | ReplyEnd::Length);
-        // A verdict that has been reached must not be given another text.
-        let text = text.filter(|_| !matches!(&self.phase, Phase::Closing(super::life::Ending::Earned(_))));
-        if answered || text.is_some() {
+        // A verdict that has been reached, or is being reached, must not be given another text.
+        let judged = matches!(self.phase, Phase::Checking(_) | Phase::Closing(Ending::Earned(_)));
+        let text = Some(text).filter(|_| has_text && !judged).and_then(|text| self.without_report(cx, text));
+        if answered || has_text {
             self.talk.draft = String::new();
         }
         if text.is_some() || usage != Usage::default() {
-            cx.record(Fact::StepSpent { step: self.id.clone(), usage, model: model.filter(|_| answered), text });
+            let answer =
+                if judged { cx.ledger[self.step].work.answered } else { last.end == ReplyEnd::Done && has_text };
+            cx.record(Fact::StepSpent {
+                step: self.id.clone(),
+                usage,
+                model: model.filter(|_| answered),
+                text,
+                answer,
+            });
         }
         if self.phase != Phase::Working {
             return;
@@ -195,25 +239,31 @@ impl Child {
         if last.end == ReplyEnd::Done {
             self.set_timer(cx, ChildTimer::Settle, SETTLE_LIMIT_MS);
         }
-        (self.talk.unanswered, self.talk.last) = (None, Some(last));
+        (self.talk.unanswered, self.talk.last, self.talk.turn_is_open) = (None, Some(last), false);
     }
 
-    /// Whether the last reply is a full answer, so that the child's death costs nothing.
-    pub fn has_answered(&mut self, cx: &mut Context) -> bool {
-        match (&self.talk.last, &self.spec.output_schema) {
-            (Some(LastReply { end: ReplyEnd::Done, has_text, .. }), None) => *has_text,
-            (Some(LastReply { end: ReplyEnd::Done, .. }), Some(_)) => self.find_value(cx).is_ok(),
-            _ => false,
+    /// A reply that holds only a report leaves the answer before it standing.
+    fn without_report(&self, cx: &mut Context, text: String) -> Option<Arc<str>> {
+        if self.spec.checks.as_ref().is_none_or(|checks| checks.report.is_none()) {
+            return Some(text.into());
         }
+        let (prose, report) = report::split(&text, self.spec.output_schema.is_none());
+        if let Some(report) = report {
+            cx.record(Fact::StepReported { step: self.id.clone(), report: Arc::new(report) });
+        }
+        (!prose.is_empty()).then(|| prose.into())
     }
 
     fn settled(&mut self, cx: &mut Context) {
         self.clear_timer(cx, ChildTimer::Settle);
         self.forget_tools(cx);
+        if let Some(verdict) = self.talk.denied.take() {
+            return self.finish(cx, verdict);
+        }
         let Some(last) = &self.talk.last else {
             return self.model_failed(cx, StopReason::EmptyOutput, "the child stopped without a reply");
         };
-        let submitted = cx.ledger[self.step].structured.is_some();
+        let submitted = cx.ledger[self.step].work.structured.is_some();
         match last.end.clone() {
             ReplyEnd::Error(error) if last.overflowed => {
                 let error = format!("the conversation does not fit the model: {}", clip(&error));
@@ -223,7 +273,7 @@ impl Child {
             ReplyEnd::Error(error) => self.model_failed(cx, StopReason::ProviderError, &error),
             ReplyEnd::Aborted if self.talk.compaction == Compaction::JustDone => {
                 self.talk.compaction = Compaction::MadeGood;
-                self.prompt(cx, brief::CONTINUE.into());
+                self.prompt(cx, brief::continuation(&cx.ledger, self.step).into());
             }
             ReplyEnd::Aborted => {
                 let error = "the reply was aborted inside the child, by pi or by an extension";
@@ -237,30 +287,39 @@ impl Child {
             ReplyEnd::Done | ReplyEnd::ToolUse if !last.has_text && !submitted => {
                 self.model_failed(cx, StopReason::EmptyOutput, "the model's last reply was empty");
             }
-            ReplyEnd::Done | ReplyEnd::ToolUse => match self.find_value(cx) {
-                Ok(()) => self.finish(cx, Verdict::COMPLETE),
-                Err(faults) => {
-                    if let Some(again) = self.schema_failed(cx, faults.as_deref()) {
-                        self.prompt(cx, again.into());
-                    }
-                }
-            },
+            ReplyEnd::Done | ReplyEnd::ToolUse => self.answered(cx),
+        }
+    }
+
+    /// The child has said its last word, unless something is still due.
+    pub(super) fn answered(&mut self, cx: &mut Context) {
+        if let Err(faults) = self.find_value(cx) {
+            if let Some(again) = self.schema_failed(cx, faults.as_deref()) {
+                self.prompt(cx, again.into());
+            }
+        } else if !self.follow_up(cx) {
+            self.phase = Phase::Checking(Stage::Waiting);
         }
     }
 
     /// Makes sure of the structured output, if one is due. JSON in the final message counts.
-    fn find_value(&self, cx: &mut Context) -> Result<(), Option<String>> {
-        let step = &cx.ledger[self.step];
-        let Some(schema) = self.spec.output_schema.as_ref().filter(|_| step.structured.is_none()) else {
-            return Ok(());
-        };
-        let value = schema.find_in(&step.text).filter(|_| self.last_has_text()).ok_or(None)?.map_err(Some)?;
-        cx.record(Fact::StepSubmitted { step: self.id.clone(), value: Arc::new(value) });
-        Ok(())
+    pub(super) fn find_value(&self, cx: &mut Context) -> Result<(), Option<String>> {
+        let work = &cx.ledger[self.step].work;
+        let Some(schema) = &self.spec.output_schema else { return Ok(()) };
+        // A value from the tool outranks prose, unless that prose answers a later message.
+        let is_later = self.talk.ends_in_answer() && (work.rejections > 0 || !work.earlier.is_empty());
+        match schema.find_in(&work.text).filter(|_| work.structured.is_none() || is_later) {
+            Some(Ok(value)) if work.structured.as_deref() != Some(&value) => {
+                cx.record(Fact::StepSubmitted { step: self.id.clone(), value: Arc::new(value) });
+                Ok(())
+            }
+            _ if work.structured.is_some() => Ok(()),
+            found => Err(found.and_then(Result::err)),
+        }
     }
 
     /// Uses up a try. Returns what to tell the child, or ends it if that was the last.
-    pub fn schema_failed(&mut self, cx: &mut Context, faults: Option<&str>) -> Option<String> {
+    pub(super) fn schema_failed(&mut self, cx: &mut Context, faults: Option<&str>) -> Option<String> {
         self.talk.schema_failures += 1;
         if self.talk.schema_failures < SCHEMA_TRIES {
             return Some(brief::submit_again(faults));
@@ -283,20 +342,6 @@ impl Child {
         self.talk.fallbacks_used += 1;
         self.await_ready(cx);
         self.send(cx, ChildCommand::SwitchModel { id, thinking });
-    }
-
-    fn last_has_text(&self) -> bool {
-        self.talk.last.as_ref().is_some_and(|last| last.has_text)
-    }
-
-    /// A complete child's answer, or any other child's text so far.
-    pub fn text(&self, cx: &Context, complete: bool) -> Arc<str> {
-        let step = &cx.ledger[self.step];
-        match &step.structured {
-            Some(value) if complete && !self.last_has_text() => format!("{value:#}").into(),
-            _ if !complete && !self.talk.draft.trim().is_empty() => self.talk.draft.as_str().into(),
-            _ => step.text.clone(),
-        }
     }
 }
 

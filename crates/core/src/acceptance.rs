@@ -1,0 +1,163 @@
+//! The evidence on a child's work, and the status that it earns.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// One pass over everything that is configured.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Round {
+    /// The child's report block.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub report: Option<Arc<Value>>,
+    /// The commands that ran.
+    pub verify_runs: Vec<VerifyRun>,
+    /// What reviewers said. They run only on work that has passed all else.
+    pub reviews: Vec<ReviewResult>,
+    /// Why the work was not accepted. Empty if it was.
+    pub failures: Vec<String>,
+}
+
+/// One run of a verify command.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct VerifyRun {
+    /// The command's name.
+    pub id: String,
+    /// The command.
+    pub command: String,
+    /// Its round, from 1.
+    pub round: u64,
+    /// How it went.
+    pub status: VerifyStatus,
+    /// Its exit status, if it exited by itself.
+    pub exit_code: Option<i32>,
+    /// The end of its stdout.
+    pub stdout: String,
+    /// The end of its stderr.
+    pub stderr: String,
+    /// How long it took.
+    pub duration_ms: u64,
+}
+
+/// How a verify command went.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum VerifyStatus {
+    /// It exited with 0.
+    Passed,
+    /// It did not.
+    Failed,
+    /// It reached its time limit.
+    TimedOut,
+    /// It did not pass, and has `allowFailure`.
+    AllowedFailure,
+}
+
+/// What a reviewer said.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct ReviewResult {
+    /// The reviewer.
+    #[serde(default)]
+    pub agent: String,
+    /// Its judgement.
+    pub verdict: ReviewVerdict,
+    /// What it found.
+    #[serde(default)]
+    pub findings: Vec<String>,
+}
+
+/// A reviewer's judgement.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum ReviewVerdict {
+    /// The work may go ahead.
+    NoBlockers,
+    /// It must be mended first.
+    Blockers,
+}
+
+/// The highest check that work has passed.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum AcceptanceStatus {
+    /// The child has reported on it.
+    Attested,
+    /// The report meets the criteria, holds the evidence, and agrees with git.
+    Checked,
+    /// Commands have passed.
+    Verified,
+    /// A reviewer has found no blockers.
+    Reviewed,
+    /// Something that is configured fails.
+    Rejected,
+}
+
+/// How a shell command ended.
+#[derive(Clone, Debug, Default)]
+pub struct CommandOutcome {
+    /// Its exit status, if it exited by itself.
+    pub exit_code: Option<i32>,
+    /// Whether it reached its time limit.
+    pub timed_out: bool,
+    /// The end of its stdout.
+    pub stdout: String,
+    /// The end of its stderr, or why it could not start.
+    pub stderr: String,
+    /// How long it took.
+    pub duration_ms: u64,
+}
+
+/// What has changed in a child's tree since it started.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Changes {
+    /// Whether anything has.
+    pub changed: bool,
+    /// The files, from `root`. `None` if git cannot name them all.
+    pub files: Option<Vec<String>>,
+    /// The repository's root.
+    pub root: PathBuf,
+    /// The child's folder, from `root`.
+    pub prefix: PathBuf,
+    /// Files that are staged now, and were not.
+    pub newly_staged: Vec<String>,
+    /// The diff, cut to a size that a reviewer can read.
+    pub diff: String,
+}
+
+/// A child's git worktree, and what it made there.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Worktree {
+    /// Where it is, or was.
+    pub path: PathBuf,
+    /// The child's folder in it.
+    pub cwd: PathBuf,
+    /// Everything that the child changed, once it has ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub patch_path: Option<PathBuf>,
+    /// The patch's size.
+    #[serde(default)]
+    pub files_changed: u64,
+    /// Lines added.
+    #[serde(default)]
+    pub insertions: u64,
+    /// Lines removed.
+    #[serde(default)]
+    pub deletions: u64,
+    /// The first of the changed files.
+    #[serde(default)]
+    pub files: Vec<String>,
+    /// Why the worktree is still there after the child has ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kept: Option<String>,
+}

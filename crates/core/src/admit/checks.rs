@@ -1,0 +1,109 @@
+//! A step's `acceptance`, with its reviewers resolved like any other child.
+
+use std::num::NonZeroU64;
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::Admission;
+use super::child::Stack;
+use crate::input::{Place, Read};
+use crate::plan::{self, Acceptance, ChildOptions, Isolation, Level, Names, OutputTarget, Review};
+use crate::workflow::{Checks, ChildSpec, ReportTerms, Reviewer, Role};
+use crate::{OutputSchema, Refusal};
+
+const DEFAULT_REPAIRS: u64 = 2;
+const DEFAULT_WATCH_INTERVAL: u64 = 5;
+
+impl Admission<'_> {
+    pub(super) fn checks_of(&mut self, stack: &Stack) -> Result<Option<Checks>, Refusal> {
+        let Some(said) = stack.first(|o| &o.acceptance) else { return Ok(None) };
+        if !said.value.verify.is_empty() {
+            self.may_run_code(stack, said.layer, "acceptance.verify")?;
+        }
+        self.checks(said.value, &stack.place.key("acceptance"))
+    }
+
+    fn checks(&mut self, acceptance: &Acceptance, place: &Place) -> Result<Option<Checks>, Refusal> {
+        let level = acceptance.level.unwrap_or(Level::None);
+        if level == Level::Verified && acceptance.verify.is_empty() {
+            return Err(Refusal::new(place.key("level"), "`verified` needs a command to run", "add `verify`"));
+        }
+        let review = acceptance.review.clone().or_else(|| (level == Level::Reviewed).then(Review::default));
+        let mut reviewers = Vec::new();
+        if let Some(watchdog) = &acceptance.watchdog {
+            let every_tools = Some(watchdog.every_tools.map_or(DEFAULT_WATCH_INTERVAL, NonZeroU64::get));
+            reviewers.push(Reviewer { every_tools, ..self.reviewer(watchdog, &place.key("watchdog"))? });
+        }
+        if let Some(review) = &review {
+            reviewers.push(self.reviewer(review, &place.key("review"))?);
+        }
+        let wants_report = level > Level::None || !acceptance.criteria.is_empty() || !acceptance.evidence.is_empty();
+        let checks = Checks {
+            verify: acceptance.verify.clone(),
+            report: wants_report.then(|| ReportTerms {
+                level,
+                criteria: acceptance.criteria.clone(),
+                evidence: acceptance.evidence.clone(),
+                also_asked: Vec::new(),
+            }),
+            reviewers,
+            stop_rules: acceptance.stop_rules.clone(),
+            max_repairs: acceptance.max_finalization_turns.unwrap_or(DEFAULT_REPAIRS),
+        };
+        Ok((checks.can_reject() || !checks.stop_rules.is_empty()).then_some(checks))
+    }
+
+    /// A reviewer only judges, whatever its agent file would have it do besides.
+    fn reviewer(&mut self, review: &Review, place: &Place) -> Result<Reviewer, Refusal> {
+        let verdict = json!({"type": "object", "required": ["verdict"], "properties": {
+            "verdict": {"type": "string", "enum": ["no-blockers", "blockers"]},
+            "findings": {"type": "array", "items": {"type": "string"}},
+        }});
+        let options = ChildOptions {
+            output_schema: Some(OutputSchema::read(&verdict, place)?),
+            output: Some(OutputTarget::Agents(false)),
+            acceptance: Some(Acceptance::default()),
+            completion_guard: Some(false),
+            worktree: Some(Isolation::Worktree(false)),
+            spawns: Some(Names::default()),
+            ..ChildOptions::default()
+        };
+        let agent = review.agent.clone().or_else(|| Some("reviewer".into()));
+        let spec = self.child(&plan::Step { agent, options, ..plan::Step::default() }, place)?;
+        Ok(Reviewer {
+            spec: Arc::new(ChildSpec { task: "{task}".into(), ..spec }),
+            focus: review.focus.clone(),
+            every_tools: None,
+        })
+    }
+
+    /// A fan-out's own acceptance becomes a step that has no child. Each item reports for it.
+    pub(super) fn group_check(
+        &mut self,
+        acceptance: &Acceptance,
+        item: &mut ChildSpec,
+        place: &Place,
+    ) -> Result<Option<ChildSpec>, Refusal> {
+        let Some(mut checks) = self.checks(acceptance, place)? else { return Ok(None) };
+        let of_item =
+            item.checks.get_or_insert_with(|| Checks { max_repairs: checks.max_repairs, ..Checks::default() });
+        of_item.stop_rules.append(&mut checks.stop_rules);
+        of_item.reviewers.extend(checks.reviewers.extract_if(.., |reviewer| reviewer.every_tools.is_some()));
+        if let Some(terms) = &checks.report {
+            let asked =
+                of_item.report.get_or_insert_with(|| ReportTerms { level: Level::Attested, ..ReportTerms::default() });
+            asked.criteria.extend(terms.criteria.iter().cloned());
+            asked.also_asked.extend(&terms.evidence);
+        }
+        // The caller's checkout has none of what is done in worktrees, so those are checked one by one.
+        if item.worktree.is_some() {
+            of_item.verify.append(&mut checks.verify);
+            of_item.reviewers.append(&mut checks.reviewers);
+        }
+        item.baseline |= !checks.reviewers.is_empty() || of_item.needs_changes();
+        let checks = Some(Checks { max_repairs: 0, ..checks });
+        let (agent, task, cwd) = ("acceptance".into(), item.task.clone(), item.cwd.clone());
+        Ok(Some(ChildSpec { role: Role::GroupCheck, agent, task, cwd, checks, ..ChildSpec::default() }))
+    }
+}

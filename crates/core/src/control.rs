@@ -1,0 +1,117 @@
+//! What people and programs can tell a run, and what a run tells them back.
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::plan::UsageBudget;
+use crate::workflow::Workflow;
+
+/// The longest steer, reply or question.
+pub const MAX_MESSAGE_BYTES: usize = 128 << 10;
+
+/// An order for a live run. Without `step`, it is for the whole run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "order", rename_all = "snake_case")]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "a variant's sentence explains its fields")]
+pub enum Control {
+    /// End now. This overrides a pause.
+    Stop { step: Option<String> },
+    /// End now, to be resumed.
+    Pause { step: Option<String> },
+    /// Pass a message to one child, or to all that are running.
+    Steer { step: Option<String>, text: String, mode: SteerMode },
+    /// Answer an open question.
+    Reply { step: Option<String>, text: String },
+    /// Add this workflow's nodes to the end of the chain. See [`crate::Ledger::scope_for_appending`].
+    Append { workflow: Box<Workflow> },
+}
+
+/// How a run that has ended, or was lost, goes on.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct Resume {
+    /// The child that gets `message`. Default: those that were interrupted, or else the last.
+    pub step: Option<String>,
+    /// A message for it. A finished child answers it in the same conversation.
+    pub message: Option<String>,
+    /// Replaces the run's budget for tokens, dollars or both. What is spent already counts.
+    pub usage_budget: Option<UsageBudget>,
+}
+
+/// When a steer reaches its child.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum SteerMode {
+    /// As soon as its running tools have ended.
+    #[default]
+    Steer,
+    /// Once it has answered.
+    #[serde(alias = "followUp")]
+    FollowUp,
+}
+
+/// A message for a child, and its receipt.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Steer {
+    /// Its name in the run.
+    pub id: String,
+    /// The message.
+    pub text: Arc<str>,
+    /// When it reaches the child.
+    pub mode: SteerMode,
+    /// Whether it has.
+    pub state: SteerState,
+}
+
+/// Whether a steer has reached its child.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum SteerState {
+    /// Not yet.
+    Queued,
+    /// It is in the child's conversation.
+    Delivered,
+    /// The child ended without it.
+    Failed,
+}
+
+/// Something that a child waits to be told.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Question {
+    /// Its name in the run.
+    pub id: String,
+    /// The question.
+    pub text: String,
+}
+
+/// Why a running child may be worth a look.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Activity {
+    /// It is working, and has been for long.
+    ActiveLongRunning,
+    /// It seems stuck.
+    NeedsAttention,
+}
+
+/// The threshold behind a notice.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each names its threshold")]
+pub enum NoticeReason {
+    TimeThreshold,
+    TurnThreshold,
+    TokenThreshold,
+    Idle,
+    Stalled,
+    ToolFailures,
+}

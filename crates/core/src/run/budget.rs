@@ -1,0 +1,122 @@
+//! Whether a child may send another request to its model.
+//!
+//! Turn, token and cost limits act here and nowhere else: between turns, so that nothing is cut in
+//! half. A child with any such limit asks before every request, so once one is reached, the most
+//! that can be spent is the requests already in flight.
+
+use crate::journal::Purpose;
+use crate::ledger::{FlowIx, StepIx};
+use crate::plan::{Amount, Limits, Thresholds, UsageBudget};
+use crate::text::dollars;
+use crate::{Ledger, StopReason, Timestamp, Usage, Verdict};
+
+const DEFAULT_GRACE_TURNS: u64 = 2;
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Gate {
+    Open,
+    /// The request may go, with a note to wrap up: for this limit of the child's, or for one of the run's.
+    WrapUp(Option<StopReason>, String),
+    Shut(Verdict),
+}
+
+pub(super) fn gate(ledger: &Ledger, step: StepIx, now: Timestamp) -> Gate {
+    let flow = ledger.flow_of(step);
+    if let Some(verdict) = exhausted(ledger, flow) {
+        return Gate::Shut(verdict);
+    }
+    let (limits, work) = (&ledger[step].spec.limits, &ledger[step].work);
+    if let Some((reason, reached)) = limit_reached(ledger, step, limits) {
+        let told_at = work.wrap_up.filter(|told| told.limit.is_some()).map_or(work.turns, |told| told.after_turn);
+        let grace = limits.grace_turns.unwrap_or(DEFAULT_GRACE_TURNS);
+        return match grace.saturating_sub(work.turns - told_at) {
+            0 => Gate::Shut(Verdict::partial(
+                reason,
+                format!("{reached}, and it did not finish in its {grace} graceTurns"),
+            )),
+            left => Gate::WrapUp(
+                Some(reason),
+                format!("You have reached your limit, and have {left} more replies at most."),
+            ),
+        };
+    }
+    let soft = |flow: &FlowIx| over(&ledger[*flow].budget, ledger[*flow].usage, |levels| levels.soft).is_some();
+    let checkpoint = |flow: &FlowIx| {
+        let workflow = &ledger[*flow].workflow;
+        let times = workflow.timeout_ms.zip(workflow.checkpoint_before_deadline_ms);
+        times.is_some_and(|(timeout, before)| now.since(ledger[*flow].since) >= timeout.saturating_sub(before))
+    };
+    if ledger.lineage(flow).any(|flow| soft(&flow)) {
+        Gate::WrapUp(None, "The run's budget is nearly spent.".into())
+    } else if ledger.lineage(flow).any(|flow| checkpoint(&flow)) {
+        Gate::WrapUp(None, "The run's deadline is near.".into())
+    } else {
+        Gate::Open
+    }
+}
+
+/// Why nothing more may be spent in a plan: a hard budget over it, or the limit of a child that it works for.
+pub(super) fn exhausted(ledger: &Ledger, flow: FlowIx) -> Option<Verdict> {
+    ledger.lineage(flow).find_map(|flow| {
+        let of_run = past_hard(&ledger[flow].budget, ledger[flow].usage).map(|spent| (StopReason::UsageBudget, spent));
+        let of_parent = || {
+            let parent = ledger[flow].owner.filter(|owner| owner.purpose == Purpose::Delegation)?.step;
+            let (reason, reached) =
+                limit_reached(ledger, parent, &Limits { max_turns: None, ..ledger[parent].spec.limits.clone() })?;
+            Some((reason, format!("for its parent {}, {reached}", ledger[parent].id)))
+        };
+        of_run.or_else(of_parent).map(|(reason, error)| Verdict::partial(reason, error))
+    })
+}
+
+pub(super) fn past_hard(budget: &UsageBudget, usage: Usage) -> Option<String> {
+    over(budget, usage, |levels| levels.hard).map(|spent| format!("the run's hard usageBudget is {spent}"))
+}
+
+fn over(budget: &UsageBudget, usage: Usage, level: fn(Thresholds) -> Option<Amount>) -> Option<String> {
+    let cost = level(budget.cost_usd).filter(|limit| usage.cost >= limit.0);
+    let tokens = level(budget.tokens).filter(|limit| usage.tokens() as f64 >= limit.0);
+    cost.map(|limit| format!("{} (costUsd), and {} is spent", dollars(limit.0), dollars(usage.cost)))
+        .or_else(|| tokens.map(|limit| format!("{} tokens, and {} are spent", limit.0, usage.tokens())))
+}
+
+fn limit_reached(ledger: &Ledger, step: StepIx, limits: &Limits) -> Option<(StopReason, String)> {
+    let work = &ledger[step].work;
+    let turns = work.turns - work.forgiven.turns;
+    let tokens = work.usage.tokens().saturating_sub(work.forgiven.tokens());
+    // A difference of two floats can fall a hair short of a limit that it has met.
+    let cost = work.usage.cost - work.forgiven.cost + 1e-12;
+    let by_turns = limits.max_turns.filter(|limit| turns >= limit.get());
+    let by_tokens = limits.max_tokens.filter(|limit| tokens >= limit.get());
+    let by_cost = limits.max_cost.filter(|limit| cost >= limit.0);
+    let told = work.wrap_up.and_then(|told| told.limit);
+    let reached = [
+        by_turns.map(|limit| (StopReason::MaxTurns, format!("maxTurns is {limit}, and it has used {turns}"))),
+        by_tokens.map(|limit| (StopReason::MaxTokens, format!("maxTokens is {limit}, and it has used {tokens}"))),
+        by_cost.map(|limit| {
+            (StopReason::MaxCost, format!("maxCost is {}, and it has used {}", dollars(limit.0), dollars(cost)))
+        }),
+    ];
+    // The limit that it met first stays the reason.
+    reached.into_iter().flatten().min_by_key(|(reason, _)| Some(*reason) != told)
+}
+
+/// Whether [`gate`] could ever be other than open for this step.
+pub(super) fn is_limited(ledger: &Ledger, step: StepIx) -> bool {
+    let has_limits = |step: StepIx| {
+        let limits = &ledger[step].spec.limits;
+        limits.max_turns.is_some() || limits.max_tokens.is_some() || limits.max_cost.is_some()
+    };
+    has_limits(step)
+        || ledger.lineage(ledger.flow_of(step)).map(|flow| &ledger[flow]).any(|flow| {
+            flow.budget != UsageBudget::default()
+                || flow.workflow.checkpoint_before_deadline_ms.is_some()
+                || flow.owner.is_some_and(|owner| has_limits(owner.step))
+        })
+}
+
+/// Whether any limit on this step is in dollars.
+pub(super) fn counts_dollars(ledger: &Ledger, step: StepIx) -> bool {
+    let in_run = |flow: FlowIx| ledger[flow].budget.cost_usd != Thresholds::default();
+    ledger[step].spec.limits.max_cost.is_some() || ledger.lineage(ledger.flow_of(step)).any(in_run)
+}

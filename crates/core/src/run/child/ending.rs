@@ -1,0 +1,122 @@
+//! The end of a child: everything that runs for it is ended, and then its work is stored.
+
+use std::sync::Arc;
+
+use super::{Child, Ending, Phase, Process};
+use crate::child::Background;
+use crate::journal::StepEnd;
+use crate::run::context::Context;
+use crate::run::timers::ChildTimer;
+use crate::run::{Effect, Save, Saved};
+use crate::{Status, StopReason, TimeoutPhase, Verdict};
+
+impl Ending {
+    fn verdict(&self) -> &Verdict {
+        let (Self::Earned(verdict) | Self::Cancelled(verdict)) = self;
+        verdict
+    }
+}
+
+impl Child {
+    /// Ends the child with a verdict that its work has earned.
+    pub(super) fn finish(&mut self, cx: &mut Context, verdict: Verdict) {
+        let background = if self.spec.keep_background { Background::Keep } else { Background::End };
+        self.halt_nested(cx, &Verdict::stopped());
+        self.close(cx, Ending::Earned(verdict), background);
+    }
+
+    /// A child that answered after being told to wrap up is complete, and says which limit told it.
+    pub(super) fn complete(&mut self, cx: &mut Context) {
+        let stop_reason = cx.ledger[self.step].work.wrap_up.and_then(|told| told.limit);
+        self.finish(cx, Verdict { stop_reason, ..Verdict::COMPLETE });
+    }
+
+    /// Cuts the child off, unless it has earned a verdict already.
+    pub fn cancel(&mut self, cx: &mut Context, mut verdict: Verdict) {
+        self.halt_nested(cx, &verdict);
+        if matches!(verdict.stop_reason, Some(StopReason::Timeout | StopReason::ToolTimeout | StopReason::Stalled)) {
+            verdict.timeout_phase = Some(match self.phase {
+                _ if !cx.ledger[self.step].work.attempts.is_empty() => TimeoutPhase::Running,
+                Phase::Queued => TimeoutPhase::Queued,
+                Phase::Preparing | Phase::Starting => TimeoutPhase::Starting,
+                _ => TimeoutPhase::Running,
+            });
+        }
+        match &mut self.phase {
+            Phase::Closing(ending) | Phase::Saving(ending) => {
+                if matches!(ending, Ending::Cancelled(earlier) if earlier.status.severity() < verdict.status.severity())
+                {
+                    *ending = Ending::Cancelled(verdict);
+                }
+            }
+            Phase::Done => {}
+            _ => self.close(cx, Ending::Cancelled(verdict), Background::End),
+        }
+    }
+
+    fn halt_nested(&self, cx: &mut Context, verdict: &Verdict) {
+        for flow in cx.ledger[self.step].flows.clone() {
+            cx.halt(flow, Verdict { timeout_phase: None, ..verdict.clone() });
+        }
+    }
+
+    fn close(&mut self, cx: &mut Context, ending: Ending, background: Background) {
+        self.clear_timer(cx, ChildTimer::Start);
+        self.clear_timer(cx, ChildTimer::Settle);
+        self.forget_asks(cx);
+        self.phase = Phase::Closing(ending);
+        if self.process == Process::Live {
+            cx.emit(Effect::Close(self.id.clone(), background));
+        }
+        if self.job.is_some() {
+            cx.emit(Effect::Interrupt(self.id.clone()));
+        }
+    }
+
+    pub(super) fn save(&mut self, cx: &mut Context, ending: Ending) {
+        let (step, status) = (&cx.ledger[self.step], ending.verdict().status);
+        let complete = status == Status::Complete;
+        let save = Save {
+            text: self.text(cx, complete),
+            path: cx.ledger.dir.step(&self.id).output(step.work.earlier.len()),
+            // Only a complete answer may replace what the user has in that file.
+            output_file: cx.ledger.output_file(self.step).filter(|_| complete),
+            worktree: step.workplace.worktree.clone(),
+            keep_worktree: match status {
+                Status::Paused => Some("the step is paused"),
+                _ => self.spec.keep_background.then_some("`keepBackground` may have left processes in it"),
+            },
+        };
+        cx.emit(Effect::Save(self.id.clone(), save));
+        self.phase = Phase::Saving(ending);
+    }
+
+    pub fn saved(&mut self, cx: &mut Context, saved: Saved) {
+        let Phase::Saving(ending) = &self.phase else { return };
+        let verdict = ending.verdict().clone();
+        let complete = verdict.is_complete();
+        if let Some(error) = &saved.error {
+            cx.warn(format!("{}: {error}", self.id));
+        }
+        let end = StepEnd {
+            step: self.id.clone(),
+            verdict,
+            output: saved.written_by_child.unwrap_or_else(|| self.text(cx, complete)),
+            saved_path: cx.ledger.output_file(self.step).filter(|_| complete && saved.error.is_none()),
+            output_save_error: saved.error,
+            worktree: saved.worktree.map(Box::new),
+        };
+        cx.end_step(self.step, end);
+        self.phase = Phase::Done;
+    }
+
+    /// A complete child's answer, or any other child's text so far.
+    pub(super) fn text(&self, cx: &Context, complete: bool) -> Arc<str> {
+        let work = &cx.ledger[self.step].work;
+        match (&work.structured, self.talk.draft()) {
+            (Some(value), _) if complete && !self.talk.last_has_text() => format!("{value:#}").into(),
+            (_, Some(draft)) if !complete => draft.into(),
+            _ => work.text.clone(),
+        }
+    }
+}

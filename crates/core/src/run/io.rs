@@ -1,0 +1,161 @@
+//! What goes into a run, and what comes out.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::acceptance::{Changes, CommandOutcome, Worktree};
+use crate::admit::Caller;
+use crate::child::{Background, ChildCommand, ChildEvent, Launch};
+use crate::journal::{Entry, Live, Workplace};
+use crate::plan::Command;
+use crate::workflow::Workflow;
+use crate::{NodeId, StepId, Timestamp};
+
+/// Something that happened to a run.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Event {
+    /// The outcome of [`Effect::Prepare`].
+    Prepared(StepId, Result<Workplace, String>),
+    /// A child did something.
+    Child(StepId, ChildEvent),
+    /// The outcome of [`Effect::Inspect`].
+    Inspected(StepId, Result<Changes, String>),
+    /// The outcome of [`Effect::Verify`].
+    Verified(StepId, CommandOutcome),
+    /// The outcome of [`Effect::Admit`], for that request.
+    Admitted(StepId, String, Result<Box<Workflow>, String>),
+    /// The outcome of [`Effect::Save`].
+    Saved(StepId, Saved),
+    /// The time of the last [`Effect::Wake`] has come.
+    Tick,
+    /// The journal cannot be written, for this reason.
+    StorageFailed(String),
+}
+
+/// Something for the run's caller to do.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Effect {
+    /// Append this to the journal.
+    Record(Entry),
+    /// Show this to whoever watches.
+    Show(Live),
+    /// Set up a step's files and its workplace, then send [`Event::Prepared`].
+    Prepare(StepId, Box<Prepare>),
+    /// Start a child, and send its events until it is gone.
+    Launch(StepId, Box<Launch>),
+    /// Pass this to a child.
+    Send(StepId, ChildCommand),
+    /// End a child.
+    Close(StepId, Background),
+    /// Find what has changed in a folder's tree since a baseline, then send [`Event::Inspected`].
+    Inspect(StepId, PathBuf, String),
+    /// Run a command, then send [`Event::Verified`] once its processes are gone.
+    Verify(StepId, Box<Shell>),
+    /// End the command that is running for a step, if any. Its outcome is still sent.
+    Interrupt(StepId),
+    /// Admit a child's own plan, then send [`Event::Admitted`].
+    Admit(StepId, Box<Delegation>),
+    /// Store a step's answer and its patch, then send [`Event::Saved`].
+    Save(StepId, Save),
+    /// Send [`Event::Tick`] at this time, or never. This replaces any earlier request.
+    Wake(Option<Timestamp>),
+}
+
+/// What a step needs before its child starts.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Prepare {
+    /// The text for its `input.md`.
+    pub input: Arc<str>,
+    /// The folder that the child will work in, or that its worktree is a copy of.
+    pub cwd: PathBuf,
+    /// The session to copy as the start of its own, unless it has one.
+    pub fork: Option<PathBuf>,
+    /// Its `output` file. Note its state, to tell later whether the child wrote it.
+    pub output_file: Option<PathBuf>,
+    /// Whether it gets a worktree.
+    pub worktree: Option<WorktreeOrder>,
+    /// Whether to note the state of its tree.
+    pub baseline: bool,
+}
+
+/// How a step comes by its worktree.
+#[derive(Clone, Debug)]
+#[allow(missing_docs, reason = "a variant's sentence explains its fields")]
+pub enum WorktreeOrder {
+    /// Make one, and run `setup` in it. All of one `group` start from the same state of the checkout.
+    Create { group: NodeId, setup: Option<Shell> },
+    /// Bring back the one that it had.
+    Restore,
+}
+
+/// A shell command to run.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Shell {
+    /// The text for `sh -c`.
+    pub script: String,
+    /// Its folder. A relative one starts at the step's.
+    pub cwd: PathBuf,
+    /// Variables to add.
+    pub env: Vec<(String, String)>,
+    /// Its time limit.
+    pub timeout_ms: u64,
+    /// How much to keep of the end of each of its streams.
+    pub tail_bytes: usize,
+}
+
+impl Shell {
+    pub(super) fn of(command: &Command, cwd: &std::path::Path) -> Self {
+        Self {
+            script: command.command.clone(),
+            cwd: command.cwd.as_ref().map_or_else(|| cwd.to_owned(), |inner| cwd.join(inner)),
+            env: command.env.clone().into_iter().collect(),
+            timeout_ms: command.timeout_ms.map_or(120_000, std::num::NonZero::get),
+            tail_bytes: 12_000,
+        }
+    }
+}
+
+/// A child's own plan.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Delegation {
+    /// The child's request.
+    pub request: String,
+    /// The plan.
+    pub plan: Value,
+    /// The child, as the caller.
+    pub caller: Caller,
+}
+
+/// A step's answer, to be stored.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Save {
+    /// The answer.
+    pub text: Arc<str>,
+    /// Its file in the run's folder.
+    pub path: PathBuf,
+    /// A file that gets it too. If the child wrote that file itself, its contents are the answer.
+    pub output_file: Option<PathBuf>,
+    /// The worktree to take the patch of.
+    pub worktree: Option<Worktree>,
+    /// Why the worktree must stay. Otherwise it goes, once the patch is known to rebuild it.
+    pub keep_worktree: Option<&'static str>,
+}
+
+/// How storing an answer went.
+#[derive(Clone, Debug, Default)]
+pub struct Saved {
+    /// What the child wrote to its `output` file.
+    pub written_by_child: Option<Arc<str>>,
+    /// What could not be stored, and why.
+    pub error: Option<String>,
+    /// The worktree, with its patch.
+    pub worktree: Option<Worktree>,
+}

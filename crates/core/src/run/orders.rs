@@ -1,0 +1,217 @@
+//! Orders from outside: stop, pause, steer, reply, append and resume.
+
+use std::sync::Arc;
+
+use super::{Context, Effect, Run, budget};
+use crate::control::{Control, MAX_MESSAGE_BYTES, Resume, SteerMode};
+use crate::journal::{Entry, Fact, StepEnd};
+use crate::ledger::{FlowIx, StepIx};
+use crate::workflow::{self, Mode, Role, Workflow};
+use crate::{Ledger, Refusal, Status, StepId, Timestamp, Verdict};
+
+const MAX_STEERS: usize = 1000;
+
+impl Run {
+    /// Takes an order. A refused one changes nothing.
+    pub fn control(&mut self, now: Timestamp, order: Control) -> Result<Vec<Effect>, Refusal> {
+        if self.is_over() {
+            return self.cx.ledger.too_late_for(&order).map(|()| Vec::new());
+        }
+        self.cx.now = now;
+        match order {
+            Control::Stop { step } => self.interrupt(step.as_deref(), Verdict::stopped())?,
+            Control::Pause { step } => self.interrupt(step.as_deref(), Verdict::paused())?,
+            Control::Steer { step, text, mode } => self.steer(step.as_deref(), &text, mode)?,
+            Control::Reply { step, text } => self.reply(step.as_deref(), text)?,
+            Control::Append { workflow } => self.append(*workflow)?,
+        }
+        Ok(self.conclude())
+    }
+
+    /// Continues a run that has no supervisor. `None` if it is complete, and nothing more is asked.
+    pub fn resume(
+        now: Timestamp,
+        pid: u32,
+        ledger: Ledger,
+        resume: &Resume,
+    ) -> Result<Option<(Self, Vec<Effect>)>, Refusal> {
+        let step = resume.step.as_deref().map(|step| ledger.find_step(step)).transpose()?;
+        let listeners = match &resume.message {
+            Some(text) => check_message(text).and_then(|()| listeners(&ledger, step))?,
+            None if ledger.end().is_some_and(|(end, _)| end.is_complete()) => return Ok(None),
+            None => Vec::new(),
+        };
+        let usage_budget = resume.usage_budget.unwrap_or_default().over(ledger[FlowIx::ROOT].budget);
+        if let Some(spent) = budget::past_hard(&usage_budget, ledger.usage()).filter(|_| ledger.is_over()) {
+            let hint = "resume it with a larger budget, as in `--max-cost DOLLARS` or `--max-tokens N`";
+            return Err(Refusal::new("usageBudget", spent, hint));
+        }
+        let finished = listeners.iter().find(|step| ledger.status(**step) == Status::Complete);
+        let follow_up = finished.map(|step| ledger[*step].id.clone());
+        let mut cx = Context::new(ledger, now);
+        cx.record(Fact::RunResumed { pid, usage_budget, follow_up });
+        for step in listeners {
+            cx.queue_steer(step, resume.message.as_deref().unwrap_or_default(), SteerMode::Steer);
+        }
+        Ok(Some(Self::from(cx).begin()))
+    }
+
+    fn interrupt(&mut self, step: Option<&str>, verdict: Verdict) -> Result<(), Refusal> {
+        let Some(step) = step else {
+            self.cx.halt(FlowIx::ROOT, verdict);
+            return Ok(());
+        };
+        let step = self.cx.ledger.find_step(step)?;
+        match self.cx.ledger.status(step) {
+            Status::Running => self.with_child(step, |child, cx| child.cancel(cx, verdict)),
+            Status::Pending => {
+                let (id, output) = (self.cx.ledger[step].id.clone(), self.cx.ledger[step].work.text.clone());
+                self.cx.end_step(
+                    step,
+                    StepEnd { step: id, verdict, output, saved_path: None, output_save_error: None, worktree: None },
+                );
+            }
+            status => return Err(ended(&self.cx.ledger[step].id, status)),
+        }
+        Ok(())
+    }
+
+    fn steer(&mut self, step: Option<&str>, text: &str, mode: SteerMode) -> Result<(), Refusal> {
+        check_message(text)?;
+        let ledger = &self.cx.ledger;
+        let listens = |step: &StepIx| {
+            let open = self.children.get(step).map_or(ledger.status(*step) == Status::Pending, |child| child.listens());
+            open && ledger[*step].spec.role == Role::Child
+        };
+        let targets: Vec<StepIx> = match step.map(|step| ledger.find_step(step)).transpose()? {
+            Some(step) if !listens(&step) => return Err(ended(&ledger[step].id, ledger.status(step))),
+            Some(step) => vec![step],
+            None => self
+                .children
+                .keys()
+                .copied()
+                .filter(|step| ledger.flow_of(*step) == FlowIx::ROOT)
+                .filter(listens)
+                .collect(),
+        };
+        if targets.is_empty() {
+            return Err(Refusal::new(
+                "step",
+                "no child is at work just now",
+                "name a pending step, or use `resume` with a message",
+            ));
+        }
+        if targets.iter().any(|step| ledger[*step].inbox.steers.len() >= MAX_STEERS) {
+            return Err(Refusal::new(
+                "step",
+                format!("a step takes at most {MAX_STEERS} steers"),
+                "stop it, and start another",
+            ));
+        }
+        for step in targets {
+            self.cx.queue_steer(step, text, mode);
+            self.with_child(step, |_, _| {});
+        }
+        Ok(())
+    }
+
+    fn reply(&mut self, step: Option<&str>, text: String) -> Result<(), Refusal> {
+        check_message(&text)?;
+        let ledger = &self.cx.ledger;
+        let named = step.map(|step| ledger.find_step(step)).transpose()?;
+        let asking = self.children.keys().copied().filter(|step| !ledger[*step].inbox.questions.is_empty());
+        match asking.filter(|step| named.is_none_or(|named| named == *step)).collect::<Vec<_>>().as_slice() {
+            [] => Err(Refusal::new("step", "no question is open there", "to tell a child something, use `steer`")),
+            &[step] => {
+                self.with_child(step, |child, cx| child.reply(cx, text));
+                Ok(())
+            }
+            several => {
+                let ids: Vec<&str> = several.iter().map(|step| ledger[*step].id.as_str()).collect();
+                Err(Refusal::new("step", "several children are asking", format!("name one of: {}", ids.join(", "))))
+            }
+        }
+    }
+
+    fn append(&mut self, workflow: Workflow) -> Result<(), Refusal> {
+        let ledger = &self.cx.ledger;
+        if ledger.workflow.mode != Mode::Chain || ledger[FlowIx::ROOT].halt.is_some() {
+            return Err(Refusal::new(
+                "runId",
+                "only a running chain takes more nodes",
+                "start a new run, with `fromRun`",
+            ));
+        }
+        let room = self.room_for_rows(workflow::rows(&workflow.nodes));
+        room.map_err(|verdict| {
+            Refusal::new("plan", verdict.error.unwrap_or_default(), "start a new run, with `fromRun`")
+        })?;
+        self.cx.record(Fact::RunAppended { workflow: Arc::new(workflow) });
+        Ok(())
+    }
+}
+
+impl Ledger {
+    /// What becomes of an order for a run that has no supervisor. To stop it is no error.
+    pub fn too_late_for(&self, order: &Control) -> Result<(), Refusal> {
+        let state = self.end().map_or(Status::Lost, |(end, _)| end.status);
+        match order {
+            Control::Stop { step: None } => Ok(()),
+            _ => Err(Refusal::new(
+                "runId",
+                format!("run {} is {state}", self.run_id),
+                "`resume` continues it, and can take a message",
+            )),
+        }
+    }
+
+    /// The entry that turns a paused or lost run into a stopped one. `None` for any other.
+    pub fn stopping_entry(&self, now: Timestamp) -> Option<Entry> {
+        let fact = Fact::RunCompleted { verdict: Verdict::stopped(), usage: self.usage() };
+        self.end().is_none_or(|(end, _)| end.status == Status::Paused).then_some(Entry {
+            seq: self.seq + 1,
+            at: now,
+            fact,
+        })
+    }
+
+    fn find_step(&self, id: &str) -> Result<StepIx, Refusal> {
+        let known = || self.all_steps().map(|step| self[step].id.as_str());
+        self.step_named(&StepId::new(id)).ok_or_else(|| Refusal::unknown("step", "step", id, known()))
+    }
+}
+
+/// The steps that get a resume's message.
+fn listeners(ledger: &Ledger, named: Option<StepIx>) -> Result<Vec<StepIx>, Refusal> {
+    let is_own_child = |step: &StepIx| ledger.flow_of(*step) == FlowIx::ROOT && ledger[*step].spec.role == Role::Child;
+    if let Some(step) = named {
+        let hint = "give the message to the step that it works for";
+        return Some(vec![step])
+            .filter(|_| is_own_child(&step))
+            .ok_or_else(|| Refusal::new("step", "it is not one of the run's own children", hint));
+    }
+    let interrupted = |step: &StepIx| ledger[*step].start.is_some() && ledger.status(*step) != Status::Complete;
+    let steps: Vec<StepIx> = ledger.all_steps().filter(is_own_child).filter(interrupted).collect();
+    match ledger[FlowIx::ROOT].last_ran.map(|node| ledger[node].steps.as_slice()) {
+        _ if !steps.is_empty() => Ok(steps),
+        Some(&[last]) => Ok(vec![last]),
+        _ => Err(Refusal::new("step", "it is not clear which child the message is for", "name its step")),
+    }
+}
+
+fn check_message(text: &str) -> Result<(), Refusal> {
+    if text.trim().is_empty() || text.len() > MAX_MESSAGE_BYTES {
+        let message = format!("a message holds 1 byte to {} KiB of text", MAX_MESSAGE_BYTES >> 10);
+        return Err(Refusal::new("message", message, "put a long text in a file, and name that"));
+    }
+    Ok(())
+}
+
+fn ended(step: &StepId, status: Status) -> Refusal {
+    let state = if status == Status::Running { "ending".to_owned() } else { status.to_string() };
+    Refusal::new(
+        "step",
+        format!("step {step} is {state}"),
+        "once the run has ended, `resume` can take a message for it",
+    )
+}
