@@ -19,7 +19,13 @@ pub struct Cli {
 #[derive(Subcommand)]
 pub enum Command {
     /// Run a plan, or one task
-    Run(PlanArgs),
+    Run {
+        #[command(flatten)]
+        plan: PlanArgs,
+        /// Leave it running, and print its document at once
+        #[arg(long)]
+        detach: bool,
+    },
     /// Show what a plan would run, on which model, with which tools
     Check {
         #[command(flatten)]
@@ -39,12 +45,55 @@ pub enum Command {
     /// Wait for a run to end, and print its output
     Wait(RunArg),
     /// Print the transcripts of a run's steps
-    Logs {
+    Logs(Target),
+    /// Send a message to a child, or to all that are running
+    Steer {
+        #[command(flatten)]
+        message: Message,
+        /// Deliver it only once the child has answered
+        #[arg(long)]
+        follow_up: bool,
+    },
+    /// Answer a child's question
+    Reply(Message),
+    /// Interrupt a run or a child, to be resumed
+    Pause(Target),
+    /// End a run or a child
+    Stop(Target),
+    /// Continue a paused, lost, stopped, failed or partial run, or follow up on a finished child
+    Resume(ResumeArgs),
+    /// Add nodes to a running chain
+    Append {
         #[command(flatten)]
         run: RunArg,
-        /// Only this step
-        #[arg(long, value_name = "STEP_ID")]
-        step: Option<String>,
+        /// A plan, a node or a list of nodes: a file, `-` for stdin, or the name of a saved plan
+        plan: PathBuf,
+    },
+    /// Print the changes made in a run's worktrees
+    Diff(Target),
+    /// Apply those changes to the checkout
+    Apply(Target),
+    /// Delete those changes
+    Discard(Target),
+    /// Write a child's session as HTML
+    Export {
+        #[command(flatten)]
+        target: Target,
+        /// The file to write [default: session.html in the step's folder]
+        #[arg(short, long)]
+        output: Option<PathBuf>,
+        /// Also put it in a secret gist, with `gh`
+        #[arg(long)]
+        share: bool,
+    },
+    /// Remove old runs, but none that can go on or holds unapplied work
+    Gc {
+        /// Only runs that ended at least this many days ago
+        #[arg(long, value_name = "DAYS", default_value_t = 7)]
+        older_than: u32,
+        /// Only say what would be removed
+        #[arg(long)]
+        dry_run: bool,
     },
     /// List the agents in reach of this folder
     Agents,
@@ -57,6 +106,10 @@ pub enum Command {
     },
     /// Serve JSON-RPC on stdin and stdout
     Serve,
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+    #[command(name = muster_runner::SUPERVISE_COMMAND, hide = true)]
+    Supervise,
 }
 
 #[derive(Args)]
@@ -82,6 +135,45 @@ pub struct PlanArgs {
 pub struct RunArg {
     /// The run's ID, or a unique prefix of it
     pub id: String,
+}
+
+#[derive(Args)]
+pub struct Target {
+    /// The run's ID, or a unique prefix of it
+    pub id: String,
+    /// Only this step
+    #[arg(long, value_name = "STEP_ID")]
+    pub step: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Message {
+    #[command(flatten)]
+    pub target: Target,
+    /// What to say
+    #[arg(allow_hyphen_values = true)]
+    pub text: String,
+}
+
+#[derive(Args)]
+pub struct ResumeArgs {
+    /// The run's ID, or a unique prefix of it
+    pub id: String,
+    /// The step that gets the message
+    #[arg(long, value_name = "STEP_ID")]
+    pub step: Option<String>,
+    /// A message for the interrupted children, or a follow-up for a finished one
+    #[arg(short, long, allow_hyphen_values = true)]
+    pub message: Option<String>,
+    /// A new hard budget for the whole run, with what it has spent
+    #[arg(long, value_name = "DOLLARS")]
+    pub max_cost: Option<f64>,
+    /// The same, in tokens
+    #[arg(long, value_name = "TOKENS")]
+    pub max_tokens: Option<u64>,
+    /// Leave it running, and print its document at once
+    #[arg(long)]
+    pub detach: bool,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -57,11 +57,27 @@ pub fn answer(text: &str) -> String {
     if io::stdout().is_terminal() { printable(text).into_owned() } else { text.to_owned() }
 }
 
-/// A reader that has left, such as `head`, is no error.
 pub fn print(text: &str) -> Result<(), Error> {
     let end = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
+    write_out(|stdout| write!(stdout, "{text}{end}"))
+}
+
+/// As [`answer`], for a file of any size and any bytes.
+pub fn print_file(path: &std::path::Path) -> Result<(), Error> {
+    write_out(|stdout| {
+        let mut file = io::BufReader::new(std::fs::File::open(path)?);
+        if !stdout.is_terminal() {
+            return io::copy(&mut file, stdout).map(drop);
+        }
+        io::BufRead::split(file, b'\n')
+            .try_for_each(|line| writeln!(stdout, "{}", printable(&String::from_utf8_lossy(&line?))))
+    })
+}
+
+/// A reader that has left, such as `head`, is no error.
+fn write_out(write: impl FnOnce(&mut io::StdoutLock) -> io::Result<()>) -> Result<(), Error> {
     let mut stdout = io::stdout().lock();
-    match write!(stdout, "{text}{end}").and_then(|()| stdout.flush()) {
+    match write(&mut stdout).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(cannot_print(&error)),
         _ => Ok(()),
     }

@@ -4,9 +4,10 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use muster_core::control::Activity;
 use muster_core::journal::{Entry, Fact, Live, StepEnd};
-use muster_core::text::{dollars, duration, excerpt};
-use muster_core::{StepId, Timestamp, Usage};
+use muster_core::text::{dollars, duration, excerpt, printable};
+use muster_core::{RunId, StepId, Timestamp, Usage};
 use muster_runner::Update;
 
 use crate::output::{say, warning};
@@ -15,6 +16,7 @@ use crate::render::status_word;
 const REDRAW: Duration = Duration::from_millis(200);
 
 pub struct Progress {
+    run: RunId,
     /// `None` when stderr is not a terminal.
     screen: Option<MultiProgress>,
     rows: HashMap<StepId, Row>,
@@ -29,8 +31,12 @@ struct Row {
 }
 
 impl Progress {
-    pub fn new() -> Self {
-        Self { screen: Some(MultiProgress::new()).filter(|screen| !screen.is_hidden()), rows: HashMap::new() }
+    pub fn new(run: &RunId) -> Self {
+        Self {
+            run: run.clone(),
+            screen: Some(MultiProgress::new()).filter(|screen| !screen.is_hidden()),
+            rows: HashMap::new(),
+        }
     }
 
     pub fn line(&self, line: &str) {
@@ -66,6 +72,28 @@ impl Progress {
             Fact::StepStarted { step, label, .. } => self.started(step, &label, entry.at),
             Fact::StepSpent { step, usage, .. } => self.change(&step, |row| row.usage += usage),
             Fact::StepCompleted(end) | Fact::StepFailed(end) => self.ended(&end, entry.at),
+            Fact::RunResumed { .. } => {
+                self.rows.drain().filter_map(|(_, row)| row.bar).for_each(|bar| bar.finish_and_clear());
+                self.line("resumed");
+            }
+            Fact::QuestionAsked { step, question } => {
+                self.line(&format!(
+                    "{step} asks: {}\n  muster reply {} --step {step} TEXT",
+                    printable(&question.text),
+                    self.run
+                ));
+            }
+            Fact::StepProgress { step, text } => self.line(&format!("{step} says: {}", excerpt(&text, 200))),
+            Fact::StepWrappingUp { step, .. } => self.line(&format!("{step} is told to wrap up")),
+            Fact::StepChecked { step, round, .. } => {
+                round
+                    .failures
+                    .iter()
+                    .for_each(|failure| self.line(&format!("{step} is not accepted: {}", excerpt(failure, 160))));
+            }
+            Fact::StepNotice { step, activity_state: Some(Activity::NeedsAttention), reason: Some(_) } => {
+                self.line(&format!("{step} needs attention; see `muster logs {} --step {step}`", self.run));
+            }
             Fact::Warning { message } => self.line(&warning(&message)),
             _ => {}
         }

@@ -5,15 +5,16 @@ use std::sync::{Arc, Mutex, PoisonError};
 use jsonrpsee::core::{RegisterMethodError, SubscriptionResult};
 use jsonrpsee::types::Params;
 use jsonrpsee::{Methods, PendingSubscriptionSink, RpcModule};
-use muster_core::Refusal;
 use muster_core::admit::Caller;
+use muster_core::control::Control;
 use muster_core::journal::FORMAT_VERSION;
 use muster_core::view::Document;
-use muster_runner::{Engine, Error, parse_plan};
+use muster_runner::{Attachment, Engine, Error, parse_plan};
 use serde_json::Value;
 
 use crate::params::{
-    InFolder, Initialize, Initialized, Nothing, RunEvent, Start, Subscribe, Unsubscribe, WithPlan, WithRun,
+    Append, InFolder, Initialize, Initialized, Nothing, Reply, Resume, RunEvent, Start, Steer, Subscribe, Unsubscribe,
+    WithPlan, WithRun, WithStep,
 };
 use crate::table::{Module, OpenRpc, Table, parse, rpc_error};
 
@@ -48,13 +49,37 @@ fn table(table: &mut impl Table<Session>) {
     );
     table.method(
         "run.stop",
-        "Stops a run, and returns its document once it has ended.",
-        |session, WithRun { run_id }| async move {
-            let run = session.engine.open(&run_id)?;
-            run.stop().await?;
-            run.wait().await
-        },
+        "Stops a step, or a whole run, which it then waits for.",
+        |session, WithStep { run_id, step }| control(session, run_id, Control::Stop { step }),
     );
+    table.method(
+        "run.pause",
+        "Pauses a step, or a whole run, which it then waits for.",
+        |session, WithStep { run_id, step }| control(session, run_id, Control::Pause { step }),
+    );
+    table.method(
+        "run.steer",
+        "Queues a message for a step, or for all that are running.",
+        |session, Steer { run_id, step, text, mode }| control(session, run_id, Control::Steer { step, text, mode }),
+    );
+    table.method("run.reply", "Answers a child's question.", |session, Reply { run_id, step, text }| {
+        control(session, run_id, Control::Reply { step, text })
+    });
+    table.method("run.append", "Adds nodes to a running chain.", |session, Append { run_id, plan }| async move {
+        session.engine.append(&session.engine.open(&run_id)?, parse_plan(plan.get())?).await
+    });
+    table.method("run.resume", "Continues a run under the same ID, and returns at once.", resume);
+    table.method(
+        "worktree.diff",
+        "Returns the patches of a run's worktrees.",
+        |session, WithStep { run_id, step }| async move { session.engine.open(&run_id)?.diff(step.as_deref()).await },
+    );
+    table.method("worktree.apply", "Applies them to the checkout.", |session, WithStep { run_id, step }| async move {
+        session.engine.open(&run_id)?.apply(step.as_deref()).await
+    });
+    table.method("worktree.discard", "Deletes them.", |session, WithStep { run_id, step }| async move {
+        session.engine.open(&run_id)?.discard(step.as_deref()).await
+    });
     table.method("run.list", "Lists the stored runs, the newest first.", |session, Nothing {}| async move {
         session.engine.list()
     });
@@ -103,12 +128,23 @@ async fn initialize(session: Arc<Session>, params: Initialize) -> Result<Initial
     })
 }
 
+fn attachment(detach: bool) -> Attachment {
+    if detach { Attachment::Detached } else { Attachment::Attached }
+}
+
 async fn start(session: Arc<Session>, params: Start) -> Result<Document, Error> {
-    if params.detach {
-        return Err(Refusal::new("detach", "a run cannot outlive its server", "leave `detach` out").into());
-    }
     let workflow = session.engine.admit(parse_plan(params.plan.get())?, &session.caller_in(None)).await?;
-    session.engine.start(workflow).await?.document().await
+    session.engine.start(workflow, attachment(params.detach)).await?.document().await
+}
+
+async fn resume(session: Arc<Session>, params: Resume) -> Result<Document, Error> {
+    let mut resume = muster_core::control::Resume::default();
+    (resume.step, resume.message, resume.usage_budget) = (params.step, params.message, params.usage_budget);
+    session.engine.resume(&params.run_id, resume, attachment(params.detach)).await?.document().await
+}
+
+async fn control(session: Arc<Session>, run_id: String, order: Control) -> Result<Document, Error> {
+    session.engine.open(&run_id)?.control_and_wait(order).await
 }
 
 async fn subscribe(
@@ -116,8 +152,11 @@ async fn subscribe(
     pending: PendingSubscriptionSink,
     session: Arc<Session>,
 ) -> SubscriptionResult {
-    let open = |params: Subscribe| session.engine.open(&params.run_id)?.subscribe(params.after_seq.unwrap_or_default());
-    let mut feed = match parse(&params).and_then(open) {
+    let open = async {
+        let Subscribe { run_id, after_seq } = parse(&params)?;
+        session.engine.open(&run_id)?.subscribe(after_seq.unwrap_or_default()).await
+    };
+    let mut feed = match open.await {
         Ok(feed) => feed,
         Err(error) => {
             pending.reject(rpc_error(error)).await;

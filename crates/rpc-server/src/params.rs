@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use muster_core::admit::Caller;
+use muster_core::control::SteerMode;
 use muster_core::journal::{Entry, Live};
-use muster_core::plan::Plan;
+use muster_core::plan::{Plan, UsageBudget};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -44,7 +45,7 @@ pub struct Start {
     /// A plan, or the name of a saved one.
     #[schemars(with = "PlanOrName")]
     pub plan: Box<RawValue>,
-    /// Only `false` is supported: a run ends with its server.
+    /// Gives the run a supervisor of its own, so that it outlives this server.
     #[serde(default)]
     pub detach: bool,
 }
@@ -75,6 +76,78 @@ pub struct Subscribe {
     /// Events up to this `seq` are left out.
     #[serde(alias = "after_seq")]
     pub after_seq: Option<u64>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct WithStep {
+    /// A run's ID, or a unique prefix of it.
+    #[serde(alias = "run_id")]
+    pub run_id: String,
+    /// One step's ID.
+    #[serde(alias = "stepId", alias = "step_id")]
+    pub step: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Steer {
+    /// A run's ID, or a unique prefix of it.
+    #[serde(alias = "run_id")]
+    pub run_id: String,
+    /// One step's ID.
+    #[serde(alias = "stepId", alias = "step_id")]
+    pub step: Option<String>,
+    /// The message.
+    #[serde(alias = "message")]
+    pub text: String,
+    #[serde(default)]
+    pub mode: SteerMode,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Reply {
+    /// A run's ID, or a unique prefix of it.
+    #[serde(alias = "run_id")]
+    pub run_id: String,
+    /// One step's ID.
+    #[serde(alias = "stepId", alias = "step_id")]
+    pub step: Option<String>,
+    /// The message.
+    #[serde(alias = "message")]
+    pub text: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Append {
+    /// A run's ID, or a unique prefix of it.
+    #[serde(alias = "run_id")]
+    pub run_id: String,
+    /// A plan, one node, or a list of nodes.
+    #[schemars(with = "serde_json::Value")]
+    pub plan: Box<RawValue>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Resume {
+    /// A run's ID, or a unique prefix of it.
+    #[serde(alias = "run_id")]
+    pub run_id: String,
+    /// One step's ID.
+    #[serde(alias = "stepId", alias = "step_id")]
+    pub step: Option<String>,
+    /// A message for the interrupted children, or a follow-up for a finished one.
+    #[serde(alias = "text")]
+    pub message: Option<String>,
+    /// Replaces the run's budget. What is spent already counts.
+    #[serde(alias = "usage_budget")]
+    pub usage_budget: Option<UsageBudget>,
+    /// As for `run.start`.
+    #[serde(default)]
+    pub detach: bool,
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -4,6 +4,7 @@ import type { ExtensionAPI, ExtensionUIContext } from "@earendil-works/pi-coding
 import { ai } from "./pi.ts";
 import { type Answer, ASK_TITLE, HALT_COMMAND, type Request, type Setup } from "./protocol.ts";
 import { structuredOutputTool } from "./structured-output.ts";
+import { contactTool, subagentTool } from "./supervisor-tools.ts";
 
 export type Ask = (request: Request, signal?: AbortSignal) => Promise<Answer>;
 
@@ -49,6 +50,8 @@ export function installChild(pi: ExtensionAPI, setup: Setup): void {
     }
   });
 
+  pi.registerTool(contactTool(ask));
+  if (setup.subagent !== null) pi.registerTool(subagentTool(setup.subagent, ask));
   if (setup.askBeforeTools) gateToolCalls(pi, ask);
   if (setup.outputSchema !== null) pi.registerTool(structuredOutputTool(setup.outputSchema, ask));
 }

@@ -121,6 +121,7 @@ export class PooledChild implements Scope {
       case "prompt":
         return session.prompt(command.message, {
           source: "rpc",
+          ...(command.streamingBehavior && { streamingBehavior: command.streamingBehavior }),
           preflightResult: (disposition) => succeed({ disposition }),
         });
       case "abort":
@@ -194,7 +195,7 @@ function essentials(event: AgentSessionEvent): object | undefined {
     }
     case "message_end": {
       const { message } = event;
-      if (message.role === "assistant") return event;
+      if (message.role === "assistant" || message.role === "user") return event;
       return message.role === "toolResult" && message.usage
         ? { type, message: { role: message.role, usage: message.usage } }
         : undefined;

@@ -10,12 +10,15 @@ export interface Setup {
   outputSchema: JsonSchema | null;
   askBeforeTools: boolean;
   askBeforeModel: boolean;
+  subagent: string | null;
 }
 
 export type Request =
   | { kind: "model_call" }
   | { kind: "tool_call"; tool: string; arguments: string }
   | { kind: "structured_output"; value: unknown }
+  | { kind: "question" | "progress"; text: string }
+  | { kind: "delegate"; plan: unknown }
   | { kind: "context_overflow" };
 
 export type Answer = { kind: "granted"; note: string | null } | { kind: "denied"; reason: string };
@@ -43,7 +46,7 @@ export interface Launch {
 /** The part of pi's RPC mode that muster uses. */
 export type SessionCommand =
   | { type: "get_state" | "get_available_models" | "abort" }
-  | { type: "prompt"; id?: string; message: string }
+  | { type: "prompt"; id?: string; message: string; streamingBehavior?: "steer" }
   | { type: "set_model"; provider: string; modelId: string }
   | { type: "set_thinking_level"; level: Thinking };
 

@@ -2,6 +2,7 @@
 
 use std::env;
 use std::ffi::OsString;
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use etcetera::BaseStrategy;
@@ -11,6 +12,8 @@ use muster_core::plan::Host;
 
 /// The hidden subcommand that runs [`crate::shim::main`].
 pub const SHIM_COMMAND: &str = "__shim";
+
+const DEFAULT_MAX_LIVE: NonZeroUsize = NonZeroUsize::new(128).unwrap();
 
 /// How an engine is set up.
 #[derive(Clone, Debug)]
@@ -28,10 +31,12 @@ pub struct Config {
     pub default_host: Host,
     /// The ceiling of the run that this process is a descendant of.
     pub ceiling: Ceiling,
+    /// How many children may be live at once, over all muster processes that share `home`.
+    pub max_live: NonZeroUsize,
 }
 
 impl Config {
-    /// Reads `MUSTER_HOME`, `MUSTER_PI`, `MUSTER_HOST` and `MUSTER_CEILING`. The running program is
+    /// Reads `MUSTER_HOME`, `MUSTER_PI`, `MUSTER_HOST`, `MUSTER_MAX_LIVE` and `MUSTER_CEILING`. The running program is
     /// taken to be `muster`.
     pub fn from_env() -> Result<Self, Refusal> {
         let text = |name| var(name).map(|value| value.to_string_lossy().into_owned());
@@ -44,7 +49,13 @@ impl Config {
             serde_json::from_str(&json)
                 .map_err(|error| Refusal::new("MUSTER_CEILING", error.to_string(), "leave it as muster set it"))
         });
+        let max_live = text("MUSTER_MAX_LIVE").map(|count| {
+            count.parse().map_err(|_| {
+                Refusal::new("MUSTER_MAX_LIVE", format!("found `{count}`"), "write a whole number, 1 or more")
+            })
+        });
         Ok(Self {
+            max_live: max_live.transpose()?.unwrap_or(DEFAULT_MAX_LIVE),
             home: absolute(&home, "MUSTER_HOME")?,
             agent_dir: absolute(&agent_dir, "PI_CODING_AGENT_DIR")?,
             pi: var("MUSTER_PI").map(pi_command).transpose()?,
@@ -53,6 +64,23 @@ impl Config {
             default_host: host.transpose()?.unwrap_or_default(),
             ceiling: ceiling.transpose()?.unwrap_or_default(),
         })
+    }
+
+    /// The variables that give another muster process these settings, wherever it starts. pi's command is passed apart.
+    pub(crate) fn as_env(&self) -> Vec<(&'static str, OsString)> {
+        let host = serde_json::to_value(self.default_host).unwrap_or_default();
+        let mut variables = vec![
+            ("MUSTER_HOME", self.home.clone().into()),
+            ("MUSTER_HOST", host.as_str().unwrap_or_default().into()),
+            ("MUSTER_MAX_LIVE", self.max_live.to_string().into()),
+            ("MUSTER_PI", OsString::new()),
+        ];
+        variables.extend(var("PI_CODING_AGENT_DIR").map(|_| ("PI_CODING_AGENT_DIR", self.agent_dir.clone().into())));
+        variables
+    }
+
+    pub(crate) fn shim(&self) -> Vec<OsString> {
+        vec![self.muster.clone().into(), SHIM_COMMAND.into()]
     }
 }
 

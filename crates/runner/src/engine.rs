@@ -7,23 +7,27 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use muster_core::admit::{self, Caller, World};
 use muster_core::child::{Launch, Powers};
+use muster_core::control::{Control, Resume};
 use muster_core::plan::{Host, Plan};
-use muster_core::view::{AgentList, Outline, RunList};
+use muster_core::view::{AgentList, Document, Outline, RunList};
 use muster_core::workflow::{Seed, Workflow};
 use muster_core::{Refusal, RunId};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::config::{SHIM_COMMAND, absolute};
+use crate::config::absolute;
+use crate::detach::{Attachment, Work};
 use crate::discover::Discovery;
 use crate::host::{HostConfig, Hosts};
-use crate::store::{Store, journal};
+use crate::slots::Slots;
+use crate::store::{Lease, Store, journal};
 use crate::{Config, Error, RunHandle, supervisor};
 
 /// Runs plans. Clones share their runs and their pool. It needs a tokio runtime.
 #[derive(Clone)]
 pub struct Engine {
     pub(crate) config: Arc<Config>,
-    pub(crate) store: Store,
+    pub(crate) slots: Arc<Slots>,
+    store: Store,
     state: Arc<Mutex<State>>,
 }
 
@@ -40,7 +44,8 @@ struct State {
 impl Engine {
     /// An engine that has started nothing yet.
     pub fn new(config: Config) -> Self {
-        Self { store: Store::new(&config.home), config: Arc::new(config), state: Arc::default() }
+        let slots = Arc::new(Slots::new(config.home.join("slots"), config.max_live.get()));
+        Self { slots, store: Store::new(&config.home), config: Arc::new(config), state: Arc::default() }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -52,17 +57,17 @@ impl Engine {
         self.state().callers_pi = Some(command).filter(|command| !command.is_empty());
     }
 
+    pub(crate) fn pi_command(&self) -> Vec<OsString> {
+        self.config.pi.clone().or_else(|| self.state().callers_pi.clone()).unwrap_or_else(|| vec!["pi".into()])
+    }
+
     pub(crate) fn hosts(&self) -> Hosts {
-        let State { hosts, callers_pi, .. } = &mut *self.state();
+        let pi = self.pi_command();
         let create = || {
             raise_file_limit();
-            Hosts::new(HostConfig {
-                shim: vec![self.config.muster.clone().into(), SHIM_COMMAND.into()],
-                pi: self.config.pi.clone().or(callers_pi.clone()).unwrap_or_else(|| vec!["pi".into()]),
-                home: self.config.home.clone(),
-            })
+            Hosts::new(HostConfig { shim: self.config.shim(), pi, home: self.config.home.clone() })
         };
-        hosts.get_or_insert_with(create).clone()
+        self.state().hosts.get_or_insert_with(create).clone()
     }
 
     /// Starts the pool now, for a plan that is about to come.
@@ -75,6 +80,10 @@ impl Engine {
 
     /// Checks a plan, or the name of a saved one. pi is started only if the plan names models.
     pub async fn admit(&self, plan: Value, caller: &Caller) -> Result<Workflow, Error> {
+        self.admit_from(plan, caller, Seed::default()).await
+    }
+
+    async fn admit_from(&self, plan: Value, caller: &Caller, seed: Seed) -> Result<Workflow, Error> {
         let mut caller = caller.clone();
         caller.cwd = Some(callers_cwd(&caller)?);
         caller.ceiling = caller.ceiling.narrowed_by(&self.config.ceiling);
@@ -84,7 +93,7 @@ impl Engine {
             let catalog = discovery.catalog(&admit::run_cwd(&plan, &caller, &discovery)?)?;
             (plan, catalog)
         };
-        let seed = plan.options.from_run.as_deref().map(|id| self.seed(id)).transpose()?.unwrap_or_default();
+        let seed = plan.options.from_run.as_deref().map(|id| self.seed(id)).transpose()?.unwrap_or(seed);
         let admit = |models| {
             let (surroundings, default_host) = (&Discovery::new(&self.config.agent_dir), self.config.default_host);
             admit::admit(
@@ -111,6 +120,7 @@ impl Engine {
             cwd: cwd.to_owned(),
             host,
             session: None,
+            parent: None,
             model: Default::default(),
             powers,
             setup: Default::default(),
@@ -130,19 +140,49 @@ impl Engine {
         Ok(Outline::of(workflow, default_model.as_deref()))
     }
 
-    /// Starts a run, and returns at once.
-    pub async fn start(&self, workflow: Workflow) -> Result<RunHandle, Error> {
-        let lease = self.store.create()?;
-        let (id, dir) = (lease.id.clone(), lease.dir.clone());
-        let run = RunHandle { id, dir, link: Some(supervisor::start(lease, workflow, self.hosts())?) };
+    /// Starts a run, and returns once it is on record.
+    pub async fn start(&self, workflow: Workflow, attachment: Attachment) -> Result<RunHandle, Error> {
+        self.begin(Work::Start(Box::new(workflow)), attachment).await
+    }
+
+    /// Continues a run under the same ID, and returns once that is on record. A complete run is left as it is.
+    pub async fn resume(&self, id: &str, resume: Resume, attachment: Attachment) -> Result<RunHandle, Error> {
+        self.begin(Work::Resume(self.store.find(id)?.0, resume), attachment).await
+    }
+
+    /// Adds a plan's nodes, one node or a list of them to the end of a running chain.
+    pub async fn append(&self, run: &RunHandle, plan: Value) -> Result<Document, Error> {
+        let (caller, scope) = journal::replay(&run.dir)?.scope_for_appending();
+        let plan = Discovery::new(&self.config.agent_dir).resolve_saved(plan, &callers_cwd(&caller)?)?;
+        let workflow = Box::new(self.admit_from(as_chain(plan), &caller, scope).await?);
+        run.control(Control::Append { workflow }).await
+    }
+
+    async fn begin(&self, work: Work, attachment: Attachment) -> Result<RunHandle, Error> {
+        match attachment {
+            Attachment::Attached => self.attach(work).await,
+            Attachment::Detached => self.detach(work).await,
+        }
+    }
+
+    pub(crate) async fn attach(&self, work: Work) -> Result<RunHandle, Error> {
+        let run = match work {
+            Work::Start(workflow) => supervisor::start(self, self.store.create()?, *workflow)?,
+            Work::Resume(id, resume) => {
+                let (id, dir) = self.store.find(id.as_str())?;
+                let running = || Refusal::new("runId", format!("run {id} is running"), "wait for it, or steer it");
+                supervisor::resume(self, Lease::take(&id, &dir).await?.ok_or_else(running)?, &resume).await?
+            }
+        };
         self.state().runs.insert(run.id.clone(), run.clone());
         let (engine, watched) = (self.clone(), run.clone());
         tokio::spawn(async move {
             let _ = watched.wait().await;
-            engine.state().runs.remove(&watched.id);
+            // By now the run may have been resumed, under the same ID.
+            engine.state().runs.retain(|_, run| run.link.as_ref().is_some_and(|link| !link.has_ended()));
         });
         if self.state().closing {
-            run.stop().await?;
+            run.control(Control::Stop { step: None }).await?;
         }
         Ok(run)
     }
@@ -168,10 +208,12 @@ impl Engine {
         self.state().closing = true;
         let runs: Vec<RunHandle> = self.state().runs.values().cloned().collect();
         for run in &runs {
-            let _ = run.stop().await;
+            if let Some(link) = &run.link {
+                link.ask(Some(Control::Stop { step: None })).await;
+            }
         }
-        for run in &runs {
-            let _ = run.wait().await;
+        for link in runs.iter().filter_map(|run| run.link.as_ref()) {
+            link.result().await;
         }
     }
 
@@ -182,6 +224,26 @@ impl Engine {
         if let Some(hosts) = hosts {
             hosts.shutdown().await;
         }
+    }
+}
+
+/// Fields of a whole run are then refused by name, since a running one cannot take them.
+fn as_chain(plan: Value) -> Value {
+    match plan {
+        Value::Array(nodes) => json!({"chain": nodes}),
+        Value::Object(mut fields) => match (fields.shift_remove("chain"), fields.shift_remove("tasks")) {
+            (Some(nodes), None) if fields.is_empty() => json!({"chain": nodes}),
+            (chain, tasks) => {
+                fields.extend(
+                    chain
+                        .map(|nodes| ("chain".into(), nodes))
+                        .into_iter()
+                        .chain(tasks.map(|steps| ("parallel".into(), steps))),
+                );
+                json!({"chain": [fields]})
+            }
+        },
+        other => other,
     }
 }
 

@@ -6,7 +6,7 @@ use std::path::Path;
 use muster_core::Refusal;
 
 /// Why a request was not carried out.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub enum Error {
     /// The request is at fault.

@@ -1,21 +1,15 @@
 //! `muster logs`: the steps' transcripts.
 
-use muster_core::Refusal;
 use muster_core::text::printable;
 use muster_core::view::StepRow;
-use muster_runner::{Error, RunHandle};
+use muster_runner::{Error, RunHandle, select_steps};
 use serde_json::json;
 
 use crate::output::{Output, print};
 
 pub async fn logs(run: &RunHandle, step: Option<&str>, output: Output) -> Result<(), Error> {
     let document = run.document().await?;
-    let ids = || document.steps.iter().map(|row| row.id.as_str());
-    if let Some(step) = step.filter(|step| !ids().any(|id| id == *step)) {
-        return Err(Refusal::unknown("--step", "step", step, ids()).into());
-    }
-    let rows =
-        document.steps.iter().filter(|row| step.map_or(row.started_at.is_some(), |step| row.id.as_str() == step));
+    let rows = select_steps(&document, step, |row| row.started_at.is_some())?.into_iter();
     // A step that has not started has no log.
     let log = |row: &StepRow| {
         String::from_utf8_lossy(&std::fs::read(run.dir().step(&row.id).log()).unwrap_or_default()).into_owned()

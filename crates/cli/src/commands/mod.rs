@@ -1,5 +1,6 @@
 //! What each command does.
 
+mod control;
 mod logs;
 mod run;
 
@@ -7,16 +8,18 @@ use std::process::ExitCode;
 
 use muster_core::Refusal;
 use muster_core::admit::Caller;
+use muster_core::control::{Control, SteerMode};
 use muster_core::plan::Plan;
 use muster_core::view::Document;
-use muster_runner::{Config, Engine, Error};
+use muster_runner::{Config, Engine, Error, Sweep};
 use schemars::generate::SchemaSettings;
 
-use crate::args::{Command, SchemaOf};
+use crate::args::{Cli, Command, Message, SchemaOf};
 use crate::output::{Output, print, say, warning};
 use crate::render;
 use crate::signals::Interrupts;
 
+const DAY: std::time::Duration = std::time::Duration::from_secs(24 * 3600);
 const RUNS_LISTED: usize = 20;
 
 pub async fn execute(command: Command, output: Output) -> Result<ExitCode, Error> {
@@ -30,7 +33,42 @@ async fn dispatch(engine: &Engine, command: Command, output: Output) -> Result<E
     let warn =
         |warnings: &[String]| warnings.iter().filter(|_| output == Output::Text).for_each(|text| say(&warning(text)));
     match command {
-        Command::Run(plan) => return run::run(engine, plan, output).await,
+        Command::Run { plan, detach } => return run::run(engine, plan, run::attachment(detach), output).await,
+        Command::Resume(args) => return run::resume(engine, args, output).await,
+        Command::Steer { message: Message { target, text }, follow_up } => {
+            let mode = if follow_up { SteerMode::FollowUp } else { SteerMode::Steer };
+            control::order(engine, target, |step| Control::Steer { step, text, mode }, output).await?;
+        }
+        Command::Reply(Message { target, text }) => {
+            control::order(engine, target, |step| Control::Reply { step, text }, output).await?
+        }
+        Command::Pause(target) => control::order(engine, target, |step| Control::Pause { step }, output).await?,
+        Command::Stop(target) => control::order(engine, target, |step| Control::Stop { step }, output).await?,
+        Command::Append { run, plan } => {
+            output.result(&engine.append(&engine.open(&run.id)?, run::read_file(&plan)?).await?, render::status)?;
+        }
+        Command::Diff(target) => control::diff(&engine.open(&target.id)?.diff(target.step.as_deref()).await?, output)?,
+        Command::Apply(target) => {
+            output.result(&engine.open(&target.id)?.apply(target.step.as_deref()).await?, render::patches)?
+        }
+        Command::Discard(target) => {
+            output.result(&engine.open(&target.id)?.discard(target.step.as_deref()).await?, render::patches)?
+        }
+        Command::Export { target, output: file, share } => {
+            let page = engine.export(&engine.open(&target.id)?, target.step.as_deref(), file.as_deref()).await?;
+            output.result(&if share { engine.share(page).await? } else { page }, render::export)?;
+        }
+        Command::Gc { older_than, dry_run } => {
+            let (age, sweep) = (DAY * older_than, if dry_run { Sweep::DryRun } else { Sweep::Remove });
+            output
+                .result(&engine.collect_garbage(age, sweep).await?, |collected| render::collected(collected, sweep))?;
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut <Cli as clap::CommandFactory>::command(), "muster", &mut script);
+            print(&String::from_utf8_lossy(&script))?;
+        }
+        Command::Supervise => engine.serve_detached(Interrupts::catch()?.next()).await,
         Command::Wait(run) => {
             let run = engine.open(&run.id)?;
             return run::report(&run, &run.wait().await?, output);
@@ -48,7 +86,7 @@ async fn dispatch(engine: &Engine, command: Command, output: Output) -> Result<E
             output.result(&list, render::runs)?;
         }
         Command::Status(run) => output.result(&engine.open(&run.id)?.document().await?, render::status)?,
-        Command::Logs { run, step } => logs::logs(&engine.open(&run.id)?, step.as_deref(), output).await?,
+        Command::Logs(target) => logs::logs(&engine.open(&target.id)?, target.step.as_deref(), output).await?,
         Command::Agents => {
             let list = engine.agents(&Caller::default())?;
             warn(&list.warnings);

@@ -1,29 +1,55 @@
-//! `muster run`: read the plan, follow the run, print its result.
+//! `muster run` and `resume`: read the plan, follow the run, print its result.
 
 use std::fs::File;
+use std::io::IsTerminal;
 use std::path::Path;
 use std::process::ExitCode;
 
 use muster_core::Refusal;
 use muster_core::admit::Caller;
+use muster_core::control::{Control, Resume};
 use muster_core::view::Document;
-use muster_runner::{Engine, Error, RunHandle, read_plan};
+use muster_runner::{Attachment, Engine, Error, RunHandle, read_plan};
 use serde_json::{Value, json};
 
-use crate::args::PlanArgs;
+use crate::args::{PlanArgs, ResumeArgs};
 use crate::output::{Output, answer, say, warning};
 use crate::progress::Progress;
 use crate::render;
 use crate::signals::Interrupts;
 
-pub async fn run(engine: &Engine, args: PlanArgs, output: Output) -> Result<ExitCode, Error> {
-    let (plan, caller) = read(args)?;
+pub fn attachment(detach: bool) -> Attachment {
+    if detach { Attachment::Detached } else { Attachment::Attached }
+}
+
+pub async fn run(engine: &Engine, args: PlanArgs, attachment: Attachment, output: Output) -> Result<ExitCode, Error> {
+    let (plan, mut caller) = read(args)?;
+    caller.unattended = attachment == Attachment::Attached && !std::io::stderr().is_terminal();
     let workflow = engine.admit(plan, &caller).await?;
     workflow.warnings().iter().for_each(|text| say(&warning(text)));
     let interrupts = Interrupts::catch()?;
-    let run = engine.start(workflow).await?;
+    see_through(&engine.start(workflow, attachment).await?, attachment, interrupts, output).await
+}
+
+pub async fn resume(engine: &Engine, args: ResumeArgs, output: Output) -> Result<ExitCode, Error> {
+    let budget = json!({"costUsd": args.max_cost.map(|cost| cost.to_string()), "tokens": args.max_tokens});
+    let mut resume = Resume::default();
+    (resume.step, resume.message, resume.usage_budget) = (args.step, args.message, Some(budget.try_into()?));
+    let (attachment, interrupts) = (attachment(args.detach), Interrupts::catch()?);
+    see_through(&engine.resume(&args.id, resume, attachment).await?, attachment, interrupts, output).await
+}
+
+async fn see_through(
+    run: &RunHandle,
+    attachment: Attachment,
+    interrupts: Interrupts,
+    output: Output,
+) -> Result<ExitCode, Error> {
+    if attachment == Attachment::Detached {
+        return output.result(&run.document().await?, render::status).map(|()| ExitCode::SUCCESS);
+    }
     say(&format!("run {}", run.id()));
-    report(&run, &follow(&run, interrupts).await?, output)
+    report(run, &follow(run, interrupts).await?, output)
 }
 
 pub fn read(args: PlanArgs) -> Result<(Value, Caller), Error> {
@@ -39,7 +65,7 @@ pub fn read(args: PlanArgs) -> Result<(Value, Caller), Error> {
     Ok((plan, caller))
 }
 
-fn read_file(path: &Path) -> Result<Value, Refusal> {
+pub fn read_file(path: &Path) -> Result<Value, Refusal> {
     if path == Path::new("-") {
         return read_plan(std::io::stdin().lock());
     }
@@ -53,7 +79,7 @@ fn read_file(path: &Path) -> Result<Value, Refusal> {
 }
 
 async fn follow(run: &RunHandle, mut interrupts: Interrupts) -> Result<Document, Error> {
-    let (mut feed, mut progress) = (run.subscribe(0)?, Progress::new());
+    let (mut feed, mut progress) = (run.subscribe(0).await?, Progress::new(run.id()));
     loop {
         tokio::select! {
             update = feed.next() => match update {
@@ -63,7 +89,7 @@ async fn follow(run: &RunHandle, mut interrupts: Interrupts) -> Result<Document,
             },
             () = interrupts.next() => {
                 progress.line("stopping");
-                run.stop().await?;
+                run.control(Control::Stop { step: None }).await?;
             }
             () = progress.animate() => {}
         }

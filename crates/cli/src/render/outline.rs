@@ -22,7 +22,16 @@ fn title(node: &OutlineNode) -> String {
     excerpt(&parts.into_iter().flatten().collect::<String>(), 300)
 }
 
-fn details(child: &OutlineChild) -> [String; 3] {
+fn details(child: &OutlineChild) -> impl Iterator<Item = String> {
+    let limits = serde_json::to_string(&child.limits).ok().filter(|limits| limits != "{}");
+    let more = [
+        limits.map(|limits| {
+            format!("limits: {}", limits.replace(['{', '}', '"'], "").replace(',', ", ").replace(':', " "))
+        }),
+        (!child.verify.is_empty()).then(|| format!("verify: {}", child.verify.join("; "))),
+        (!child.reviewers.is_empty()).then(|| format!("reviewed by: {}", child.reviewers.join(", "))),
+        child.worktree.then(|| "in a worktree".to_owned()),
+    ];
     let thinking = child.thinking.map(|level| format!(":{level}")).unwrap_or_default();
     let fallbacks: String = child.fallback_models.iter().map(|model| format!(", then {model}")).collect();
     [
@@ -30,6 +39,8 @@ fn details(child: &OutlineChild) -> [String; 3] {
         format!("model: {}{thinking}{fallbacks}", child.model.as_deref().unwrap_or("pi's default")),
         format!("tools: {}", tools(child.tools.as_deref(), &child.exclude_tools)),
     ]
+    .into_iter()
+    .chain(more.into_iter().flatten())
 }
 
 pub fn tree(outline: &Outline) -> String {

@@ -4,7 +4,7 @@ use console::style;
 use muster_core::Timestamp;
 use muster_core::text::{dollars, duration, excerpt, printable};
 use muster_core::view::{AgentList, Document, RunList};
-use muster_runner::{Diagnosis, Health};
+use muster_runner::{Collected, Diagnosis, Export, Health, PatchOutcome, Patches, Sweep};
 
 use super::status_word;
 use super::table::table;
@@ -18,13 +18,22 @@ pub fn ending(run: &Document) -> String {
     let reason = run.stop_reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
     let time = run.ended_at.map(|end| format!("{}, ", duration(end.since(run.started_at)))).unwrap_or_default();
     let (tokens, cost) = (run.usage.tokens(), dollars(run.usage.cost));
-    let error = run.error.as_ref().map(|error| format!("{}\n", printable(error))).unwrap_or_default();
-    let folder = run.run_dir.path().display();
-    format!("run {} {}{reason}: {time}{tokens} tokens, {cost}\n{error}files: {folder}", run.run_id, run.state)
+    let mut notes = run.error.as_ref().map(|error| format!("{}\n", printable(error))).unwrap_or_default();
+    let (folder, id) = (run.run_dir.path().display(), &run.run_id);
+    for row in run.all_steps() {
+        if let Some(question) = &row.question {
+            notes += &format!("{} asks: {}\n  muster reply {id} --step {0} TEXT\n", row.id, printable(&question.text));
+        }
+        if let Some(worktree) = row.worktree.as_ref().filter(|worktree| worktree.files_changed > 0) {
+            let size = format!("{} files, +{} -{}", worktree.files_changed, worktree.insertions, worktree.deletions);
+            notes += &format!("{} changed {size}\n  muster apply {id} --step {0}\n", row.id);
+        }
+    }
+    format!("run {} {}{reason}: {time}{tokens} tokens, {cost}\n{notes}files: {folder}", run.run_id, run.state)
 }
 
 pub fn status(run: &Document) -> String {
-    let rows = run.steps.iter().map(|row| {
+    let rows = run.all_steps().into_iter().map(|row| {
         let note = row.current_tool.as_deref().or(row.error.as_deref()).unwrap_or(&row.output);
         [
             row.id.to_string(),
@@ -65,7 +74,6 @@ pub fn runs(list: &RunList) -> String {
 }
 
 pub(super) fn tools(allowed: Option<&[String]>, excluded: &[String]) -> String {
-    let excluded: Vec<&str> = excluded.iter().map(String::as_str).filter(|tool| *tool != "subagent").collect();
     match allowed {
         Some([]) => "none".into(),
         Some(tools) => tools.join(", "),
@@ -102,4 +110,29 @@ pub fn diagnosis(diagnosis: &Diagnosis) -> String {
         format!("{health:8}{:8}{}\n", check.name, printable(&check.detail))
     };
     diagnosis.checks.iter().map(line).collect()
+}
+
+pub fn patches(patches: &Patches) -> String {
+    let line = |step: &muster_runner::PatchReport| match &step.outcome {
+        PatchOutcome::Applied { files } => format!("{}: applied to {}\n", step.id, printable(&files.join(", "))),
+        PatchOutcome::AlreadyApplied => format!("{}: already applied\n", step.id),
+        PatchOutcome::Empty => format!("{}: no changes\n", step.id),
+        PatchOutcome::Discarded => format!("{}: discarded\n", step.id),
+        _ => format!("{}: {}\n", step.id, step.patch_path.display()),
+    };
+    patches.steps.iter().map(line).collect()
+}
+
+pub fn export(export: &Export) -> String {
+    format!("{}\n{}", export.path.display(), printable(export.url.as_deref().unwrap_or_default()))
+}
+
+pub fn collected(collected: &Collected, sweep: Sweep) -> String {
+    let kept: String =
+        collected.kept.iter().map(|kept| format!("kept {}: {}\n", kept.run_id, printable(&kept.reason))).collect();
+    format!(
+        "{kept}{} {} runs",
+        if sweep == Sweep::DryRun { "would remove" } else { "removed" },
+        collected.removed.len()
+    )
 }

@@ -10,6 +10,8 @@ use super::Message;
 
 /// Marks the prompt that is not a task, so that its response is not taken for a refusal.
 pub(super) const HALT_ID: &str = "halt";
+/// Marks a steer, whose refusal does not end the work.
+pub(super) const STEER_ID: &str = "steer";
 /// A command of muster's extension: from then on, it lets no request to a model out.
 const HALT_COMMAND: &str = "/muster-halt";
 
@@ -25,6 +27,8 @@ pub enum Command {
         #[serde(skip_serializing_if = "Option::is_none")]
         id: Option<&'static str>,
         message: Arc<str>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        streaming_behavior: Option<&'static str>,
     },
     Abort,
     SetModel {
@@ -82,12 +86,9 @@ impl Client {
     /// pi's form of a command.
     pub fn command(&mut self, command: ChildCommand) -> Option<Command> {
         Some(match command {
-            ChildCommand::Prompt(text) => {
-                self.activity = Activity::Working;
-                // The space keeps pi from reading a command or a template.
-                let message = if text.starts_with('/') { format!(" {text}").into() } else { text };
-                Command::Prompt { id: None, message }
-            }
+            ChildCommand::Prompt(text) => self.prompt(None, text),
+            // pi's own `steer` command would wait for the next prompt if it came a moment too late.
+            ChildCommand::Steer(text) => self.prompt(Some(STEER_ID), text),
             ChildCommand::SwitchModel { id, thinking } => {
                 self.next_thinking = thinking;
                 let (provider, model) = id.split_once('/').unwrap_or(("", &id));
@@ -100,6 +101,13 @@ impl Client {
         })
     }
 
+    fn prompt(&mut self, id: Option<&'static str>, text: Arc<str>) -> Command {
+        self.activity = Activity::Working;
+        // The space keeps pi from reading a command or a template.
+        let message = if text.starts_with('/') { format!(" {text}").into() } else { text };
+        Command::Prompt { id, message, streaming_behavior: id.map(|_| "steer") }
+    }
+
     /// The commands that stop a working child for good. An idle child needs none.
     pub fn halt(&mut self) -> Vec<Command> {
         if self.is_idle() {
@@ -107,7 +115,10 @@ impl Client {
         }
         self.activity = Activity::Halting;
         // An abort alone misses a prompt that pi is still preparing.
-        vec![Command::Prompt { id: Some(HALT_ID), message: HALT_COMMAND.into() }, Command::Abort]
+        vec![
+            Command::Prompt { id: Some(HALT_ID), message: HALT_COMMAND.into(), streaming_behavior: None },
+            Command::Abort,
+        ]
     }
 
     /// Whether the child has no work in hand.

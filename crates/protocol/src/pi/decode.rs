@@ -7,7 +7,7 @@ use muster_core::child::{ChildEvent, Exit, Reply, ReplyEnd};
 use muster_core::{Usage, text};
 use serde_json::Value;
 
-use super::client::HALT_ID;
+use super::client::{HALT_ID, STEER_ID};
 use super::{LINE_LIMIT, Message, wire};
 use crate::Frame;
 use crate::json::{parse, word_after};
@@ -53,7 +53,7 @@ fn reader(kind: &[u8]) -> Option<fn(&[u8]) -> Decoded> {
 /// Whether a line that starts with `head` may matter.
 pub(super) fn wanted(head: &[u8]) -> bool {
     match word_after(head, TYPE) {
-        Some((b"message_end", rest)) => !matches!(word_after(rest, ROLE), Some((b"user" | b"system" | b"custom", _))),
+        Some((b"message_end", rest)) => !matches!(word_after(rest, ROLE), Some((b"system" | b"custom", _))),
         Some((kind, _)) => reader(kind).is_some(),
         None => true,
     }
@@ -143,6 +143,7 @@ fn message_end(line: &[u8]) -> Decoded {
         let message = billed()?;
         match message.role.as_str() {
             "assistant" => {}
+            "user" => return heard(line),
             "toolResult" => return spent(message.usage),
             _ => return Ok(None),
         }
@@ -154,6 +155,13 @@ fn message_end(line: &[u8]) -> Decoded {
             failed_reply(&text::excerpt(&error.to_string(), 200), usage.into())
         }
     })
+}
+
+fn heard(line: &[u8]) -> Decoded {
+    event(ChildEvent::Heard(match parse::<wire::MessageEnd<wire::User>>(line)?.message.content {
+        wire::Content::Text(text) => text,
+        wire::Content::Blocks(blocks) => blocks.into_iter().map(|block| block.text).collect(),
+    }))
 }
 
 fn reply(message: wire::Assistant) -> Reply {
@@ -220,6 +228,7 @@ fn response(line: &[u8]) -> Decoded {
     let error = error.unwrap_or_else(|| format!("pi refused {command}"));
     match (command.as_str(), success) {
         _ if id.as_deref() == Some(HALT_ID) => Ok(None),
+        _ if id.as_deref() == Some(STEER_ID) => Ok((!success).then_some(Message::Event(ChildEvent::SteerRefused))),
         ("abort", _) => Ok(Some(Message::Aborted)),
         ("prompt" | "set_model", false) => event(ChildEvent::Refused(error)),
         (_, false) => Ok(Some(diagnostic(error.as_bytes()))),

@@ -196,3 +196,15 @@ pub struct Note {
     #[serde(default)]
     pub text: String,
 }
+
+#[derive(Deserialize)]
+pub(super) struct User {
+    pub content: Content,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+pub(super) enum Content {
+    Text(String),
+    Blocks(Vec<Block>),
+}

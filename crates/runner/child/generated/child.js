@@ -1,6 +1,7 @@
 import { ai } from "./pi.js";
 import { ASK_TITLE, HALT_COMMAND } from "./protocol.js";
 import { structuredOutputTool } from "./structured-output.js";
+import { contactTool, subagentTool } from "./supervisor-tools.js";
 const ARGUMENT_CHARS = 2000;
 const UNANSWERED = { kind: "denied", reason: "The supervisor did not accept this call." };
 export function installChild(pi, setup) {
@@ -33,6 +34,9 @@ export function installChild(pi, setup) {
             void ask({ kind: "context_overflow" });
         }
     });
+    pi.registerTool(contactTool(ask));
+    if (setup.subagent !== null)
+        pi.registerTool(subagentTool(setup.subagent, ask));
     if (setup.askBeforeTools)
         gateToolCalls(pi, ask);
     if (setup.outputSchema !== null)

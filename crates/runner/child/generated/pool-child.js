@@ -112,6 +112,7 @@ export class PooledChild {
             case "prompt":
                 return session.prompt(command.message, {
                     source: "rpc",
+                    ...(command.streamingBehavior && { streamingBehavior: command.streamingBehavior }),
                     preflightResult: (disposition) => succeed({ disposition }),
                 });
             case "abort":
@@ -180,7 +181,7 @@ function essentials(event) {
         }
         case "message_end": {
             const { message } = event;
-            if (message.role === "assistant")
+            if (message.role === "assistant" || message.role === "user")
                 return event;
             return message.role === "toolResult" && message.usage
                 ? { type, message: { role: message.role, usage: message.usage } }

@@ -23,6 +23,7 @@ use tokio::sync::{OnceCell, Semaphore, mpsc, watch};
 
 use crate::platform::MARKER;
 use crate::shim::Marker;
+use crate::slots::Slot;
 
 /// Passes a capability ceiling down to any muster that a child starts.
 const CEILING: &str = "MUSTER_CEILING";
@@ -80,14 +81,23 @@ impl Hosts {
         }))
     }
 
-    /// Starts a child. Its last event is [`ChildEvent::Gone`].
-    pub fn launch(&self, launch: Launch, step: StepId, events: mpsc::Sender<(StepId, ChildEvent)>) -> ChildHandle {
+    /// Starts a child once `slot` has come. Its last event is [`ChildEvent::Gone`].
+    pub fn launch(
+        &self,
+        launch: Launch,
+        slot: impl Future<Output = Slot> + Send + 'static,
+        step: StepId,
+        events: mpsc::Sender<(StepId, ChildEvent)>,
+    ) -> ChildHandle {
         let (handle, orders) = mpsc::unbounded_channel();
         let purpose = Purpose::Work { step: step.clone(), events: events.clone() };
-        let conversation = Conversation::new(purpose, orders, self.0.closing.subscribe());
+        let mut conversation = Conversation::new(purpose, orders, self.0.closing.subscribe());
         let shared = Arc::clone(&self.0);
         tokio::spawn(async move {
-            let (exit, _) = shared.host(launch, conversation).await;
+            let exit = match conversation.unless_closed(slot).await {
+                Some(_slot) => Box::pin(shared.host(launch, conversation)).await.0,
+                None => Exit::Closed,
+            };
             let _ = events.send((step, ChildEvent::Gone(exit))).await;
         });
         ChildHandle(handle)
@@ -113,6 +123,7 @@ impl Hosts {
             cwd: cwd.to_owned(),
             host: Host::Pooled,
             session: None,
+            parent: None,
             model: Default::default(),
             powers: Powers::default(),
             setup: Default::default(),

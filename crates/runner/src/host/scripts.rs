@@ -31,7 +31,8 @@ const FILES: &[(&str, &str)] = &embed![
     "pool-warm.js",
     "process.js",
     "protocol.js",
-    "structured-output.js"
+    "structured-output.js",
+    "supervisor-tools.js"
 ];
 
 /// Names the folder, so that different versions of muster can share a home.

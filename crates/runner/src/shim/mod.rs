@@ -11,6 +11,7 @@
 //! | SIGTERM, SIGINT, SIGHUP | ends the tree |
 //! | SIGUSR1 | from now on, ends only the program and spares its descendants |
 
+mod capture;
 mod tree;
 
 use std::ffi::OsString;
@@ -20,6 +21,7 @@ use std::path::Path;
 use std::process::{Command, ExitCode, Stdio};
 use std::time::{Duration, Instant};
 
+pub(crate) use capture::Capture;
 use muster_core::child::Background;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;

@@ -4,6 +4,8 @@ use std::ffi::OsString;
 use std::io;
 use std::path::Path;
 use std::process::{ExitStatus, Stdio};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use muster_core::child::Background;
@@ -24,9 +26,16 @@ const SWEEP_LIMIT: Duration = Duration::from_millis(2500);
 pub(crate) struct Marker(String);
 
 impl Marker {
+    /// What the marker of every tree of this process starts with.
+    pub fn of_supervisor() -> &'static Self {
+        static OWN: LazyLock<Marker> = LazyLock::new(|| Marker(uuid::Uuid::new_v4().simple().to_string()));
+        &OWN
+    }
+
     /// One that no other tree has.
     pub fn new() -> Self {
-        Self(uuid::Uuid::new_v4().simple().to_string())
+        static TREES: AtomicU64 = AtomicU64::new(0);
+        Self(format!("{}.{}.", Self::of_supervisor().0, TREES.fetch_add(1, Ordering::Relaxed)))
     }
 
     /// The marker of one part of the tree. It starts with the tree's, and with no other part's.

@@ -8,7 +8,7 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::Path;
 
-use muster_core::journal::Entry;
+use muster_core::journal::{Entry, FORMAT_VERSION};
 use muster_core::layout::RunDir;
 use muster_core::{Ledger, Refusal, text};
 use serde_json::Value;
@@ -35,6 +35,15 @@ impl Journal {
     pub fn create(dir: &RunDir) -> io::Result<Self> {
         let file = File::options().append(true).create_new(true).open(dir.journal())?;
         Ok(Self { dir: dir.clone(), file, length: 0, backlog: Default::default() })
+    }
+
+    /// Opens a journal that replays. A torn last line was never acted on, and goes.
+    pub fn reopen(dir: &RunDir) -> Result<(Self, Ledger), Error> {
+        let (ledger, length) = read(dir)?;
+        let file =
+            File::options().append(true).open(dir.journal()).and_then(|file| file.set_len(length).map(|()| file));
+        let file = file.map_err(|error| Error::storage(&dir.journal(), &error))?;
+        Ok((Self { dir: dir.clone(), file, length, backlog: Default::default() }, ledger))
     }
 
     pub fn append(&mut self, entry: Entry) -> io::Result<()> {
@@ -125,6 +134,13 @@ fn store_text(folder: &Path, text: &str) -> io::Result<String> {
 
 fn decode(line: &str, run_dir: &Path) -> Result<Entry, String> {
     let mut value: Value = serde_json::from_str(line).map_err(|error| error.to_string())?;
+    if let Some(version) = value["formatVersion"].as_u64().filter(|version| *version > FORMAT_VERSION.into()) {
+        return Err(format!(
+            "its formatVersion is {version}, and this muster reads up to {FORMAT_VERSION}; upgrade muster"
+        ));
+    }
+    // The folder may have been moved since.
+    value.get_mut("runDir").into_iter().for_each(|dir| *dir = run_dir.to_string_lossy().into());
     let texts = value.as_object_mut().and_then(|fields| fields.shift_remove(TEXTS));
     for (pointer, name) in texts.iter().filter_map(Value::as_object).flatten() {
         let name = name.as_str().filter(|name| name.bytes().all(|b| b.is_ascii_hexdigit())).unwrap_or_default();
@@ -164,6 +180,11 @@ impl Reader {
 }
 
 pub(crate) fn replay(dir: &RunDir) -> Result<Ledger, Error> {
+    read(dir).map(|(ledger, _)| ledger)
+}
+
+/// The ledger, and the length of the journal's whole lines.
+fn read(dir: &RunDir) -> Result<(Ledger, u64), Error> {
     let mut reader = Reader::open(dir)?;
     let mut ledger: Option<Ledger> = None;
     let mut fold = || {
@@ -177,9 +198,9 @@ pub(crate) fn replay(dir: &RunDir) -> Result<Ledger, Error> {
         }
         ledger.take().ok_or_else(|| "it is empty".to_owned())
     };
-    fold().map_err(|problem| {
+    fold().map(|ledger| (ledger, reader.offset)).map_err(|problem| {
         let place = format!("{}, line {}", dir.journal().display(), reader.lines.max(1));
         let hint = "nothing has been changed; each step's answer is in its folder under steps/";
-        Error::Failed(Refusal::new(place, format!("the journal cannot be read: {problem}"), hint))
+        Error::Refused(Refusal::new(place, format!("the journal cannot be read: {problem}"), hint))
     })
 }

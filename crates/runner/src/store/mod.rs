@@ -6,7 +6,9 @@ use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
+use muster_core::journal::FORMAT_VERSION;
 use muster_core::layout::RunDir;
 use muster_core::view::{Document, RunList, RunSummary};
 use muster_core::{Refusal, RunId, Status};
@@ -30,7 +32,7 @@ pub(crate) struct Store {
 pub(crate) struct Lease {
     pub id: RunId,
     pub dir: RunDir,
-    _lock: File,
+    lock: File,
 }
 
 impl Store {
@@ -50,7 +52,7 @@ impl Store {
             Ok(lock)
         };
         let lock = create().map_err(|error| Error::storage(dir.path(), &error))?;
-        Ok(Lease { id, dir, _lock: lock })
+        Ok(Lease { id, dir, lock })
     }
 
     fn ids(&self) -> Result<Vec<String>, Error> {
@@ -97,6 +99,32 @@ impl Store {
 }
 
 impl Lease {
+    /// `None` if a supervisor has it. Readers hold the lock for an instant, and one that is ending soon lets go.
+    pub async fn take(id: &RunId, dir: &RunDir) -> Result<Option<Self>, Error> {
+        let path = dir.path().join(LOCK);
+        let lock =
+            File::options().append(true).create(true).open(&path).map_err(|error| Error::storage(&path, &error))?;
+        for _ in 0..50 {
+            match lock.try_lock() {
+                Ok(()) => return Ok(Some(Self { id: id.clone(), dir: dir.clone(), lock })),
+                Err(TryLockError::WouldBlock) => tokio::time::sleep(Duration::from_millis(20)).await,
+                Err(TryLockError::Error(error)) => return Err(Error::storage(&path, &error)),
+            }
+        }
+        Ok(None)
+    }
+
+    /// Notes the marker that this supervisor's processes carry.
+    pub fn sign(&self, marker: &str) -> io::Result<()> {
+        self.lock.set_len(0)?;
+        (&self.lock).write_all(marker.as_bytes())
+    }
+
+    /// The marker of the supervisor before this one.
+    pub fn signature(&self) -> Option<String> {
+        fs::read_to_string(self.dir.path().join(LOCK)).ok().filter(|marker| marker.len() >= 32)
+    }
+
     pub fn write_status(&self, document: &Document) -> io::Result<u64> {
         write_json(&self.dir.path().join(LISTING), &document.summary())?;
         write_json(&self.dir.status(), document)
@@ -128,7 +156,9 @@ pub(crate) fn wait_for_release(dir: &RunDir) -> io::Result<()> {
 /// The journal is the truth. The stored documents only save replaying it.
 pub(crate) fn document(dir: &RunDir) -> Result<Document, Error> {
     let live = is_live(dir);
-    match read_json::<Document>(&dir.status()) {
+    // A folder that was moved has a document whose paths are no longer true.
+    let is_current = |document: &Document| document.format_version == FORMAT_VERSION && document.run_dir == *dir;
+    match read_json(&dir.status()).filter(is_current) {
         Some(document) if live || document.state.is_over() => Ok(document),
         _ if live => Ok(journal::replay(dir)?.document()),
         _ => Ok(journal::replay(dir)?.lost_document()),
@@ -139,7 +169,7 @@ pub(crate) fn create_private(folder: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder)
 }
 
-fn read_json<T: DeserializeOwned>(path: &Path) -> Option<T> {
+pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Option<T> {
     serde_json::from_slice(&fs::read(path).ok()?).ok()
 }
 

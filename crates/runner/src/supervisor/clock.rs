@@ -12,8 +12,7 @@ pub(super) struct Clock {
 
 impl Clock {
     pub fn start() -> Self {
-        let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        Self { wall: Timestamp(since_epoch.as_millis() as u64), monotonic: Instant::now() }
+        Self { wall: wall_clock(), monotonic: Instant::now() }
     }
 
     pub fn now(&self) -> Timestamp {
@@ -34,4 +33,8 @@ pub(super) async fn sleep_until(deadline: Option<Instant>) {
         Some(deadline) => tokio::time::sleep_until(deadline).await,
         None => std::future::pending().await,
     }
+}
+
+pub(crate) fn wall_clock() -> Timestamp {
+    Timestamp(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64)
 }

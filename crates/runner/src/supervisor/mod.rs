@@ -1,6 +1,9 @@
 //! One task for each run. It turns every source into an event for core, and performs the effects.
 
 mod clock;
+mod jobs;
+mod link;
+pub(crate) mod socket;
 mod step_files;
 mod transcript;
 
@@ -8,21 +11,28 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use muster_core::child::{ChildCommand, ChildEvent};
-use muster_core::journal::{Entry, Fact, Live};
-use muster_core::run::{Effect, Event, Identity, Run};
+use muster_core::child::{ChildCommand, ChildEvent, Launch};
+use muster_core::control::{Control, Resume};
+use muster_core::journal::{Entry, Fact, Live, Workplace};
+use muster_core::run::{Effect, Event, Identity, Prepare, Run, Save};
 use muster_core::view::Document;
 use muster_core::workflow::Workflow;
-use muster_core::{StepId, text};
-use tokio::sync::{broadcast, mpsc, oneshot, watch};
+use muster_core::{Ledger, StepId, text};
+use tokio::sync::{Semaphore, broadcast, mpsc, watch};
 use tokio::time::Instant;
 
+pub(crate) use self::clock::wall_clock;
 use self::clock::{Clock, sleep_until};
+use self::jobs::Jobs;
+use self::link::Request;
+pub(crate) use self::link::{Link, Notice};
 use self::step_files::StepFiles;
-use crate::Error;
-use crate::host::{ChildHandle, Hosts};
+use crate::host::ChildHandle;
+use crate::platform::{self, Sweep};
+use crate::shim::Marker;
 use crate::store::Lease;
 use crate::store::journal::Journal;
+use crate::{Engine, Error, RunHandle};
 
 const CHILD_EVENTS_QUEUED: usize = 256;
 const REQUESTS_QUEUED: usize = 64;
@@ -32,35 +42,16 @@ const STATUS_DELAY: Duration = Duration::from_millis(100);
 /// A larger `status.json` is written less often, so that bytes written grow with time, not time × steps.
 const STATUS_BYTES_PER_SECOND: f64 = 1e6;
 
-/// The way to a run that this process supervises.
-#[derive(Clone, Debug)]
-pub(crate) struct Link {
-    pub requests: mpsc::Sender<Request>,
-    pub notices: broadcast::WeakSender<Notice>,
-    pub result: watch::Receiver<Option<Arc<Document>>>,
-}
-
-#[derive(Debug)]
-pub(crate) enum Request {
-    Describe(oneshot::Sender<Document>),
-    Stop,
-}
-
-/// For subscribers. Entries themselves are read from the journal, so a slow reader misses none.
-#[derive(Clone, Debug)]
-pub(crate) enum Notice {
-    Recorded(u64),
-    Live(Live),
-}
-
 struct Supervisor {
     run: Run,
     clock: Clock,
     lease: Lease,
     journal: Journal,
-    hosts: Hosts,
-    children: HashMap<StepId, ChildHandle>,
+    engine: Engine,
+    /// Each child, and the place under the machine's cap that it can lend while it waits.
+    children: HashMap<StepId, (ChildHandle, Arc<Semaphore>)>,
     files: HashMap<StepId, StepFiles>,
+    jobs: Jobs,
     child_events: mpsc::Sender<(StepId, ChildEvent)>,
     notices: broadcast::Sender<Notice>,
     /// Outcomes of effects, for core to hear next.
@@ -70,40 +61,98 @@ struct Supervisor {
     status_delay: Duration,
 }
 
-/// Starts a run. Its journal and `status.json` exist when this returns.
-pub(crate) fn start(lease: Lease, workflow: Workflow, hosts: Hosts) -> Result<Link, Error> {
+/// Starts a run. Its journal, its `status.json` and its socket exist when this returns.
+pub(crate) fn start(engine: &Engine, lease: Lease, workflow: Workflow) -> Result<RunHandle, Error> {
     let journal = Journal::create(&lease.dir).map_err(|error| Error::storage(&lease.dir.journal(), &error))?;
-    let clock = Clock::start();
     let identity = Identity { run_id: lease.id.clone(), run_dir: lease.dir.clone(), pid: std::process::id() };
-    let (run, effects) = Run::start(clock.now(), identity, workflow);
-    let (child_events, from_children) = mpsc::channel(CHILD_EVENTS_QUEUED);
-    let (requests, from_callers) = mpsc::channel(REQUESTS_QUEUED);
-    let (publish, result) = watch::channel(None);
-    let mut supervisor = Supervisor {
-        run,
-        clock,
-        lease,
-        journal,
-        hosts,
-        children: HashMap::new(),
-        files: HashMap::new(),
-        child_events,
-        notices: broadcast::Sender::new(NOTICES_QUEUED),
-        outcomes: VecDeque::new(),
-        wake: None,
-        status_due: None,
-        status_delay: STATUS_DELAY,
+    let clock = Clock::start();
+    let begun = Run::start(clock.now(), identity, workflow);
+    Supervisor::spawn(engine, Folder { lease, journal }, clock, begun)
+}
+
+/// Continues a run from its journal.
+pub(crate) async fn resume(engine: &Engine, lease: Lease, resume: &Resume) -> Result<RunHandle, Error> {
+    let (journal, ledger) = take_over(&lease).await?;
+    let (clock, complete) = (Clock::start(), ledger.document());
+    let Some(begun) = Run::resume(clock.now(), std::process::id(), ledger, resume)? else {
+        lease.write_result(&complete).map_err(|error| Error::storage(&lease.dir.result(), &error))?;
+        return Ok(RunHandle { id: lease.id, dir: lease.dir, link: None });
     };
-    supervisor.perform_all(effects);
-    supervisor.write_status();
-    let link = Link { requests, notices: supervisor.notices.downgrade(), result };
-    tokio::spawn(async move {
-        publish.send_replace(Some(Arc::new(supervisor.supervise(from_children, from_callers).await)))
-    });
-    Ok(link)
+    let _ = (std::fs::remove_file(lease.dir.result()), std::fs::remove_file(lease.dir.summary()));
+    Supervisor::spawn(engine, Folder { lease, journal }, clock, begun)
+}
+
+/// An order for a run that has no supervisor. Only a stop can still change it.
+pub(crate) async fn order_in_absence(lease: &Lease, order: &Control) -> Result<Document, Error> {
+    let (mut journal, mut ledger) = take_over(lease).await?;
+    ledger.too_late_for(order)?;
+    if let Some(entry) = ledger.stopping_entry(wall_clock())
+        && ledger.apply(&entry).is_ok()
+    {
+        let stored = journal.append(entry).and_then(|()| lease.write_result(&ledger.document()));
+        stored.map_err(|error| Error::storage(lease.dir.path(), &error))?;
+    }
+    Ok(ledger.document())
+}
+
+/// A dead supervisor's children take a moment to end, and a session file must never have two writers.
+async fn take_over(lease: &Lease) -> Result<(Journal, Ledger), Error> {
+    let (journal, ledger) = Journal::reopen(&lease.dir)?;
+    if let Some(marker) =
+        lease.signature().filter(|marker| !ledger.is_over() && marker != Marker::of_supervisor().as_str())
+    {
+        Sweep::run(|| platform::marked(&marker)).await;
+    }
+    Ok((journal, ledger))
+}
+
+struct Folder {
+    lease: Lease,
+    journal: Journal,
 }
 
 impl Supervisor {
+    fn spawn(
+        engine: &Engine,
+        folder: Folder,
+        clock: Clock,
+        (run, effects): (Run, Vec<Effect>),
+    ) -> Result<RunHandle, Error> {
+        let Folder { lease, journal } = folder;
+        lease.sign(Marker::of_supervisor().as_str()).map_err(|error| Error::storage(lease.dir.path(), &error))?;
+        let (id, dir) = (lease.id.clone(), lease.dir.clone());
+        let (child_events, from_children) = mpsc::channel(CHILD_EVENTS_QUEUED);
+        let (requests, from_callers) = mpsc::channel(REQUESTS_QUEUED);
+        let (publish, result) = watch::channel(None);
+        let mut supervisor = Self {
+            run,
+            clock,
+            lease,
+            journal,
+            engine: engine.clone(),
+            children: HashMap::new(),
+            files: HashMap::new(),
+            jobs: Jobs::new(engine.clone()),
+            child_events,
+            notices: broadcast::Sender::new(NOTICES_QUEUED),
+            outcomes: VecDeque::new(),
+            wake: None,
+            status_due: None,
+            status_delay: STATUS_DELAY,
+        };
+        let link = Link { requests, notices: supervisor.notices.downgrade(), result };
+        match socket::bind(&dir) {
+            Ok(listener) => drop(tokio::spawn(socket::serve(listener, link.clone()))),
+            Err(error) => tracing::warn!(run = %id, %error, "other processes cannot control this run"),
+        }
+        supervisor.perform_all(effects);
+        supervisor.write_status();
+        tokio::spawn(async move {
+            publish.send_replace(Some(Arc::new(supervisor.supervise(from_children, from_callers).await)))
+        });
+        Ok(RunHandle { id, dir, link: Some(link) })
+    }
+
     async fn supervise(
         mut self,
         mut children: mpsc::Receiver<(StepId, ChildEvent)>,
@@ -112,11 +161,13 @@ impl Supervisor {
         while !self.run.is_over() {
             tokio::select! {
                 Some((step, event)) = children.recv() => self.observe(step, event),
+                Some(outcome) = self.jobs.next() => self.handle(outcome),
                 Some(request) = callers.recv() => self.serve(request),
                 () = sleep_until(self.wake) => self.handle(Event::Tick),
                 () = sleep_until(self.status_due) => self.write_status(),
             }
         }
+        socket::remove(&self.lease.dir);
         let mut document = self.run.document();
         self.journal.sync_in_background();
         if let Err(error) = self.lease.write_result(&document) {
@@ -135,11 +186,9 @@ impl Supervisor {
         self.handle(Event::Child(step, event));
     }
 
-    fn serve(&mut self, request: Request) {
-        match request {
-            Request::Describe(reply) => drop(reply.send(self.run.document())),
-            Request::Stop => self.handle(Event::Stop),
-        }
+    fn serve(&mut self, Request { order, answer }: Request) {
+        let effects = order.map_or(Ok(Vec::new()), |order| self.run.control(self.clock.now(), order));
+        let _ = answer.send(effects.map(|effects| self.perform_all(effects)).map(|()| self.run.document()));
     }
 
     fn handle(&mut self, event: Event) {
@@ -159,34 +208,66 @@ impl Supervisor {
         match effect {
             Effect::Record(entry) => self.record(entry),
             Effect::Show(live) => self.show(live),
-            Effect::Prepare(step, prepare) => {
-                let files = StepFiles::prepare(self.lease.dir.step(&step), &prepare);
-                let outcome = files.map(|files| drop(self.files.insert(step.clone(), files)));
-                self.outcomes.push_back(Event::Prepared(step, outcome));
-            }
-            Effect::Launch(step, launch) => {
-                let child = self.hosts.launch(*launch, step.clone(), self.child_events.clone());
-                self.children.insert(step, child);
-            }
+            Effect::Prepare(step, prepare) => self.prepare(step, *prepare),
+            Effect::Launch(step, launch) => self.launch(step, *launch),
             Effect::Send(step, command) => self.send(&step, command),
             Effect::Close(step, background) => {
-                self.children.get(&step).into_iter().for_each(|child| child.close(background))
+                self.children.get(&step).into_iter().for_each(|(child, _)| child.close(background))
             }
-            Effect::Save(step, save) => {
-                let saved = self.files.remove(&step).map(|files| files.save(&save)).unwrap_or_default();
-                self.outcomes.push_back(Event::Saved(step, saved));
+            Effect::Inspect(step, cwd, baseline) => self.jobs.inspect(step, cwd, baseline),
+            Effect::Verify(step, shell) => {
+                self.note(&step, "verify", &shell.script);
+                self.jobs.verify(step, *shell);
             }
+            Effect::Interrupt(step) => self.jobs.interrupt(&step),
+            Effect::Admit(step, delegation) => self.jobs.admit(step, *delegation),
+            Effect::Save(step, save) => self.save(step, &save),
             Effect::Wake(at) => self.wake = at.and_then(|at| self.clock.instant(at)),
             other => tracing::error!(?other, "this runner cannot perform an effect of its core"),
         }
     }
 
-    fn send(&mut self, step: &StepId, command: ChildCommand) {
-        if let (ChildCommand::SwitchModel { id, .. }, Some(files)) = (&command, self.files.get_mut(step)) {
-            files.transcript.note("model", id);
+    /// Most steps need nothing that takes time, and go on at once.
+    fn prepare(&mut self, step: StepId, prepare: Prepare) {
+        let dir = self.lease.dir.step(&step);
+        let is_plain = prepare.worktree.is_none() && prepare.fork.is_none() && !prepare.baseline;
+        match StepFiles::prepare(&dir, &prepare).map(|files| self.files.insert(step.clone(), files)) {
+            Ok(_) if !is_plain => self.jobs.prepare(step, dir, prepare),
+            outcome => self.outcomes.push_back(Event::Prepared(step, outcome.map(|_| Workplace::default()))),
         }
-        if let Some(child) = self.children.get(step) {
+    }
+
+    fn launch(&mut self, step: StepId, launch: Launch) {
+        let loan = launch.parent.as_ref().and_then(|parent| self.children.get(parent)).map(|(_, loan)| loan.clone());
+        let slots = self.engine.slots.clone();
+        let slot = async move { slots.acquire(loan).await };
+        let child = self.engine.hosts().launch(launch, slot, step.clone(), self.child_events.clone());
+        self.children.insert(step, (child, Arc::new(Semaphore::new(1))));
+    }
+
+    fn send(&mut self, step: &StepId, command: ChildCommand) {
+        match &command {
+            ChildCommand::SwitchModel { id, .. } => self.note(step, "model", id),
+            ChildCommand::Steer(text) => self.note(step, "steer", text),
+            _ => {}
+        }
+        if let Some((child, _)) = self.children.get(step) {
             child.send(command);
+        }
+    }
+
+    fn note(&mut self, step: &StepId, source: &str, text: &str) {
+        if let Some(files) = self.files.get_mut(step) {
+            files.transcript.note(source, text);
+        }
+    }
+
+    fn save(&mut self, step: StepId, save: &Save) {
+        self.jobs.interrupt(&step);
+        let saved = self.files.remove(&step).map(|files| files.save(save)).unwrap_or_default();
+        match save.worktree {
+            Some(_) => self.jobs.collect_worktree(step.clone(), self.lease.dir.step(&step), save.keep_worktree, saved),
+            None => self.outcomes.push_back(Event::Saved(step, saved)),
         }
     }
 

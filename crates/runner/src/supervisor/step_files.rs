@@ -17,7 +17,6 @@ use crate::store::{create_private, write_json};
 const MAX_OUTPUT_FILE_BYTES: u64 = 64 << 20;
 
 pub(super) struct StepFiles {
-    dir: StepDir,
     pub transcript: Transcript,
     output_before: Option<Stamp>,
 }
@@ -37,18 +36,14 @@ impl Stamp {
 }
 
 impl StepFiles {
-    pub fn prepare(dir: StepDir, prepare: &Prepare) -> Result<Self, String> {
+    pub fn prepare(dir: &StepDir, prepare: &Prepare) -> Result<Self, String> {
         let create = || {
             create_private(dir.path())?;
             fs::write(dir.input(), prepare.input.as_bytes())?;
             Transcript::open(&dir.log())
         };
         let transcript = create().map_err(|error| Error::storage(dir.path(), &error).to_string())?;
-        if let Some(parent) = prepare.fork.as_ref().filter(|_| !dir.session().exists()) {
-            let forked = fork_session(parent, &dir.session(), &prepare.cwd);
-            forked.map_err(|error| format!("cannot fork {}: {error}; use `context: fresh`", parent.display()))?;
-        }
-        Ok(Self { dir, transcript, output_before: prepare.output_file.as_deref().and_then(Stamp::of) })
+        Ok(Self { transcript, output_before: prepare.output_file.as_deref().and_then(Stamp::of) })
     }
 
     pub fn save(self, save: &Save) -> Saved {
@@ -60,10 +55,8 @@ impl StepFiles {
                 Err(error) => saved.error = Some(failed(path, error)),
             }
         }
-        if let Err(error) =
-            fs::write(self.dir.output(), saved.written_by_child.as_ref().unwrap_or(&save.text).as_bytes())
-        {
-            saved.error.get_or_insert(failed(&self.dir.output(), error));
+        if let Err(error) = fs::write(&save.path, saved.written_by_child.as_ref().unwrap_or(&save.text).as_bytes()) {
+            saved.error.get_or_insert(failed(&save.path, error));
         }
         saved
     }
@@ -97,7 +90,7 @@ pub(super) fn write_metadata(dir: &StepDir, row: StepRow) {
 }
 
 /// pi's own fork picks the new file's name, so this does the same under ours: a new header, then every entry.
-fn fork_session(parent: &Path, session: &Path, cwd: &Path) -> io::Result<()> {
+pub(super) fn fork_session(parent: &Path, session: &Path, cwd: &Path) -> io::Result<()> {
     let mut source = BufReader::new(File::open(parent)?);
     let mut first_line = String::new();
     source.read_line(&mut first_line)?;

@@ -1,0 +1,125 @@
+//! Watching and controlling one run, whichever process supervises it.
+
+mod feed;
+mod patches;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use muster_core::control::Control;
+use muster_core::layout::RunDir;
+use muster_core::view::{Document, StepRow};
+use muster_core::{Refusal, RunId};
+use tokio::sync::oneshot;
+use tokio::time::timeout;
+
+pub use self::feed::{Feed, Update};
+pub use self::patches::{PatchOutcome, PatchReport, Patches};
+use crate::store::{Lease, journal};
+use crate::supervisor::{self, Link, socket};
+use crate::{Error, store};
+
+/// A supervisor that takes longer than this is suspended, or stuck.
+const ANSWER_LIMIT: Duration = Duration::from_secs(10);
+
+/// One run, live or ended.
+#[derive(Clone, Debug)]
+pub struct RunHandle {
+    pub(crate) id: RunId,
+    pub(crate) dir: RunDir,
+    /// Set if this process supervises it.
+    pub(crate) link: Option<Link>,
+}
+
+impl RunHandle {
+    /// The run's ID.
+    pub fn id(&self) -> &RunId {
+        &self.id
+    }
+
+    /// The run's folder.
+    pub fn dir(&self) -> &RunDir {
+        &self.dir
+    }
+
+    async fn ask(&self, order: Option<Control>) -> Option<Result<Document, Refusal>> {
+        match &self.link {
+            Some(link) => link.ask(order).await,
+            None => timeout(ANSWER_LIMIT, socket::ask(&self.dir, order)).await.ok()?,
+        }
+    }
+
+    /// The run document as it is now.
+    pub async fn document(&self) -> Result<Document, Error> {
+        match self.ask(None).await {
+            Some(document) => Ok(document?),
+            None if self.link.is_some() => self.wait().await,
+            None => store::document(&self.dir),
+        }
+    }
+
+    /// The run document, once the run has ended and none of its children's processes is left.
+    pub async fn wait(&self) -> Result<Document, Error> {
+        if let Some(link) = &self.link
+            && let Some(document) = link.result().await
+        {
+            return Ok(document);
+        }
+        released(&self.dir).await;
+        store::document(&self.dir)
+    }
+
+    /// The run's `output`, not cut at `maxOutput`.
+    pub fn whole_output(&self) -> Result<Arc<str>, Error> {
+        Ok(journal::replay(&self.dir)?.output())
+    }
+
+    /// Gives an order, and returns the document without waiting for the order to take effect.
+    pub async fn control(&self, order: Control) -> Result<Document, Error> {
+        if let Some(answer) = self.ask(Some(order.clone())).await {
+            return Ok(answer?);
+        }
+        let unreachable =
+            || Refusal::new("runId", "the run's supervisor does not answer", "see whether its `pid` is suspended");
+        let lease = Lease::take(&self.id, &self.dir).await?.ok_or_else(|| Error::Failed(unreachable()))?;
+        supervisor::order_in_absence(&lease, &order).await
+    }
+
+    /// As [`Self::control`], but a whole run that is stopped or paused is waited for.
+    pub async fn control_and_wait(&self, order: Control) -> Result<Document, Error> {
+        let ends_the_run = matches!(order, Control::Stop { step: None } | Control::Pause { step: None });
+        let document = self.control(order).await?;
+        if ends_the_run && !document.state.is_over() { self.wait().await } else { Ok(document) }
+    }
+
+    /// The run's events after `after_seq`: its history first, with no gaps, then what happens next.
+    pub async fn subscribe(&self, after_seq: u64) -> Result<Feed, Error> {
+        let notices = match &self.link {
+            Some(link) => link.watch(),
+            None => timeout(ANSWER_LIMIT, socket::watch(&self.dir)).await.unwrap_or_default(),
+        };
+        Feed::open(&self.dir, after_seq, notices)
+    }
+}
+
+/// The row with this ID; with none, every row that `fits`. Nested rows count too.
+pub fn select_steps<'a>(
+    document: &'a Document,
+    step: Option<&str>,
+    fits: fn(&StepRow) -> bool,
+) -> Result<Vec<&'a StepRow>, Refusal> {
+    let rows = document.all_steps();
+    let Some(step) = step else { return Ok(rows.into_iter().filter(|row| fits(row)).collect()) };
+    let found = rows.iter().find(|row| row.id.as_str() == step).map(|row| vec![*row]);
+    found.ok_or_else(|| Refusal::unknown("step", "step", step, rows.iter().map(|row| row.id.as_str())))
+}
+
+/// A thread of its own, because a runtime waits for its blocking tasks before it exits.
+async fn released(dir: &RunDir) {
+    let (dir, (done, released)) = (dir.clone(), oneshot::channel());
+    if store::is_live(&dir)
+        && std::thread::Builder::new().spawn(move || done.send(store::wait_for_release(&dir))).is_ok()
+    {
+        let _ = released.await;
+    }
+}

@@ -1,0 +1,143 @@
+//! Exporting a child's session, and removing old runs.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use muster_core::layout::RunDir;
+use muster_core::view::RunSummary;
+use muster_core::{Refusal, RunId, Status, StepId};
+use serde::Serialize;
+
+use crate::shim::Capture;
+use crate::store::Lease;
+use crate::worktree::StepWorktree;
+use crate::{Engine, Error, RunHandle, select_steps, supervisor};
+
+const PROGRAM_LIMIT: Duration = Duration::from_secs(120);
+
+/// A child's session as a page.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Export {
+    /// The child.
+    pub step: StepId,
+    /// The page.
+    pub path: PathBuf,
+    /// The gist, once it has been shared.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
+}
+
+/// What `gc` did, or would do.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Collected {
+    /// The runs that are removed.
+    pub removed: Vec<RunId>,
+    /// The runs that are old enough, but stay.
+    pub kept: Vec<Kept>,
+}
+
+/// An old run that stays.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Kept {
+    /// The run.
+    pub run_id: RunId,
+    /// Why, and what would release it.
+    pub reason: String,
+}
+
+/// Whether `gc` removes anything.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Sweep {
+    /// It does.
+    Remove,
+    /// It only says what it would.
+    DryRun,
+}
+
+impl Engine {
+    /// Writes a child's session as HTML: by default the last child's, into its step's folder.
+    pub async fn export(&self, run: &RunHandle, step: Option<&str>, to: Option<&Path>) -> Result<Export, Error> {
+        let document = run.document().await?;
+        let mut rows = select_steps(&document, step, |_| true)?;
+        rows.retain(|row| {
+            row.session_file.exists() && (step.is_some() || document.steps.iter().any(|own| own.id == row.id))
+        });
+        let row = rows
+            .last()
+            .ok_or_else(|| Refusal::new("step", "there is no session to export", "choose a child that has started"))?;
+        let path = to.map_or_else(
+            || Ok(run.dir.step(&row.id).path().join("session.html")),
+            |to| crate::config::absolute(to, "output"),
+        )?;
+        let arguments = ["--export".into(), row.session_file.clone().into(), path.clone().into()];
+        self.run_program([self.pi_command(), arguments.into()].concat(), "check that the file's folder exists").await?;
+        Ok(Export { step: row.id.clone(), path, url: None })
+    }
+
+    /// Puts an exported page in a secret gist, which anyone who has its address can read.
+    pub async fn share(&self, export: Export) -> Result<Export, Error> {
+        let argv = ["gh", "gist", "create"].map(OsString::from).into_iter().chain([export.path.clone().into()]);
+        let hint = format!("install GitHub's `gh` and run `gh auth login`; the page is at {}", export.path.display());
+        let printed = self.run_program(argv.collect(), &hint).await?;
+        Ok(Export { url: printed.lines().next_back().map(str::to_owned), ..export })
+    }
+
+    async fn run_program(&self, argv: Vec<OsString>, hint: &str) -> Result<String, Error> {
+        let program = argv.first().cloned().unwrap_or_default();
+        let capture = Capture {
+            shim: &self.config.shim(),
+            argv,
+            cwd: &self.config.home,
+            env: Vec::new(),
+            limit: PROGRAM_LIMIT,
+            tail_bytes: 4000,
+        };
+        let outcome = capture.run(std::future::pending()).await;
+        if outcome.exit_code == Some(0) {
+            return Ok(outcome.stdout.trim().to_owned());
+        }
+        let why = if outcome.timed_out { "it did not finish" } else { outcome.stderr.trim() };
+        Err(Error::Failed(Refusal::new(program.display(), format!("it failed: {why}"), hint)))
+    }
+
+    /// Removes runs that ended at least this long ago, but none that could go on or holds unapplied work.
+    pub async fn collect_garbage(&self, older_than: Duration, sweep: Sweep) -> Result<Collected, Error> {
+        let now = supervisor::wall_clock();
+        let is_old =
+            |run: &RunSummary| u128::from(now.since(run.ended_at.unwrap_or(run.started_at))) >= older_than.as_millis();
+        let mut collected = Collected::default();
+        for run in self.list()?.runs.into_iter().filter(is_old) {
+            let RunHandle { id, dir, .. } = self.open(run.run_id.as_str())?;
+            let removed = match run.state {
+                Status::Running => Err("it is running".into()),
+                Status::Paused | Status::Lost => Err(format!("it is {}; resume it, or stop it", run.state)),
+                _ => Lease::take(&id, &dir).await?.ok_or("it is running".into()).and_then(|_lease| remove(&dir, sweep)),
+            };
+            match removed {
+                Ok(()) => collected.removed.push(id),
+                Err(reason) => collected.kept.push(Kept { run_id: id, reason }),
+            }
+        }
+        Ok(collected)
+    }
+}
+
+fn remove(dir: &RunDir, sweep: Sweep) -> Result<(), String> {
+    let steps = std::fs::read_dir(dir.path().join("steps")).into_iter().flatten().flatten();
+    let worktrees: Vec<_> =
+        steps.filter_map(|step| StepWorktree::open(dir.step(&StepId::new(step.file_name().to_str()?)))).collect();
+    if worktrees.iter().any(StepWorktree::holds_unapplied_work) {
+        return Err("it holds a worktree or a patch; apply that, or discard it".into());
+    }
+    if sweep == Sweep::DryRun {
+        return Ok(());
+    }
+    worktrees.iter().try_for_each(StepWorktree::discard)?;
+    std::fs::remove_dir_all(dir.path()).map_err(|error| error.to_string())
+}

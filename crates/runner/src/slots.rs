@@ -1,0 +1,93 @@
+//! The machine-wide cap on live children.
+//!
+//! A slot is a lock on one of a fixed number of files, so it holds across processes and cannot
+//! leak: it dies with its holder.
+
+use std::fs::{File, TryLockError};
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{Mutex, Notify, OwnedSemaphorePermit, Semaphore};
+
+use crate::store::create_private;
+
+/// Nothing can wait on "any of these locks", so the first in each process's queue looks this often.
+const RETRY: Duration = Duration::from_millis(100);
+
+#[derive(Debug)]
+pub(crate) struct Slots {
+    folder: PathBuf,
+    count: usize,
+    /// First come, first served. It holds where the last search ended.
+    queue: Mutex<usize>,
+    freed: Arc<Notify>,
+}
+
+/// A child's place. A waiting parent lends its own to one of its children at a time, so nested
+/// work always has somewhere to run.
+#[derive(Debug)]
+pub(crate) struct Slot {
+    lock: Option<(File, Arc<Notify>)>,
+    _loan: Option<OwnedSemaphorePermit>,
+}
+
+impl Slots {
+    pub fn new(folder: PathBuf, count: usize) -> Self {
+        Self { folder, count, queue: Mutex::default(), freed: Arc::default() }
+    }
+
+    /// Safe to cancel.
+    pub async fn acquire(&self, loan: Option<Arc<Semaphore>>) -> Slot {
+        let borrowed = async {
+            match loan {
+                Some(loan) => loan.acquire_owned().await.ok(),
+                None => std::future::pending().await,
+            }
+        };
+        tokio::select! {
+            biased;
+            permit = borrowed => Slot { lock: None, _loan: permit },
+            lock = self.next_free() => Slot { lock: lock.map(|lock| (lock, self.freed.clone())), _loan: None },
+        }
+    }
+
+    async fn next_free(&self) -> Option<File> {
+        let mut next = self.queue.lock().await;
+        loop {
+            match self.search(&mut next) {
+                Ok(None) => drop(tokio::time::timeout(RETRY, self.freed.notified()).await),
+                Ok(lock) => return lock,
+                // The cap guards the machine's load, and is no reason to fail a step.
+                Err(error) => {
+                    tracing::warn!(%error, folder = %self.folder.display(), "the cap on live children is not applied");
+                    return None;
+                }
+            }
+        }
+    }
+
+    fn search(&self, next: &mut usize) -> io::Result<Option<File>> {
+        create_private(&self.folder)?;
+        for _ in 0..self.count {
+            *next = (*next + 1) % self.count;
+            let file = File::options().append(true).create(true).open(self.folder.join(next.to_string()))?;
+            match file.try_lock() {
+                Ok(()) => return Ok(Some(file)),
+                Err(TryLockError::WouldBlock) => {}
+                Err(TryLockError::Error(error)) => return Err(error),
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        if let Some((lock, freed)) = self.lock.take() {
+            drop(lock);
+            freed.notify_one();
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! The socket in a run's folder, by which the user's other muster processes reach its supervisor.
+//!
+//! A connection carries one [`Call`] as a line of JSON, and then its answer.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsRawFd;
+use std::path::PathBuf;
+
+use muster_core::Refusal;
+use muster_core::control::Control;
+use muster_core::layout::RunDir;
+use muster_core::view::Document;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{UnixListener, UnixStream};
+use tokio::sync::broadcast::{self, error::RecvError};
+use tokio::task::JoinSet;
+
+use super::{Link, NOTICES_QUEUED, Notice};
+
+const NAME: &str = "control.sock";
+/// A socket's address holds about a hundred bytes.
+const MAX_ADDRESS_BYTES: usize = 100;
+/// The largest call is an admitted plan to append.
+const MAX_CALL_BYTES: u64 = 256 << 20;
+const MAX_CONNECTIONS: usize = 256;
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Call {
+    /// With no order, this only asks for the document.
+    Ask(Option<Control>),
+    Watch,
+}
+
+/// The socket's address, and the open folder that a long one is reached through.
+fn address(dir: &RunDir) -> io::Result<(PathBuf, Option<File>)> {
+    let path = dir.path().join(NAME);
+    if path.as_os_str().len() <= MAX_ADDRESS_BYTES || !cfg!(target_os = "linux") {
+        return Ok((path, None));
+    }
+    let folder = File::open(dir.path())?;
+    Ok((format!("/proc/self/fd/{}/{NAME}", folder.as_raw_fd()).into(), Some(folder)))
+}
+
+/// Only the holder of the run's lease may call this, so a socket that is there is a dead supervisor's.
+pub(super) fn bind(dir: &RunDir) -> io::Result<UnixListener> {
+    remove(dir);
+    let (address, _folder) = address(dir)?;
+    UnixListener::bind(address)
+}
+
+pub(super) fn remove(dir: &RunDir) {
+    let _ = std::fs::remove_file(dir.path().join(NAME));
+}
+
+/// Serves until the run has ended, and the answers under way have gone out.
+pub(super) async fn serve(listener: UnixListener, link: Link) {
+    let mut connections = JoinSet::new();
+    loop {
+        tokio::select! {
+            Ok((stream, _)) = listener.accept(), if connections.len() < MAX_CONNECTIONS => {
+                // The folder is private too. This holds even if someone opens it up.
+                if stream.peer_cred().is_ok_and(|peer| peer.uid() == rustix::process::geteuid().as_raw()) {
+                    connections.spawn(answer(stream, link.clone()));
+                }
+            }
+            Some(_) = connections.join_next() => {}
+            () = link.requests.closed() => return connections.detach_all(),
+        }
+    }
+}
+
+async fn answer(stream: UnixStream, link: Link) -> io::Result<()> {
+    let mut stream = BufReader::new(stream);
+    match receive(&mut (&mut stream).take(MAX_CALL_BYTES)).await? {
+        Call::Ask(order) => match link.ask(order).await {
+            Some(answer) => send(&mut stream, &answer).await,
+            None => Ok(()),
+        },
+        Call::Watch => {
+            let Some(mut notices) = link.watch() else { return Ok(()) };
+            let mut notice = Notice::Recorded(u64::MAX);
+            loop {
+                send(&mut stream, &notice).await?;
+                notice = match notices.recv().await {
+                    Ok(notice) => notice,
+                    Err(RecvError::Lagged(_)) => Notice::Recorded(u64::MAX),
+                    Err(RecvError::Closed) => return Ok(()),
+                };
+            }
+        }
+    }
+}
+
+async fn call(dir: &RunDir, call: &Call) -> io::Result<BufReader<UnixStream>> {
+    let (address, _folder) = address(dir)?;
+    let mut stream = BufReader::new(UnixStream::connect(address).await?);
+    send(&mut stream, call).await.map(|()| stream)
+}
+
+/// As [`Link::ask`], for a run of another process.
+pub(crate) async fn ask(dir: &RunDir, order: Option<Control>) -> Option<Result<Document, Refusal>> {
+    receive(&mut call(dir, &Call::Ask(order)).await.ok()?).await.ok()
+}
+
+/// As [`Link::watch`], for a run of another process.
+pub(crate) async fn watch(dir: &RunDir) -> Option<broadcast::Receiver<Notice>> {
+    let mut stream = call(dir, &Call::Watch).await.ok()?;
+    // The first notice says that no later one will be missed.
+    receive::<Notice>(&mut stream).await.ok()?;
+    let (relay, notices) = broadcast::channel(NOTICES_QUEUED);
+    tokio::spawn(async move {
+        let relaying = async {
+            while let Ok(notice) = receive(&mut stream).await {
+                let _ = relay.send(notice);
+            }
+        };
+        tokio::select! {
+            () = relaying => {}
+            () = relay.closed() => {}
+        }
+    });
+    Some(notices)
+}
+
+pub(crate) async fn send(stream: &mut (impl AsyncWriteExt + Unpin), message: &impl Serialize) -> io::Result<()> {
+    let mut line = serde_json::to_vec(message)?;
+    line.push(b'\n');
+    stream.write_all(&line).await?;
+    stream.flush().await
+}
+
+pub(crate) async fn receive<T: DeserializeOwned>(stream: &mut (impl AsyncBufReadExt + Unpin)) -> io::Result<T> {
+    let mut line = Vec::new();
+    stream.read_until(b'\n', &mut line).await?;
+    Ok(serde_json::from_slice(&line)?)
+}

@@ -1,0 +1,126 @@
+//! A step's worktree and its patch, as they are kept in the step's folder.
+
+use std::fs;
+use std::path::PathBuf;
+
+use muster_core::acceptance;
+use muster_core::layout::StepDir;
+
+use crate::git::{self, Applied, ApplyError, Base, Removal};
+use crate::store::{read_json, write_json};
+
+/// Every call blocks. An error is text that names its cause and its fix.
+pub(crate) struct StepWorktree {
+    dir: StepDir,
+    git: git::Worktree,
+}
+
+/// What has become of a patch.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Fate {
+    Applied,
+    Discarded,
+}
+
+const RECORD: &str = "worktree.json";
+const FATE: &str = "patch-fate.json";
+
+fn text(error: impl ToString) -> String {
+    error.to_string()
+}
+
+impl StepWorktree {
+    pub fn open(dir: StepDir) -> Option<Self> {
+        Some(Self { git: read_json(&dir.path().join(RECORD))?, dir })
+    }
+
+    /// One that is there already was never handed to a child, or the journal would say so.
+    pub fn create(dir: StepDir, base: &Base) -> Result<Self, String> {
+        let path = dir.path().join("worktree");
+        Self::open(dir.clone()).map(|unused| git::discard(&unused.git)).transpose().map_err(text)?;
+        let _ = (fs::remove_dir_all(&path), fs::remove_file(dir.path().join(FATE)));
+        let worktree = Self { git: git::create(base, &path).map_err(text)?, dir };
+        worktree.record().map(|()| worktree)
+    }
+
+    fn record(&self) -> Result<(), String> {
+        write_json(&self.dir.path().join(RECORD), &self.git).map(drop).map_err(text)
+    }
+
+    /// What is in the worktree now is not the child's work.
+    pub fn mark_baseline(&mut self) -> Result<(), String> {
+        self.git.mark_baseline().map_err(text)?;
+        self.record()
+    }
+
+    pub fn restore(&self) -> Result<(), String> {
+        if self.fate() == Some(Fate::Discarded) {
+            return Err("its worktree was discarded; start a new run".into());
+        }
+        git::restore(&self.git, &self.patch_path()).map_err(text)?;
+        let _ = fs::remove_file(self.dir.path().join(FATE));
+        Ok(())
+    }
+
+    pub fn describe(&self) -> acceptance::Worktree {
+        acceptance::Worktree { path: self.git.path().to_owned(), cwd: self.git.cwd(), ..Default::default() }
+    }
+
+    pub fn patch_path(&self) -> PathBuf {
+        self.dir.path().join("changes.patch")
+    }
+
+    /// Takes the patch, and removes the worktree if that loses nothing.
+    pub fn collect(&self, keep: Option<&str>) -> acceptance::Worktree {
+        let patch = match git::capture(&self.git, &self.patch_path()) {
+            Ok(patch) => patch,
+            Err(error) => {
+                return acceptance::Worktree {
+                    kept: Some(format!("its patch could not be taken: {error}")),
+                    ..self.describe()
+                };
+            }
+        };
+        let removal = || match git::remove_if_rebuildable(&self.git, &self.patch_path()) {
+            Removal::Removed => None,
+            Removal::Kept(why) => Some(why),
+        };
+        let git::Patch { files, files_changed, insertions, deletions } = patch;
+        let (patch_path, kept) = (Some(self.patch_path()), keep.map(str::to_owned).or_else(removal));
+        acceptance::Worktree { patch_path, files, files_changed, insertions, deletions, kept, ..self.describe() }
+    }
+
+    /// A worktree that is still there may be ahead of its patch: its step is running, or was lost.
+    pub fn refresh_patch(&self) -> Result<(), String> {
+        if self.git.path().exists() {
+            git::capture(&self.git, &self.patch_path()).map(drop).map_err(text)
+        } else {
+            Ok(())
+        }
+    }
+
+    pub fn apply(&self) -> Result<Applied, ApplyError> {
+        let applied = git::apply(&self.git, &self.patch_path())?;
+        // Without this note `gc` only keeps the run for longer.
+        let _ = write_json(&self.dir.path().join(FATE), &Fate::Applied);
+        Ok(applied)
+    }
+
+    pub fn discard(&self) -> Result<(), String> {
+        git::discard(&self.git).map_err(text)?;
+        write_json(&self.dir.path().join(FATE), &Fate::Discarded).map_err(text)?;
+        let _ = fs::remove_file(self.patch_path());
+        Ok(())
+    }
+
+    pub fn fate(&self) -> Option<Fate> {
+        read_json(&self.dir.path().join(FATE))
+    }
+
+    /// Whether removing the step's folder would lose work.
+    pub fn holds_unapplied_work(&self) -> bool {
+        let has_patch = fs::metadata(self.patch_path()).is_ok_and(|patch| patch.len() > 0);
+        self.git.path().exists() || (has_patch && self.fate().is_none())
+    }
+}
