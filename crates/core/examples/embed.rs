@@ -35,7 +35,7 @@ fn main() -> Result<(), Refusal> {
 
 fn perform(effect: Effect) -> Vec<Event> {
     let (step, events) = match effect {
-        Effect::Prepare(step, _) => return vec![Event::Prepared(step, Ok(()))],
+        Effect::Prepare(step, _) => return vec![Event::Prepared(step, Ok(Default::default()))],
         Effect::Save(step, _) => return vec![Event::Saved(step, Saved::default())],
         Effect::Launch(step, _) => (step, vec![ChildEvent::Spawned, ChildEvent::Ready { model: None, priced: false }]),
         Effect::Send(step, ChildCommand::Prompt(task)) => {

@@ -5,8 +5,9 @@ use muster_core::child::{Ambient, Launch};
 use muster_core::plan::{Host, Plan, Thinking};
 use serde_json::{Value, json};
 
+use crate::pretend::Act;
 use crate::setting::Setting;
-use crate::simulator::{Act, Sim};
+use crate::simulator::Sim;
 
 fn launch(setting: &Setting, mut step: Value) -> Launch {
     step["task"] = "t".into();

@@ -5,7 +5,8 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use crate::simulator::{Act, Call, say};
+use crate::pretend::{Act, say};
+use crate::simulator::Call;
 
 /// A task that wants structured output starts with this.
 const STRUCTURED: &str = "DATA";

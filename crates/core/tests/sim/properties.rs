@@ -25,7 +25,7 @@ pub struct Case<'a> {
 /// `Sim::finish` itself checks that every run ends, with no child left.
 fn for_all_runs(check: impl Fn(&Case)) {
     let interruption =
-        prop_oneof![Just(Event::Stop), Just(Event::StorageFailed("disk full".into())), Just(Event::Tick)];
+        prop_oneof![Just(None), Just(Some(Event::StorageFailed("disk full".into()))), Just(Some(Event::Tick))];
     let interruptions = prop_oneof![3 => Just(vec![]), 1 => prop::collection::vec((0..2500_u64, interruption), 1..4)];
     let cases = (plans::plan(), any::<u64>(), prop::sample::select(vec![4, 30, 1000]), interruptions);
     let config = ProptestConfig {
@@ -41,7 +41,10 @@ fn for_all_runs(check: impl Fn(&Case)) {
         let workflow = admitted.unwrap();
         let mut sim = Sim::new(workflow.clone(), seed, plans::model(seed, calm));
         for (time, event) in interruptions {
-            sim.at(time, event);
+            match event {
+                Some(event) => sim.at(time, event),
+                None => sim.until_time(time).order(serde_json::json!({"order": "stop"})),
+            };
         }
         check(&Case { plan, outline: Outline::of(workflow, None), document: sim.finish(), sim });
         Ok(())

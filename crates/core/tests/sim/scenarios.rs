@@ -1,21 +1,16 @@
 //! Runs with a known outcome.
 
 use muster_core::child::{Exit, ReplyEnd};
-use muster_core::run::Event;
 use muster_core::view::Document;
 use muster_core::{Status, StopReason, TimeoutPhase};
 use serde_json::{Value, json};
 
+use crate::pretend::{Act, say};
 use crate::setting::Setting;
-use crate::simulator::{Act, Sim, play, say};
+use crate::simulator::{Sim, in_turn, play};
 
 pub fn statuses(run: &Document) -> String {
     run.steps.iter().map(|step| step.status.to_string()).collect::<Vec<_>>().join(" ")
-}
-
-/// Plays these acts in turn; the last repeats.
-pub fn in_turn(acts: Vec<Act>) -> impl FnMut(&crate::simulator::Call) -> Act {
-    move |call| acts[call.turn.min(acts.len() - 1)].clone()
 }
 
 #[test]
@@ -55,7 +50,7 @@ fn a_stop_keeps_what_is_done_and_outranks_a_failure() {
         "bad" => Act::End(ReplyEnd::Error("400".into())),
         _ => Act::Hang(String::new()),
     });
-    let run = sim.at(5000, Event::Stop).finish();
+    let run = sim.until_time(5000).order(json!({"order": "stop"})).finish();
     assert_eq!((run.state, statuses(&run).as_str()), (Status::Stopped, "complete failed stopped"));
     assert_eq!(&*run.outputs["kept"].text, "yes");
 }

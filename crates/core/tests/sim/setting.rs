@@ -10,6 +10,7 @@ use muster_core::plan::{Host, Plan};
 use muster_core::workflow::{Seed, Skill, Workflow};
 use serde_json::{Value, json};
 
+#[derive(Clone)]
 pub struct Setting {
     pub caller: Caller,
     catalog: Catalog,

@@ -1,44 +1,23 @@
 //! Performs a run's effects on pretend children, and interleaves their events at random.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 
-use muster_core::child::{Answer, ChildCommand, ChildEvent, Exit, Launch, Reply, ReplyEnd, Request};
-use muster_core::journal::Entry;
+use muster_core::acceptance::CommandOutcome;
+use muster_core::child::{Answer, ChildCommand, ChildEvent, Exit, Launch, ReplyEnd};
+use muster_core::control::{Control, Resume};
+use muster_core::journal::{Entry, Fact};
 use muster_core::layout::RunDir;
-use muster_core::plan::Host;
-use muster_core::run::{Effect, Event, Identity, Run, Saved};
+use muster_core::run::{Effect, Event, Identity, Run};
 use muster_core::view::Document;
 use muster_core::workflow::Workflow;
-use muster_core::{Ledger, RunId, StepId, Timestamp, Usage};
+use muster_core::{Ledger, Refusal, RunId, StepId, Timestamp, Usage};
 use serde_json::Value;
 
+use crate::disk::{Disk, Write};
+use crate::pretend::{Act, Child, Move, State};
 use crate::setting::Setting;
 
-pub const REPLY: Usage = Usage { input: 100, output: 10, cache_read: 5, cache_write: 1, cost: 0.1, turns: 1 };
 const MAX_EVENTS: usize = 200_000;
-
-/// What a pretend model, or the process around it, does with one request.
-#[derive(Clone, Debug)]
-pub enum Act {
-    Say(String),
-    /// Answers, and then never says that it is done.
-    SayAndLinger(String),
-    Tool {
-        name: &'static str,
-        ms: u64,
-    },
-    Submit(Value),
-    End(ReplyEnd),
-    Overflow,
-    CompactThenAbort,
-    /// Streams this text, and then nothing.
-    Hang(String),
-    Exit(Exit),
-}
-
-pub fn say(text: &str) -> Act {
-    Act::Say(text.into())
-}
 
 /// One request to a pretend model.
 #[derive(Clone, Debug)]
@@ -47,30 +26,22 @@ pub struct Call {
     pub model: String,
     /// Every message that the child has had, in any of its lives.
     pub heard: Vec<String>,
+    /// What the run added for this one request.
+    pub note: Option<String>,
     /// How many requests it has made before.
     pub turn: usize,
+    /// How long the journal was when it left.
+    pub entries: usize,
 }
 
 impl Call {
     pub fn task(&self) -> &str {
         &self.heard[0]
     }
-}
 
-enum Move {
-    Emit(ChildEvent),
-    Sleep(u64),
-    BeginTurn,
-    CallModel,
-    /// Waits for an answer, and then goes on in one of two ways.
-    Ask(Request, Vec<Move>, Vec<Move>),
-}
-
-struct Child {
-    launch: Launch,
-    moves: VecDeque<Move>,
-    asleep_until: u64,
-    if_answered: Option<(Vec<Move>, Vec<Move>)>,
+    pub fn last_heard(&self) -> &str {
+        self.heard.last().unwrap()
+    }
 }
 
 pub struct Sim<'a> {
@@ -81,28 +52,56 @@ pub struct Sim<'a> {
     pub launches: Vec<(StepId, Launch)>,
     /// The cost of every reply that reached the run.
     pub served: Usage,
-    /// Why tool calls were refused.
+    /// Why requests were refused.
     pub denials: Vec<String>,
+    /// What our own tools returned.
+    pub results: Vec<String>,
+    /// What nested plans are admitted against.
+    pub setting: Setting,
+    /// How long a child waits for its place on the machine.
+    pub queue_ms: u64,
+    pub disk: Disk,
     script: Box<dyn FnMut(&Call) -> Act + 'a>,
     random: fastrand::Rng,
     children: BTreeMap<StepId, Child>,
-    heard: BTreeMap<StepId, Vec<String>>,
     /// Outcomes of effects, and events from outside, each with the time that it is due.
     agenda: Vec<(u64, Event)>,
     wake: Option<u64>,
 }
 
+/// Starts a plan.
+pub fn start<'a>(plan: &Value, script: impl FnMut(&Call) -> Act + 'a) -> Sim<'a> {
+    Sim::new(Setting::new().admit(plan).unwrap(), 0, script)
+}
+
 /// Runs a plan to its end.
 pub fn play<'a>(plan: &Value, script: impl FnMut(&Call) -> Act + 'a) -> (Document, Sim<'a>) {
-    let mut sim = Sim::new(Setting::new().admit(plan).unwrap(), 0, script);
+    let mut sim = start(plan, script);
     (sim.finish(), sim)
+}
+
+/// Plays these acts in turn; the last repeats.
+pub fn in_turn(acts: Vec<Act>) -> impl FnMut(&Call) -> Act {
+    move |call| acts[call.turn.min(acts.len() - 1)].clone()
+}
+
+pub fn fold(journal: &[Entry]) -> Ledger {
+    let mut ledger = Ledger::open(&journal[0]).unwrap();
+    journal[1..].iter().for_each(|entry| ledger.apply(entry).unwrap());
+    ledger
 }
 
 impl<'a> Sim<'a> {
     pub fn new(workflow: Workflow, seed: u64, script: impl FnMut(&Call) -> Act + 'a) -> Self {
         let identity = Identity { run_id: RunId::new("r1"), run_dir: RunDir::new("/runs/r1"), pid: 7 };
         let (run, effects) = Run::start(Timestamp(0), identity, workflow);
-        let mut sim = Self {
+        let mut sim = Self::around(run, seed, script);
+        sim.perform_all(effects);
+        sim
+    }
+
+    fn around(run: Run, seed: u64, script: impl FnMut(&Call) -> Act + 'a) -> Self {
+        Self {
             run,
             now: 0,
             journal: Vec::new(),
@@ -110,15 +109,37 @@ impl<'a> Sim<'a> {
             launches: Vec::new(),
             served: Usage::default(),
             denials: Vec::new(),
+            results: Vec::new(),
+            setting: Setting::new(),
+            queue_ms: 0,
+            disk: Disk::default(),
             script: Box::new(script),
             random: fastrand::Rng::with_seed(seed),
             children: BTreeMap::new(),
-            heard: BTreeMap::new(),
             agenda: Vec::new(),
             wake: None,
-        };
-        effects.into_iter().for_each(|effect| sim.perform(effect));
-        sim
+        }
+    }
+
+    /// A new supervisor, an hour after this one wrote that many entries. `None` if there is nothing to do.
+    pub fn resume_at<'b>(
+        &self,
+        entries: usize,
+        resume: &Resume,
+        script: impl FnMut(&Call) -> Act + 'b,
+    ) -> Result<Option<Sim<'b>>, Refusal> {
+        let journal = self.journal[..entries].to_vec();
+        let now = self.now + 3_600_000;
+        let Some((run, effects)) = Run::resume(Timestamp(now), 8, fold(&journal), resume)? else { return Ok(None) };
+        let (disk, setting) = (self.disk.as_of(entries), self.setting.clone());
+        let mut sim = Sim { now, journal, disk, setting, ..Sim::around(run, entries as u64, script) };
+        sim.perform_all(effects);
+        Ok(Some(sim))
+    }
+
+    /// A new supervisor for the whole journal.
+    pub fn resume<'b>(&self, resume: Value, script: impl FnMut(&Call) -> Act + 'b) -> Sim<'b> {
+        self.resume_at(self.journal.len(), &serde_json::from_value(resume).unwrap(), script).unwrap().unwrap()
     }
 
     pub fn at(&mut self, time: u64, event: Event) -> &mut Self {
@@ -126,29 +147,52 @@ impl<'a> Sim<'a> {
         self
     }
 
-    pub fn finish(&mut self) -> Document {
+    pub fn control(&mut self, order: Control) -> Result<&mut Self, Refusal> {
+        let effects = self.run.control(Timestamp(self.now), order)?;
+        self.perform_all(effects);
+        Ok(self)
+    }
+
+    /// An order that must be taken.
+    pub fn order(&mut self, order: Value) -> &mut Self {
+        self.control(serde_json::from_value(order).unwrap()).unwrap()
+    }
+
+    /// Runs until this holds, or the run is over.
+    pub fn until(&mut self, holds: impl Fn(&Self) -> bool) -> &mut Self {
         for _ in 0..MAX_EVENTS {
-            if self.run.is_over() {
-                assert!(self.children.is_empty(), "a child has outlived its run");
-                return self.run.document();
+            if self.run.is_over() || holds(self) {
+                return self;
             }
             self.advance();
         }
         panic!("the run does not end");
     }
 
+    pub fn until_time(&mut self, time: u64) -> &mut Self {
+        self.at(time, Event::Tick).until(|sim| sim.now >= time)
+    }
+
+    pub fn finish(&mut self) -> Document {
+        self.until(|_| false);
+        assert!(self.children.is_empty(), "a child has outlived its run");
+        assert!(!self.agenda.iter().any(|(_, event)| matches!(event, Event::Verified(..))), "so has a command");
+        self.run.document()
+    }
+
+    pub fn facts(&self) -> impl DoubleEndedIterator<Item = &Fact> {
+        self.journal.iter().map(|entry| &entry.fact)
+    }
+
     /// The journal, read back from its text.
     pub fn replay(&self) -> Ledger {
-        let mut entries =
-            self.journal.iter().map(|entry| serde_json::from_str(&serde_json::to_string(entry).unwrap()).unwrap());
-        let mut ledger = Ledger::open(&entries.next().unwrap()).unwrap();
-        entries.for_each(|entry| ledger.apply(&entry).unwrap());
-        ledger
+        let read_back = |entry| serde_json::from_str(&serde_json::to_string(entry).unwrap()).unwrap();
+        fold(&self.journal.iter().map(read_back).collect::<Vec<_>>())
     }
 
     /// Lets one source act, or moves the clock to when one can.
     fn advance(&mut self) {
-        let busy = self.children.iter().filter(|(_, child)| !child.moves.is_empty());
+        let busy = self.children.iter().filter(|(_, child)| !child.moves.is_empty() && child.if_answered.is_none());
         let ready: Vec<&StepId> =
             busy.clone().filter(|(_, child)| child.asleep_until <= self.now).map(|(id, _)| id).collect();
         let due: Vec<usize> = (0..self.agenda.len()).filter(|index| self.agenda[*index].0 <= self.now).collect();
@@ -164,9 +208,8 @@ impl<'a> Sim<'a> {
             (_, Some(index)) => Some(self.agenda.remove(*index).1),
             _ => self.wake.take().map(|_| Event::Tick),
         };
-        for effect in event.map(|event| self.run.handle(Timestamp(self.now), event)).unwrap_or_default() {
-            self.perform(effect);
-        }
+        let effects = event.map(|event| self.run.handle(Timestamp(self.now), event));
+        self.perform_all(effects.unwrap_or_default());
     }
 
     fn soon(&mut self, event: Event) {
@@ -174,20 +217,46 @@ impl<'a> Sim<'a> {
         self.at(time, event);
     }
 
+    fn write(&mut self, write: Write) {
+        self.disk.0.push((self.journal.len(), write));
+    }
+
+    fn perform_all(&mut self, effects: Vec<Effect>) {
+        effects.into_iter().for_each(|effect| self.perform(effect));
+    }
+
     fn perform(&mut self, effect: Effect) {
         match effect {
             Effect::Record(entry) => self.journal.push(entry),
             Effect::Show(_) => {}
             Effect::Wake(at) => self.wake = at.map(|at| at.0),
-            Effect::Prepare(step, _) => self.soon(Event::Prepared(step, Ok(()))),
-            Effect::Save(step, _) => {
+            Effect::Prepare(step, order) => {
+                self.soon(Event::Prepared(step.clone(), Ok(self.disk.prepare(&step, &order))))
+            }
+            Effect::Inspect(step, cwd, since) => self.soon(Event::Inspected(step, Ok(self.disk.inspect(&cwd, &since)))),
+            Effect::Verify(step, shell) => {
+                let outcome = self.disk.verify(&shell);
+                self.at(self.now + outcome.duration_ms, Event::Verified(step, outcome));
+            }
+            Effect::Interrupt(step) => {
+                let running = |(_, event): &mut (u64, Event)| matches!(event, Event::Verified(of, _) if *of == step);
+                if self.agenda.extract_if(.., running).count() > 0 {
+                    self.soon(Event::Verified(step, CommandOutcome::default()));
+                }
+            }
+            Effect::Admit(step, delegation) => {
+                let mut setting = self.setting.clone();
+                setting.caller = delegation.caller;
+                let admitted = setting.admit(&delegation.plan).map(Box::new).map_err(|refusal| refusal.to_string());
+                self.soon(Event::Admitted(step, delegation.request, admitted));
+            }
+            Effect::Save(step, save) => {
                 assert!(!self.children.contains_key(&step), "{step} ends before its child is gone");
-                self.soon(Event::Saved(step, Saved::default()));
+                self.soon(Event::Saved(step, self.disk.save(&save)));
             }
             Effect::Launch(step, launch) => {
                 self.launches.push((step.clone(), *launch.clone()));
-                let start_up = [Move::Emit(ChildEvent::Spawned), Move::Sleep(self.random.u64(5..50)), ready(&launch)];
-                let child = Child { launch: *launch, moves: start_up.into(), asleep_until: 0, if_answered: None };
+                let child = Child::new(*launch, self.queue_ms, self.random.u64(5..50));
                 assert!(self.children.insert(step.clone(), child).is_none(), "{step} has two children at once");
             }
             Effect::Close(step, _) => {
@@ -197,6 +266,7 @@ impl<'a> Sim<'a> {
                 let in_pipe = child.moves.pop_front_if(in_pipe).filter(|_| child.asleep_until <= self.now);
                 let gone = [Move::Sleep(self.random.u64(..20)), Move::Emit(ChildEvent::Gone(Exit::Closed))];
                 (child.moves, child.asleep_until) = (in_pipe.into_iter().chain(gone).collect(), 0);
+                (child.state, child.if_answered) = (State::Closed, None);
             }
             Effect::Send(step, command) => self.command(&step, command),
             other => panic!("unknown effect {other:?}"),
@@ -205,117 +275,81 @@ impl<'a> Sim<'a> {
 
     fn command(&mut self, step: &StepId, command: ChildCommand) {
         let child = self.children.get_mut(step).unwrap();
+        assert!(child.state != State::Closed, "{step} is closed, and gets {command:?}");
         match command {
+            ChildCommand::Steer(_) if child.state == State::Compacting => {
+                self.soon(Event::Child(step.clone(), ChildEvent::SteerRefused));
+            }
+            ChildCommand::Steer(text) => child.tell(&text),
             ChildCommand::Prompt(text) => {
-                self.heard.entry(step.clone()).or_default().push(text.to_string());
-                child.moves.push_back(Move::BeginTurn);
+                assert!(!text.trim().is_empty(), "{step} gets an empty prompt");
+                child.state = if child.moves.is_empty() { State::Idle } else { child.state };
+                child.tell(&text);
             }
             ChildCommand::SwitchModel { id, .. } => {
                 child.launch.model.id = Some(id);
-                child.moves.push_back(ready(&child.launch));
+                child.get_ready();
             }
-            ChildCommand::Answer { answer, .. } => {
-                let (granted, denied) = child.if_answered.take().unwrap();
-                match answer {
-                    Answer::Granted { note } => {
-                        let for_the_model = matches!(granted.first(), Some(Move::CallModel));
-                        self.heard.entry(step.clone()).or_default().extend(note.filter(|_| for_the_model));
-                        child.moves.extend(granted);
-                    }
-                    Answer::Denied { reason } => {
-                        self.denials.push(reason);
-                        child.moves.extend(denied);
-                    }
-                    other => panic!("unknown answer {other:?}"),
+            ChildCommand::Answer { answer, .. } => match (child.if_answered.take().unwrap(), answer) {
+                ((granted, _), Answer::Granted { note }) if matches!(granted[..], [Move::CallModel]) => {
+                    self.call_model(step, note);
                 }
-            }
+                ((granted, _), Answer::Granted { note }) => {
+                    self.results.extend(note);
+                    child.do_next(granted);
+                }
+                ((_, denied), Answer::Denied { reason }) => {
+                    self.denials.push(reason);
+                    child.do_next(denied);
+                }
+                (_, other) => panic!("unknown answer {other:?}"),
+            },
             other => panic!("unknown command {other:?}"),
         }
     }
 
+    fn call_model(&mut self, step: &StepId, note: Option<String>) {
+        let (heard, turn, entries) = (self.disk.heard(step), self.disk.requests(step), self.journal.len());
+        self.write(Write::Requested(step.clone()));
+        let child = self.children.get_mut(step).unwrap();
+        let call = Call { step: step.clone(), model: child.model(), heard, note, turn, entries };
+        child.do_next(child.moves_for(Act::After(self.random.u64(10..200), Box::new((self.script)(&call)))));
+        self.calls.push(call);
+    }
+
     fn make_move(&mut self, step: &StepId) -> Option<Event> {
         let child = self.children.get_mut(step)?;
-        let event = match child.moves.pop_front()? {
-            Move::Emit(event) => event,
-            Move::Sleep(ms) => {
-                child.asleep_until = self.now + ms;
-                return None;
-            }
+        let mut event = None;
+        match child.moves.pop_front()? {
+            Move::Emit(emitted) => event = Some(emitted),
+            Move::Sleep(ms) => child.asleep_until = self.now + ms,
+            Move::Write(file) => self.disk.0.push((self.journal.len(), Write::File(child.launch.cwd.clone(), file))),
             Move::Ask(request, granted, denied) => {
                 child.if_answered = Some((granted, denied));
-                ChildEvent::Asked { id: "q".into(), request }
+                event = Some(ChildEvent::Asked { id: "q".into(), request });
             }
             Move::BeginTurn => {
-                let gated = Move::Ask(Request::ModelCall, vec![Move::CallModel], vec![Move::Emit(ChildEvent::Settled)]);
-                child.moves.push_back(if child.launch.setup.ask_before_model { gated } else { Move::CallModel });
-                ChildEvent::TurnStarted
+                let refused = vec![child.reply("", ReplyEnd::Aborted), Move::Emit(ChildEvent::Settled)];
+                child.do_next(child.gated(vec![Move::CallModel], refused));
+                let heard = std::mem::take(&mut child.inbox).into_iter().map(ChildEvent::Heard).map(Move::Emit);
+                child.do_next(heard.collect());
+                (child.state, event) = (State::Busy, Some(ChildEvent::TurnStarted));
             }
-            Move::CallModel => {
-                let turn = self.calls.iter().filter(|call| call.step == *step).count();
-                let call =
-                    Call { step: step.clone(), model: model(&child.launch), heard: self.heard[step].clone(), turn };
-                child.moves.push_back(Move::Sleep(self.random.u64(10..200)));
-                child.moves.extend(moves((self.script)(&call), &child.launch));
-                self.calls.push(call);
-                return None;
+            Move::Finish if child.inbox.is_empty() => {
+                child.state = State::Idle;
+                child.do_next(vec![Move::Emit(ChildEvent::Settled)]);
             }
-        };
-        match &event {
+            Move::Finish => child.do_next(vec![Move::BeginTurn]),
+            Move::CallModel => self.call_model(step, None),
+        }
+        match event.as_ref()? {
             ChildEvent::Reply(reply) => self.served += reply.usage,
             ChildEvent::Spent(usage) => self.served += *usage,
+            ChildEvent::Heard(text) => self.write(Write::Heard(step.clone(), text.clone())),
+            ChildEvent::Compacting => self.children.get_mut(step)?.state = State::Compacting,
             ChildEvent::Gone(_) => drop(self.children.remove(step)),
             _ => {}
         }
-        Some(Event::Child(step.clone(), event))
-    }
-}
-
-fn model(launch: &Launch) -> String {
-    launch.model.id.clone().unwrap()
-}
-
-fn ready(launch: &Launch) -> Move {
-    Move::Emit(ChildEvent::Ready { model: Some(model(launch)), priced: model(launch) != "q/a" })
-}
-
-fn moves(act: Act, launch: &Launch) -> Vec<Move> {
-    use ChildEvent::{Compacting, Gone, Settled, Spent, Text, ToolEnded, ToolStarted};
-    use Move::{Ask, BeginTurn, Emit, Sleep};
-    let reply = |text: &str, end: ReplyEnd| {
-        let usage = if matches!(end, ReplyEnd::Error(_) | ReplyEnd::Aborted) { Usage::default() } else { REPLY };
-        Emit(ChildEvent::Reply(Reply { text: text.into(), end, model: Some(model(launch)), usage }))
-    };
-    match act {
-        Act::Say(text) => vec![Emit(Text(text.clone())), reply(&text, ReplyEnd::Done), Emit(Settled)],
-        Act::SayAndLinger(text) => vec![reply(&text, ReplyEnd::Done)],
-        Act::Tool { name, ms } => {
-            let started = Emit(ToolStarted { call: "c".into(), tool: name.into(), summary: String::new() });
-            let ended = |failed, ms| vec![Sleep(ms), Emit(ToolEnded { call: "c".into(), failed }), BeginTurn];
-            let asking =
-                Ask(Request::ToolCall { tool: name.into(), arguments: "{}".into() }, ended(false, ms), ended(true, 0));
-            let rest = if launch.setup.ask_before_tools { vec![asking] } else { ended(false, ms) };
-            [reply("working", ReplyEnd::ToolUse), started].into_iter().chain(rest).collect()
-        }
-        Act::Submit(value) => {
-            vec![
-                reply("", ReplyEnd::ToolUse),
-                Ask(Request::StructuredOutput { value }, vec![Emit(Settled)], vec![BeginTurn]),
-            ]
-        }
-        Act::End(end) => vec![reply(if end == ReplyEnd::Length { "cut" } else { "" }, end), Emit(Settled)],
-        Act::Overflow => {
-            vec![Ask(Request::ContextOverflow, moves(Act::End(ReplyEnd::Error("too long".into())), launch), vec![])]
-        }
-        Act::CompactThenAbort => {
-            vec![
-                Emit(Compacting),
-                Emit(Spent(Usage { turns: 0, ..REPLY })),
-                reply("", ReplyEnd::Aborted),
-                Emit(Settled),
-            ]
-        }
-        Act::Hang(text) => vec![Emit(Text(text))],
-        Act::Exit(Exit::HostLost(why)) if launch.host == Host::Process => vec![Emit(Gone(Exit::Died(why)))],
-        Act::Exit(exit) => vec![Emit(Gone(exit))],
+        Some(Event::Child(step.clone(), event?))
     }
 }

@@ -1,0 +1,90 @@
+//! What outlives a supervisor: the children's sessions, and the files that they have changed.
+
+use std::path::{Path, PathBuf};
+
+use muster_core::StepId;
+use muster_core::acceptance::{Changes, CommandOutcome, Worktree};
+use muster_core::journal::Workplace;
+use muster_core::run::{Prepare, Save, Saved, Shell};
+
+#[derive(Clone, Debug)]
+pub enum Write {
+    Heard(StepId, String),
+    Requested(StepId),
+    File(PathBuf, &'static str),
+}
+
+/// Each write is kept with the length that the journal had then, so that a crash can undo the later ones.
+#[derive(Clone, Default)]
+pub struct Disk(pub Vec<(usize, Write)>);
+
+impl Disk {
+    pub fn as_of(&self, entries: usize) -> Self {
+        Self(self.0.iter().filter(|(mark, _)| *mark <= entries).cloned().collect())
+    }
+
+    fn writes(&self) -> impl Iterator<Item = &Write> {
+        self.0.iter().map(|(_, write)| write)
+    }
+
+    pub fn heard(&self, step: &StepId) -> Vec<String> {
+        let of_step = |write: &Write| match write {
+            Write::Heard(hearer, text) if hearer == step => Some(text.clone()),
+            _ => None,
+        };
+        self.writes().filter_map(of_step).collect()
+    }
+
+    pub fn requests(&self, step: &StepId) -> usize {
+        self.writes().filter(|write| matches!(write, Write::Requested(asker) if asker == step)).count()
+    }
+
+    fn edits(&self, cwd: &Path) -> Vec<String> {
+        let in_folder = |write: &Write| match write {
+            Write::File(folder, file) if folder == cwd => Some((*file).to_owned()),
+            _ => None,
+        };
+        self.writes().filter_map(in_folder).collect()
+    }
+
+    pub fn prepare(&self, step: &StepId, prepare: &Prepare) -> Workplace {
+        let path = Path::new("/trees").join(step.as_str());
+        let worktree = prepare.worktree.as_ref().map(|_| Worktree { cwd: path.clone(), path, ..Worktree::default() });
+        let cwd = worktree.as_ref().map_or(&prepare.cwd, |worktree| &worktree.cwd);
+        Workplace { baseline: prepare.baseline.then(|| self.edits(cwd).len().to_string()), worktree }
+    }
+
+    /// A file named `staged` is staged too.
+    pub fn inspect(&self, cwd: &Path, baseline: &str) -> Changes {
+        let files: Vec<String> = self.edits(cwd).into_iter().skip(baseline.parse().unwrap()).collect();
+        Changes {
+            changed: !files.is_empty(),
+            diff: files.iter().map(|file| format!("+++ {file}\n")).collect(),
+            newly_staged: files.iter().filter(|file| *file == "staged").cloned().collect(),
+            files: Some(files),
+            root: cwd.to_owned(),
+            prefix: PathBuf::new(),
+        }
+    }
+
+    /// The commands are `true`, `hang`, and the name of a file that must have been changed.
+    pub fn verify(&self, shell: &Shell) -> CommandOutcome {
+        let (exit_code, duration_ms) = match shell.script.as_str() {
+            "hang" => (None, shell.timeout_ms),
+            "true" => (Some(0), 50),
+            file => (Some(i32::from(!self.edits(&shell.cwd).iter().any(|edited| edited == file))), 50),
+        };
+        let stderr = if exit_code == Some(1) { format!("{} is missing", shell.script) } else { String::new() };
+        CommandOutcome { exit_code, timed_out: exit_code.is_none(), stdout: String::new(), stderr, duration_ms }
+    }
+
+    pub fn save(&self, save: &Save) -> Saved {
+        let worktree = save.worktree.clone().map(|worktree| Worktree {
+            patch_path: Some(save.path.with_extension("patch")),
+            files: self.edits(&worktree.cwd),
+            kept: save.keep_worktree.map(Into::into),
+            ..worktree
+        });
+        Saved { worktree, ..Saved::default() }
+    }
+}
