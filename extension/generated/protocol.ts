@@ -21,6 +21,22 @@ export type Plan = Plan1 & {
    */
   timeoutMs?: number | null;
   /**
+   * This long before `timeoutMs`, children are told to hand their work off.
+   */
+  checkpointBeforeDeadlineMs?: number | null;
+  /**
+   * What the run may spend, with every reviewer and nested run.
+   */
+  usageBudget?: UsageBudget | null;
+  /**
+   * How deep delegation may go. The run's own children are at depth 1. Default 2.
+   */
+  maxDepth?: number | null;
+  /**
+   * When a child asks for attention.
+   */
+  control?: Attention | null;
+  /**
    * How many children the run may start in all. Default 64.
    */
   maxChildren?: number | null;
@@ -65,6 +81,20 @@ export type Plan1 =
        * After one does not complete, those not yet started are skipped.
        */
       failFast?: boolean | null;
+      /**
+       * Gives each a git worktree, unless it says otherwise itself.
+       */
+      worktree?:
+        | (
+            | boolean
+            | {
+                /**
+                 * The command. What it makes is not part of the patch.
+                 */
+                setup: Command;
+              }
+          )
+        | null;
     }
   | Step;
 /**
@@ -92,6 +122,20 @@ export type Node1 =
        */
       failFast?: boolean | null;
       /**
+       * Gives each a git worktree, unless it says otherwise itself.
+       */
+      worktree?:
+        | (
+            | boolean
+            | {
+                /**
+                 * The command. What it makes is not part of the patch.
+                 */
+                setup: Command;
+              }
+          )
+        | null;
+      /**
        * A short name. It may hold placeholders.
        */
       label?: string | null;
@@ -118,6 +162,83 @@ export type Permission = "allow" | "ask" | "deny";
  * What later steps get of an answer that went to a file.
  */
 export type OutputMode = "inline" | "file-only";
+/**
+ * A shell command. A string is short for `{command}`.
+ */
+export type Command =
+  | string
+  | {
+      /**
+       * Its name in results.
+       */
+      id?: string | null;
+      /**
+       * The command. It is run by `sh -c` exactly as written: no placeholder is filled in.
+       */
+      command: string;
+      /**
+       * Its time limit. Default 2 minutes.
+       */
+      timeoutMs?: number | null;
+      /**
+       * Its folder, from the child's.
+       */
+      cwd?: string | null;
+      /**
+       * Variables to add to its environment.
+       */
+      env?: {
+        [k: string]: string;
+      };
+      /**
+       * Whether the work is accepted even if it fails.
+       */
+      allowFailure?: boolean;
+    };
+/**
+ * Something that the child must report on. A string is short for `{must}`.
+ */
+export type Criterion =
+  | string
+  | {
+      /**
+       * Its name in the report. Default `criterion-N`.
+       */
+      id?: string;
+      /**
+       * What must be true.
+       */
+      must: string;
+      /**
+       * What the report must hold to back it.
+       */
+      evidence?: Evidence[];
+      /**
+       * Whether it can reject.
+       */
+      severity?: Severity & string;
+    };
+/**
+ * A part of a child's report.
+ */
+export type Evidence =
+  | "changed-files"
+  | "tests-added"
+  | "commands-run"
+  | "validation-output"
+  | "diff-summary"
+  | "manual-notes"
+  | "residual-risks"
+  | "review-findings"
+  | "no-staged-files";
+/**
+ * Whether a criterion can reject.
+ */
+export type Severity = "required" | "recommended";
+/**
+ * How far work has been checked, from least to most.
+ */
+export type Level = "none" | "attested" | "checked" | "verified" | "reviewed";
 /**
  * Where a child runs.
  */
@@ -147,14 +268,22 @@ export type Status =
  * Why a step or a run ended other than by simply answering.
  */
 export type StopReason =
+  | "max_turns"
+  | "max_tokens"
+  | "max_cost"
+  | "usage_budget"
   | "output_limit"
   | "schema_mismatch"
   | "timeout"
+  | "tool_timeout"
+  | "stalled"
   | "provider_error"
   | "context_overflow"
   | "empty_output"
   | "spawn_error"
   | "crashed"
+  | "acceptance_rejected"
+  | "no_changes"
   | "max_rounds"
   | "max_items"
   | "invalid_items"
@@ -176,6 +305,62 @@ export type StepId = string;
  * What a child was doing when time ran out.
  */
 export type TimeoutPhase = "queued" | "starting" | "running";
+/**
+ * The highest check that work has passed.
+ */
+export type AcceptanceStatus = "attested" | "checked" | "verified" | "reviewed" | "rejected";
+/**
+ * How a verify command went.
+ */
+export type VerifyStatus = "passed" | "failed" | "timed-out" | "allowed-failure";
+/**
+ * A reviewer's judgement.
+ */
+export type ReviewVerdict = "no-blockers" | "blockers";
+/**
+ * When a steer reaches its child.
+ */
+export type SteerMode = "steer" | "follow_up";
+/**
+ * Whether a steer has reached its child.
+ */
+export type SteerState = "queued" | "delivered" | "failed";
+/**
+ * Why a running child may be worth a look.
+ */
+export type Activity = "active_long_running" | "needs_attention";
+/**
+ * One step's patch.
+ */
+export type PatchReport = {
+  /**
+   * The step.
+   */
+  id: StepId;
+  /**
+   * The file that holds the whole patch.
+   */
+  patchPath: string;
+} & PatchReport1;
+export type PatchReport1 =
+  | {
+      outcome: "shown";
+      patch: string;
+      truncated: boolean;
+    }
+  | {
+      outcome: "applied";
+      files: string[];
+    }
+  | {
+      outcome: "already_applied";
+    }
+  | {
+      outcome: "empty";
+    }
+  | {
+      outcome: "discarded";
+    };
 /**
  * An event of a run: an entry of its journal, or live news, which has no `seq`.
  */
@@ -246,6 +431,63 @@ export type Entry1 =
       usage: Usage;
     }
   | {
+      type: "run.resumed";
+      pid: number;
+      usageBudget: UsageBudget;
+      followUp?: StepId | null;
+    }
+  | {
+      type: "run.appended";
+      workflow: unknown;
+    }
+  | {
+      type: "nested.started";
+      nested: NodeId;
+      step: StepId;
+      purpose: Purpose;
+      workflow: unknown;
+    }
+  | {
+      type: "nested.stopping";
+      nested: NodeId;
+      /**
+       * How it ended.
+       */
+      status: Status;
+      /**
+       * Why, for programs.
+       */
+      stopReason?: StopReason | null;
+      /**
+       * Why, for people.
+       */
+      error?: string | null;
+      /**
+       * With `timeout`: what the child was doing.
+       */
+      timeoutPhase?: TimeoutPhase | null;
+    }
+  | {
+      type: "nested.completed";
+      nested: NodeId;
+      /**
+       * How it ended.
+       */
+      status: Status;
+      /**
+       * Why, for programs.
+       */
+      stopReason?: StopReason | null;
+      /**
+       * Why, for people.
+       */
+      error?: string | null;
+      /**
+       * With `timeout`: what the child was doing.
+       */
+      timeoutPhase?: TimeoutPhase | null;
+    }
+  | {
       type: "node.skipped";
       node: NodeId;
     }
@@ -292,6 +534,18 @@ export type Entry1 =
       launchDigest: string;
     }
   | {
+      type: "step.prepared";
+      step: StepId;
+      /**
+       * Its worktree, if it has one.
+       */
+      worktree?: Worktree | null;
+      /**
+       * The state of its tree before it started, in the runner's own terms.
+       */
+      baseline?: string | null;
+    }
+  | {
       type: "step.moved";
       step: StepId;
       reason: string;
@@ -312,6 +566,63 @@ export type Entry1 =
       usage: Usage;
       model?: string | null;
       text?: string | null;
+      /**
+       * Whether the reply is a full answer, which a resumed run need not pay for again.
+       */
+      answer?: boolean;
+    }
+  | {
+      type: "step.wrapping_up";
+      step: StepId;
+      limit?: StopReason | null;
+    }
+  | {
+      type: "step.reported";
+      step: StepId;
+      report: unknown;
+    }
+  | {
+      type: "step.checked";
+      step: StepId;
+      status: AcceptanceStatus;
+      round: Round;
+    }
+  | {
+      type: "step.notice";
+      step: StepId;
+      activityState?: Activity | null;
+      reason?: NoticeReason | null;
+    }
+  | {
+      type: "step.progress";
+      step: StepId;
+      text: string;
+    }
+  | {
+      type: "question.asked";
+      step: StepId;
+      question: Question;
+    }
+  | {
+      type: "question.closed";
+      step: StepId;
+      id: string;
+      reply?: string | null;
+    }
+  | {
+      type: "steer.queued";
+      step: StepId;
+      steer: Steer;
+    }
+  | {
+      type: "steer.delivered";
+      step: StepId;
+      id: string;
+    }
+  | {
+      type: "steer.failed";
+      step: StepId;
+      id: string;
     }
   | {
       type: "step.submitted";
@@ -324,6 +635,15 @@ export type Entry1 =
   | (StepEnd & {
       type: "step.failed";
     });
+/**
+ * Why a plan runs on behalf of a step.
+ */
+export type Purpose = "delegation" | "review" | "watchdog";
+/**
+ * The threshold behind a notice.
+ */
+export type NoticeReason =
+  "time_threshold" | "turn_threshold" | "token_threshold" | "idle" | "stalled" | "tool_failures";
 /**
  * News of a running child. It is shown as it happens, and never stored.
  */
@@ -372,6 +692,10 @@ export interface Protocol {
          * Extensions that every child loads, whatever its own list says.
          */
         requiredExtensions?: string[];
+        /**
+         * Nobody is likely to see a child's question, so it waits only briefly for a reply.
+         */
+        unattended?: boolean;
         /**
          * The command that starts the caller's pi. `MUSTER_PI` outranks it.
          */
@@ -425,7 +749,7 @@ export interface Protocol {
          */
         plan: Plan | string;
         /**
-         * Only `false` is supported: a run ends with its server.
+         * Gives the run a supervisor of its own, so that it outlives this server.
          */
         detach?: boolean;
       };
@@ -456,7 +780,7 @@ export interface Protocol {
       result: Document;
     };
     /**
-     * Stops a run, and returns its document once it has ended.
+     * Stops a step, or a whole run, which it then waits for.
      */
     "run.stop": {
       params: {
@@ -464,8 +788,166 @@ export interface Protocol {
          * A run's ID, or a unique prefix of it.
          */
         runId: string;
+        /**
+         * One step's ID.
+         */
+        step?: string | null;
       };
       result: Document;
+    };
+    /**
+     * Pauses a step, or a whole run, which it then waits for.
+     */
+    "run.pause": {
+      params: {
+        /**
+         * A run's ID, or a unique prefix of it.
+         */
+        runId: string;
+        /**
+         * One step's ID.
+         */
+        step?: string | null;
+      };
+      result: Document;
+    };
+    /**
+     * Queues a message for a step, or for all that are running.
+     */
+    "run.steer": {
+      params: {
+        /**
+         * A run's ID, or a unique prefix of it.
+         */
+        runId: string;
+        /**
+         * One step's ID.
+         */
+        step?: string | null;
+        /**
+         * The message.
+         */
+        text: string;
+        /**
+         * When a steer reaches its child.
+         */
+        mode?: "steer" | "follow_up";
+      };
+      result: Document;
+    };
+    /**
+     * Answers a child's question.
+     */
+    "run.reply": {
+      params: {
+        /**
+         * A run's ID, or a unique prefix of it.
+         */
+        runId: string;
+        /**
+         * One step's ID.
+         */
+        step?: string | null;
+        /**
+         * The message.
+         */
+        text: string;
+      };
+      result: Document;
+    };
+    /**
+     * Adds nodes to a running chain.
+     */
+    "run.append": {
+      params: {
+        /**
+         * A run's ID, or a unique prefix of it.
+         */
+        runId: string;
+        /**
+         * A plan, one node, or a list of nodes.
+         */
+        plan: {
+          [k: string]: unknown;
+        };
+      };
+      result: Document;
+    };
+    /**
+     * Continues a run under the same ID, and returns at once.
+     */
+    "run.resume": {
+      params: {
+        /**
+         * A run's ID, or a unique prefix of it.
+         */
+        runId: string;
+        /**
+         * One step's ID.
+         */
+        step?: string | null;
+        /**
+         * A message for the interrupted children, or a follow-up for a finished one.
+         */
+        message?: string | null;
+        /**
+         * Replaces the run's budget. What is spent already counts.
+         */
+        usageBudget?: UsageBudget | null;
+        /**
+         * As for `run.start`.
+         */
+        detach?: boolean;
+      };
+      result: Document;
+    };
+    /**
+     * Returns the patches of a run's worktrees.
+     */
+    "worktree.diff": {
+      params: {
+        /**
+         * A run's ID, or a unique prefix of it.
+         */
+        runId: string;
+        /**
+         * One step's ID.
+         */
+        step?: string | null;
+      };
+      result: Patches;
+    };
+    /**
+     * Applies them to the checkout.
+     */
+    "worktree.apply": {
+      params: {
+        /**
+         * A run's ID, or a unique prefix of it.
+         */
+        runId: string;
+        /**
+         * One step's ID.
+         */
+        step?: string | null;
+      };
+      result: Patches;
+    };
+    /**
+     * Deletes them.
+     */
+    "worktree.discard": {
+      params: {
+        /**
+         * A run's ID, or a unique prefix of it.
+         */
+        runId: string;
+        /**
+         * One step's ID.
+         */
+        step?: string | null;
+      };
+      result: Patches;
     };
     /**
      * Lists the stored runs, the newest first.
@@ -522,6 +1004,10 @@ export interface Ceiling {
    * Children get no other tools.
    */
   allowedTools?: string[] | null;
+  /**
+   * Children get none of these tools.
+   */
+  deniedTools?: string[];
   /**
    * No other agent may run.
    */
@@ -628,6 +1114,10 @@ export interface FanOut {
    */
   collect?: Collect | null;
   /**
+   * What the children's work must pass together, once all are complete.
+   */
+  acceptance?: Acceptance | null;
+  /**
    * How many run at once. Default 8.
    */
   concurrency?: number | null;
@@ -635,6 +1125,20 @@ export interface FanOut {
    * After one does not complete, those not yet started are skipped.
    */
   failFast?: boolean | null;
+  /**
+   * Gives each a git worktree, unless it says otherwise itself.
+   */
+  worktree?:
+    | (
+        | boolean
+        | {
+            /**
+             * The command. What it makes is not part of the patch.
+             */
+            setup: Command;
+          }
+      )
+    | null;
   /**
    * A short name. It may hold placeholders.
    */
@@ -757,6 +1261,10 @@ export interface Step {
     [k: string]: Permission;
   } | null;
   /**
+   * The agents that the child may delegate to; `*` is any. Default: none.
+   */
+  spawns?: string[] | null;
+  /**
    * A file that gets the answer.
    */
   output?: (string | boolean) | null;
@@ -768,6 +1276,64 @@ export interface Step {
    * What the child's structured output must match.
    */
   outputSchema?: OutputSchema | null;
+  /**
+   * What the child's work must pass.
+   */
+  acceptance?: Acceptance | null;
+  /**
+   * Fails a child that changes no file, after one reminder.
+   */
+  completionGuard?: boolean | null;
+  /**
+   * After this many replies it is told to wrap up.
+   */
+  maxTurns?: number | null;
+  /**
+   * After this many input and output tokens it is told to wrap up.
+   */
+  maxTokens?: number | null;
+  /**
+   * After this many US dollars it is told to wrap up.
+   */
+  maxCost?: number | null;
+  /**
+   * How many more replies it gets once told to wrap up. Default 2.
+   */
+  graceTurns?: number | null;
+  /**
+   * It fails after this long, not counting time in a queue.
+   */
+  maxExecutionTimeMs?: number | null;
+  /**
+   * It fails if one tool call takes this long.
+   */
+  toolTimeoutMs?: number | null;
+  /**
+   * Limits the number of its tool calls.
+   */
+  toolBudget?: ToolBudget | null;
+  /**
+   * It has stalled when its model is silent for this long. Default 90 s; 0 is never.
+   */
+  stallAfterMs?: number | null;
+  /**
+   * It fails when a stall lasts this much longer. Default 90 s; 0 is never.
+   */
+  stallKillAfterMs?: number | null;
+  /**
+   * Gives the child a git worktree of its own. Its changes come back as a patch.
+   */
+  worktree?:
+    | (
+        | boolean
+        | {
+            /**
+             * The command. What it makes is not part of the patch.
+             */
+            setup: Command;
+          }
+      )
+    | null;
   /**
    * Lets processes that the child started live on after it has answered.
    */
@@ -781,6 +1347,77 @@ export interface Step {
  * A JSON Schema with no remote `$ref`.
  */
 export interface OutputSchema {}
+/**
+ * What a child's work must pass. Only what is set here can reject it.
+ */
+export interface Acceptance {
+  /**
+   * Shell commands that must succeed, run in order.
+   */
+  verify?: Command[];
+  /**
+   * What the child must report as satisfied.
+   */
+  criteria?: Criterion[];
+  /**
+   * What its report must hold.
+   */
+  evidence?: Evidence[];
+  /**
+   * An agent that reviews the finished work.
+   */
+  review?: Review | null;
+  /**
+   * An agent that reviews the edits as they are made, and once more at the end.
+   */
+  watchdog?: Review | null;
+  /**
+   * When the child should give up. They are told to it, and not enforced.
+   */
+  stopRules?: string[];
+  /**
+   * The least status that the work must reach.
+   */
+  level?: Level | null;
+  /**
+   * How many times a failure goes back to the child. Default 2.
+   */
+  maxFinalizationTurns?: number | null;
+}
+/**
+ * An agent that reviews a child's work.
+ */
+export interface Review {
+  /**
+   * Who reviews. Default `reviewer`.
+   */
+  agent?: string | null;
+  /**
+   * What it should look for.
+   */
+  focus?: string | null;
+  /**
+   * For a watchdog: after how many tool calls it looks again. Default 5.
+   */
+  everyTools?: number | null;
+}
+/**
+ * Limits the number of a child's tool calls.
+ */
+export interface ToolBudget {
+  /**
+   * From this many calls on, it is urged to finish.
+   */
+  soft?: number | null;
+  /**
+   * Past this many calls, the tools in `block` are refused.
+   */
+  hard?: number | null;
+  /**
+   * Names and `*` patterns. The default is the tools that only look, so that work can still be finished.
+   */
+  block?: string[];
+}
 /**
  * Names a fan-out's list of results.
  */
@@ -869,6 +1506,10 @@ export interface Member {
     [k: string]: Permission;
   } | null;
   /**
+   * The agents that the child may delegate to; `*` is any. Default: none.
+   */
+  spawns?: string[] | null;
+  /**
    * A file that gets the answer.
    */
   output?: (string | boolean) | null;
@@ -880,6 +1521,64 @@ export interface Member {
    * What the child's structured output must match.
    */
   outputSchema?: OutputSchema | null;
+  /**
+   * What the child's work must pass.
+   */
+  acceptance?: Acceptance | null;
+  /**
+   * Fails a child that changes no file, after one reminder.
+   */
+  completionGuard?: boolean | null;
+  /**
+   * After this many replies it is told to wrap up.
+   */
+  maxTurns?: number | null;
+  /**
+   * After this many input and output tokens it is told to wrap up.
+   */
+  maxTokens?: number | null;
+  /**
+   * After this many US dollars it is told to wrap up.
+   */
+  maxCost?: number | null;
+  /**
+   * How many more replies it gets once told to wrap up. Default 2.
+   */
+  graceTurns?: number | null;
+  /**
+   * It fails after this long, not counting time in a queue.
+   */
+  maxExecutionTimeMs?: number | null;
+  /**
+   * It fails if one tool call takes this long.
+   */
+  toolTimeoutMs?: number | null;
+  /**
+   * Limits the number of its tool calls.
+   */
+  toolBudget?: ToolBudget | null;
+  /**
+   * It has stalled when its model is silent for this long. Default 90 s; 0 is never.
+   */
+  stallAfterMs?: number | null;
+  /**
+   * It fails when a stall lasts this much longer. Default 90 s; 0 is never.
+   */
+  stallKillAfterMs?: number | null;
+  /**
+   * Gives the child a git worktree of its own. Its changes come back as a patch.
+   */
+  worktree?:
+    | (
+        | boolean
+        | {
+            /**
+             * The command. What it makes is not part of the patch.
+             */
+            setup: Command;
+          }
+      )
+    | null;
   /**
    * Lets processes that the child started live on after it has answered.
    */
@@ -936,6 +1635,65 @@ export interface Condition {
   equals: {
     [k: string]: unknown;
   };
+}
+/**
+ * What a run may spend, with every reviewer and nested run.
+ */
+export interface UsageBudget {
+  /**
+   * Input and output tokens.
+   */
+  tokens?: Thresholds;
+  /**
+   * US dollars.
+   */
+  costUsd?: Thresholds;
+}
+/**
+ * The two levels of a budget.
+ */
+export interface Thresholds {
+  /**
+   * From here on, children are told to wrap up.
+   */
+  soft?: number | null;
+  /**
+   * From here on, no request to a model is sent.
+   */
+  hard?: number | null;
+}
+/**
+ * When a child asks for attention.
+ */
+export interface Attention {
+  /**
+   * `false` turns notices off.
+   */
+  enabled?: boolean | null;
+  /**
+   * `needs_attention` after this long without a sign from its model. Default 60 s.
+   */
+  needsAttentionAfterMs?: number | null;
+  /**
+   * `needs_attention` after this many failed edits in a row. Default 3.
+   */
+  failedToolAttemptsBeforeAttention?: number | null;
+  /**
+   * `active_long_running` after this long. Default 4 minutes.
+   */
+  activeNoticeAfterMs?: number | null;
+  /**
+   * `active_long_running` after this many replies.
+   */
+  activeNoticeAfterTurns?: number | null;
+  /**
+   * `active_long_running` after this many tokens.
+   */
+  activeNoticeAfterTokens?: number | null;
+  /**
+   * How long a child waits for a reply to a question. Default 10 minutes, or 30 s if nobody watches.
+   */
+  questionTimeoutMs?: number | null;
 }
 /**
  * Where the document cuts an answer.
@@ -1048,9 +1806,66 @@ export interface OutlineNode {
    */
   host?: Host;
   /**
+   * Whether it would get a worktree.
+   */
+  worktree?: boolean;
+  /**
+   * What it could spend.
+   */
+  limits?: Limits;
+  /**
+   * The commands that its work would have to pass.
+   */
+  verify?: string[];
+  /**
+   * The agents that would review it.
+   */
+  reviewers?: string[];
+  /**
    * The nodes inside it. A loop shows one round, and a fan-out one item.
    */
   children: OutlineNode[];
+}
+/**
+ * What one child may spend, over all its attempts and repair turns.
+ */
+export interface Limits {
+  /**
+   * After this many replies it is told to wrap up.
+   */
+  maxTurns?: number | null;
+  /**
+   * After this many input and output tokens it is told to wrap up.
+   */
+  maxTokens?: number | null;
+  /**
+   * After this many US dollars it is told to wrap up.
+   */
+  maxCost?: number | null;
+  /**
+   * How many more replies it gets once told to wrap up. Default 2.
+   */
+  graceTurns?: number | null;
+  /**
+   * It fails after this long, not counting time in a queue.
+   */
+  maxExecutionTimeMs?: number | null;
+  /**
+   * It fails if one tool call takes this long.
+   */
+  toolTimeoutMs?: number | null;
+  /**
+   * Limits the number of its tool calls.
+   */
+  toolBudget?: ToolBudget | null;
+  /**
+   * It has stalled when its model is silent for this long. Default 90 s; 0 is never.
+   */
+  stallAfterMs?: number | null;
+  /**
+   * It fails when a stall lasts this much longer. Default 90 s; 0 is never.
+   */
+  stallKillAfterMs?: number | null;
 }
 /**
  * Everything about one run.
@@ -1102,6 +1917,10 @@ export interface Document {
    * All that the run has consumed.
    */
   usage: Usage;
+  /**
+   * What it may consume.
+   */
+  usageBudget?: UsageBudget | null;
   /**
    * What the user should know.
    */
@@ -1232,6 +2051,10 @@ export interface StepRow {
    */
   truncated?: boolean;
   /**
+   * Its answers from before each follow-up.
+   */
+  earlierOutputs?: EarlierOutput[];
+  /**
    * The `output` file that got its answer.
    */
   savedPath?: string | null;
@@ -1258,9 +2081,41 @@ export interface StepRow {
    */
   modelAttempts: ModelAttempt[];
   /**
-   * All that it has consumed.
+   * All that it has consumed, with its reviewers and nested runs.
    */
   usage: Usage;
+  /**
+   * Whether it answered after being told to wrap up.
+   */
+  wrappedUp?: boolean;
+  /**
+   * How its work was checked.
+   */
+  acceptance?: AcceptanceLedger | null;
+  /**
+   * Its worktree, and its patch.
+   */
+  worktree?: Worktree | null;
+  /**
+   * The messages that were sent to it, with their receipts.
+   */
+  steers: Steer[];
+  /**
+   * What it waits to be told.
+   */
+  question?: Question | null;
+  /**
+   * What it last said of its progress.
+   */
+  progress?: string | null;
+  /**
+   * Why it may be worth a look.
+   */
+  activityState?: Activity | null;
+  /**
+   * Its reviewers, and the children of its nested runs.
+   */
+  children?: StepRow[];
   /**
    * The tool that is running now.
    */
@@ -1287,6 +2142,19 @@ export interface StepRow {
   endedAt?: Timestamp | null;
 }
 /**
+ * An answer that a follow-up has replaced.
+ */
+export interface EarlierOutput {
+  /**
+   * The answer, cut at `maxOutput`.
+   */
+  output: string;
+  /**
+   * The file that holds it whole.
+   */
+  outputPath: string;
+}
+/**
  * A child's time on one model.
  */
 export interface ModelAttempt {
@@ -1306,6 +2174,167 @@ export interface ModelAttempt {
    * What the attempt consumed.
    */
   usage: Usage;
+}
+/**
+ * How a step's work was checked.
+ */
+export interface AcceptanceLedger {
+  /**
+   * What its last round earned.
+   */
+  status: AcceptanceStatus;
+  /**
+   * The commands of every round, in order.
+   */
+  verifyRuns: VerifyRun[];
+  /**
+   * Every round.
+   */
+  rounds: AcceptanceRound[];
+}
+/**
+ * One run of a verify command.
+ */
+export interface VerifyRun {
+  /**
+   * The command's name.
+   */
+  id: string;
+  /**
+   * The command.
+   */
+  command: string;
+  /**
+   * Its round, from 1.
+   */
+  round: number;
+  /**
+   * How it went.
+   */
+  status: VerifyStatus;
+  /**
+   * Its exit status, if it exited by itself.
+   */
+  exitCode?: number | null;
+  /**
+   * The end of its stdout.
+   */
+  stdout: string;
+  /**
+   * The end of its stderr.
+   */
+  stderr: string;
+  /**
+   * How long it took.
+   */
+  durationMs: number;
+}
+/**
+ * One round of acceptance. Its commands are in `verifyRuns`.
+ */
+export interface AcceptanceRound {
+  /**
+   * The child's report block.
+   */
+  report?: {
+    [k: string]: unknown;
+  };
+  /**
+   * What reviewers said.
+   */
+  reviews: ReviewResult[];
+  /**
+   * Why the work was not accepted. Empty if it was.
+   */
+  failures: string[];
+}
+/**
+ * What a reviewer said.
+ */
+export interface ReviewResult {
+  /**
+   * The reviewer.
+   */
+  agent?: string;
+  /**
+   * Its judgement.
+   */
+  verdict: ReviewVerdict;
+  /**
+   * What it found.
+   */
+  findings?: string[];
+}
+/**
+ * A child's git worktree, and what it made there.
+ */
+export interface Worktree {
+  /**
+   * Where it is, or was.
+   */
+  path: string;
+  /**
+   * The child's folder in it.
+   */
+  cwd: string;
+  /**
+   * Everything that the child changed, once it has ended.
+   */
+  patchPath?: string | null;
+  /**
+   * The patch's size.
+   */
+  filesChanged?: number;
+  /**
+   * Lines added.
+   */
+  insertions?: number;
+  /**
+   * Lines removed.
+   */
+  deletions?: number;
+  /**
+   * The first of the changed files.
+   */
+  files?: string[];
+  /**
+   * Why the worktree is still there after the child has ended.
+   */
+  kept?: string | null;
+}
+/**
+ * A message for a child, and its receipt.
+ */
+export interface Steer {
+  /**
+   * Its name in the run.
+   */
+  id: string;
+  /**
+   * The message.
+   */
+  text: string;
+  /**
+   * When it reaches the child.
+   */
+  mode: SteerMode;
+  /**
+   * Whether it has.
+   */
+  state: SteerState;
+}
+/**
+ * Something that a child waits to be told.
+ */
+export interface Question {
+  /**
+   * Its name in the run.
+   */
+  id: string;
+  /**
+   * The question.
+   */
+  text: string;
 }
 /**
  * A run's steps, in the structure of its plan.
@@ -1386,9 +2415,26 @@ export interface GraphNode {
    */
   error?: string | null;
   /**
+   * A fan-out's own acceptance.
+   */
+  acceptance?: AcceptanceLedger | null;
+  /**
    * The nodes inside it.
    */
   children?: GraphNode[];
+}
+/**
+ * The worktrees of a run, after a request about them.
+ */
+export interface Patches {
+  /**
+   * The run.
+   */
+  runId: RunId;
+  /**
+   * One for each step that was asked about.
+   */
+  steps: PatchReport[];
 }
 /**
  * Runs, the newest first.
@@ -1432,6 +2478,29 @@ export interface Item {
   };
 }
 /**
+ * One pass over everything that is configured.
+ */
+export interface Round {
+  /**
+   * The child's report block.
+   */
+  report?: {
+    [k: string]: unknown;
+  };
+  /**
+   * The commands that ran.
+   */
+  verifyRuns: VerifyRun[];
+  /**
+   * What reviewers said. They run only on work that has passed all else.
+   */
+  reviews: ReviewResult[];
+  /**
+   * Why the work was not accepted. Empty if it was.
+   */
+  failures: string[];
+}
+/**
  * How a step ended.
  */
 export interface StepEnd {
@@ -1467,4 +2536,8 @@ export interface StepEnd {
    * Why the answer is not in its file.
    */
   outputSaveError?: string | null;
+  /**
+   * Its worktree, with the patch.
+   */
+  worktree?: Worktree | null;
 }

@@ -42,7 +42,14 @@ function bareLaunch(cwd: string): Launch {
       contextFiles: "on",
       projectTrusted: false,
     },
-    setup: { replacePrompt: null, appendPrompt: "", outputSchema: null, askBeforeTools: false, askBeforeModel: false },
+    setup: {
+      replacePrompt: null,
+      appendPrompt: "",
+      outputSchema: null,
+      askBeforeTools: false,
+      askBeforeModel: false,
+      subagent: null,
+    },
     env: {},
   };
 }

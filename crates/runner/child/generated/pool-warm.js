@@ -32,7 +32,14 @@ function bareLaunch(cwd) {
             contextFiles: "on",
             projectTrusted: false,
         },
-        setup: { replacePrompt: null, appendPrompt: "", outputSchema: null, askBeforeTools: false, askBeforeModel: false },
+        setup: {
+            replacePrompt: null,
+            appendPrompt: "",
+            outputSchema: null,
+            askBeforeTools: false,
+            askBeforeModel: false,
+            subagent: null,
+        },
         env: {},
     };
 }

@@ -27,18 +27,6 @@ pub struct Base {
     pub(super) links: Vec<PathBuf>,
 }
 
-impl Base {
-    /// The root of the caller's working tree.
-    pub fn root(&self) -> &Path {
-        &self.root
-    }
-
-    /// The caller's working folder, from the root.
-    pub fn prefix(&self) -> &Path {
-        &self.prefix
-    }
-}
-
 /// Records the checkout that contains `cwd`.
 pub fn base(cwd: &Path) -> Result<Base, GitError> {
     let repo = Repo::open(cwd)?;

@@ -26,11 +26,11 @@ mod worktree;
 
 pub use apply::{Applied, apply};
 pub use base::{Base, base};
-pub use error::{ApplyError, GitError};
+pub use error::ApplyError;
 pub use patch::{Patch, capture};
 pub use removal::{Removal, discard, remove_if_rebuildable};
 pub use snapshot::{Changes, Snapshot, changes_since, snapshot};
-pub use worktree::{Restored, Worktree, create, restore};
+pub use worktree::{Worktree, create, restore};
 
 /// The most file names that one result lists.
 pub const MAX_LISTED_FILES: usize = 1000;

@@ -49,6 +49,7 @@ impl Worktree {
     }
 
     /// What the worktree was made from.
+    #[cfg(test)]
     pub fn base(&self) -> &Base {
         &self.base
     }

@@ -1,7 +1,7 @@
 //! The code that runs inside pi. It is part of the binary, and is written out for pi to load.
 //!
 //! Its source is the TypeScript in `child/`. After a change there, run
-//! `target/tools/node_modules/.bin/tsc -p crates/runner/child`. A test fails if that was forgotten.
+//! `cargo xtask codegen`. A test fails if that was forgotten.
 
 use std::fs::DirBuilder;
 use std::io::{self, Write};

@@ -9,6 +9,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use super::error::GitError;
+use super::worktree::Restored;
 use super::*;
 
 /// A repository with one commit, in which `lines.txt` holds the numbers 1 to 9.
