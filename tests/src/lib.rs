@@ -16,6 +16,7 @@ pub mod paths;
 mod process;
 mod rpc;
 mod terminal;
+mod tmux;
 mod tools;
 mod wait;
 
@@ -25,5 +26,6 @@ pub use process::{Finished, Process, Running};
 pub use rpc::{JsonLines, Rpc};
 pub use rustix::process::Signal;
 pub use terminal::Terminal;
+pub use tmux::Tmux;
 pub use tools::Tools;
 pub use wait::{PATIENCE, wait_for, wait_until};

@@ -45,7 +45,19 @@ pub enum Command {
     /// Wait for a run to end, and print its output
     Wait(RunArg),
     /// Print the transcripts of a run's steps
-    Logs(Target),
+    Logs {
+        #[command(flatten)]
+        target: Target,
+        /// Keep printing lines as they come, until the run ends
+        #[arg(short, long, conflicts_with = "json")]
+        follow: bool,
+    },
+    /// Inspect and control runs in the terminal
+    Watch {
+        /// Only this run
+        #[arg(conflicts_with = "json")]
+        id: Option<String>,
+    },
     /// Send a message to a child, or to all that are running
     Steer {
         #[command(flatten)]

@@ -6,6 +6,7 @@ mod output;
 mod progress;
 mod render;
 mod signals;
+mod watch;
 
 use std::process::ExitCode;
 

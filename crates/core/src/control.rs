@@ -115,3 +115,9 @@ pub enum NoticeReason {
     Stalled,
     ToolFailures,
 }
+
+impl std::fmt::Display for SteerState {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        crate::outcome::display_as_serialized(self, f)
+    }
+}

@@ -22,3 +22,4 @@ mod setup;
 mod structured;
 mod terminal;
 mod testkit;
+mod watch;

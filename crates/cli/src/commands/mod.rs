@@ -86,7 +86,11 @@ async fn dispatch(engine: &Engine, command: Command, output: Output) -> Result<E
             output.result(&list, render::runs)?;
         }
         Command::Status(run) => output.result(&engine.open(&run.id)?.document().await?, render::status)?,
-        Command::Logs(target) => logs::logs(&engine.open(&target.id)?, target.step.as_deref(), output).await?,
+        Command::Watch { id } => crate::watch::watch(engine, id.as_deref()).await?,
+        Command::Logs { target, follow: true } => {
+            logs::follow(&engine.open(&target.id)?, target.step.as_deref()).await?
+        }
+        Command::Logs { target, .. } => logs::logs(&engine.open(&target.id)?, target.step.as_deref(), output).await?,
         Command::Agents => {
             let list = engine.agents(&Caller::default())?;
             warn(&list.warnings);

@@ -1,0 +1,97 @@
+//! `muster watch`: an inspector for every run, in any terminal.
+
+mod draw;
+mod keys;
+mod view;
+
+use std::io::IsTerminal;
+use std::time::Duration;
+
+use muster_core::Refusal;
+use muster_core::control::{Control, Resume, SteerMode};
+use muster_runner::{Attachment, Engine, Error, PatchOutcome};
+use ratatui::DefaultTerminal;
+use ratatui::crossterm::event::{self, Event};
+use tokio::sync::mpsc;
+
+use self::keys::{Action, Request};
+use self::view::{Mode, View};
+use crate::render;
+use crate::signals::Interrupts;
+
+const REFRESH: Duration = Duration::from_millis(400);
+
+pub async fn watch(engine: &Engine, run: Option<&str>) -> Result<(), Error> {
+    let only = run.map(|id| engine.open(id)).transpose()?.map(|run| run.id().clone());
+    if !std::io::stdout().is_terminal() || !std::io::stdin().is_terminal() {
+        return Err(
+            Refusal::new("", "`watch` needs a terminal", "use `muster status` or `muster logs --follow`").into()
+        );
+    }
+    let mut interrupts = Interrupts::catch()?;
+    let mut terminal = ratatui::try_init().map_err(terminal_failed)?;
+    let outcome = tokio::select! {
+        outcome = inspect(engine, &mut terminal, View::new(only)) => outcome,
+        () = interrupts.next() => Ok(()),
+    };
+    let _ = (terminal.show_cursor(), ratatui::try_restore());
+    outcome
+}
+
+fn terminal_failed(error: std::io::Error) -> Error {
+    Error::Failed(Refusal::new("terminal", error.to_string(), "use `muster status` instead"))
+}
+
+async fn inspect(engine: &Engine, terminal: &mut DefaultTerminal, mut view: View) -> Result<(), Error> {
+    let (sender, mut events) = mpsc::channel(64);
+    std::thread::spawn(move || while event::read().is_ok_and(|event| sender.blocking_send(event).is_ok()) {});
+    let mut ticks = tokio::time::interval(REFRESH);
+    ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+    loop {
+        tokio::select! {
+            _ = ticks.tick() => view.refresh(engine).await,
+            event = events.recv() => match event {
+                Some(Event::Key(key)) => match keys::press(&mut view, key) {
+                    Some(Action::Quit) => return Ok(()),
+                    Some(Action::Look) => view.refresh_selection(engine).await,
+                    Some(Action::Request(request)) => {
+                        view.message = perform(engine, &mut view, request).await.unwrap_or_else(|error| error.to_string());
+                        view.refresh(engine).await;
+                    }
+                    None => {}
+                },
+                Some(_) => {}
+                None => return Ok(()),
+            },
+        }
+        terminal.draw(|frame| draw::screen(frame, &view)).map_err(terminal_failed)?;
+    }
+}
+
+/// Returns what to tell the user.
+async fn perform(engine: &Engine, view: &mut View, request: Request) -> Result<String, Error> {
+    let Some(selection) = view.selection.clone() else { return Ok("There is no run.".into()) };
+    let (run, step) = (engine.open(selection.run.as_str())?, selection.step.map(|step| step.to_string()));
+    let (order, done) = match request {
+        Request::Steer(text) => (Control::Steer { step, text, mode: SteerMode::Steer }, "The steer is queued."),
+        Request::Reply(text) => (Control::Reply { step, text }, "Replied."),
+        Request::Pause => (Control::Pause { step }, "Pausing."),
+        Request::Stop => (Control::Stop { step }, "Stopping."),
+        Request::Resume(message) => {
+            let mut resume = Resume::default();
+            resume.message = Some(message).filter(|message| !message.trim().is_empty());
+            resume.step = step.filter(|_| resume.message.is_some());
+            return engine.resume(run.id().as_str(), resume, Attachment::Detached).await.map(|_| "Resumed.".into());
+        }
+        Request::Apply => return Ok(render::patches(&run.apply(step.as_deref()).await?)),
+        Request::Diff => {
+            let shown = run.diff(step.as_deref()).await?.steps.into_iter().map(|step| match step.outcome {
+                PatchOutcome::Shown { patch, .. } => patch,
+                _ => String::new(),
+            });
+            (view.mode, view.scroll) = (Mode::Diff(shown.collect()), 0);
+            return Ok(String::new());
+        }
+    };
+    run.control(order).await.map(|_| done.into())
+}

@@ -1,0 +1,77 @@
+//! `muster watch` in tmux, and `muster logs --follow`.
+
+use muster_testkit::{Lab, Running, Tmux, bash, call, say, wait_until};
+use serde_json::{Value, json};
+
+const WAIT: &str = "until test -f \"$HOME/go\"; do sleep 0.05; done";
+
+fn detach(lab: &Lab, plan: &Value) -> String {
+    let started = lab.muster_with_stdin(&["run", "-", "--detach", "--json"], plan.to_string()).json();
+    started["runId"].as_str().unwrap().to_owned()
+}
+
+#[test]
+fn a_person_answers_steers_and_applies_a_run_from_the_inspector() {
+    let lab = Lab::new();
+    let question = call("contact_supervisor", json!({"reason": "need_decision", "message": "red or blue?"}));
+    lab.model.on("GREENER", [say("painted \x1b]0;TITLE\x07")]);
+    lab.model.on("PAINT", [question, bash(&format!("echo wet > wall.txt; {WAIT}"))]);
+    let id = detach(&lab, &json!({"task": "PAINT", "label": "壁を塗る", "worktree": true}));
+    let screen = Tmux::start(&lab, (60, 20), &[lab.binary().to_str().unwrap(), "watch"]);
+
+    screen.wait_for_line(&["壁を塗る", "running", "asks: red"]);
+    screen.keys(&["j", "r", "blue", "Enter"]);
+    screen.wait_for_line(&["[bash] echo wet"]);
+    assert_eq!(lab.model.last("PAINT").last_tool_result(), "blue");
+    screen.keys(&["s", "GREENER", "Enter"]);
+    screen.wait_for_line(&["[steer, queued] GREENER"]);
+    lab.write(lab.home.join("go"), "");
+    screen.wait_for_line(&[&id, "complete"]);
+    screen.wait_for_line(&["painted \u{fffd}]0;TITLE"]);
+
+    screen.keys(&["d"]);
+    screen.wait_for_line(&["+wet"]);
+    assert!(!lab.has("wall.txt"));
+    screen.keys(&["a", "y"]);
+    screen.wait_for_line(&["applied to wall.txt"]);
+    assert_eq!(lab.read("wall.txt"), "wet\n");
+}
+
+#[test]
+fn a_hundred_children_scroll_and_the_run_stops_and_resumes_without_colour() {
+    let lab = Lab::new().with_env("NO_COLOR", "1");
+    lab.model.on("WORK", [bash(WAIT)]);
+    let steps: Vec<Value> = (1..=100).map(|n| json!({"task": "WORK", "label": format!("child-{n}.")})).collect();
+    let id = detach(&lab, &json!({"tasks": steps, "concurrency": 1, "maxChildren": 100}));
+    let screen = Tmux::start(&lab, (200, 30), &[lab.binary().to_str().unwrap(), "watch", &id]);
+
+    screen.wait_for_line(&["child-1.", "running", "110 tok", "$0.11", "bash"]);
+    assert_lacks!(screen.with_styles(), "[36m", "[38;");
+    screen.keys(&["End"]);
+    screen.wait_for_line(&["> ", "child-100.", "pending"]);
+    screen.keys(&["Home", "x", "y"]);
+    screen.wait_for_line(&["> ", &id, "stopped"]);
+    screen.keys(&["u", "Enter"]);
+    screen.wait_for_line(&["> ", &id, "running"]);
+    assert_eq!(lab.muster(&["stop", &id]).code, Some(0));
+}
+
+#[test]
+fn logs_follow_a_run_of_another_process_to_its_end() {
+    let lab = Lab::new();
+    lab.model.on("NEXT", [say("the end")]).on("WORK", [bash(WAIT), say("one\ntwo")]);
+    let id = detach(&lab, &json!({"chain": [{"task": "WORK"}, {"task": "NEXT"}]}));
+    let mut follow = lab.command("sh");
+    follow.args(["-c", "\"$0\" logs \"$1\" --follow > \"$HOME/seen\""]).arg(lab.binary()).arg(&id);
+    let following = Running::start(&mut follow, b"");
+
+    let seen = || std::fs::read_to_string(lab.home.join("seen")).unwrap_or_default();
+    wait_until("the running tool's line", || seen().contains("step-1 | [bash] until"));
+    lab.write(lab.home.join("go"), "");
+    assert_eq!(following.finish().code, Some(0));
+    let rest: Vec<String> = seen().lines().skip(1).map(str::to_owned).collect();
+    assert_eq!(
+        rest,
+        ["step-1 | one", "step-1 | two", "step-1 | [complete]", "step-2 | the end", "step-2 | [complete]"]
+    );
+}
