@@ -10,6 +10,7 @@ import type {
 } from "@earendil-works/pi-coding-agent";
 import { installChild } from "./child.ts";
 import { sdk } from "./pi.ts";
+import { withFreshModules } from "./pool-modules.ts";
 import type { Launch } from "./protocol.ts";
 
 export interface Resources {
@@ -18,8 +19,6 @@ export interface Resources {
 }
 
 const OURS = "muster";
-/** Only a terminal uses these, and a task is never expanded as a template. */
-const HEADLESS = { noThemes: true, noPromptTemplates: true };
 
 export async function loadResources(cwd: string, { powers, setup }: Launch): Promise<Resources> {
   const agentDir = sdk.getAgentDir();
@@ -28,7 +27,8 @@ export async function loadResources(cwd: string, { powers, setup }: Launch): Pro
   const settingsManager = readOnlySettings(cwd, !mustResolve && (decided ?? true));
   const builtin = { builtin: true, replaceable: true };
   const resourceLoader = new sdk.DefaultResourceLoader({
-    ...HEADLESS,
+    noThemes: true,
+    noPromptTemplates: true,
     cwd,
     agentDir,
     settingsManager,
@@ -88,36 +88,4 @@ function readOnlySettings(cwd: string, projectTrusted: boolean): SettingsManager
     },
     { projectTrusted },
   );
-}
-
-let loading: Promise<unknown> = Promise.resolve();
-let cacheIsUsed = false;
-let cacheCleaner: DefaultResourceLoader | undefined;
-
-/** pi caches extension modules, whose variables children must not share. So loads take turns. */
-function withFreshModules(loader: DefaultResourceLoader, load: () => Promise<void>): Promise<void> {
-  const turn = loading.then(async () => {
-    if (cacheIsUsed) await clearModuleCache();
-    cacheIsUsed = true;
-    await load();
-    const { extensions, errors } = loader.getExtensions();
-    cacheIsUsed = errors.length > 0 || extensions.some(({ path }) => !/^(builtin|<inline):/.test(path));
-  });
-  loading = turn.catch(() => undefined);
-  return turn;
-}
-
-/** pi empties the cache when a loader works in another folder than the last, or loads again. */
-function clearModuleCache(): Promise<void> {
-  const nowhere = join(sdk.getAgentDir(), "muster-no-such-folder");
-  cacheCleaner ??= new sdk.DefaultResourceLoader({
-    ...HEADLESS,
-    cwd: nowhere,
-    agentDir: nowhere,
-    settingsManager: sdk.SettingsManager.inMemory({}, { projectTrusted: false }),
-    noExtensions: true,
-    noSkills: true,
-    noContextFiles: true,
-  });
-  return cacheCleaner.reload();
 }

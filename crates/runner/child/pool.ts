@@ -1,5 +1,6 @@
 // The extension that turns a pi process into the pool: a host for many children.
 
+import { setFlagsFromString } from "node:v8";
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { PooledChild } from "./pool-child.ts";
 import { HOST, readCommands, send } from "./pool-io.ts";
@@ -17,6 +18,8 @@ export default function pool(pi: ExtensionAPI): void {
 function serve(ctx: ExtensionContext): void {
   const shared: Shared = { models: new SharedModels(ctx.modelRegistry), ui: ctx.ui };
   const children = new Map<number, PooledChild>();
+  // By default V8 lets the heap grow to four times what is live before it collects ended sessions.
+  if (!process.versions.bun) setFlagsFromString("--heap-growing-percent=50");
   installScopes();
   readCommands((tag, command) => {
     switch (command.type) {

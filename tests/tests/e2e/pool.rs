@@ -106,15 +106,21 @@ fn a_locked_settings_file_is_waited_for(lab: Lab) {
 }
 
 fn children_do_not_share_an_extensions_variables(lab: Lab) {
-    let source = "let starts = 0;
+    let source = "import { count } from './count.js';
+        let starts = 0;
         export default (pi) => pi.on('input', ({ text }) => {
             process.env.STARTS = (process.env.STARTS ?? '') + 'x';
-            return { action: 'transform', text: `${text} ${++starts}${process.env.STARTS}` };
+            return { action: 'transform', text: `${text} ${++starts}${count()}${process.env.STARTS}` };
         });";
-    lab.extension("counter.ts", source);
+    // pi transpiles the first, and leaves the second to Node.
+    for (folder, entry, manifest) in [("a", "index.ts", "{}"), ("b", "index.js", r#"{"type": "module"}"#)] {
+        lab.extension(&format!("{folder}/{entry}"), source);
+        lab.extension(&format!("{folder}/count.js"), "let calls = 0; export const count = () => ++calls;");
+        lab.extension(&format!("{folder}/package.json"), manifest);
+    }
     lab.model.on("", [say("ok")]);
     without_warnings(lab.run(json!({"chain": [{"parallel": [{"task": "work", "count": 2}]}, {"task": "work"}]})));
-    assert_eq!(lab.model.asked("work 1x").len(), 3);
+    assert_eq!(lab.model.asked("work 11x 11xx").len(), 3);
 }
 
 fn an_extensions_processes_start_in_the_childs_folder_and_end_with_it(lab: Lab) {

@@ -2,8 +2,8 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { installChild } from "./child.js";
 import { sdk } from "./pi.js";
+import { withFreshModules } from "./pool-modules.js";
 const OURS = "muster";
-const HEADLESS = { noThemes: true, noPromptTemplates: true };
 export async function loadResources(cwd, { powers, setup }) {
     const agentDir = sdk.getAgentDir();
     const decided = powers.projectTrusted ?? savedTrust(cwd, agentDir);
@@ -11,7 +11,8 @@ export async function loadResources(cwd, { powers, setup }) {
     const settingsManager = readOnlySettings(cwd, !mustResolve && (decided ?? true));
     const builtin = { builtin: true, replaceable: true };
     const resourceLoader = new sdk.DefaultResourceLoader({
-        ...HEADLESS,
+        noThemes: true,
+        noPromptTemplates: true,
         cwd,
         agentDir,
         settingsManager,
@@ -65,32 +66,4 @@ function readOnlySettings(cwd, projectTrusted) {
             texts.set(scope, update(text) ?? text);
         },
     }, { projectTrusted });
-}
-let loading = Promise.resolve();
-let cacheIsUsed = false;
-let cacheCleaner;
-function withFreshModules(loader, load) {
-    const turn = loading.then(async () => {
-        if (cacheIsUsed)
-            await clearModuleCache();
-        cacheIsUsed = true;
-        await load();
-        const { extensions, errors } = loader.getExtensions();
-        cacheIsUsed = errors.length > 0 || extensions.some(({ path }) => !/^(builtin|<inline):/.test(path));
-    });
-    loading = turn.catch(() => undefined);
-    return turn;
-}
-function clearModuleCache() {
-    const nowhere = join(sdk.getAgentDir(), "muster-no-such-folder");
-    cacheCleaner ??= new sdk.DefaultResourceLoader({
-        ...HEADLESS,
-        cwd: nowhere,
-        agentDir: nowhere,
-        settingsManager: sdk.SettingsManager.inMemory({}, { projectTrusted: false }),
-        noExtensions: true,
-        noSkills: true,
-        noContextFiles: true,
-    });
-    return cacheCleaner.reload();
 }

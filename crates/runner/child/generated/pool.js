@@ -1,3 +1,4 @@
+import { setFlagsFromString } from "node:v8";
 import { PooledChild } from "./pool-child.js";
 import { HOST, readCommands, send } from "./pool-io.js";
 import { SharedModels } from "./pool-models.js";
@@ -9,6 +10,8 @@ export default function pool(pi) {
 function serve(ctx) {
     const shared = { models: new SharedModels(ctx.modelRegistry), ui: ctx.ui };
     const children = new Map();
+    if (!process.versions.bun)
+        setFlagsFromString("--heap-growing-percent=50");
     installScopes();
     readCommands((tag, command) => {
         switch (command.type) {

@@ -25,6 +25,7 @@ const FILES: &[(&str, &str)] = &embed![
     "pool-child.js",
     "pool-io.js",
     "pool-models.js",
+    "pool-modules.js",
     "pool-resources.js",
     "pool-scope.js",
     "pool-session.js",
