@@ -1,6 +1,6 @@
 //! Agent files, and what they make of a child.
 
-use muster_testkit::{Lab, say};
+use muster_testkit::{Lab, bash, say};
 use serde_json::{Value, json};
 
 use crate::support::{Text, complete, each};
@@ -43,7 +43,7 @@ fn every_built_in_agent_runs_with_a_prompt_of_its_own() {
     assert_eq!(each(&list["agents"], "name"), BUILT_IN);
     assert_eq!(list["warnings"], json!([]));
 
-    lab.model.on("", [say("ok")]);
+    lab.model.on("worker", [bash("touch changed"), say("ok")]).on("", [say("ok")]);
     complete(lab.run(json!({"tasks": BUILT_IN.map(|agent| json!({"agent": agent, "task": agent}))})));
     let prompts = std::collections::BTreeSet::from(BUILT_IN.map(|agent| lab.model.last(agent).system_text()));
     assert_eq!(prompts.len(), BUILT_IN.len());
@@ -57,7 +57,7 @@ fn each_dialect_restricts_the_child() {
     let lab = Lab::new();
     let dialects: [(&str, &str, &[&str]); 5] = [
         ("subagents", "tools: read, bash, grep\nexcludeTools: bash", &["grep", "read"]),
-        ("tintinweb", "disallowed_tools: write, edit\nprompt_mode: append", &["bash", "read"]),
+        ("tintinweb", "disallowed_tools: write, edit\nprompt_mode: append", &["bash", "contact_supervisor", "read"]),
         ("profile", "profile: explore", &["find", "grep", "ls", "read"]),
         (
             "claude-code",

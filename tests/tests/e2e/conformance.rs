@@ -58,9 +58,9 @@ fn each_child_gets_its_own_tools(lab: Lab) {
         {"task": "EXCLUDED", "excludeTools": ["bash", "write"]},
         {"task": "NONE", "tools": []},
     ]})));
-    assert_eq!(lab.model.last("DEFAULT").tools(), ["bash", "edit", "read", "write"]);
+    assert_eq!(lab.model.last("DEFAULT").tools(), ["bash", "contact_supervisor", "edit", "read", "write"]);
     assert_eq!(lab.model.last("LISTED").tools(), ["grep", "read"]);
-    assert_eq!(lab.model.last("EXCLUDED").tools(), ["edit", "read"]);
+    assert_eq!(lab.model.last("EXCLUDED").tools(), ["contact_supervisor", "edit", "read"]);
     assert_eq!(lab.model.last("NONE").tools(), [""; 0]);
     assert!(!lab.has("made"), "a tool that was not offered ran");
 }

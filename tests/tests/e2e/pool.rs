@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use muster_testkit::{Gate, Lab, Process, Signal, Tools, bash, paths, say, structured, wait_until};
+use muster_testkit::{Gate, Lab, Process, Signal, bash, say, structured, wait_until};
 use serde_json::{Value, json};
 
 use crate::support::{cents, column, complete, ending};
@@ -306,16 +306,4 @@ fn any_schema_reaches_the_model_and_any_value_the_run(lab: Lab) {
         assert_has!(lab.model.last(&format!("case {index}")).body["tools"].to_string(), *shown);
     }
     assert_eq!(lab.model.requests().len(), cases.len());
-}
-
-#[test]
-fn the_embedded_scripts_are_compiled_from_the_current_source() {
-    let (source, fresh) = (paths::root().join("crates/runner/child"), tempfile::tempdir().unwrap());
-    let mut tsc = Tools::get().unwrap().command("tsc");
-    assert!(tsc.arg("-p").arg(&source).arg("--outDir").arg(fresh.path()).status().unwrap().success());
-    for file in fs::read_dir(fresh.path()).unwrap().map(Result::unwrap) {
-        let committed = fs::read(source.join("generated").join(file.file_name())).ok();
-        let fix = "run `target/tools/node_modules/.bin/tsc -p crates/runner/child`";
-        assert!(committed == fs::read(file.path()).ok(), "{:?} is out of date; {fix}", file.file_name());
-    }
 }

@@ -36,7 +36,8 @@ fn a_projects_extensions_load_only_with_trust(lab: Lab) {
 fn permissions_decide_each_call(lab: Lab) {
     let write = call("write", json!({"path": "written", "content": "x"}));
     lab.model.on("", [call("read", json!({"path": "notes.txt"})), bash("touch made"), write, say("ok")]);
-    complete(lab.run(json!({"task": "work", "permissions": {"*": "deny", "read": "allow", "bash": "ask"}})));
+    let permissions = json!({"*": "deny", "read": "allow", "bash": "ask"});
+    complete(lab.run(json!({"task": "work", "permissions": permissions, "control": {"questionTimeoutMs": 50}})));
 
     let results = lab.model.last("").tool_results();
     assert_has!(results[0], "first line");
@@ -82,7 +83,10 @@ fn listed_extensions_replace_the_users_but_not_the_required_ones() {
     lab.model.on("", [say("ok")]);
     let run = complete(lab.run(json!({"task": "work", "extensions": [listed]})));
 
-    assert_eq!(lab.model.last("").tools(), ["bash", "edit", "listed", "read", "required", "write"]);
+    assert_eq!(
+        lab.model.last("").tools(),
+        ["bash", "contact_supervisor", "edit", "listed", "read", "required", "write"]
+    );
     assert_eq!(column(&run, "host"), ["process"]);
 }
 

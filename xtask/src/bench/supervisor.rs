@@ -31,7 +31,7 @@ pub fn memory(subject: &Subject) -> Result<Table> {
     ensure_complete(&server.call("run.wait", run))?;
     table.row(["16 real".into(), format!("{:.1}", peak_mb(&server)?), format!("{shims:.1}")]);
 
-    let lab = subject.with_fake_pi();
+    let lab = subject.with_fake_pi().with_env("MUSTER_MAX_LIVE", "1000");
     let mut server = lab.serve();
     let run = hold_fakes(&lab, &mut server, 1000);
     let shims = pss_mb(&shims_of(&lab, &server));
