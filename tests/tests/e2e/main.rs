@@ -8,6 +8,7 @@ mod support;
 mod agents;
 mod cli;
 mod conformance;
+mod docs;
 mod examples;
 mod extension;
 mod flow;
