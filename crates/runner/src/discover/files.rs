@@ -51,8 +51,15 @@ pub(super) fn decode(bytes: &[u8]) -> Result<String, Refusal> {
     Ok(text.trim_end_matches('\x1a').replace("\r\n", "\n").replace('\r', "\n"))
 }
 
+/// Text that was pasted from a chat often still has its Markdown fence.
+fn unfenced(text: &str) -> &str {
+    let inner = text.trim().strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
+    inner.and_then(|inner| Some(&inner[inner.find('\n')?..])).unwrap_or(text)
+}
+
 /// JSON, with comments allowed.
 pub(super) fn parse_json(text: &str) -> Result<Value, Refusal> {
+    let text = unfenced(text);
     let mut bare = String::new();
     let stripped = json_comments::StripComments::new(text.as_bytes()).read_to_string(&mut bare);
     let parsed = muster_protocol::parse_json::<Unique>(if stripped.is_ok() { &bare } else { text }.as_bytes());
@@ -69,8 +76,12 @@ pub(super) fn parse_yaml(text: &str) -> Result<Value, Refusal> {
         with_snippet: false,
         budget: serde_saphyr::budget! { max_nodes: 2_000_000, max_events: 4_000_000, enforce_alias_anchor_ratio: false },
     };
-    serde_saphyr::from_str_with_options(text, options).map_err(|error| {
-        let hint = "correct it there; text that holds `: ` or starts with `{` needs quotes";
+    serde_saphyr::from_str_with_options(unfenced(text), options).map_err(|error| {
+        let hint = match text {
+            _ if text.lines().any(|line| line.starts_with('\t')) => "indent with spaces, not tabs",
+            _ if text.contains('\u{a0}') => "replace its no-break spaces with plain ones",
+            _ => "correct it there; text that holds `: ` or starts with `{` needs quotes",
+        };
         Refusal::new("", format!("not valid YAML: {}", excerpt(&error.to_string(), 300)), hint)
     })
 }

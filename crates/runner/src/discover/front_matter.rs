@@ -38,6 +38,10 @@ pub(super) fn split(text: &str) -> Result<(Map<String, Value>, &str), Refusal> {
 fn fields(yaml: &str) -> Result<Map<String, Value>, Refusal> {
     // Pasted text has no-break spaces, which YAML does not take for spaces.
     let yaml = yaml.replace('\u{a0}', " ");
+    // Read leniently, a field behind one would pass for the rest of the field before it.
+    if let Some(line) = yaml.lines().position(|line| line.contains(|c: char| c.is_control() && c != '\t')) {
+        return Err(Refusal::new(format!("line {}", line + 2), "it holds a control character", "remove it"));
+    }
     if let Ok(Value::Object(fields)) = parse_yaml(&yaml) {
         return Ok(fields);
     }
@@ -105,9 +109,12 @@ mod tests {
 
     #[test]
     fn a_restriction_is_never_taken_for_prompt_text() {
-        for text in
-            ["---\ntools: read\nbody", "# Title\n---\ntools: read\n---\nbody", "---\ntools: read\ntools: bash\n---\n"]
-        {
+        for text in [
+            "---\ntools: read\nbody",
+            "---\nname: a\n\x1b[1mtools: read\n---\n",
+            "# Title\n---\ntools: read\n---\nbody",
+            "---\ntools: read\ntools: bash\n---\n",
+        ] {
             assert!(split(text).is_err(), "{text}");
         }
         assert_eq!(split("Only a prompt.").unwrap(), (Map::new(), "Only a prompt."));
