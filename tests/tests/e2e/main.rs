@@ -6,6 +6,7 @@
 mod support;
 
 mod agents;
+mod bounds;
 mod cli;
 mod conformance;
 mod docs;

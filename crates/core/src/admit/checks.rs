@@ -85,6 +85,9 @@ impl Admission<'_> {
         item: &mut ChildSpec,
         place: &Place,
     ) -> Result<Option<ChildSpec>, Refusal> {
+        if !acceptance.verify.is_empty() {
+            self.caller_has("bash", &place.key("verify").to_string())?;
+        }
         let Some(mut checks) = self.checks(acceptance, place)? else { return Ok(None) };
         let of_item =
             item.checks.get_or_insert_with(|| Checks { max_repairs: checks.max_repairs, ..Checks::default() });

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::{Admission, folder, resolve};
 use crate::Refusal;
 use crate::agent::{Agent, DEFAULT_AGENT, Layer, Origin, PromptMode, Traits, matches};
-use crate::child::Persona;
+use crate::child::{Persona, Powers};
 use crate::input::Place;
 use crate::plan::{ChildOptions, Context, Host, Isolation, OutputMode, OutputTarget, Step};
 use crate::workflow::{Checks, ChildSpec, OutputFile, Role, Skill, WorktreeSpec};
@@ -121,7 +121,13 @@ impl<'a> Admission<'a> {
         let catalog = self.world.catalog;
         let name = name.filter(|name| !name.trim().is_empty()).unwrap_or(DEFAULT_AGENT);
         let unknown = || Refusal::unknown(place, "agent", name, catalog.usable().map(|agent| agent.name.as_str()));
-        let agent = catalog.find(name).ok_or_else(unknown)?;
+        let agent = catalog.find(name).ok_or_else(|| {
+            let mut refusal = unknown();
+            if catalog.agents.iter().any(|agent| agent.fault.is_some()) {
+                refusal.hint.push_str(" — `muster agents` shows the files that cannot be read");
+            }
+            refusal
+        })?;
         if let Some(fault) = &agent.fault {
             return Err(fault.clone().within(format_args!("{place} `{name}`")));
         }
@@ -138,8 +144,25 @@ impl<'a> Admission<'a> {
         }
     }
 
+    /// Refuses a setting by which a delegating child would get the use of a tool that it lacks.
+    pub(super) fn caller_has(&self, tool: &str, place: &str) -> Result<(), Refusal> {
+        let ceiling = &self.world.caller.ceiling;
+        let powers = Powers {
+            tools: ceiling.allowed_tools.clone(),
+            exclude_tools: ceiling.denied_tools.clone(),
+            ..Powers::default()
+        };
+        if self.world.caller.is_child && !powers.allow(tool) {
+            return Err(Refusal::new(place, format!("only a child that has `{tool}` may set this"), "leave it out"));
+        }
+        Ok(())
+    }
+
     /// Refuses a setting that would run a project's code without the user's consent.
     pub(super) fn may_run_code(&self, stack: &Stack, layer: Option<Layer>, field: &str) -> Result<(), Refusal> {
+        if layer.is_none() && field != "output" {
+            self.caller_has("bash", &stack.place_of(layer, field))?;
+        }
         if layer.is_some_and(|layer| layer.origin == Origin::Project) && !self.project_trusted() {
             let message = format!(
                 "agent `{}` would run code or write files as the project chooses, and the project is not trusted",
@@ -224,6 +247,9 @@ impl<'a> Admission<'a> {
         let path = resolve(base, name, self.world.surroundings);
         if path.is_absolute() && (base.is_relative() || !path.starts_with(base)) {
             self.may_run_code(stack, layer, "output")?;
+        }
+        if layer.is_none() || self.output_base.is_some() {
+            self.caller_has("write", &stack.place_of(layer, "output"))?;
         }
         self.scope.files.insert(name.clone(), path.clone());
         Ok(Some(OutputFile { path, mode: stack.get(|o| &o.output_mode).unwrap_or_default(), contested: false }))

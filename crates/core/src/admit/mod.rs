@@ -45,6 +45,9 @@ pub struct Caller {
     pub required_extensions: Vec<String>,
     /// Nobody is likely to see a child's question, so it waits only briefly for a reply.
     pub unattended: bool,
+    /// Set when the caller is itself a child. Its plan may then do nothing that its own tools could not.
+    #[schemars(skip)]
+    pub(crate) is_child: bool,
 }
 
 impl Caller {

@@ -31,6 +31,8 @@ pub enum Event {
     Saved(StepId, Saved),
     /// The time of the last [`Effect::Wake`] has come.
     Tick,
+    /// Something has gone wrong that changes no verdict, but that the user should know.
+    Warning(String),
     /// The journal cannot be written, for this reason.
     StorageFailed(String),
 }

@@ -79,6 +79,7 @@ impl Run {
                 self.with_named(&step, |child, cx| child.admitted(cx, &request, plan))
             }
             Event::Saved(step, saved) => self.with_named(&step, |child, cx| child.saved(cx, saved)),
+            Event::Warning(message) => self.cx.warn(message),
             Event::Tick => self.tick(),
             Event::StorageFailed(error) => self.cx.halt(FlowIx::ROOT, Verdict::failed(StopReason::StorageError, error)),
         }

@@ -143,7 +143,9 @@ impl Supervisor {
         let link = Link { requests, notices: supervisor.notices.downgrade(), result };
         match socket::bind(&dir) {
             Ok(listener) => drop(tokio::spawn(socket::serve(listener, link.clone()))),
-            Err(error) => tracing::warn!(run = %id, %error, "other processes cannot control this run"),
+            Err(error) => supervisor.outcomes.push_back(Event::Warning(format!(
+                "other processes cannot control this run, as its socket cannot be made: {error}"
+            ))),
         }
         supervisor.perform_all(effects);
         supervisor.write_status();
@@ -177,8 +179,11 @@ impl Supervisor {
     }
 
     fn observe(&mut self, step: StepId, event: ChildEvent) {
-        if let Some(files) = self.files.get_mut(&step) {
+        if let Some(files) = self.files.get_mut(&step).filter(|files| !files.transcript.is_full()) {
             files.transcript.observe(&event);
+            if files.transcript.is_full() {
+                self.outcomes.push_back(Event::Warning(format!("{step}: its transcript.log is full, and ends early")));
+            }
         }
         if matches!(event, ChildEvent::Gone(_)) {
             self.children.remove(&step);

@@ -51,6 +51,10 @@ impl Transcript {
         }
     }
 
+    pub fn is_full(&self) -> bool {
+        self.bytes > MAX_BYTES
+    }
+
     pub fn note(&mut self, source: &str, text: &str) {
         self.end_line();
         self.write(&format!("[{source}] {}\n", text.trim_end()));
@@ -64,11 +68,11 @@ impl Transcript {
 
     /// The session file holds the same, so a log that cannot be written costs nothing but the view.
     fn write(&mut self, text: &str) {
-        if self.bytes > MAX_BYTES {
+        if self.is_full() {
             return;
         }
         let text = printable(text);
         self.bytes += text.len() as u64;
-        let _ = self.file.write_all(if self.bytes > MAX_BYTES { CUT_MARKER } else { &text }.as_bytes());
+        let _ = self.file.write_all(if self.is_full() { CUT_MARKER } else { &text }.as_bytes());
     }
 }

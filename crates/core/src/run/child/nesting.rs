@@ -47,6 +47,7 @@ impl Child {
             session_file: Some(ledger.dir.step(&self.id).session()),
             project_trusted: powers.project_trusted,
             ceiling: its_own.narrowed_by(&powers.ceiling.clone().unwrap_or_default()),
+            is_child: true,
             ..ledger.workflow.caller.clone()
         }
     }
