@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use tokio::sync::{Mutex, Notify, OwnedSemaphorePermit, Semaphore};
 
-use crate::store::create_private;
+use crate::store::{append_private, create_private};
 
 /// Nothing can wait on "any of these locks", so the first in each process's queue looks this often.
 const RETRY: Duration = Duration::from_millis(100);
@@ -72,7 +72,7 @@ impl Slots {
         create_private(&self.folder)?;
         for _ in 0..self.count {
             *next = (*next + 1) % self.count;
-            let file = File::options().append(true).create(true).open(self.folder.join(next.to_string()))?;
+            let file = append_private(&self.folder.join(next.to_string()))?;
             match file.try_lock() {
                 Ok(()) => return Ok(Some(file)),
                 Err(TryLockError::WouldBlock) => {}

@@ -1,6 +1,6 @@
-//! Edges that no other test stands on: a full log, a nested plan's reach, and `nohup`.
+//! Edges that no other test stands on: a full log, a child's reach, absurd plans, and `nohup`.
 
-use muster_testkit::{Gate, Lab, Running, Signal, call, say};
+use muster_testkit::{Gate, Lab, Running, Signal, call, say, structured};
 use serde_json::json;
 
 #[test]
@@ -37,4 +37,23 @@ fn a_run_under_nohup_outlives_its_terminal() {
     run.signal(Signal::HUP);
     gate.open();
     assert_eq!(run.finish().exited(0).stdout, "done\n");
+}
+
+#[test]
+fn a_child_with_every_tool_denied_can_still_hand_in_its_value() {
+    let lab = Lab::new();
+    lab.model.on("COUNT", [structured(json!(7))]);
+    let run =
+        lab.run(json!({"task": "COUNT", "excludeTools": "*", "outputSchema": {"type": "integer"}, "maxTurns": 2}));
+    assert_eq!((&run["output"], lab.model.last("COUNT").tools()), (&json!("7"), vec!["structured_output"]));
+}
+
+#[test]
+fn too_many_steps_and_too_deep_a_plan_are_told_from_other_faults() {
+    let lab = Lab::new();
+    let refusal = |text: String| lab.muster_with_stdin(&["check", "-"], text).exited(2).stderr;
+    assert_has!(refusal(format!("{{\"chain\": [{}{{}}]}}", "{},".repeat(100_000))), "more than 100000 steps");
+    assert_has!(refusal((0..300).map(|depth| format!("{:depth$}a:\n", "")).collect()), "16 levels");
+    assert_has!(refusal(format!("a: {}", "[".repeat(5000))), "16 levels");
+    assert_lacks!(refusal("depth: 1\ndepth: 2\n".into()), "16 levels");
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::{Admission, folder, resolve};
 use crate::Refusal;
 use crate::agent::{Agent, DEFAULT_AGENT, Layer, Origin, PromptMode, Traits, matches};
-use crate::child::{Persona, Powers};
+use crate::child::{Ambient, Persona, Powers};
 use crate::input::Place;
 use crate::plan::{ChildOptions, Context, Host, Isolation, OutputMode, OutputTarget, Step};
 use crate::workflow::{Checks, ChildSpec, OutputFile, Role, Skill, WorktreeSpec};
@@ -62,6 +62,11 @@ impl<'a> Admission<'a> {
         let permissions = self.permissions(&stack);
         let mut powers = self.powers(&stack, &cwd, &permissions)?;
         if output_schema.is_some() {
+            // "No tools" must still leave the one that hands in the result.
+            if powers.exclude_tools.iter().any(|pattern| pattern == "*") {
+                (powers.tools, powers.mcp) = (Some(Vec::new()), Ambient::Off);
+                powers.exclude_tools = vec!["subagent".into()];
+            }
             powers.tools.iter_mut().for_each(|tools| tools.push("structured_output".into()));
         }
         let (model, fallbacks) = self.models(&stack, &powers)?;

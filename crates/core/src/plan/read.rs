@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::*;
 use crate::input::{Fields, Place, Read, object, same_name, word};
+use crate::workflow::MAX_STEPS;
 
 const MAX_ROUNDS: u64 = 1000;
 /// Schemas and compared values nest for their own reasons, and get a limit of their own.
@@ -26,6 +27,11 @@ const MISPLACED: [(&str, &str); 8] = [
 pub(super) fn plan(value: &Value) -> Result<Plan, Refusal> {
     if !fits(value, MAX_PLAN_DEPTH) {
         return Err(Plan::too_deep());
+    }
+    // Reading a step costs far more than its text does, so the count is checked first.
+    if nodes_in(value) > MAX_STEPS {
+        let message = format!("the plan has more than {MAX_STEPS} steps, which no `maxChildren` allows");
+        return Err(Refusal::new("", message, "split it into several runs"));
     }
     let read = object(value, &Place::default(), |fields| {
         fields.take::<Value>("$schema")?;
@@ -52,6 +58,12 @@ fn fits(value: &Value, levels: usize) -> bool {
         Value::Object(map) => levels > 0 && map.iter().all(|(key, field)| field_fits(key, field)),
         _ => depth_fits(value, levels),
     }
+}
+
+fn nodes_in(value: &Value) -> u64 {
+    let holds_nodes = |key: &str| ["chain", "tasks", "parallel", "repeat"].iter().any(|name| same_name(name, key));
+    let lists = value.as_object().into_iter().flatten().filter(|(key, _)| holds_nodes(key));
+    lists.filter_map(|(_, list)| list.as_array()).flatten().map(|node| nodes_in(node).max(1)).sum()
 }
 
 fn depth_fits(value: &Value, levels: usize) -> bool {

@@ -74,7 +74,7 @@ pub(super) fn parse_yaml(text: &str) -> Result<Value, Refusal> {
         strict_booleans: true,
         leading_zero_numbers_as_strings: true,
         with_snippet: false,
-        budget: serde_saphyr::budget! { max_nodes: 2_000_000, max_events: 4_000_000, enforce_alias_anchor_ratio: false },
+        budget: serde_saphyr::budget! { max_nodes: 2_000_000, max_events: 4_000_000, max_recorded_anchor_events: 100_000, enforce_alias_anchor_ratio: false },
     };
     serde_saphyr::from_str_with_options(unfenced(text), options).map_err(|error| {
         let hint = match text {

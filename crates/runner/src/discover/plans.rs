@@ -27,8 +27,9 @@ pub fn parse_plan(text: &str) -> Result<Value, Refusal> {
     if text.trim().is_empty() {
         return Err(Refusal::new("", "the plan is empty", "write at least `task: …`"));
     }
-    let too_deep =
-        |refusal: &Refusal| ["recursion limit", "Depth", "depth"].iter().any(|sign| refusal.message.contains(sign));
+    let too_deep = |refusal: &Refusal| {
+        ["recursion limit exceeded", "budget breached: Depth"].iter().any(|sign| refusal.message.contains(sign))
+    };
     let looks_like_json = text.trim_start().starts_with(['{', '[', '/']);
     let parsed = match files::parse_json(text) {
         // YAML also takes JSON's usual slips, such as a trailing comma. If it fails too, it was meant as JSON.

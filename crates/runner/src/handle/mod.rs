@@ -65,8 +65,15 @@ impl RunHandle {
         {
             return Ok(document);
         }
-        released(&self.dir).await;
-        store::document(&self.dir)
+        // Another supervisor may take the run over in the moment that it is released.
+        loop {
+            released(&self.dir).await;
+            let document = store::document(&self.dir)?;
+            if document.state.is_over() {
+                return Ok(document);
+            }
+            tokio::task::yield_now().await;
+        }
     }
 
     /// The run's `output`, not cut at `maxOutput`.

@@ -14,7 +14,7 @@ use muster_core::{Ledger, Refusal, text};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::create_private;
+use super::{append_private, create_private};
 use crate::Error;
 
 const TEXTS: &str = "texts";
@@ -33,7 +33,7 @@ pub(crate) struct Journal {
 
 impl Journal {
     pub fn create(dir: &RunDir) -> io::Result<Self> {
-        let file = File::options().append(true).create_new(true).open(dir.journal())?;
+        let file = append_private(&dir.journal())?;
         Ok(Self { dir: dir.clone(), file, length: 0, backlog: Default::default() })
     }
 

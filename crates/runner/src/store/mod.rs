@@ -4,7 +4,7 @@ pub(crate) mod journal;
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -46,7 +46,7 @@ impl Store {
         let create = || {
             create_private(&self.runs)?;
             DirBuilder::new().mode(0o700).create(dir.path())?;
-            let lock = File::create(dir.path().join(LOCK))?;
+            let lock = append_private(&dir.path().join(LOCK))?;
             lock.lock()?;
             create_private(&dir.shared())?;
             Ok(lock)
@@ -102,8 +102,7 @@ impl Lease {
     /// `None` if a supervisor has it. Readers hold the lock for an instant, and one that is ending soon lets go.
     pub async fn take(id: &RunId, dir: &RunDir) -> Result<Option<Self>, Error> {
         let path = dir.path().join(LOCK);
-        let lock =
-            File::options().append(true).create(true).open(&path).map_err(|error| Error::storage(&path, &error))?;
+        let lock = append_private(&path).map_err(|error| Error::storage(&path, &error))?;
         for _ in 0..50 {
             match lock.try_lock() {
                 Ok(()) => return Ok(Some(Self { id: id.clone(), dir: dir.clone(), lock })),
@@ -133,7 +132,7 @@ impl Lease {
     pub fn write_result(&self, document: &Document) -> io::Result<()> {
         write_json(&self.dir.result(), document)?;
         self.write_status(document)?;
-        fs::write(self.dir.summary(), document.to_markdown())
+        write_private(&self.dir.summary(), &document.to_markdown())
     }
 }
 
@@ -167,6 +166,15 @@ pub(crate) fn document(dir: &RunDir) -> Result<Document, Error> {
 
 pub(crate) fn create_private(folder: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder)
+}
+
+/// Opens a file to append to. One that it creates is for the user alone.
+pub(crate) fn append_private(path: &Path) -> io::Result<File> {
+    File::options().append(true).create(true).mode(0o600).open(path)
+}
+
+pub(crate) fn write_private(path: &Path, text: &str) -> io::Result<()> {
+    File::options().write(true).create(true).truncate(true).mode(0o600).open(path)?.write_all(text.as_bytes())
 }
 
 pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Option<T> {

@@ -12,7 +12,7 @@ use serde_json::{Map, Value};
 
 use super::transcript::Transcript;
 use crate::Error;
-use crate::store::{create_private, write_json};
+use crate::store::{create_private, write_json, write_private};
 
 const MAX_OUTPUT_FILE_BYTES: u64 = 64 << 20;
 
@@ -39,7 +39,7 @@ impl StepFiles {
     pub fn prepare(dir: &StepDir, prepare: &Prepare) -> Result<Self, String> {
         let create = || {
             create_private(dir.path())?;
-            fs::write(dir.input(), prepare.input.as_bytes())?;
+            write_private(&dir.input(), &prepare.input)?;
             Transcript::open(&dir.log())
         };
         let transcript = create().map_err(|error| Error::storage(dir.path(), &error).to_string())?;
@@ -55,7 +55,7 @@ impl StepFiles {
                 Err(error) => saved.error = Some(failed(path, error)),
             }
         }
-        if let Err(error) = fs::write(&save.path, saved.written_by_child.as_ref().unwrap_or(&save.text).as_bytes()) {
+        if let Err(error) = write_private(&save.path, saved.written_by_child.as_ref().unwrap_or(&save.text)) {
             saved.error.get_or_insert(failed(&save.path, error));
         }
         saved

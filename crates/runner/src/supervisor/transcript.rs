@@ -19,7 +19,7 @@ pub(super) struct Transcript {
 
 impl Transcript {
     pub fn open(path: &Path) -> io::Result<Self> {
-        let file = File::options().append(true).create(true).open(path)?;
+        let file = crate::store::append_private(path)?;
         Ok(Self { bytes: file.metadata()?.len(), file, streaming: false })
     }
 
