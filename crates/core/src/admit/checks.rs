@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::Admission;
 use super::child::Stack;
-use crate::input::{Place, Read};
+use crate::input::{Place, Read, same_name};
 use crate::plan::{self, Acceptance, ChildOptions, Isolation, Level, Names, OutputTarget, Review};
 use crate::workflow::{Checks, ChildSpec, ReportTerms, Reviewer, Role};
 use crate::{OutputSchema, Refusal};
@@ -93,9 +93,15 @@ impl Admission<'_> {
             item.checks.get_or_insert_with(|| Checks { max_repairs: checks.max_repairs, ..Checks::default() });
         of_item.stop_rules.append(&mut checks.stop_rules);
         of_item.reviewers.extend(checks.reviewers.extract_if(.., |reviewer| reviewer.every_tools.is_some()));
-        if let Some(terms) = &checks.report {
+        if let Some(terms) = &mut checks.report {
             let asked =
                 of_item.report.get_or_insert_with(|| ReportTerms { level: Level::Attested, ..ReportTerms::default() });
+            // One entry in a report must not answer for two criteria.
+            for criterion in &mut terms.criteria {
+                if asked.criteria.iter().any(|own| same_name(&own.id, &criterion.id)) {
+                    criterion.id.insert_str(0, "group-");
+                }
+            }
             asked.criteria.extend(terms.criteria.iter().cloned());
             asked.also_asked.extend(&terms.evidence);
         }

@@ -60,9 +60,7 @@ impl Admission<'_> {
         }
         let named =
             stack.get(|o| &o.spawns).map(|names| names.0).or_else(|| Some(stack.first(|o| &o.tools)?.value.spawns()));
-        let pattern =
-            |name: &String| if ["true", "all"].contains(&name.as_str()) { "*".into() } else { name.to_lowercase() };
-        let named: Vec<String> = named.iter().flatten().map(pattern).collect();
+        let named: Vec<String> = named.iter().flatten().map(|name| name.to_lowercase()).collect();
         self.ceiling.allowed_agents.as_ref().map_or(named.clone(), |allowed| intersect(&named, allowed))
     }
 

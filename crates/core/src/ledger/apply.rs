@@ -1,14 +1,13 @@
 //! What each fact changes.
 
-use super::outputs::Binding;
+use super::states::ensure;
 use super::tree::Start;
 use super::{Damage, FlowIx, Ledger, NodeIx, NodeState, Owner, Step, StepIx, StepState, WrapUp};
 use crate::control::SteerState;
-use crate::journal::{Entry, Fact, Purpose, StepEnd};
+use crate::journal::{Entry, Fact, Purpose};
 use crate::plan::Host;
 use crate::view::ModelAttempt;
-use crate::workflow::NodeKind;
-use crate::{NodeId, StepId, Timestamp, Usage, Verdict};
+use crate::{NodeId, Status, StepId, Timestamp, Usage, workflow};
 
 impl Ledger {
     /// Takes the next entry of the journal.
@@ -23,52 +22,53 @@ impl Ledger {
     }
 
     fn change(&mut self, fact: &Fact, at: Timestamp) -> Result<(), String> {
+        let may_follow_the_end = match fact {
+            Fact::RunCompleted { verdict, .. } => verdict.status == Status::Stopped,
+            other => matches!(other, Fact::RunResumed { .. } | Fact::Warning { .. }),
+        };
+        ensure(!self.is_over() || may_follow_the_end, "the run has ended")?;
         match fact {
             Fact::RunStarted { .. } => return Err("the run has already started".into()),
             Fact::Warning { message } => self.warnings.push(message.clone()),
             Fact::RunStopping { verdict } => self[FlowIx::ROOT].halt = Some(verdict.clone()),
-            Fact::RunCompleted { verdict, .. } => self.end_flow(FlowIx::ROOT, verdict, at),
+            Fact::RunCompleted { verdict, .. } => self.end_run(verdict, at)?,
             Fact::RunResumed { pid, usage_budget, follow_up } => {
                 let follow_up = follow_up.as_ref().map(|step| self.known(step)).transpose()?;
+                ensure(
+                    follow_up.is_none_or(|step| self.flow_of(step) == FlowIx::ROOT),
+                    "the follow-up is for a nested step",
+                )?;
                 (self.pid, self[FlowIx::ROOT].budget) = (*pid, *usage_budget);
                 self.reopen(follow_up, at);
             }
             Fact::RunAppended { workflow } => {
+                self.ensure_room(workflow::rows(&workflow.nodes))?;
                 self.warnings.extend(workflow.warnings.iter().cloned());
                 self.extend_flow(FlowIx::ROOT, &workflow.nodes);
             }
 
             Fact::NestedStarted { nested, step, purpose, workflow } => {
                 let step = self.running(step)?;
+                ensure(*nested == self.next_nested_id(step, *purpose), "the nested plan is out of turn")?;
+                self.ensure_room(workflow::rows(&workflow.nodes))?;
                 let flow = self.add_flow(nested.clone(), workflow.clone(), Some(Owner { step, purpose: *purpose }), at);
                 self[step].flows.push(flow);
-                self[step].work.unreported.extend((*purpose == Purpose::Delegation).then_some(flow));
+                match purpose {
+                    Purpose::Delegation => self[step].work.unreported.push(flow),
+                    Purpose::Review => self[step].work.reviews.push(flow),
+                    Purpose::Watchdog => {}
+                }
             }
             Fact::NestedStopping { nested, verdict } => {
                 let flow = self.open_flow(nested)?;
                 self[flow].halt = Some(verdict.clone());
             }
-            Fact::NestedCompleted { nested, verdict } => self.end_flow(self.open_flow(nested)?, verdict, at),
+            Fact::NestedCompleted { nested, verdict } => self.close_flow(self.open_flow(nested)?, verdict, at)?,
 
-            Fact::NodeSkipped { node } => {
-                let node = self.current(node)?;
-                self.leave(node, NodeState::Skipped);
-            }
-            Fact::NodeExpanded { node, items } => {
-                let node = self.current(node)?;
-                let (NodeKind::FanOut(fan_out), NodeState::Pending) =
-                    (&self[node].spec.clone().kind, &self[node].state)
-                else {
-                    return Err("the node is not a fan-out that waits for its items".into());
-                };
-                for (item, number) in items.iter().zip(1..) {
-                    self.add_step(node, &format!("-item-{number}"), &fan_out.spec, Some(item.clone()));
-                }
-                fan_out.check.iter().for_each(|check| self.add_step(node, "-acceptance", check, None));
-                self.enter(node);
-            }
+            Fact::NodeSkipped { node } => self.skip(self.current(node)?)?,
+            Fact::NodeExpanded { node, items } => self.expand(self.current(node)?, items)?,
             Fact::RoundStarted { node, round } => self.start_round(self.current(node)?, *round)?,
-            Fact::NodeCompleted { node } => self.complete(self.current(node)?),
+            Fact::NodeCompleted { node } => self.complete(self.current(node)?)?,
             Fact::NodeFailed { node, verdict } => {
                 let node = self.current(node)?;
                 self[node].state = NodeState::Failed(verdict.clone());
@@ -76,20 +76,21 @@ impl Ledger {
 
             Fact::StepStarted { step, label, host, launch_digest, .. } => {
                 let start = Start { at, label: label.clone(), host: *host, launch_digest: launch_digest.clone() };
-                self.start_step(step, start)?;
+                self.start_step(self.known(step)?, start)?;
             }
-            Fact::StepCompleted(end) | Fact::StepFailed(end) => self.end_step(end, at)?,
+            Fact::StepCompleted(end) | Fact::StepFailed(end) => self.end_step(self.known(&end.step)?, end, at)?,
             Fact::StepSpent { step, usage, model, text, answer } => {
                 let step = self.running(step)?;
                 self.charge(step, *usage);
                 let work = &mut self[step].work;
                 work.answered_by = model.clone().or(work.answered_by.take());
-                work.text = text.as_ref().unwrap_or(&work.text).clone();
-                work.answered = if usage.turns > 0 { *answer } else { work.answered || *answer };
+                if usage.turns > 0 || text.is_some() || *answer {
+                    work.replied(text.as_ref(), *answer);
+                }
             }
             Fact::SteerQueued { step, steer } => self.step(step)?.inbox.steers.push(steer.clone()),
-            Fact::SteerDelivered { step, id } => self.step(step)?.settle_steer(id, SteerState::Delivered),
-            Fact::SteerFailed { step, id } => self.step(step)?.settle_steer(id, SteerState::Failed),
+            Fact::SteerDelivered { step, id } => self.step(step)?.settle_steer(id, SteerState::Delivered)?,
+            Fact::SteerFailed { step, id } => self.step(step)?.settle_steer(id, SteerState::Failed)?,
             Fact::QuestionAsked { step, question } => self.step(step)?.inbox.questions.push(question.clone()),
             Fact::QuestionClosed { step, id, .. } => {
                 self.step(step)?.inbox.questions.retain(|question| question.id != *id)
@@ -113,17 +114,9 @@ impl Ledger {
                 let work = &mut self.step(step)?.work;
                 work.wrap_up = Some(WrapUp { limit: *limit, after_turn: work.turns });
             }
-            Fact::StepSubmitted { step, value } => {
-                let work = &mut self.step(step)?.work;
-                (work.structured, work.answered) = (Some(value.clone()), true);
-            }
+            Fact::StepSubmitted { step, value } => self.step(step)?.work.submitted(value.clone()),
             Fact::StepReported { step, report } => self.step(step)?.work.report = Some(report.clone()),
-            Fact::StepChecked { step, status, round } => {
-                let work = &mut self.step(step)?.work;
-                work.acceptance = Some(*status);
-                work.rejections += u64::from(!round.failures.is_empty());
-                work.rounds.push(round.clone());
-            }
+            Fact::StepChecked { step, status, round } => self.step(step)?.work.checked(*status, round),
         }
         Ok(())
     }
@@ -132,7 +125,7 @@ impl Ledger {
     fn charge(&mut self, step: StepIx, usage: Usage) {
         let work = &mut self[step].work;
         work.usage += usage;
-        work.turns += usage.turns;
+        work.turns = work.turns.saturating_add(usage.turns);
         work.attempts.last_mut().into_iter().for_each(|attempt| attempt.usage += usage);
         if usage.turns > 0 {
             work.unreported.clear();
@@ -158,18 +151,12 @@ impl Ledger {
         self.open_flows
             .iter()
             .copied()
-            .find(|flow| self[*flow].id == *id)
+            .find(|flow| self[*flow].id == *id && *flow != FlowIx::ROOT)
             .ok_or_else(|| format!("`{id}` is not running"))
     }
 
-    pub(super) fn end_flow(&mut self, flow: FlowIx, verdict: &Verdict, at: Timestamp) {
-        self.open_flows.remove(&flow);
-        self[flow].end = Some((verdict.clone(), at));
-    }
-
-    /// Only the node at the front of its agenda can change.
     fn current(&self, id: &NodeId) -> Result<NodeIx, String> {
-        let node = self.node_by_id.get(id).copied().filter(|node| self[self[*node].flow].agenda.front() == Some(node));
+        let node = self.node_by_id.get(id).copied().filter(|node| self.is_current(*node));
         node.ok_or_else(|| format!("it is not the turn of node `{id}`"))
     }
 
@@ -177,93 +164,15 @@ impl Ledger {
         let step = self.step_named(id).filter(|step| matches!(self[*step].state, StepState::Running));
         step.ok_or_else(|| format!("step `{id}` is not running"))
     }
-
-    /// Reviewers are bounded by the steps that they review, and are not held to `maxChildren`.
-    pub(crate) fn claims_children(&self, flow: FlowIx) -> bool {
-        self[flow].owner.is_none_or(|owner| owner.purpose == Purpose::Delegation)
-    }
-
-    fn enter(&mut self, node: NodeIx) {
-        if self[node].state == NodeState::Pending {
-            self[node].state = NodeState::Open;
-            let flow = self[node].flow;
-            self.claimed += if self.claims_children(flow) { self[node].steps.len() as u64 } else { 0 };
-            self[flow].last_ran = Some(node);
-        }
-    }
-
-    fn leave(&mut self, node: NodeIx, state: NodeState) {
-        self[node].state = state;
-        let flow = self[node].flow;
-        self[flow].agenda.pop_front();
-    }
-
-    fn start_round(&mut self, node: NodeIx, round: u64) -> Result<(), String> {
-        let NodeKind::Repeat { body, .. } = &self[node].spec.clone().kind else {
-            return Err("the node is no loop".into());
-        };
-        if round > 1 {
-            self.add_round(node, body);
-        }
-        self[node].state = NodeState::Open;
-        let (flow, nodes) = (self[node].flow, self[node].rounds.last().cloned().unwrap_or_default());
-        nodes.into_iter().rev().for_each(|next| self[flow].agenda.push_front(next));
-        Ok(())
-    }
-
-    fn complete(&mut self, node: NodeIx) {
-        let (flow, spec) = (self[node].flow, self[node].spec.clone());
-        if !matches!(spec.kind, NodeKind::Repeat { .. }) && self[node].state != NodeState::Revisited {
-            self[flow].previous = Some(node);
-        }
-        let mut named: Vec<_> = self.names_of(node).collect();
-        if let NodeKind::FanOut(fan_out) = &spec.kind {
-            named.extend(fan_out.collect.iter().map(|collect| (collect.name.clone(), Binding::Items(node))));
-        }
-        if self[node].state != NodeState::Revisited {
-            self[flow].outputs.extend(named);
-        }
-        self.leave(node, NodeState::Complete);
-    }
-
-    fn start_step(&mut self, id: &StepId, start: Start) -> Result<(), String> {
-        let step = self.step_named(id).filter(|step| matches!(self[*step].state, StepState::Pending));
-        let step = step.ok_or_else(|| format!("step `{id}` is not waiting to start"))?;
-        let node = self[step].node;
-        self.enter(node);
-        self[node].waiting.remove(&step);
-        self[node].running += 1;
-        (self[step].state, self[step].start) = (StepState::Running, Some(start));
-        Ok(())
-    }
-
-    /// A step that is stopped before its turn ends without having started.
-    fn end_step(&mut self, end: &StepEnd, at: Timestamp) -> Result<(), String> {
-        let ix = self.known(&end.step)?;
-        let node = self[ix].node;
-        match self[ix].state {
-            StepState::Running => self[node].running -= 1,
-            StepState::Pending => drop(self[node].waiting.remove(&ix)),
-            StepState::Ended(..) => return Err(format!("step `{}` has already ended", end.step)),
-        }
-        self[node].unsuccessful += u64::from(!end.verdict.is_complete());
-        let step = &mut self[ix];
-        step.work.text = end.output.clone();
-        step.workplace.worktree = end.worktree.as_deref().cloned().or(step.workplace.worktree.take());
-        step.fall_silent();
-        step.state = StepState::Ended(Box::new(end.clone()), at);
-        Ok(())
-    }
 }
 
 impl Step {
-    fn settle_steer(&mut self, id: &str, state: SteerState) {
-        self.inbox.steers.iter_mut().filter(|steer| steer.id == id).for_each(|steer| steer.state = state);
-    }
-
-    /// A child that is not running asks nothing, and needs no attention.
-    pub(super) fn fall_silent(&mut self) {
-        self.inbox.questions.clear();
-        self.inbox.activity = None;
+    fn settle_steer(&mut self, id: &str, state: SteerState) -> Result<(), String> {
+        let steer = self.inbox.steers.iter_mut().find(|steer| steer.id == id && steer.state == SteerState::Queued);
+        steer.ok_or_else(|| format!("`{id}` is not queued"))?.state = state;
+        if state == SteerState::Delivered {
+            self.work.steered();
+        }
+        Ok(())
     }
 }

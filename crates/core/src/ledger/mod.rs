@@ -3,16 +3,19 @@
 mod apply;
 mod outputs;
 mod reopen;
+mod states;
 mod tree;
+mod work;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 pub(crate) use self::outputs::Scope;
-pub(crate) use self::tree::{Flow, FlowIx, Node, NodeIx, NodeState, Owner, Step, StepIx, StepState, WrapUp};
+pub(crate) use self::tree::{Flow, FlowIx, Node, NodeIx, NodeState, Owner, Step, StepIx, StepState};
+pub(crate) use self::work::{Standing, WrapUp};
 use crate::journal::{Entry, FORMAT_VERSION, Fact};
 use crate::layout::RunDir;
-use crate::workflow::Workflow;
+use crate::workflow::{self, MAX_STEPS, Workflow};
 use crate::{NodeId, RunId, StepId, Timestamp, Usage, Verdict};
 
 /// What a journal says of its run.
@@ -54,6 +57,9 @@ impl Ledger {
         match &first.fact {
             Fact::RunStarted { format_version, .. } if *format_version > FORMAT_VERSION => {
                 Err(damage(format!("format {format_version} is newer than this muster's format {FORMAT_VERSION}")))
+            }
+            Fact::RunStarted { workflow, .. } if workflow::rows(&workflow.nodes) > MAX_STEPS => {
+                Err(damage("it has more steps than a run can".into()))
             }
             Fact::RunStarted { run_id, run_dir, pid, workflow, .. } if first.seq == 1 => {
                 Ok(Self::new(run_id.clone(), run_dir.clone(), *pid, first.at, workflow.clone()))

@@ -1,8 +1,7 @@
 //! What `run.resumed` changes: finished work stays, and all else is pending again.
 
 use super::{FlowIx, Ledger, NodeState, StepIx, StepState};
-use crate::journal::Purpose;
-use crate::{Status, Timestamp, Usage, Verdict};
+use crate::{Status, StopReason, Timestamp, Verdict};
 
 impl Ledger {
     pub(super) fn reopen(&mut self, follow_up: Option<StepIx>, at: Timestamp) {
@@ -10,27 +9,31 @@ impl Ledger {
         for flow in self.all_flows() {
             if self.goes_on(flow) {
                 self.reopen_flow(flow, at);
-            } else if self[flow].end.is_none() {
+            } else if self[flow].end.as_ref().is_none_or(|(end, _)| end.status == Status::Paused) {
                 self.end_flow(flow, &Verdict::stopped(), at);
             }
         }
-        for step in self.all_steps() {
-            let unfinished = !matches!(self[step].state, StepState::Pending) && self.status(step) != Status::Complete;
-            let abandoned = self[self.flow_of(step)].end.is_some();
-            if unfinished && (!abandoned || self.status(step) == Status::Running) {
+        for step in self.all_steps().filter(|step| self.is_unfinished(*step)).collect::<Vec<_>>() {
+            if self[self.flow_of(step)].end.is_none() {
                 self.requeue(step);
+            } else {
+                self.abandon(step, at);
             }
         }
         follow_up.into_iter().for_each(|step| self.revisit(step));
     }
 
-    /// A nested run goes on if its child still waits for it. A review is simply done again.
+    fn is_unfinished(&self, step: StepIx) -> bool {
+        !matches!(self[step].state, StepState::Pending) && self.status(step) != Status::Complete
+    }
+
+    /// A nested run or a review goes on if its step still waits for the result. A watchdog looks afresh.
     fn goes_on(&self, flow: FlowIx) -> bool {
         let Some(owner) = self[flow].owner else { return true };
         let cut_short = self[flow].end.as_ref().is_none_or(|(end, _)| !end.is_complete());
-        owner.purpose == Purpose::Delegation
-            && cut_short
-            && self[owner.step].work.unreported.contains(&flow)
+        let work = &self[owner.step].work;
+        cut_short
+            && (work.unreported.contains(&flow) || work.reviews.contains(&flow))
             && self.status(owner.step) != Status::Complete
             && self[self.flow_of(owner.step)].end.is_none()
     }
@@ -42,29 +45,25 @@ impl Ledger {
         let Some(&front) = flow.agenda.front() else { return };
         let node = &mut self[front];
         if matches!(node.state, NodeState::Failed(_)) {
-            let has_begun = !node.rounds.is_empty() || (node.waiting.is_empty() && !node.steps.is_empty());
-            node.state = if has_begun { NodeState::Open } else { NodeState::Pending };
+            node.state = if node.has_begun { NodeState::Open } else { NodeState::Pending };
             node.rounds_forgiven = node.rounds.len();
         }
     }
 
-    /// An interrupted step carries its spend over. One that reached a verdict gets its limits anew,
-    /// or it would only reach the same one.
+    /// A step carries its spend over, unless it would only reach the same verdict again.
     fn requeue(&mut self, ix: StepIx) {
-        let (status, node) = (self.status(ix), self[ix].node);
-        match status {
-            Status::Running => self[node].running -= 1,
-            Status::Complete => {}
-            _ => self[node].unsuccessful -= 1,
+        use StopReason::{AcceptanceRejected, MaxCost, MaxTokens, MaxTurns, NoChanges};
+        let begins_anew = self[ix].end().is_some_and(|end| {
+            end.verdict.is_complete()
+                || matches!(
+                    end.verdict.stop_reason,
+                    Some(MaxTurns | MaxTokens | MaxCost | AcceptanceRejected | NoChanges)
+                )
+        });
+        if begins_anew {
+            self[ix].work.forgive();
         }
-        self[node].waiting.insert(ix);
-        let step = &mut self[ix];
-        step.state = StepState::Pending;
-        step.fall_silent();
-        if !matches!(status, Status::Running | Status::Paused | Status::Stopped) {
-            let work = &mut step.work;
-            (work.forgiven, work.wrap_up, work.rejections) = (Usage { turns: work.turns, ..work.usage }, None, 0);
-        }
+        self.set_state(ix, StepState::Pending);
     }
 
     fn revisit(&mut self, step: StepIx) {
@@ -75,7 +74,8 @@ impl Ledger {
         work.earlier.push(work.text.clone());
         self.requeue(step);
         let (node, flow) = (self[step].node, self.flow_of(step));
-        self[flow].last_ran = Some(node);
+        // What a fan-out's acceptance said is about work that may now change.
+        self[node].check.into_iter().for_each(|check| self.requeue(check));
         if self[node].state == NodeState::Complete {
             self[node].state = NodeState::Revisited;
             self[flow].agenda.push_front(node);

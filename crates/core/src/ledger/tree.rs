@@ -5,17 +5,14 @@ use std::ops::{Index, IndexMut};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use serde_json::Value;
-
 use super::Ledger;
 use super::outputs::Binding;
-use crate::acceptance::{AcceptanceStatus, Round};
+use super::work::Work;
 use crate::control::{Activity, Question, Steer};
 use crate::journal::{Item, Purpose, StepEnd, Workplace};
 use crate::plan::{Host, UsageBudget};
-use crate::view::ModelAttempt;
 use crate::workflow::{self, ChildSpec, NodeKind, Role, Workflow};
-use crate::{NodeId, Status, StepId, StopReason, Timestamp, Usage, Verdict};
+use crate::{NodeId, Status, StepId, Timestamp, Usage, Verdict};
 
 macro_rules! index {
     ($name:ident, $target:ty, $field:ident) => {
@@ -84,6 +81,8 @@ pub(crate) struct Node {
     pub parent: Option<NodeIx>,
     pub spec: Arc<workflow::Node>,
     pub state: NodeState,
+    /// Whether it has ever been open.
+    pub has_begun: bool,
     pub steps: Vec<StepIx>,
     /// A loop's nodes, round by round. The first is laid out before it starts.
     pub rounds: Vec<Vec<NodeIx>>,
@@ -123,41 +122,6 @@ pub(crate) struct Step {
     pub flows: Vec<FlowIx>,
 }
 
-/// What a step has produced, and what that has cost.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Work {
-    /// With its reviewers and nested runs.
-    pub usage: Usage,
-    /// Its own replies.
-    pub turns: u64,
-    /// What it had used when its limits last began anew, with `turns` as its own.
-    pub forgiven: Usage,
-    pub wrap_up: Option<WrapUp>,
-    pub attempts: Vec<ModelAttempt>,
-    /// The model of its last reply.
-    pub answered_by: Option<String>,
-    /// Its last text.
-    pub text: Arc<str>,
-    /// Whether its last reply is a full answer.
-    pub answered: bool,
-    /// Its answers from before each follow-up.
-    pub earlier: Vec<Arc<str>>,
-    pub structured: Option<Arc<Value>>,
-    pub report: Option<Arc<Value>>,
-    pub rounds: Vec<Round>,
-    pub acceptance: Option<AcceptanceStatus>,
-    /// Rejections since its limits last began anew.
-    pub rejections: u64,
-    /// Nested runs whose result its model has not seen.
-    pub unreported: Vec<FlowIx>,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct WrapUp {
-    pub limit: Option<StopReason>,
-    pub after_turn: u64,
-}
-
 /// What passes between a step and whoever supervises it.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Inbox {
@@ -188,6 +152,12 @@ impl Step {
             StepState::Ended(end, _) => Some(end),
             StepState::Pending | StepState::Running => None,
         }
+    }
+
+    /// Its end, when it has no child that could store anything more.
+    pub fn cut_off(&self, verdict: Verdict) -> StepEnd {
+        let (step, output) = (self.id.clone(), self.work.text.clone());
+        StepEnd { step, verdict, output, saved_path: None, output_save_error: None, worktree: None }
     }
 }
 
@@ -243,6 +213,7 @@ impl Ledger {
                 parent,
                 spec: spec.clone(),
                 state: NodeState::Pending,
+                has_begun: false,
                 steps: Vec::new(),
                 rounds: Vec::new(),
                 rounds_forgiven: 0,
@@ -301,6 +272,21 @@ impl Ledger {
         (0..self.steps.len()).map(StepIx)
     }
 
+    /// The steps of a node, and of the nodes in its rounds.
+    pub(crate) fn steps_under(&self, node: NodeIx) -> Vec<StepIx> {
+        let inner = self[node].rounds.iter().flatten().flat_map(|inner| self.steps_under(*inner));
+        self[node].steps.iter().copied().chain(self[node].check).chain(inner).collect()
+    }
+
+    pub(crate) fn next_nested_id(&self, step: StepIx, purpose: Purpose) -> NodeId {
+        let kind = match purpose {
+            Purpose::Delegation => "run",
+            Purpose::Review => "review",
+            Purpose::Watchdog => "watch",
+        };
+        NodeId::new(format!("{}-{kind}{}", self[step].id, self[step].flows.len() + 1))
+    }
+
     pub(super) fn all_flows(&self) -> impl Iterator<Item = FlowIx> + use<> {
         (0..self.flows.len()).map(FlowIx)
     }
@@ -321,13 +307,17 @@ impl Ledger {
 
     /// The status of something in `node` that has not started.
     pub(crate) fn unstarted_status(&self, node: NodeIx) -> Status {
-        let given_up = self[self[node].flow].end.as_ref().is_some_and(|(end, _)| end.status != Status::Paused);
-        let mut enclosing = std::iter::successors(Some(node), |ix| self[*ix].parent);
-        if given_up || enclosing.any(|ix| self[ix].state == NodeState::Skipped) {
+        let given_up = |flow: FlowIx| self[flow].end.as_ref().is_some_and(|(end, _)| end.status != Status::Paused);
+        if self.lineage(self[node].flow).any(given_up) || self.is_bypassed(node) {
             Status::Skipped
         } else {
             Status::Pending
         }
+    }
+
+    /// Whether the `when` of this node, or of a loop around it, did not hold.
+    pub(crate) fn is_bypassed(&self, node: NodeIx) -> bool {
+        std::iter::successors(Some(node), |ix| self[*ix].parent).any(|ix| self[ix].state == NodeState::Skipped)
     }
 
     pub(crate) fn status(&self, step: StepIx) -> Status {

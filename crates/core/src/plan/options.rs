@@ -84,7 +84,7 @@ impl ChildOptions {
             output: fields.take("output")?,
             output_mode: fields.take("outputMode")?,
             output_schema: fields.take("outputSchema")?,
-            spawns: fields.take("spawns")?,
+            spawns: fields.take::<Spawns>("spawns")?.map(|spawns| spawns.0),
             acceptance: fields.take("acceptance")?,
             completion_guard: fields.take("completionGuard")?,
             limits: Limits::take_from(fields)?,
@@ -195,6 +195,21 @@ impl std::str::FromStr for Host {
 
     fn from_str(name: &str) -> Result<Self, Refusal> {
         Self::read(&name.into(), &Place::default())
+    }
+}
+
+/// A list of agents, or a word for all or none of them.
+struct Spawns(Names);
+
+impl Read for Spawns {
+    fn read(value: &Value, place: &Place) -> Result<Self, Refusal> {
+        let names = if as_bool(value) == Some(true) { vec!["*".into()] } else { Names::read(value, place)?.0 };
+        let pattern = |name: String| match name.to_lowercase().as_str() {
+            "all" => Some("*".into()),
+            "none" => None,
+            _ => Some(name),
+        };
+        Ok(Self(Names(names.into_iter().filter_map(pattern).collect())))
     }
 }
 

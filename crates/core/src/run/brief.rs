@@ -99,10 +99,17 @@ pub(super) fn repair(failures: &[String], spec: &ChildSpec) -> String {
         Some("Your work was not accepted.".into()),
         Some(failures.join("\n\n")),
         Some("Mend the cause, not the check. Then give your whole final answer again, as it replaces the last.".into()),
-        spec.checks.as_ref().and_then(|checks| Some(checks.report.as_ref()?.request())),
+        report_request(spec),
         spec.output_schema.as_ref().map(|_| "If your result has changed, call structured_output again.".into()),
     ];
     paragraphs(parts)
+}
+
+/// A valid `structured_output` call ends the child's work, so no message can follow it.
+fn report_request(spec: &ChildSpec) -> Option<String> {
+    let request = spec.checks.as_ref()?.report.as_ref()?.request();
+    let place = spec.output_schema.as_ref().map(|_| "Write it in the message that calls structured_output.".into());
+    Some(paragraphs([Some(request), place]))
 }
 
 /// A reviewer's task. With no `answer`, the work is still going on.
@@ -184,7 +191,7 @@ pub(super) fn task(ledger: &Ledger, step: StepIx) -> Result<String, Verdict> {
         checks.and_then(|checks| {
             list("Stop, and say why, if any of these holds:", checks.stop_rules.iter().map(String::as_str).collect())
         }),
-        checks.and_then(|checks| Some(checks.report.as_ref()?.request())),
+        report_request(spec),
     ];
     Ok(paragraphs(parts))
 }

@@ -29,7 +29,8 @@ pub(super) fn gate(ledger: &Ledger, step: StepIx, now: Timestamp) -> Gate {
     if let Some((reason, reached)) = limit_reached(ledger, step, limits) {
         let told_at = work.wrap_up.filter(|told| told.limit.is_some()).map_or(work.turns, |told| told.after_turn);
         let grace = limits.grace_turns.unwrap_or(DEFAULT_GRACE_TURNS);
-        return match grace.saturating_sub(work.turns - told_at) {
+        return match grace.saturating_sub(work.turns.saturating_sub(told_at)) {
+            0 if grace == 0 => Gate::Shut(Verdict::partial(reason, reached)),
             0 => Gate::Shut(Verdict::partial(
                 reason,
                 format!("{reached}, and it did not finish in its {grace} graceTurns"),
@@ -82,7 +83,7 @@ fn over(budget: &UsageBudget, usage: Usage, level: fn(Thresholds) -> Option<Amou
 
 fn limit_reached(ledger: &Ledger, step: StepIx, limits: &Limits) -> Option<(StopReason, String)> {
     let work = &ledger[step].work;
-    let turns = work.turns - work.forgiven.turns;
+    let turns = work.turns.saturating_sub(work.forgiven.turns);
     let tokens = work.usage.tokens().saturating_sub(work.forgiven.tokens());
     // A difference of two floats can fall a hair short of a limit that it has met.
     let cost = work.usage.cost - work.forgiven.cost + 1e-12;
@@ -117,6 +118,10 @@ pub(super) fn is_limited(ledger: &Ledger, step: StepIx) -> bool {
 
 /// Whether any limit on this step is in dollars.
 pub(super) fn counts_dollars(ledger: &Ledger, step: StepIx) -> bool {
-    let in_run = |flow: FlowIx| ledger[flow].budget.cost_usd != Thresholds::default();
-    ledger[step].spec.limits.max_cost.is_some() || ledger.lineage(ledger.flow_of(step)).any(in_run)
+    let of_step = |step: StepIx| ledger[step].spec.limits.max_cost.is_some();
+    let in_run = |flow: FlowIx| {
+        ledger[flow].budget.cost_usd != Thresholds::default()
+            || ledger[flow].owner.is_some_and(|owner| of_step(owner.step))
+    };
+    of_step(step) || ledger.lineage(ledger.flow_of(step)).any(in_run)
 }

@@ -56,6 +56,16 @@ impl Context {
         std::mem::replace(&mut self.concluded, self.ledger.seq) != self.ledger.seq
     }
 
+    /// Has the plans looked at again, though nothing has been recorded.
+    pub fn reconsider(&mut self) {
+        self.concluded = 0;
+    }
+
+    /// A tick uses up the request for it, even one that comes early.
+    pub fn woken(&mut self) {
+        self.wake = None;
+    }
+
     /// Cancellation only escalates: a graver reason replaces a lighter one, never the reverse.
     pub fn halt(&mut self, ix: FlowIx, verdict: Verdict) {
         let flow = &self.ledger[ix];

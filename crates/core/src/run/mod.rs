@@ -128,6 +128,7 @@ impl Run {
     }
 
     fn tick(&mut self) {
+        self.cx.woken();
         while let Some(timer) = self.cx.timers.pop_due(self.cx.now) {
             match timer {
                 Timer::Deadline(flow) => {

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use super::{Context, Effect, Run, budget};
 use crate::control::{Control, MAX_MESSAGE_BYTES, Resume, SteerMode};
-use crate::journal::{Entry, Fact, StepEnd};
+use crate::journal::{Entry, Fact};
 use crate::ledger::{FlowIx, StepIx};
+use crate::plan::UsageBudget;
 use crate::workflow::{self, Mode, Role, Workflow};
 use crate::{Ledger, Refusal, Status, StepId, Timestamp, Verdict};
 
@@ -64,13 +65,8 @@ impl Run {
         let step = self.cx.ledger.find_step(step)?;
         match self.cx.ledger.status(step) {
             Status::Running => self.with_child(step, |child, cx| child.cancel(cx, verdict)),
-            Status::Pending => {
-                let (id, output) = (self.cx.ledger[step].id.clone(), self.cx.ledger[step].work.text.clone());
-                self.cx.end_step(
-                    step,
-                    StepEnd { step: id, verdict, output, saved_path: None, output_save_error: None, worktree: None },
-                );
-            }
+            Status::Paused if verdict.status == Status::Paused => {}
+            Status::Pending | Status::Paused => self.cx.end_step(step, self.cx.ledger[step].cut_off(verdict)),
             status => return Err(ended(&self.cx.ledger[step].id, status)),
         }
         Ok(())
@@ -142,6 +138,10 @@ impl Run {
                 "start a new run, with `fromRun`",
             ));
         }
+        if workflow.timeout_ms.is_some() || workflow.usage_budget != UsageBudget::default() {
+            let message = "appended nodes share the run's `timeoutMs` and `usageBudget`, and cannot have their own";
+            return Err(Refusal::new("plan", message, "limit the steps, with `maxExecutionTimeMs` or `maxCost`"));
+        }
         let room = self.room_for_rows(workflow::rows(&workflow.nodes));
         room.map_err(|verdict| {
             Refusal::new("plan", verdict.error.unwrap_or_default(), "start a new run, with `fromRun`")
@@ -185,10 +185,14 @@ impl Ledger {
 fn listeners(ledger: &Ledger, named: Option<StepIx>) -> Result<Vec<StepIx>, Refusal> {
     let is_own_child = |step: &StepIx| ledger.flow_of(*step) == FlowIx::ROOT && ledger[*step].spec.role == Role::Child;
     if let Some(step) = named {
-        let hint = "give the message to the step that it works for";
-        return Some(vec![step])
-            .filter(|_| is_own_child(&step))
-            .ok_or_else(|| Refusal::new("step", "it is not one of the run's own children", hint));
+        return if !is_own_child(&step) {
+            let hint = "give the message to the step that it works for";
+            Err(Refusal::new("step", "it is not one of the run's own children", hint))
+        } else if ledger.is_bypassed(ledger[step].node) {
+            Err(Refusal::new("step", "it was skipped, as its `when` did not hold", "name a step that runs"))
+        } else {
+            Ok(vec![step])
+        };
     }
     let interrupted = |step: &StepIx| ledger[*step].start.is_some() && ledger.status(*step) != Status::Complete;
     let steps: Vec<StepIx> = ledger.all_steps().filter(is_own_child).filter(interrupted).collect();

@@ -16,7 +16,7 @@ enum Next {
     Fail(Verdict),
     /// Its steps are running.
     Wait,
-    /// The plan ends here.
+    /// The plan ends here, with this verdict unless a step has a worse one.
     End(Verdict),
 }
 
@@ -24,10 +24,18 @@ impl Run {
     pub(super) fn advance(&mut self) {
         for flow in self.cx.ledger.open_flows.clone() {
             // A halt that has not reached its children yet comes first.
-            if let Some(verdict) = self.cx.newly_halted.is_empty().then(|| self.advance_flow(flow)).flatten() {
+            if self.cx.newly_halted.is_empty()
+                && self.is_attended(flow)
+                && let Some(verdict) = self.advance_flow(flow)
+            {
                 self.end_flow(flow, verdict);
             }
         }
+    }
+
+    /// A resumed plan waits for the step that it runs for, which holds its folder and passes halts on to it.
+    fn is_attended(&self, flow: FlowIx) -> bool {
+        self.cx.ledger[flow].owner.is_none_or(|owner| self.children.get(&owner.step).is_some_and(Child::is_prepared))
     }
 
     fn end_flow(&mut self, flow: FlowIx, verdict: Verdict) {
@@ -51,7 +59,7 @@ impl Run {
                     self.cx.record(Fact::NodeFailed { node: self.cx.ledger[node].id.clone(), verdict })
                 }
                 Next::Wait => return None,
-                Next::End(verdict) => return Some(verdict),
+                Next::End(verdict) => return Some(self.worst(flow, verdict)),
             }
         }
         // A child that was told to wrap up gives the run its reason too.
@@ -111,7 +119,7 @@ impl Run {
     }
 
     pub(super) fn room_for_rows(&self, rows: u64) -> Result<(), Verdict> {
-        if self.cx.ledger.step_count().saturating_add(rows) <= MAX_STEPS {
+        if self.cx.ledger.has_room_for(rows) {
             return Ok(());
         }
         Err(Verdict::failed(StopReason::MaxChildren, format!("a run has at most {MAX_STEPS} steps, started or not")))
@@ -126,17 +134,17 @@ impl Run {
             let is_check = next.is_some_and(|(_, step)| step.spec.role == Role::GroupCheck);
             // Judging work that is done needs no budget.
             let spent = next
-                .filter(|(_, step)| !is_check && !step.work.answered)
+                .filter(|(_, step)| !is_check && !step.work.has_answer())
                 .and_then(|_| budget::exhausted(ledger, node.flow));
             let spoiled = (sharing.fail_fast || is_check) && node.unsuccessful > 0;
-            let room = if is_check { 1 } else { sharing.concurrency };
+            let room = if is_check { 1 } else { sharing.concurrency.max(1) };
             match next {
                 Some((step, _)) if halt.is_none() && spent.is_none() && !spoiled && node.running < room => {
                     self.children.insert(step, Child::start(&mut self.cx, step));
                 }
                 _ if node.running > 0 => return Next::Wait,
                 None if node.unsuccessful == 0 => return self.complete(ix),
-                _ => return Next::End(self.worst(ix, halt.or(spent))),
+                _ => return Next::End(halt.or(spent).unwrap_or(Verdict::COMPLETE)),
             }
         }
     }
@@ -153,11 +161,12 @@ impl Run {
         Next::Record(Fact::NodeCompleted { node: ledger[ix].id.clone() })
     }
 
-    /// The verdict of the worst step. Among equals, a halt explains the most, and then the first.
-    fn worst(&self, ix: NodeIx, halt: Option<Verdict>) -> Verdict {
+    /// The verdict of the worst step. Among equals, `cause` explains the most, and then the first.
+    fn worst(&self, flow: FlowIx, cause: Verdict) -> Verdict {
         let ledger = &self.cx.ledger;
-        let ends = ledger[ix].steps.iter().chain(&ledger[ix].check).filter_map(|step| ledger[*step].end());
-        let verdicts = halt.into_iter().chain(ends.map(|end| blame(&end.verdict, &end.step)));
+        let steps = ledger[flow].agenda.iter().flat_map(|node| ledger.steps_under(*node));
+        let of_steps = steps.filter_map(|step| ledger[step].end()).map(|end| blame(&end.verdict, &end.step));
+        let verdicts = [cause].into_iter().chain(ledger[flow].halt.clone()).chain(of_steps);
         verdicts.min_by_key(|verdict| std::cmp::Reverse(verdict.status.severity())).unwrap_or(Verdict::COMPLETE)
     }
 }

@@ -35,6 +35,17 @@ impl Timers {
         self.by_time.insert((at, timer));
     }
 
+    /// Leaves a timer that is due sooner as it is.
+    pub fn set_by(&mut self, timer: Timer, at: Timestamp) {
+        if self.due.get(&timer).is_none_or(|due| at < *due) {
+            self.set(timer, at);
+        }
+    }
+
+    pub fn is_set(&self, timer: Timer) -> bool {
+        self.due.contains_key(&timer)
+    }
+
     pub fn clear(&mut self, timer: Timer) {
         if let Some(at) = self.due.remove(&timer) {
             self.by_time.remove(&(at, timer));

@@ -24,7 +24,7 @@ impl Ledger {
         if !self.is_over() {
             document.state = Status::Lost;
             document.error = Some(format!("the supervisor (pid {}) died before the run had ended", self.pid));
-            interrupt(&mut document.steps, Status::Pending);
+            interrupt(&mut document.steps);
             document.workflow_graph = Graph::of(self, &document.steps);
         }
         document
@@ -48,10 +48,6 @@ impl Ledger {
         });
         let mut steps = Vec::new();
         self.add_rows(&root.nodes, current_tool, &mut steps);
-        // A lost run can be stopped, and the rows that were running then stop with it.
-        if self.is_over() {
-            interrupt(&mut steps, Status::Stopped);
-        }
         Document {
             format_version: FORMAT_VERSION,
             run_id: self.run_id.clone(),
@@ -227,9 +223,9 @@ impl Ledger {
     }
 }
 
-fn interrupt(rows: &mut [StepRow], status: Status) {
+fn interrupt(rows: &mut [StepRow]) {
     for row in rows.iter_mut().filter(|row| row.status == Status::Running) {
-        (row.status, row.question, row.activity_state) = (status, None, None);
-        interrupt(&mut row.children, status);
+        (row.status, row.question, row.activity_state) = (Status::Pending, None, None);
+        interrupt(&mut row.children);
     }
 }

@@ -3,8 +3,10 @@
 use muster_core::agent::Origin;
 use muster_core::child::{Ambient, Launch};
 use muster_core::plan::{Host, Plan, Thinking};
+use muster_core::view::Outline;
 use serde_json::{Value, json};
 
+use crate::plans::with;
 use crate::pretend::Act;
 use crate::setting::Setting;
 use crate::simulator::Sim;
@@ -160,4 +162,57 @@ fn required_extensions_survive_a_list_of_ones_own_and_need_a_process() {
     let setting = Setting::new().settings(json!({"requiredExtensions": ["guard.ts"]}));
     let child = launch(&setting, json!({"extensions": [], "host": "pooled"}));
     assert_eq!((child.powers.extensions, child.host), (vec!["/guard.ts".to_owned()], Host::Process));
+}
+
+#[test]
+fn each_dialects_limits_mean_what_ours_do() {
+    let table = [
+        (json!({"max_turns": "7", "grace_turns": 1}), json!({"maxTurns": 7, "graceTurns": 1})),
+        (json!({"max_turns": 0}), json!({})),
+        (json!({"timeout_ms": 5000, "max_cost": 0.5}), json!({"maxExecutionTimeMs": 5000, "maxCost": 0.5})),
+        (json!({"timeoutMs": 5000, "toolTimeoutMs": 9}), json!({"maxExecutionTimeMs": 5000, "toolTimeoutMs": 9})),
+        (json!({"toolBudget": 3}), json!({"toolBudget": {"hard": 3, "block": "read, grep, find, ls"}})),
+        (json!({"isolation": "worktree"}), json!({"worktree": true})),
+        (json!({"allowNestedSubagents": true}), json!({"spawns": "*"})),
+        (json!({"allowNestedSubagents": true, "allowedAgents": "critic"}), json!({"spawns": ["critic"]})),
+        (json!({"allowNestedSubagents": false, "allowedAgents": "critic"}), json!({})),
+        (json!({"allowed_subagents": "all"}), json!({"spawns": "*"})),
+        (json!({"allowed_subagents": "none"}), json!({})),
+        (json!({"spawns": true}), json!({"spawns": "*"})),
+        (json!({"spawns": false}), json!({})),
+        (json!({"tools": "Read, Agent(critic, Scout)"}), json!({"tools": "read", "spawns": "critic, scout"})),
+        (json!({"acceptance": {"verify": "true"}}), json!({"acceptance": {"verify": [{"command": "true"}]}})),
+    ];
+    for (theirs, ours) in table {
+        let admit = |fields, step| {
+            Setting::new()
+                .agent(Origin::User, "a", fields)
+                .admit(&with(json!({"agent": "a", "task": "t"}), step))
+                .unwrap()
+        };
+        assert_eq!(admit(theirs.clone(), json!({})), admit(json!({}), ours), "{theirs}");
+    }
+}
+
+#[test]
+fn an_untrusted_projects_agent_runs_no_command() {
+    for fields in [json!({"acceptance": {"verify": "true"}}), json!({"worktree": {"setup": "true"}})] {
+        let refusal = Setting::new().agent(Origin::Project, "a", fields).admit(&json!({"agent": "a", "task": "t"}));
+        assert!(refusal.unwrap_err().message.contains("not trusted"));
+    }
+}
+
+#[test]
+fn writers_side_by_side_in_one_checkout_get_a_warning() {
+    let table = [
+        (json!({"tasks": [{"task": "t", "count": 2}]}), 1),
+        (json!({"tasks": [{"task": "t"}, {"task": "t", "cwd": "sub"}]}), 1),
+        (json!({"tasks": [{"task": "t", "cwd": "a"}, {"task": "t", "cwd": "b"}]}), 0),
+        (json!({"tasks": [{"task": "t", "count": 2}], "worktree": true}), 0),
+        (json!({"tasks": [{"task": "t", "count": 2}], "concurrency": 1}), 0),
+        (json!({"tasks": [{"task": "t"}, {"task": "t", "agent": "critic"}]}), 0),
+    ];
+    for (plan, warnings) in table {
+        assert_eq!(Outline::of(Setting::new().admit(&plan).unwrap(), None).warnings.len(), warnings, "{plan}");
+    }
 }

@@ -11,6 +11,7 @@ use muster_core::run::{Prepare, Save, Saved, Shell};
 pub enum Write {
     Heard(StepId, String),
     Requested(StepId),
+    UsedTool(StepId, String),
     File(PathBuf, &'static str),
 }
 
@@ -30,6 +31,14 @@ impl Disk {
     pub fn heard(&self, step: &StepId) -> Vec<String> {
         let of_step = |write: &Write| match write {
             Write::Heard(hearer, text) if hearer == step => Some(text.clone()),
+            _ => None,
+        };
+        self.writes().filter_map(of_step).collect()
+    }
+
+    pub fn tools(&self, step: &StepId) -> Vec<String> {
+        let of_step = |write: &Write| match write {
+            Write::UsedTool(user, tool) if user == step => Some(tool.clone()),
             _ => None,
         };
         self.writes().filter_map(of_step).collect()

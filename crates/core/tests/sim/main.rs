@@ -1,13 +1,21 @@
 //! Core on a virtual clock: random plans and event orders, and scenarios with a known outcome.
 
-#![allow(dead_code)]
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a test's helpers fail as its assertions do")]
 
+mod acceptance;
 mod admission;
+mod budgets;
+mod cases;
+mod clocks;
 mod disk;
+mod nesting;
+mod orders;
 mod plans;
 mod pretend;
 mod properties;
+mod recovery;
+mod resuming;
 mod scenarios;
 mod setting;
 mod simulator;
+mod verdicts;

@@ -3,27 +3,94 @@
 use muster_core::child::{Exit, ReplyEnd};
 use proptest::collection::vec;
 use proptest::prelude::*;
+use proptest::sample::select;
 use serde_json::{Value, json};
 
-use crate::pretend::{Act, say};
+use crate::pretend::{Act, say, tool};
 use crate::simulator::Call;
 
 /// A task that wants structured output starts with this.
 const STRUCTURED: &str = "DATA";
+/// The file that the plans' checks want changed.
+const FILE: &str = "fix";
 
 fn data_step() -> Value {
     json!({"task": STRUCTURED, "outputSchema": {"type": "object", "required": ["items", "done"]}})
 }
 
-fn with(mut base: Value, more: Value) -> Value {
+pub fn with(mut base: Value, more: Value) -> Value {
     base.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     base
 }
 
-fn step() -> impl Strategy<Value = Value> {
+/// An object with each of these fields now and then.
+fn some_of(weight: f64, fields: Vec<(&'static str, Vec<Value>)>) -> impl Strategy<Value = Value> {
+    let field = |(name, values)| prop::option::weighted(weight, select(values)).prop_map(move |value| (name, value));
+    let fields: Vec<_> = fields.into_iter().map(field).collect();
+    fields.prop_map(|fields| fields.into_iter().filter_map(|(name, value)| Some((name, value?))).collect())
+}
+
+fn acceptance() -> impl Strategy<Value = Value> {
+    some_of(
+        0.4,
+        vec![
+            (
+                "verify",
+                vec![
+                    json!("true"),
+                    json!(["true", FILE]),
+                    json!({"command": "hang", "timeoutMs": 300, "allowFailure": true}),
+                ],
+            ),
+            ("criteria", vec![json!("it works")]),
+            ("review", vec![json!("critic")]),
+            ("watchdog", vec![json!({"agent": "critic", "everyTools": 1})]),
+            ("maxFinalizationTurns", vec![json!(1), json!(3)]),
+        ],
+    )
+}
+
+/// Whether a plan may have limits that even a model that does everything right can reach.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Room {
+    Ample,
+    Tight,
+}
+
+fn limits(room: Room, fields: Vec<(&'static str, Vec<Value>)>) -> impl Strategy<Value = Value> {
+    some_of(0.15, if room == Room::Tight { fields } else { Vec::new() })
+}
+
+fn step(room: Room) -> impl Strategy<Value = Value> {
     let kinds = prop_oneof![3 => Just(json!({"task": "WORK {previous}"})), 1 => Just(data_step())];
-    (kinds, prop::sample::subsequence(vec!["p/b", "p/c"], 0..=2), prop::sample::select(vec!["pooled", "process"]))
-        .prop_map(|(step, fallbacks, host)| with(step, json!({"fallbackModels": fallbacks, "host": host})))
+    let features = some_of(
+        0.25,
+        vec![
+            ("fallbackModels", vec![json!("p/b"), json!("p/b, p/c")]),
+            ("host", vec![json!("process")]),
+            ("completionGuard", vec![json!(true)]),
+            ("worktree", vec![json!(true)]),
+            ("spawns", vec![json!("*")]),
+            ("permissions", vec![json!({"bash": "ask"})]),
+            ("toolBudget", vec![json!({"soft": 1, "hard": 2, "block": "bash"})]),
+        ],
+    );
+    let limits = limits(
+        room,
+        vec![
+            ("maxTurns", vec![json!(1), json!(2)]),
+            ("maxTokens", vec![json!(200)]),
+            ("maxCost", vec![json!(0.1), json!(0.3)]),
+            ("graceTurns", vec![json!(0), json!(1)]),
+            ("maxExecutionTimeMs", vec![json!(600), json!(20_000)]),
+            ("toolTimeoutMs", vec![json!(1), json!(200)]),
+        ],
+    );
+    (kinds, features, limits, prop::option::weighted(0.35, acceptance())).prop_map(
+        |(step, features, limits, acceptance)| {
+            with(with(with(step, features), limits), json!({"acceptance": acceptance}))
+        },
+    )
 }
 
 fn sharing() -> impl Strategy<Value = Value> {
@@ -31,19 +98,20 @@ fn sharing() -> impl Strategy<Value = Value> {
         .prop_map(|(concurrency, fail_fast)| json!({"concurrency": concurrency, "failFast": fail_fast}))
 }
 
-fn members() -> impl Strategy<Value = Vec<Value>> {
-    vec((step(), 1..3).prop_map(|(step, count)| with(step, json!({"count": count}))), 1..4)
+fn members(room: Room) -> impl Strategy<Value = Vec<Value>> {
+    vec((step(room), 1..3).prop_map(|(step, count)| with(step, json!({"count": count}))), 1..4)
 }
 
 fn done(equals: bool) -> Value {
     json!({"output": "data", "path": "/done", "equals": equals})
 }
 
-fn node() -> impl Strategy<Value = Value> {
-    let group = (members(), sharing()).prop_map(|(members, sharing)| with(json!({"parallel": members}), sharing));
-    let fan_out = (step(), sharing(), 2..5).prop_map(|(step, sharing, most)| {
+fn node(room: Room) -> impl Strategy<Value = Value> {
+    let group = (members(room), sharing()).prop_map(|(members, sharing)| with(json!({"parallel": members}), sharing));
+    let fan_out = (step(room), sharing(), 2..5, prop::option::of(acceptance()));
+    let fan_out = fan_out.prop_map(|(step, sharing, most, acceptance)| {
         with(
-            json!({"expand": {"from": {"output": "data", "path": "/items"}, "maxItems": most}, "parallel": step}),
+            json!({"expand": {"from": {"output": "data", "path": "/items"}, "maxItems": most}, "parallel": step, "acceptance": acceptance}),
             sharing,
         )
     });
@@ -51,7 +119,7 @@ fn node() -> impl Strategy<Value = Value> {
         (node, prop::option::weighted(0.25, any::<bool>()))
             .prop_map(|(node, when)| with(node, json!({"when": when.map(done)})))
     };
-    conditional(prop_oneof![step(), group, fan_out].boxed()).prop_recursive(2, 8, 3, move |inner| {
+    conditional(prop_oneof![step(room), group, fan_out].boxed()).prop_recursive(2, 8, 3, move |inner| {
         let repeat = (vec(inner, 1..3), 1..4).prop_map(|(mut body, rounds)| {
             body.push(with(data_step(), json!({"as": "data"})));
             json!({"repeat": body, "until": done(true), "maxRounds": rounds})
@@ -60,15 +128,63 @@ fn node() -> impl Strategy<Value = Value> {
     })
 }
 
-pub fn plan() -> impl Strategy<Value = Value> {
-    let chain = vec(node(), 0..4).prop_map(|mut nodes| {
+pub fn plan(room: Room) -> impl Strategy<Value = Value> {
+    let chain = vec(node(room), 0..4).prop_map(|mut nodes| {
         nodes.insert(0, with(data_step(), json!({"as": "data"})));
         json!({"chain": nodes})
     });
-    let tasks = (members(), sharing()).prop_map(|(members, sharing)| with(json!({"tasks": members}), sharing));
-    let limits = (prop_oneof![4 => Just(3_600_000), 1 => 1..3000], prop_oneof![4 => Just(1000), 1 => 4..20]);
-    (prop_oneof![1 => step(), 2 => tasks, 7 => chain], limits)
-        .prop_map(|(plan, (timeout, children))| with(plan, json!({"timeoutMs": timeout, "maxChildren": children})))
+    let tasks = (members(room), sharing()).prop_map(|(members, sharing)| with(json!({"tasks": members}), sharing));
+    let budgets =
+        vec![json!({"costUsd": {"soft": 0.3, "hard": 0.8}}), json!({"costUsd": 2}), json!({"tokens": {"hard": 500}})];
+    let limits = limits(
+        room,
+        vec![
+            ("timeoutMs", vec![json!(20), json!(700), json!(2000)]),
+            ("maxChildren", vec![json!(4), json!(10)]),
+            ("usageBudget", budgets),
+            ("maxDepth", vec![json!(1), json!(3)]),
+        ],
+    );
+    (prop_oneof![2 => step(room), 3 => tasks, 6 => chain], limits)
+        .prop_map(|(plan, limits)| with(with(plan, json!({"maxChildren": 1000})), limits))
+}
+
+/// The reviewers' tasks start with this.
+pub fn is_review(call: &Call) -> bool {
+    call.task().starts_with("Review")
+}
+
+/// An answer that has all that these plans ask for, once the file has been changed.
+fn answer(call: &Call, data: Value) -> Act {
+    let report = json!({"criteriaSatisfied": [
+        {"id": "criterion-1", "status": "satisfied"},
+        {"id": "group-criterion-1", "status": "satisfied"},
+    ]});
+    let wants_report = call.task().ends_with("```") || call.task().ends_with("calls structured_output.");
+    let block = if wants_report { format!("\n```acceptance-report\n{report}\n```") } else { String::new() };
+    match call.task().starts_with(STRUCTURED) {
+        true if !wants_report => Act::Submit(data),
+        true => say(&format!("{data}{block}")),
+        false => say(&format!("answer{block}")),
+    }
+}
+
+fn subplan() -> Value {
+    json!({"tasks": [{"task": "PART", "spawns": "*"}, {"task": "PART", "acceptance": {"review": "critic"}}], "worktree": true})
+}
+
+/// A model that does what is asked, and nothing twice. It goes by its session, as a real one does.
+pub fn steady(call: &Call) -> Act {
+    let has_done = |tool: &str| call.tools.iter().any(|done| done == tool);
+    if is_review(call) {
+        Act::Submit(json!({"verdict": "no-blockers"}))
+    } else if call.may_delegate && !has_done("subagent") && !call.heard.concat().contains("subagent call has ended") {
+        Act::Delegate(subplan())
+    } else if !has_done("edit") {
+        Act::Edit(FILE)
+    } else {
+        answer(call, json!({"items": [0, 0], "done": true}))
+    }
 }
 
 /// A model that misbehaves in one of `1 / calm` requests.
@@ -83,18 +199,29 @@ pub fn model(seed: u64, calm: u32) -> impl FnMut(&Call) -> Act {
             Act::Overflow,
             Act::CompactThenAbort,
             Act::Submit(json!("wrong")),
+            say("no value, no report"),
             Act::SayAndLinger("lingering".into()),
             Act::Hang("half".into()),
             Act::Exit(Exit::Died("exit 3".into())),
             Act::Exit(Exit::HostLost("host killed".into())),
         ];
-        match (random.u32(..calm), random.u32(..3)) {
+        let work = [
+            tool("bash", random.u64(..500)),
+            Act::Edit(FILE),
+            Act::Edit(FILE),
+            tool("ls", 50),
+            Act::Retry(300),
+            Act::Compact(300),
+            Act::Question("which?"),
+            Act::Progress("halfway"),
+        ];
+        match (random.u32(..calm), random.u32(..5)) {
             (0, _) => random.choice(faults).unwrap(),
-            (_, 0) => Act::Tool { name: "bash", ms: random.u64(..500) },
-            _ if call.task().starts_with(STRUCTURED) => {
-                Act::Submit(json!({"items": vec![0; random.usize(..4)], "done": random.bool()}))
-            }
-            _ => say("answer"),
+            (_, 0) if is_review(call) => Act::Submit(json!({"verdict": "blockers", "findings": ["off by one"]})),
+            _ if is_review(call) => Act::Submit(json!({"verdict": "no-blockers"})),
+            (_, 0) if call.may_delegate => Act::Delegate(subplan()),
+            (_, 0 | 1) => random.choice(work).unwrap(),
+            _ => answer(call, json!({"items": vec![0; random.usize(..4)], "done": random.bool()})),
         }
     }
 }

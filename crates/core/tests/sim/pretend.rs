@@ -73,6 +73,8 @@ pub struct Child {
     /// Messages that it takes in at its next turn.
     pub inbox: Vec<String>,
     pub state: State,
+    /// The last tool that it started.
+    pub tool: String,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -86,8 +88,15 @@ pub enum State {
 impl Child {
     pub fn new(launch: Launch, queued_ms: u64, starting_ms: u64) -> Self {
         let moves = [Move::Sleep(queued_ms), Move::Emit(ChildEvent::Spawned), Move::Sleep(starting_ms)].into();
-        let mut child =
-            Self { launch, moves, asleep_until: 0, if_answered: None, inbox: Vec::new(), state: State::Idle };
+        let mut child = Self {
+            launch,
+            moves,
+            asleep_until: 0,
+            if_answered: None,
+            inbox: Vec::new(),
+            state: State::Idle,
+            tool: String::new(),
+        };
         child.get_ready();
         child
     }

@@ -2,75 +2,36 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use muster_core::control::SteerState;
 use muster_core::journal::Fact;
 use muster_core::plan::Host;
-use muster_core::run::Event;
-use muster_core::view::{Document, GraphNode, GraphNodeKind, Outline, OutlineNode};
+use muster_core::view::{GraphNode, GraphNodeKind, OutlineNode, StepRow};
 use muster_core::{Ledger, Status, Usage};
-use proptest::prelude::*;
-use proptest::test_runner::{RngSeed, TestRunner};
 use serde_json::Value;
 
-use crate::plans;
-use crate::setting::Setting;
-use crate::simulator::Sim;
-
-pub struct Case<'a> {
-    pub plan: Value,
-    pub outline: Outline,
-    pub sim: Sim<'a>,
-    pub document: Document,
-}
-
-/// `Sim::finish` itself checks that every run ends, with no child left.
-fn for_all_runs(check: impl Fn(&Case)) {
-    let interruption =
-        prop_oneof![Just(None), Just(Some(Event::StorageFailed("disk full".into()))), Just(Some(Event::Tick))];
-    let interruptions = prop_oneof![3 => Just(vec![]), 1 => prop::collection::vec((0..2500_u64, interruption), 1..4)];
-    let cases = (plans::plan(), any::<u64>(), prop::sample::select(vec![4, 30, 1000]), interruptions);
-    let config = ProptestConfig {
-        cases: 300,
-        max_shrink_iters: 200,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Default::default()
-    };
-    let outcome = TestRunner::new(config).run(&cases, |(plan, seed, calm, interruptions)| {
-        let admitted = Setting::new().admit(&plan);
-        prop_assume!(!admitted.as_ref().is_err_and(|refusal| refusal.path == "maxChildren"));
-        let workflow = admitted.unwrap();
-        let mut sim = Sim::new(workflow.clone(), seed, plans::model(seed, calm));
-        for (time, event) in interruptions {
-            match event {
-                Some(event) => sim.at(time, event),
-                None => sim.until_time(time).order(serde_json::json!({"order": "stop"})),
-            };
-        }
-        check(&Case { plan, outline: Outline::of(workflow, None), document: sim.finish(), sim });
-        Ok(())
-    });
-    outcome.unwrap();
-}
+use crate::cases::{Case, for_all_runs, for_runs, is_nested, is_under};
 
 fn facts<'a>(case: &'a Case) -> impl Iterator<Item = &'a Fact> {
-    case.sim.journal.iter().map(|entry| &entry.fact)
+    case.sim.facts()
 }
 
 #[test]
 fn the_random_runs_reach_every_kind_of_end() {
     let seen = std::cell::RefCell::new(BTreeSet::new());
-    for_all_runs(|case| {
-        let end = case.document.stop_reason.map_or(case.document.state.to_string(), |reason| reason.to_string());
-        seen.borrow_mut().insert(end);
+    for_runs(400, |case| {
+        let reasons = case.document.steps.iter().map(|step| step.stop_reason).chain([case.document.stop_reason]);
+        seen.borrow_mut().extend(reasons.flatten().map(|reason| reason.to_string()));
+        seen.borrow_mut().insert(case.document.state.to_string());
     });
-    let expected = "complete stopped timeout crashed provider_error empty_output output_limit context_overflow \
-                    max_rounds max_items max_children storage_error";
+    let expected = "complete stopped paused timeout tool_timeout stalled crashed provider_error empty_output output_limit \
+                    context_overflow max_rounds max_items max_children storage_error max_turns max_tokens max_cost \
+                    usage_budget acceptance_rejected no_changes";
     let missed: Vec<_> = expected.split(' ').filter(|end| !seen.borrow().contains(*end)).collect();
     assert_eq!(missed, [""; 0]);
 }
 
 #[test]
-fn a_child_starts_once_unless_its_pool_fails_it() {
+fn a_child_starts_once_unless_it_has_died() {
     for_all_runs(|case| {
         let mut hosts = BTreeMap::<_, Vec<Host>>::new();
         case.sim.launches.iter().for_each(|(step, launch)| hosts.entry(step).or_default().push(launch.host));
@@ -78,13 +39,15 @@ fn a_child_starts_once_unless_its_pool_fails_it() {
             let moved = facts(case).any(|fact| matches!(fact, Fact::StepMoved { step: moved, .. } if moved == *step));
             assert!(hosts.len() == 1 || (moved && *hosts == [Host::Pooled, Host::Process]), "{step}: {hosts:?}");
         }
-        assert!(hosts.len() as u64 <= case.plan["maxChildren"].as_u64().unwrap());
+        let children =
+            case.document.all_steps().into_iter().filter(|row| row.agent == "delegate" && row.started_at.is_some());
+        assert!(children.count() as u64 <= case.plan["maxChildren"].as_u64().unwrap());
     });
 }
 
 /// The node of a step, as the outline names it: in round 1 of each loop.
 fn node_of(step: &str) -> String {
-    let words: Vec<&str> = step.split('-').take_while(|word| !["agent", "item"].contains(word)).collect();
+    let words: Vec<&str> = step.split('-').take_while(|word| !["agent", "item", "acceptance"].contains(word)).collect();
     let first_round = |(index, word)| if index > 0 && words[index - 1] == "round" { "1" } else { word };
     words.iter().copied().enumerate().map(first_round).collect::<Vec<_>>().join("-")
 }
@@ -101,12 +64,12 @@ fn one_node_runs_at_a_time_within_its_concurrency() {
         let mut running = BTreeSet::new();
         for fact in facts(case) {
             match fact {
-                Fact::StepStarted { step, .. } => {
+                Fact::StepStarted { step, .. } if !is_nested(step.as_str()) => {
                     let node = node_of(step.as_str());
                     assert!(running.insert(step.as_str()) && running.iter().all(|other| node_of(other) == node));
-                    assert!(running.len() as u64 <= concurrency(&case.outline.nodes, &node).unwrap());
+                    assert!(running.len() as u64 <= concurrency(&case.outline.nodes, &node).unwrap_or(1));
                 }
-                Fact::StepCompleted(end) | Fact::StepFailed(end) => assert!(running.remove(end.step.as_str())),
+                Fact::StepCompleted(end) | Fact::StepFailed(end) => drop(running.remove(end.step.as_str())),
                 _ => {}
             }
         }
@@ -115,18 +78,21 @@ fn one_node_runs_at_a_time_within_its_concurrency() {
 }
 
 #[test]
-fn cancellation_only_escalates_and_starts_nothing() {
+fn a_halt_only_escalates_and_starts_nothing_in_its_subtree() {
     for_all_runs(|case| {
         let order = [Status::Partial, Status::Paused, Status::Failed, Status::Stopped];
-        let mut halt = None;
+        let mut halts = BTreeMap::new();
         for fact in facts(case) {
+            let mut halt = |plan: &str, status| {
+                let rank = order.iter().position(|graver| *graver == status);
+                assert!(halts.insert(plan.to_owned(), rank).flatten() < rank);
+            };
             match fact {
-                Fact::RunStopping { verdict } => {
-                    let rank = order.iter().position(|status| *status == verdict.status);
-                    assert!(rank > halt);
-                    halt = rank;
+                Fact::RunStopping { verdict } => halt("step", verdict.status),
+                Fact::NestedStopping { nested, verdict } => halt(nested.as_str(), verdict.status),
+                Fact::StepStarted { step, .. } | Fact::StepMoved { step, .. } => {
+                    assert!(!halts.keys().any(|plan| is_under(step.as_str(), plan)), "{step}");
                 }
-                Fact::StepStarted { .. } | Fact::StepMoved { .. } => assert_eq!(halt, None),
                 _ => {}
             }
         }
@@ -134,14 +100,150 @@ fn cancellation_only_escalates_and_starts_nothing() {
 }
 
 #[test]
-fn usage_adds_up() {
+fn an_order_to_halt_reaches_its_subtree_and_no_more() {
     for_all_runs(|case| {
-        let steps = &case.document.steps;
-        assert_eq!(case.document.usage, case.sim.served);
-        assert_eq!(steps.iter().map(|step| step.usage).sum::<Usage>(), case.sim.served);
-        for step in steps {
-            assert_eq!(step.model_attempts.iter().map(|attempt| attempt.usage).sum::<Usage>(), step.usage);
+        for halt in &case.halts {
+            let (before, since) = case.sim.journal.split_at(halt.entries);
+            let spends = |entry: &&muster_core::journal::Entry| matches!(&entry.fact, Fact::StepStarted { step, .. } if is_under(step.as_str(), &halt.target));
+            assert_eq!(since.iter().find(spends), None);
+            let mut later = case.sim.calls.iter().skip(halt.calls);
+            assert!(later.all(|call| !is_under(call.step.as_str(), &halt.target)), "{halt:?} of {}", before.len());
         }
+        // Otherwise a step is stopped only with the step that it works for, or with its reviewer.
+        fn check(rows: &[StepRow], case: &Case, parent_cut_off: bool) {
+            for row in rows {
+                let is_ordered = case.halts.iter().any(|halt| {
+                    is_under(row.id.as_str(), &halt.target) || halt.target.starts_with(&format!("{}-review", row.id))
+                });
+                let is_halted = matches!(row.status, Status::Stopped | Status::Paused);
+                assert!(!is_halted || is_ordered || parent_cut_off, "{}", row.id);
+                check(&row.children, case, parent_cut_off || row.status != Status::Complete);
+            }
+        }
+        check(&case.document.steps, case, false);
+    });
+}
+
+#[test]
+fn nothing_ends_before_what_runs_for_it() {
+    for_all_runs(|case| {
+        let mut running = BTreeSet::new();
+        for fact in facts(case) {
+            match fact {
+                Fact::StepStarted { step, .. } => drop(running.insert(step.as_str())),
+                Fact::StepCompleted(end) | Fact::StepFailed(end) => {
+                    running.remove(end.step.as_str());
+                    assert!(!running.iter().any(|other| is_under(other, end.step.as_str())));
+                }
+                _ => {}
+            }
+        }
+    });
+}
+
+#[test]
+fn usage_counts_every_reply_once() {
+    for_all_runs(|case| {
+        assert_eq!(case.document.usage, case.sim.served);
+        assert_eq!(case.document.steps.iter().map(|step| step.usage).sum::<Usage>(), case.sim.served);
+        for step in case.document.all_steps() {
+            let own = step.model_attempts.iter().map(|attempt| attempt.usage);
+            assert_eq!(own.chain(step.children.iter().map(|child| child.usage)).sum::<Usage>(), step.usage);
+        }
+    });
+}
+
+/// What the steps that `counts` picks had spent when the journal was this long.
+fn spent(case: &Case, entries: usize, counts: impl Fn(&str) -> bool) -> Usage {
+    let payment = |fact: &Fact| match fact {
+        Fact::StepSpent { step, usage, .. } if counts(step.as_str()) => Some(*usage),
+        _ => None,
+    };
+    facts(case).take(entries).filter_map(payment).sum()
+}
+
+#[test]
+fn no_request_leaves_once_the_hard_budget_is_spent() {
+    for_all_runs(|case| {
+        let Some(budget) = case.document.usage_budget else { return };
+        for call in &case.sim.calls {
+            let spent = spent(case, call.entries, |_| true);
+            assert!(budget.cost_usd.hard.is_none_or(|hard| spent.cost < hard.0));
+            assert!(budget.tokens.hard.is_none_or(|hard| (spent.tokens() as f64) < hard.0));
+            assert!(budget.cost_usd.soft.is_none_or(|soft| spent.cost < soft.0) || call.note.is_some());
+        }
+    });
+}
+
+#[test]
+fn no_request_leaves_once_a_childs_grace_is_used_up() {
+    for_all_runs(|case| {
+        let first_node = |plan| ["/tasks/0", "/chain/1", ""].into_iter().find_map(|at| Value::pointer(plan, at));
+        let Some(step) = first_node(&case.plan).filter(|step| step["task"].is_string()) else { return };
+        let ids = [("tasks", "step-1-agent-1"), ("chain", "step-2"), ("task", "step-1")];
+        let (_, id) = ids.into_iter().find(|(shape, _)| case.plan.get(shape).is_some()).unwrap();
+        if id == "step-2" && case.plan["chain"][1].is_null() {
+            return;
+        }
+        let reached = |field: &str, used: f64| step[field].as_f64().is_some_and(|limit| used >= limit);
+        let mut turns_at_limit = None;
+        for call in case.sim.calls.iter().filter(|call| call.step.as_str() == id) {
+            let (own, all) =
+                (spent(case, call.entries, |step| step == id), spent(case, call.entries, |step| is_under(step, id)));
+            if reached("maxTurns", own.turns as f64)
+                || reached("maxTokens", all.tokens() as f64)
+                || reached("maxCost", all.cost)
+            {
+                let since = own.turns - *turns_at_limit.get_or_insert(own.turns);
+                assert!(since < step["graceTurns"].as_u64().unwrap_or(2));
+                assert!(call.note.as_ref().unwrap().contains("Wrap up"));
+            }
+        }
+    });
+}
+
+#[test]
+fn a_steer_is_delivered_once_heard_and_otherwise_fails() {
+    for_all_runs(|case| {
+        let rows = case.document.all_steps();
+        for (row, steer) in rows.iter().flat_map(|row| row.steers.iter().map(move |steer| (row, steer))) {
+            let times_heard =
+                |entries| case.sim.disk.as_of(entries).heard(&row.id).concat().matches(&*steer.text).count();
+            let delivery =
+                facts(case).position(|fact| matches!(fact, Fact::SteerDelivered { id, .. } if *id == steer.id));
+            assert_eq!(steer.state == SteerState::Delivered, delivery.is_some());
+            assert!(steer.state != SteerState::Queued || case.document.state == Status::Paused);
+            // A watchdog may say the same thing again.
+            if steer.text.starts_with("STEER") {
+                assert_eq!(times_heard(delivery.unwrap_or(usize::MAX)), usize::from(delivery.is_some()), "{steer:?}");
+                assert!(times_heard(usize::MAX) <= 1);
+            }
+        }
+    });
+}
+
+#[test]
+fn an_ended_run_leaves_nothing_open() {
+    for_all_runs(|case| {
+        for row in case.document.all_steps() {
+            assert!(row.question.is_none() && row.activity_state.is_none() && row.current_tool.is_none());
+            assert!(row.status.is_over() || (row.status, case.document.state) == (Status::Pending, Status::Paused));
+            assert!(
+                row.status != Status::Paused
+                    || matches!(case.document.state, Status::Paused | Status::Failed | Status::Partial)
+            );
+            assert!(row.worktree.as_ref().is_none_or(|worktree| worktree.patch_path.is_some()));
+        }
+    });
+}
+
+#[test]
+fn a_run_is_as_bad_as_its_worst_step() {
+    for_all_runs(|case| {
+        let rank = |status| {
+            [Status::Partial, Status::Paused, Status::Failed, Status::Stopped].iter().position(|of| *of == status)
+        };
+        assert!(case.document.steps.iter().all(|step| rank(step.status) <= rank(case.document.state)));
     });
 }
 
@@ -157,15 +259,18 @@ fn replaying_the_journal_gives_the_same_document() {
 fn success_means_that_every_step_is_complete_or_was_not_wanted() {
     for_all_runs(|case| {
         let steps = &case.document.steps;
-        assert!(steps.iter().all(|step| step.status.is_over()));
         let bypassed = |id: &str| {
             let covers = |node: &str| id == node || id.starts_with(&format!("{node}-"));
             facts(case).any(|fact| matches!(fact, Fact::NodeSkipped { node } if covers(node.as_str())))
         };
         let all_well = steps.iter().all(|step| step.status == Status::Complete || bypassed(step.id.as_str()));
-        let node_failed = facts(case).any(|fact| matches!(fact, Fact::NodeFailed { .. }));
+        let node_failed =
+            facts(case).any(|fact| matches!(fact, Fact::NodeFailed { node, .. } if !is_nested(node.as_str())));
         assert_eq!(case.document.success, all_well && !node_failed);
-        assert!(steps.iter().filter(|step| step.status == Status::Complete).all(|step| !step.output.is_empty()));
+        for step in case.document.all_steps().into_iter().filter(|step| step.status == Status::Complete) {
+            assert!(!step.output.is_empty() || step.agent == "acceptance");
+            assert!(step.acceptance.as_ref().is_none_or(|checks| checks.rounds.last().unwrap().failures.is_empty()));
+        }
     });
 }
 

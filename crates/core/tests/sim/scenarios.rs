@@ -13,6 +13,11 @@ pub fn statuses(run: &Document) -> String {
     run.steps.iter().map(|step| step.status.to_string()).collect::<Vec<_>>().join(" ")
 }
 
+/// The state of a run, and its reason if it has one.
+pub fn ending(run: &Document) -> String {
+    run.stop_reason.map_or(run.state.to_string(), |reason| format!("{} {reason}", run.state))
+}
+
 #[test]
 fn each_way_of_ending_has_its_verdict() {
     let tool = Act::Tool { name: "bash", ms: 5 };

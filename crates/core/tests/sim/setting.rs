@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 #[derive(Clone)]
 pub struct Setting {
     pub caller: Caller,
+    pub seed: Seed,
     catalog: Catalog,
 }
 
@@ -20,7 +21,9 @@ impl Setting {
     pub fn new() -> Self {
         let mut caller = Caller::default();
         caller.cwd = Some("/repo".into());
-        Self { caller, catalog: Catalog::default() }.agent(Origin::Builtin, "delegate", json!({}))
+        Self { caller, seed: Seed::default(), catalog: Catalog::default() }
+            .agent(Origin::Builtin, "delegate", json!({}))
+            .agent(Origin::Builtin, "critic", json!({"tools": "read", "model": "p/c"}))
     }
 
     pub fn agent(mut self, origin: Origin, name: &str, fields: Value) -> Self {
@@ -42,7 +45,7 @@ impl Setting {
             caller: &self.caller,
             catalog: &self.catalog,
             models: Some(&models),
-            seed: &Seed::default(),
+            seed: &self.seed,
             default_host: Host::Pooled,
             surroundings: self,
         };

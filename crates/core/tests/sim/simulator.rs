@@ -26,6 +26,9 @@ pub struct Call {
     pub model: String,
     /// Every message that the child has had, in any of its lives.
     pub heard: Vec<String>,
+    /// The tools whose results are in its session.
+    pub tools: Vec<String>,
+    pub may_delegate: bool,
     /// What the run added for this one request.
     pub note: Option<String>,
     /// How many requests it has made before.
@@ -180,7 +183,7 @@ impl<'a> Sim<'a> {
         self.run.document()
     }
 
-    pub fn facts(&self) -> impl DoubleEndedIterator<Item = &Fact> {
+    pub fn facts(&self) -> impl Iterator<Item = &Fact> {
         self.journal.iter().map(|entry| &entry.fact)
     }
 
@@ -312,7 +315,8 @@ impl<'a> Sim<'a> {
         let (heard, turn, entries) = (self.disk.heard(step), self.disk.requests(step), self.journal.len());
         self.write(Write::Requested(step.clone()));
         let child = self.children.get_mut(step).unwrap();
-        let call = Call { step: step.clone(), model: child.model(), heard, note, turn, entries };
+        let (tools, may_delegate) = (self.disk.tools(step), child.launch.setup.subagent.is_some());
+        let call = Call { step: step.clone(), model: child.model(), heard, tools, may_delegate, note, turn, entries };
         child.do_next(child.moves_for(Act::After(self.random.u64(10..200), Box::new((self.script)(&call)))));
         self.calls.push(call);
     }
@@ -346,6 +350,8 @@ impl<'a> Sim<'a> {
             ChildEvent::Reply(reply) => self.served += reply.usage,
             ChildEvent::Spent(usage) => self.served += *usage,
             ChildEvent::Heard(text) => self.write(Write::Heard(step.clone(), text.clone())),
+            ChildEvent::ToolStarted { tool, .. } => self.children.get_mut(step)?.tool.clone_from(tool),
+            ChildEvent::ToolEnded { .. } => self.write(Write::UsedTool(step.clone(), self.children[step].tool.clone())),
             ChildEvent::Compacting => self.children.get_mut(step)?.state = State::Compacting,
             ChildEvent::Gone(_) => drop(self.children.remove(step)),
             _ => {}

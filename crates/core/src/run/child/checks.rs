@@ -11,11 +11,11 @@ use crate::acceptance::{
 };
 use crate::control::SteerMode;
 use crate::journal::{Fact, Purpose};
-use crate::ledger::FlowIx;
+use crate::ledger::{FlowIx, Standing};
 use crate::plan::Level;
 use crate::run::context::Context;
 use crate::run::{Effect, Shell, brief};
-use crate::workflow::{Checks, ChildSpec, Reviewer, Role};
+use crate::workflow::{Checks, ChildSpec, Reviewer, Role, Workflow};
 use crate::{Status, StopReason, Verdict, report};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -60,9 +60,17 @@ impl Child {
         if self.follow_up(cx) {
             return;
         }
+        // A round that ended just before a crash or a pause stands, and does not use up another repair.
+        if cx.ledger[self.step].work.standing == Standing::Judged {
+            let failures = cx.ledger[self.step].work.rounds.last().map(|round| round.failures.clone());
+            return self.act_on(cx, failures.unwrap_or_default());
+        }
         (self.checking.round, self.checking.changes) = (Round::default(), None);
         self.phase = Phase::Checking(Stage::Inspecting);
         if !self.inspect(cx) {
+            if self.spec.baseline {
+                cx.warn(format!("{}: the state of its folder is unknown, so its changes were not checked", self.id));
+            }
             self.check_report(cx);
         }
     }
@@ -162,11 +170,18 @@ impl Child {
         let round = &self.checking.round;
         let next = self.due_reviewers().nth(round.reviews.len()).filter(|_| round.failures.is_empty());
         let Some(reviewer) = next else { return self.judge(cx) };
-        self.start_review(cx, Purpose::Review, reviewer, self.checking.changes.as_ref());
+        let review = self.review_plan(cx, Purpose::Review, reviewer, self.checking.changes.as_ref());
         self.phase = Phase::Checking(Stage::Reviewing);
+        // A review from before a crash or a pause counts, if it was shown the same work.
+        let mut earlier = cx.ledger[self.step].work.reviews.iter().copied();
+        match earlier.find(|flow| *cx.ledger[*flow].workflow == review) {
+            Some(flow) => self.reviewed(cx, flow),
+            None if cx.ledger.has_room_for(1) => drop(self.start_nested(cx, Purpose::Review, review)),
+            None => self.finish(cx, Verdict::failed(StopReason::MaxChildren, "the run has no room for its reviewer")),
+        }
     }
 
-    fn start_review(&self, cx: &mut Context, purpose: Purpose, reviewer: &Reviewer, changes: Option<&Changes>) {
+    fn review_plan(&self, cx: &Context, purpose: Purpose, reviewer: &Reviewer, changes: Option<&Changes>) -> Workflow {
         let ledger = &cx.ledger;
         let answer = match (purpose, self.spec.role) {
             (Purpose::Watchdog, _) => None,
@@ -176,8 +191,7 @@ impl Child {
         let task = brief::review(ledger, self.step, reviewer.focus.as_deref(), answer.as_deref(), changes);
         let mut spec = ChildSpec { cwd: ledger.cwd(self.step).to_owned(), ..ChildSpec::clone(&reviewer.spec) };
         spec.powers.project_trusted = spec.powers.project_trusted.or(self.spec.powers.project_trusted);
-        let workflow = ledger.workflow.for_one(spec, task);
-        self.start_nested(cx, purpose, workflow);
+        ledger.workflow.for_one(spec, task)
     }
 
     pub(super) fn reviewed(&mut self, cx: &mut Context, flow: FlowIx) {
@@ -197,7 +211,7 @@ impl Child {
                 if end.stop_reason == Some(StopReason::UsageBudget)
                     || matches!(end.status, Status::Paused | Status::Stopped) =>
             {
-                self.finish(cx, end);
+                self.cancel(cx, end);
             }
             // The child cannot repair a review that did not happen.
             Err(end) => {
@@ -222,14 +236,19 @@ impl Child {
 
     fn judge(&mut self, cx: &mut Context) {
         let failures = self.record_round(cx);
+        self.act_on(cx, failures);
+    }
+
+    fn act_on(&mut self, cx: &mut Context, failures: Vec<String>) {
         if failures.is_empty() {
             if !self.follow_up(cx) {
                 self.complete(cx);
             }
             return;
         }
-        let spent = self.out_of_budget(cx).and_then(|verdict| verdict.error);
-        if cx.ledger[self.step].work.rejections <= self.checks().max_repairs && spent.is_none() {
+        let has_tries = cx.ledger[self.step].work.rejections <= self.checks().max_repairs;
+        let spent = self.out_of_budget(cx).and_then(|verdict| verdict.error).filter(|_| has_tries);
+        if has_tries && spent.is_none() {
             return self.prompt(cx, brief::repair(&failures, &self.spec).into());
         }
         let why = spent.map(|spent| format!("It could not be sent back: {spent}."));
@@ -252,8 +271,10 @@ impl Child {
     }
 
     fn start_watchdog(&mut self, cx: &mut Context, changes: Changes) {
-        if let Some(watchdog) = self.watchdog().filter(|_| changes.changed && changes.diff != self.checking.watched) {
-            self.start_review(cx, Purpose::Watchdog, watchdog, Some(&changes));
+        let is_due = changes.changed && changes.diff != self.checking.watched && cx.ledger.has_room_for(1);
+        if let Some(watchdog) = self.watchdog().filter(|_| is_due) {
+            let review = self.review_plan(cx, Purpose::Watchdog, watchdog, Some(&changes));
+            self.start_nested(cx, Purpose::Watchdog, review);
             self.checking.watched = changes.diff;
         }
     }

@@ -113,9 +113,8 @@ impl Child {
     /// A complete child's answer, or any other child's text so far.
     pub(super) fn text(&self, cx: &Context, complete: bool) -> Arc<str> {
         let work = &cx.ledger[self.step].work;
-        match (&work.structured, self.talk.draft()) {
-            (Some(value), _) if complete && !self.talk.last_has_text() => format!("{value:#}").into(),
-            (_, Some(draft)) if !complete => draft.into(),
+        match &work.structured {
+            Some(value) if (complete || work.has_answer()) && !work.text_is_current => format!("{value:#}").into(),
             _ => work.text.clone(),
         }
     }

@@ -25,6 +25,7 @@ use std::sync::Arc;
 
 use self::checks::{Checking, Stage};
 use self::requests::Waiting;
+use self::steering::Sent;
 use self::turns::Conversation;
 use self::watch::Watch;
 use super::context::Context;
@@ -53,8 +54,8 @@ pub(super) struct Child {
     talk: Conversation,
     /// Its requests that have not been answered.
     asks: Vec<(String, Waiting)>,
-    /// Messages that carry steers, with their IDs, until the child has heard them.
-    unheard: Vec<(Arc<str>, Vec<String>)>,
+    /// Our messages, oldest first, until the child has heard them.
+    unheard: Vec<Sent>,
     checking: Checking,
     watch: Watch,
 }
@@ -144,6 +145,10 @@ impl Child {
         self.phase == Phase::Done
     }
 
+    pub fn is_prepared(&self) -> bool {
+        self.phase != Phase::Preparing
+    }
+
     /// Whether it can still be told something.
     pub fn listens(&self) -> bool {
         !matches!(self.phase, Phase::Closing(_) | Phase::Saving(_) | Phase::Done)
@@ -183,6 +188,7 @@ impl Child {
                 }
                 if self.phase == Phase::Preparing {
                     self.phase = Phase::Awaiting;
+                    cx.reconsider();
                 }
             }
             Err(error) if self.phase == Phase::Preparing => {
@@ -206,6 +212,7 @@ impl Child {
     fn launch(&mut self, cx: &mut Context) {
         let launch = Launch { host: self.host, model: self.model().clone(), ..brief::launch(&cx.ledger, self.step) };
         (self.phase, self.process) = (Phase::Queued, Process::Live);
+        self.watch.queued_at = cx.now;
         cx.emit(Effect::Launch(self.id.clone(), Box::new(launch)));
     }
 
@@ -234,7 +241,7 @@ impl Child {
                 self.cancel(cx, Verdict::failed(StopReason::Timeout, error));
             }
             ChildTimer::Settle => {
-                self.give_up_on_unheard(cx);
+                self.give_up_on_unheard();
                 self.converse(cx, ChildEvent::Settled);
             }
             ChildTimer::Watch => self.check_watch(cx),
@@ -246,6 +253,7 @@ impl Child {
         self.clear_timer(cx, ChildTimer::Start);
         self.clear_timer(cx, ChildTimer::Settle);
         self.forget_tools(cx);
+        self.keep_draft(cx);
         self.forget_asks(cx);
         self.unheard.clear();
         let lost_pool = matches!(exit, Exit::Declined(_) | Exit::HostLost(_)) && self.host == Host::Pooled;

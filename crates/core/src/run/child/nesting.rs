@@ -6,7 +6,6 @@ use serde_json::Value;
 
 use super::Child;
 use super::requests::{Waiting, denied};
-use crate::NodeId;
 use crate::admit::Caller;
 use crate::agent::Ceiling;
 use crate::child::{Ambient, Answer, ChildCommand};
@@ -15,7 +14,7 @@ use crate::ledger::FlowIx;
 use crate::plan::Permission;
 use crate::run::context::Context;
 use crate::run::{Delegation, Effect, brief};
-use crate::workflow::{self, MAX_STEPS, Workflow};
+use crate::workflow::{self, Workflow};
 
 impl Child {
     pub(super) fn delegate(&mut self, cx: &mut Context, request: &str, plan: Value) -> Option<Answer> {
@@ -56,7 +55,7 @@ impl Child {
         let Some(position) = self.asks.iter().position(|ask| ask.0 == request && ask.1 == Waiting::Admission) else {
             return;
         };
-        let fits = |plan: &Workflow| cx.ledger.step_count().saturating_add(workflow::rows(&plan.nodes)) <= MAX_STEPS;
+        let fits = |plan: &Workflow| cx.ledger.has_room_for(workflow::rows(&plan.nodes));
         match outcome
             .and_then(|plan| Some(plan).filter(|plan| fits(plan)).ok_or_else(|| "the run has too many steps".into()))
         {
@@ -69,12 +68,7 @@ impl Child {
     }
 
     pub(super) fn start_nested(&self, cx: &mut Context, purpose: Purpose, workflow: Workflow) -> FlowIx {
-        let kind = match purpose {
-            Purpose::Delegation => "run",
-            Purpose::Review => "review",
-            Purpose::Watchdog => "watch",
-        };
-        let nested = NodeId::new(format!("{}-{kind}{}", self.id, cx.ledger[self.step].flows.len() + 1));
+        let nested = cx.ledger.next_nested_id(self.step, purpose);
         workflow.warnings.iter().for_each(|warning| cx.warn(warning.clone()));
         cx.record(Fact::NestedStarted { nested, step: self.id.clone(), purpose, workflow: Arc::new(workflow) });
         let flow = cx.ledger[self.step].flows.last().copied().unwrap_or(FlowIx::ROOT);

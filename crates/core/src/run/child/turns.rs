@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use super::checks::Stage;
+use super::steering::Sent;
 use super::{Child, Ending, Phase, Process};
 use crate::child::{ChildCommand, ChildEvent, ModelChoice, Reply, ReplyEnd};
 use crate::journal::{Fact, Live};
-use crate::ledger::Step;
+use crate::ledger::{Standing, Step};
 use crate::run::budget::{self, Gate};
 use crate::run::context::Context;
 use crate::run::timers::ChildTimer;
@@ -61,17 +62,17 @@ impl Conversation {
     /// A step that has had a reply has its task in its session.
     pub fn of(step: &Step, task: Arc<str>) -> Self {
         let work = &step.work;
-        let answer = LastReply { end: ReplyEnd::Done, has_text: !work.text.is_empty(), overflowed: false };
-        Self { unanswered: (work.turns == 0).then_some(task), last: work.answered.then_some(answer), ..Self::default() }
+        let answer = LastReply { end: ReplyEnd::Done, has_text: work.text_is_current, overflowed: false };
+        Self {
+            unanswered: (work.turns == 0).then_some(task),
+            last: work.has_answer().then_some(answer),
+            ..Self::default()
+        }
     }
 
     /// The conversation will go on from the session file.
     pub fn interrupt(&mut self) {
-        self.last = None;
-    }
-
-    pub fn last_has_text(&self) -> bool {
-        self.last.as_ref().is_some_and(|last| last.has_text)
+        (self.last, self.denied) = (None, None);
     }
 
     /// Whether it had answered when the run was resumed.
@@ -81,15 +82,6 @@ impl Conversation {
 
     pub fn ends_in_answer(&self) -> bool {
         self.last.as_ref().is_some_and(|last| last.end == ReplyEnd::Done && last.has_text)
-    }
-
-    /// Whether it has finished its reply, and only has to say so.
-    pub fn is_settling(&self) -> bool {
-        self.last.as_ref().is_some_and(|last| last.end == ReplyEnd::Done) && self.compaction != Compaction::JustDone
-    }
-
-    pub fn draft(&self) -> Option<&str> {
-        Some(self.draft.as_str()).filter(|draft| !draft.trim().is_empty())
     }
 }
 
@@ -113,7 +105,7 @@ impl Child {
             }
             (_, ChildEvent::Asked { id, request }) => self.asked(cx, id, request),
             (_, ChildEvent::Heard(text)) => self.heard(cx, &text),
-            (Phase::Working, ChildEvent::SteerRefused) => self.steer_refused(cx),
+            (Phase::Working, ChildEvent::SteerRefused) => self.steer_refused(),
             (Phase::Starting, ChildEvent::Ready { model, priced }) => self.ready(cx, model, priced),
             (Phase::Starting | Phase::Working, ChildEvent::Refused(error)) => {
                 self.unheard.clear();
@@ -138,7 +130,7 @@ impl Child {
                 self.call_watchdog(cx);
             }
             // A steer that came just too late starts the child again by itself.
-            (Phase::Working, ChildEvent::Settled) if !self.unheard.is_empty() && self.talk.denied.is_none() => {
+            (Phase::Working, ChildEvent::Settled) if self.has_steers_under_way() && self.talk.denied.is_none() => {
                 self.set_timer(cx, ChildTimer::Settle, SETTLE_LIMIT_MS);
             }
             (Phase::Working, ChildEvent::Settled) => self.settled(cx),
@@ -166,8 +158,9 @@ impl Child {
                     ));
                 }
                 self.open_attempt(cx, actual);
-                let text =
-                    self.talk.unanswered.clone().unwrap_or_else(|| brief::continuation(&cx.ledger, self.step).into());
+                // An empty message stood for steers, and those may have been heard by now.
+                let again = self.talk.unanswered.clone().filter(|text| !text.is_empty() || self.has_more_to_hear(cx));
+                let text = again.unwrap_or_else(|| brief::continuation(&cx.ledger, self.step).into());
                 self.prompt(cx, text);
             }
         }
@@ -195,7 +188,7 @@ impl Child {
             return self.launch(cx);
         }
         (self.phase, self.talk.last) = (Phase::Working, None);
-        let text = self.with_steers(cx, text);
+        let text = self.with_steers(cx, &text);
         self.watch.restart(cx.now);
         self.send(cx, ChildCommand::Prompt(text));
     }
@@ -213,15 +206,14 @@ impl Child {
         let has_text = !text.trim().is_empty();
         let last = LastReply { end, has_text, overflowed: std::mem::take(&mut self.talk.overflowed) };
         let answered = matches!(last.end, ReplyEnd::Done | ReplyEnd::ToolUse | ReplyEnd::Length);
-        // A verdict that has been reached, or is being reached, must not be given another text.
-        let judged = matches!(self.phase, Phase::Checking(_) | Phase::Closing(Ending::Earned(_)));
+        let judged = self.is_judged();
         let text = Some(text).filter(|_| has_text && !judged).and_then(|text| self.without_report(cx, text));
         if answered || has_text {
             self.talk.draft = String::new();
         }
-        if text.is_some() || usage != Usage::default() {
+        if (has_text && !judged) || usage != Usage::default() {
             let answer =
-                if judged { cx.ledger[self.step].work.answered } else { last.end == ReplyEnd::Done && has_text };
+                if judged { cx.ledger[self.step].work.has_answer() } else { last.end == ReplyEnd::Done && has_text };
             cx.record(Fact::StepSpent {
                 step: self.id.clone(),
                 usage,
@@ -240,6 +232,24 @@ impl Child {
             self.set_timer(cx, ChildTimer::Settle, SETTLE_LIMIT_MS);
         }
         (self.talk.unanswered, self.talk.last, self.talk.turn_is_open) = (None, Some(last), false);
+        self.unheard.retain(Sent::carries_steers);
+    }
+
+    /// An answer that is being judged, or has been accepted, must not be given another text.
+    fn is_judged(&self) -> bool {
+        match &self.phase {
+            Phase::Closing(Ending::Earned(verdict)) => verdict.is_complete() || self.talk.ends_in_answer(),
+            phase => matches!(phase, Phase::Checking(_)),
+        }
+    }
+
+    /// A reply that was cut off is the text so far, and takes the place of any answer before it.
+    pub(super) fn keep_draft(&mut self, cx: &mut Context) {
+        let draft = std::mem::take(&mut self.talk.draft);
+        if !draft.trim().is_empty() && !self.is_judged() {
+            let (step, text) = (self.id.clone(), Some(draft.into()));
+            cx.record(Fact::StepSpent { step, usage: Usage::default(), model: None, text, answer: false });
+        }
     }
 
     /// A reply that holds only a report leaves the answer before it standing.
@@ -263,7 +273,8 @@ impl Child {
         let Some(last) = &self.talk.last else {
             return self.model_failed(cx, StopReason::EmptyOutput, "the child stopped without a reply");
         };
-        let submitted = cx.ledger[self.step].work.structured.is_some();
+        let work = &cx.ledger[self.step].work;
+        let submitted = work.structured.is_some() && !work.structured_is_dated;
         match last.end.clone() {
             ReplyEnd::Error(error) if last.overflowed => {
                 let error = format!("the conversation does not fit the model: {}", clip(&error));
@@ -307,7 +318,7 @@ impl Child {
         let work = &cx.ledger[self.step].work;
         let Some(schema) = &self.spec.output_schema else { return Ok(()) };
         // A value from the tool outranks prose, unless that prose answers a later message.
-        let is_later = self.talk.ends_in_answer() && (work.rejections > 0 || !work.earlier.is_empty());
+        let is_later = work.structured_is_dated && work.text_is_current && work.standing == Standing::Answered;
         match schema.find_in(&work.text).filter(|_| work.structured.is_none() || is_later) {
             Some(Ok(value)) if work.structured.as_deref() != Some(&value) => {
                 cx.record(Fact::StepSubmitted { step: self.id.clone(), value: Arc::new(value) });

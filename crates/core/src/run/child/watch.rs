@@ -26,8 +26,9 @@ const MAX_OPEN_TOOLS: usize = 256;
 
 #[derive(Debug, Default)]
 pub(super) struct Watch {
-    /// When it left the queue.
+    /// When it first left the queue, put off by any time in the queue since.
     since: Option<Timestamp>,
+    pub queued_at: Timestamp,
     /// Since when it has been waiting for its model.
     quiet_since: Timestamp,
     /// When a question of its own was last open. Waiting for a person is not a tool's time.
@@ -71,7 +72,10 @@ impl Child {
     pub(super) fn note_activity(&mut self, cx: &mut Context, event: &ChildEvent) {
         use ChildEvent::*;
         match event {
-            Spawned => drop(self.watch.since.get_or_insert(cx.now)),
+            Spawned => {
+                let queued_ms = cx.now.since(self.watch.queued_at);
+                self.watch.since = Some(self.watch.since.map_or(cx.now, |since| since.plus(queued_ms)));
+            }
             Retrying { delay_ms } => self.watch.quiet_since = cx.now.plus(*delay_ms),
             TurnStarted => self.watch.restart(cx.now),
             Text(_) | Progress | Reply(_) | Spent(_) | Compacting | ToolStarted { .. } | ToolEnded { .. } => {
@@ -113,9 +117,10 @@ impl Child {
         cx.emit(Effect::Show(Live::Tool { step: self.id.clone(), tool, summary }));
     }
 
+    /// Every piece of a reply puts the alarms off. To wake early once costs less than to move the timer each time.
     pub(super) fn set_watch(&self, cx: &mut Context) {
         match self.alarms(cx).into_iter().map(|(at, _)| at).min() {
-            Some(at) => cx.timers.set(Timer::Child(self.step, ChildTimer::Watch), at),
+            Some(at) => cx.timers.set_by(Timer::Child(self.step, ChildTimer::Watch), at),
             None => self.clear_timer(cx, ChildTimer::Watch),
         }
     }
@@ -130,7 +135,9 @@ impl Child {
     }
 
     fn alarms(&self, cx: &Context) -> Vec<(Timestamp, Alarm)> {
-        let Some(since) = self.watch.since.filter(|_| self.listens()) else { return Vec::new() };
+        let Some(since) = self.watch.since.filter(|_| self.listens() && self.phase != Phase::Queued) else {
+            return Vec::new();
+        };
         let (limits, watch) = (&self.spec.limits, &self.watch);
         let mut alarms: Vec<_> = self.question_deadline().map(|at| (at, Alarm::Question)).into_iter().collect();
         let mut fail = |from: Timestamp, ms: u64, reason, error: Box<dyn Fn() -> String>| {
@@ -153,7 +160,7 @@ impl Child {
             fail(open.since.max(watch.unblocked_at), ms, StopReason::ToolTimeout, Box::new(error));
         }
         let (after, more) = (limits.stall_after_ms.unwrap_or(STALL_MS), limits.stall_kill_after_ms.unwrap_or(STALL_MS));
-        if self.waits_for_model() && after > 0 && more > 0 {
+        if self.waits_for_model(cx) && after > 0 && more > 0 {
             let error = move || {
                 format!(
                     "its model was silent for the stallAfterMs of {} and the stallKillAfterMs of {}",
@@ -167,8 +174,9 @@ impl Child {
         alarms
     }
 
-    fn waits_for_model(&self) -> bool {
-        self.phase == Phase::Working && self.watch.tools.is_empty() && self.asks.is_empty() && !self.talk.is_settling()
+    fn waits_for_model(&self, cx: &Context) -> bool {
+        let is_settling = cx.timers.is_set(Timer::Child(self.step, ChildTimer::Settle));
+        self.phase == Phase::Working && self.watch.tools.is_empty() && self.asks.is_empty() && !is_settling
     }
 
     /// The notices that have not been given, and when each is due.
@@ -182,7 +190,7 @@ impl Child {
         let (control, watch, work) = (cx.ledger.workflow.attention, &self.watch, &cx.ledger[self.step].work);
         let or = |set: Option<NonZero<u64>>, default| set.map_or(default, NonZero::get);
         let reached = |used: u64, limit: Option<NonZero<u64>>| limit.is_some_and(|limit| used >= limit.get());
-        let (quiet, calm, short) = (self.waits_for_model(), watch.trouble.is_none(), !watch.long_running);
+        let (quiet, calm, short) = (self.waits_for_model(cx), watch.trouble.is_none(), !watch.long_running);
         let failing = watch.failed_edits >= or(control.failed_tool_attempts_before_attention, FAILED_EDITS);
         let due = [
             (quiet && calm, watch.quiet_since.plus(or(control.needs_attention_after_ms, IDLE_NOTICE_MS)), Idle),
