@@ -9,6 +9,7 @@ export type Methods = Protocol["methods"];
 type Listener = (event: Protocol["event"]) => void;
 
 const STDERR_KEPT = 2000;
+const INVALID_PARAMS = -32602;
 
 /** The server's answer to a call that it would not or could not carry out. */
 export class RpcError extends Error {
@@ -20,6 +21,19 @@ export class RpcError extends Error {
     this.code = code;
     this.data = data;
   }
+}
+
+/** An error's message. A refusal also says what to change. */
+export function errorText(error: unknown): string {
+  if (error instanceof RpcError && error.code === INVALID_PARAMS && isRefusal(error.data)) {
+    const { path, message, hint } = error.data;
+    return `Nothing was done. ${path && `${path}: `}${message}\nTo correct it: ${hint}`;
+  }
+  return error instanceof Error ? error.message : String(error);
+}
+
+function isRefusal(data: unknown): data is { path: string; message: string; hint: string } {
+  return typeof data === "object" && data !== null && "path" in data && "message" in data && "hint" in data;
 }
 
 interface ErrorObject {
@@ -84,9 +98,10 @@ export class Connection {
     });
   }
 
-  /** Has the server stop its runs and exit. Calls in flight still get their answers. */
+  /** Has the server stop its attached runs and exit. pi does not wait for that. */
   close(): void {
     this.#process.stdin.end();
+    this.#holdPiWhileBusy();
   }
 
   #request(method: string, params: unknown, pending: Pending): void {
@@ -132,14 +147,13 @@ export class Connection {
     this.#failure ??= failure;
     for (const pending of this.#pending.values()) pending.reject(this.#failure);
     this.#pending.clear();
-    this.#holdPiWhileBusy();
     this.close();
   }
 
   /** A headless pi exits when nothing holds Node's event loop, so an idle server must not. */
   #holdPiWhileBusy(): void {
     for (const handle of [this.#process, this.#process.stdout as Socket, this.#process.stderr as Socket]) {
-      if (this.#pending.size > 0) handle.ref();
+      if (this.#pending.size > 0 && !this.#process.stdin.writableEnded) handle.ref();
       else handle.unref();
     }
   }

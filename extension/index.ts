@@ -1,22 +1,52 @@
-/** muster's pi extension: a `subagent` tool that hands plans to `muster serve`, which makes every decision. */
+/** muster's pi extension: a `subagent` tool that hands its calls to `muster serve`, which makes every decision. */
 
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
-import { Server } from "./server.ts";
+import { Runs } from "./runs.ts";
+import { agentMenu } from "./server.ts";
 import { subagentTool, TOOL_NAME } from "./tool.ts";
+import { isHeadless, partingNote, wakeParent } from "./wake.ts";
 
-export default function muster(pi: ExtensionAPI): void {
+const COMMANDS = {
+  subagents: "Watch, steer and apply this conversation's subagent runs",
+  run: "Start an agent in the background: /run AGENT TASK",
+  "subagent-cost": "Show what this conversation's subagents have cost",
+  "subagents-doctor": "Check that subagents can run",
+};
+
+export type Command = keyof typeof COMMANDS;
+
+export default async function muster(pi: ExtensionAPI): Promise<void> {
   // Children load the user's packages too, this one among them.
   if (process.env.MUSTER_CHILD) return;
 
-  const server = new Server();
-  pi.registerTool(subagentTool(server));
+  const runs = new Runs(pi);
+  // Views and commands are loaded only where they can be used.
+  const card = process.stdout.isTTY ? (await import("./views/index.ts")).showRuns(pi, runs) : {};
+  const registerTool = (agents?: string) => pi.registerTool({ ...subagentTool(runs, agents), ...card });
+  registerTool();
+  wakeParent(pi, runs);
+
+  for (const name of Object.keys(COMMANDS) as Command[]) {
+    pi.registerCommand(name, {
+      description: COMMANDS[name],
+      handler: async (text, ctx) => (await import("./commands.ts")).perform(name, { text, pi, ctx, runs }),
+    });
+  }
+
+  pi.on("session_start", async (_event, ctx) => {
+    const [agents] = await Promise.all([agentMenu(ctx), runs.restore(ctx)]);
+    registerTool(agents);
+  });
 
   // A model takes longer to write a call than a host takes to start.
   pi.on("message_update", ({ assistantMessageEvent: event }, ctx) => {
     if (event.type !== "toolcall_start") return;
     const call = event.partial.content[event.contentIndex];
-    if (call?.type === "toolCall" && call.name === TOOL_NAME) server.warm(ctx);
+    if (call?.type === "toolCall" && call.name === TOOL_NAME) runs.server.warm(ctx);
   });
 
-  pi.on("session_shutdown", () => server.close());
+  pi.on("session_shutdown", async (_event, ctx) => {
+    const untold = await runs.close();
+    if (isHeadless(ctx)) process.stderr.write(untold.map(partingNote).join(""));
+  });
 }

@@ -1,42 +1,63 @@
 /** What the model is told of the tool. Every request pays for this, so only common fields are typed. */
 
-export const DESCRIPTION = `Delegate to child agents, each with a fresh context, and get their answers. A child sees only its task, so make that self-contained. Give one of:
+export function description(agents = 'Action "list" names them.'): string {
+  return `Delegate to child agents and get their answers. A child sees only its task, so make that self-contained. Give one of:
 - task: one child
 - tasks: children side by side
-- chain: nodes in order; a failure ends it. A task may hold {previous}, {outputs.NAME} and {task}.
-Agents: delegate (general, default), scout (maps code), planner (writes a plan), worker (implements), reviewer (finds faults), oracle (second opinion), researcher (gathers sources), and the user's own.
-Any step also takes: model, thinking, fallbackModels, tools, cwd, reads (files to read first), output (file to save to), outputSchema (JSON Schema of its answer), context ("fork" copies this conversation).
-Other chain nodes, where a path is a JSON Pointer into the structured output named by "as":
-- fan-out: {expand:{from:{output,path},maxItems},parallel:STEP,collect:{as}}; STEP's task may hold {item} or {item.field}
-- loop: {repeat:[nodes],until:{output,path,equals},maxRounds}
-- any node may have when:{output,path,equals}`;
+- chain: steps in order; a failure ends it. A task may hold {previous}, {outputs.NAME} and {task}.
+Or give an action, with a run's id. Action "guide" explains fan-out, loops, conditions, structured output, reviews, limits and all other fields.
+Agents (default: delegate):
+${agents}`;
+}
 
-const step = {
-  agent: { type: "string" },
-  task: { type: "string" },
-  label: { type: "string", description: "Short name shown to the user" },
+const ACTIONS = "run list status wait steer pause stop resume reply diff apply discard guide".split(" ");
+
+const text = (description?: string) => ({ type: "string", description });
+const flag = (description?: string) => ({ type: "boolean", description });
+const object = (properties: object) => ({ type: "object", properties });
+const list = (items: object, description?: string) => ({ type: "array", description, items });
+
+const step = { agent: text(), task: text(), label: text(), model: text(), options: text() };
+
+const properties = {
+  agent: text(),
+  task: text(),
+  label: text("Short name shown to the user"),
+  model: text("provider/id; default: yours"),
+  context: { ...text("fork: the child also sees this conversation"), enum: ["fresh", "fork"] },
+  cwd: text(),
+  worktree: flag("Edit a copy of the checkout; apply the changes afterwards"),
+  acceptance: object({ verify: list(text(), "Shell commands that must pass; the child repairs failures") }),
+  tasks: list(object(step)),
+  chain: list(object({ ...step, as: text("Names the answer"), parallel: list(object(step)) })),
+  concurrency: { type: "integer", description: "For tasks; default 8" },
+  usageBudget: object({ costUsd: { type: "number", description: "Dollar limit of the whole run" } }),
+  timeoutMs: { type: "integer", description: "For the whole run" },
+  options: text("Here or on a step: any other fields, as a JSON object"),
+  async: flag("Return at once; you are woken when the run ends. Do not poll"),
+  action: { ...text("Default: run. wait without id waits for all your runs"), enum: ACTIONS },
+  id: text("A run's ID"),
+  step: text("One child's ID"),
+  message: text("For steer, reply and resume"),
 };
 
-/** Open on purpose: the server checks the plan, and its refusals say how to correct it. */
-export const PARAMETERS = {
-  type: "object",
-  properties: {
-    ...step,
-    model: { type: "string", description: "provider/id; default: yours" },
-    tasks: { type: "array", items: { type: "object", properties: step, additionalProperties: true } },
-    chain: {
-      type: "array",
-      description: "Each node is a step, or {parallel:[steps]}",
-      items: {
-        type: "object",
-        properties: { ...step, as: { type: "string", description: "Names the answer" } },
-        additionalProperties: true,
-      },
-    },
-    concurrency: { type: "integer", description: "For tasks; default 8" },
-    failFast: { type: "boolean", description: "For tasks: start no more after a failure" },
-    cwd: { type: "string" },
-    timeoutMs: { type: "integer", description: "For the whole run" },
-  },
-  additionalProperties: true,
-} as const;
+/** Plain types only, with no unions or references, and `options` for providers that allow no undeclared field. */
+export const PARAMETERS: { type: "object" } = JSON.parse(JSON.stringify(object(properties)));
+
+export type Arguments = Record<string, unknown>;
+
+/** pi would refuse a sloppy value that the server can read, so all but plain text passes under a name that pi ignores. */
+export function shield(written: unknown): Arguments {
+  const declared: Record<string, { type: string; enum?: string[] } | undefined> = properties;
+  const [plain, unchecked]: [Arguments, Arguments] = [{}, {}];
+  for (const [name, value] of Object.entries(written ?? {})) {
+    const { type, enum: words } = declared[name] ?? {};
+    const fits = typeof value === "string" && type === "string" && (words?.includes(value) ?? true);
+    (fits ? plain : unchecked)[name] = value;
+  }
+  return { ...plain, unchecked };
+}
+
+export function unshield({ unchecked, ...plain }: Arguments): Arguments {
+  return { ...plain, ...(unchecked as Arguments) };
+}

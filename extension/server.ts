@@ -1,17 +1,25 @@
 /** Starts the server when it is first needed, and again if it has died. */
 
 import { existsSync } from "node:fs";
+import { setTimeout } from "node:timers/promises";
 import { type ExtensionContext, hasTrustRequiringProjectResources } from "@earendil-works/pi-coding-agent";
 import { findBinary } from "./binary.ts";
 import { Connection, type Methods } from "./connection.ts";
 
+const MENU_PATIENCE_MS = 5000;
+
 export class Server {
   #connection: Connection | undefined;
 
+  /** A live connection. */
+  get connection(): Connection {
+    if (!this.#connection?.alive) this.#connection = new Connection(findBinary());
+    return this.#connection;
+  }
+
   /** A live connection that knows the parent's present model, session and trust. */
   async connect(ctx: ExtensionContext): Promise<Connection> {
-    if (!this.#connection?.alive) this.#connection = new Connection(findBinary());
-    const connection = this.#connection;
+    const { connection } = this;
     await connection.call("initialize", hostContext(ctx));
     return connection;
   }
@@ -28,6 +36,16 @@ export class Server {
     this.#connection?.close();
     this.#connection = undefined;
   }
+}
+
+/** The agents in reach, from a server that exits at once. A failure is left for the first real call to report. */
+export async function agentMenu(ctx: ExtensionContext): Promise<string | undefined> {
+  const server = new Server();
+  const asked = server.connect(ctx).then((connection) => connection.call("tool.menu", {}));
+  const patience = setTimeout(MENU_PATIENCE_MS, undefined, { ref: false });
+  const menu = await Promise.race([asked, patience]).catch(() => undefined);
+  server.close();
+  return menu?.text;
 }
 
 function hostContext(ctx: ExtensionContext): Methods["initialize"]["params"] {

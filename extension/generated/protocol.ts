@@ -362,6 +362,22 @@ export type PatchReport1 =
       outcome: "discarded";
     };
 /**
+ * How a check went.
+ */
+export type Health = "ok" | "warning" | "failed";
+/**
+ * What the caller does before it answers the model.
+ */
+export type Next = "answer" | "report" | "wait" | "foreground" | "background" | "rejoin";
+/**
+ * When a report starts by naming its run.
+ */
+export type Heading = "always" | "if_needed";
+/**
+ * What has happened.
+ */
+export type NewsKind = "ended" | "question" | "attention";
+/**
  * An event of a run: an entry of its journal, or live news, which has no `seq`.
  */
 export type RunEvent = Entry | Live;
@@ -955,6 +971,52 @@ export interface Protocol {
     "run.list": {
       params: {};
       result: RunList;
+    };
+    /**
+     * Checks the machine, as `muster doctor` does.
+     */
+    "host.doctor": {
+      params: {};
+      result: Diagnosis;
+    };
+    /**
+     * Lists the agents for a model, in a bounded text.
+     */
+    "tool.menu": {
+      params: {};
+      result: Menu;
+    };
+    /**
+     * Carries out a model's call of the `subagent` tool.
+     */
+    "tool.call": {
+      params: {
+        /**
+         * As the model wrote them.
+         */
+        arguments: {
+          [k: string]: unknown;
+        };
+        own?: OwnRuns;
+      };
+      result: Called;
+    };
+    /**
+     * Puts a run into words for a model.
+     */
+    "tool.report": {
+      params: {
+        /**
+         * A run's ID, or a unique prefix of it.
+         */
+        runId: string;
+        /**
+         * Answers only once the run has ended.
+         */
+        wait?: boolean;
+        heading?: Heading;
+      };
+      result: Report;
     };
     /**
      * Returns this document.
@@ -2461,6 +2523,106 @@ export interface RunSummary {
   cwd: string;
   startedAt: Timestamp;
   endedAt?: Timestamp | null;
+}
+/**
+ * What `muster doctor` found.
+ */
+export interface Diagnosis {
+  /**
+   * Whether a plan can run: no check has failed.
+   */
+  ok: boolean;
+  /**
+   * The checks.
+   */
+  checks: Check[];
+}
+/**
+ * One check.
+ */
+export interface Check {
+  /**
+   * What was checked.
+   */
+  name: string;
+  /**
+   * How it went.
+   */
+  health: Health;
+  /**
+   * What was found, and any fix.
+   */
+  detail: string;
+}
+/**
+ * The agents, for the tool's description.
+ */
+export interface Menu {
+  /**
+   * At most 1,000 bytes.
+   */
+  text: string;
+}
+/**
+ * The runs that a parent has launched, the oldest first.
+ */
+export interface OwnRuns {
+  /**
+   * All of them.
+   */
+  all?: string[];
+  /**
+   * Those whose end it has not heard of.
+   */
+  open?: string[];
+}
+/**
+ * What a call has done, and what is left to its caller.
+ */
+export interface Called {
+  /**
+   * For the model.
+   */
+  text: string;
+  /**
+   * The runs that `next` is about.
+   */
+  runs: Document[];
+  next: Next;
+  /**
+   * What a resumed run had consumed, which a parent that takes it over does not pay for.
+   */
+  spentBefore: Usage;
+}
+/**
+ * A run, and what its parent is told of it.
+ */
+export interface Report {
+  /**
+   * The run document.
+   */
+  run: Document;
+  /**
+   * The same, for a model.
+   */
+  text: string;
+  /**
+   * What in it is worth waking a parent for.
+   */
+  news: News[];
+}
+/**
+ * One reason to wake a parent.
+ */
+export interface News {
+  /**
+   * The same in every report that holds this news, so that it can be told once.
+   */
+  key: string;
+  /**
+   * What has happened.
+   */
+  kind: NewsKind;
 }
 /**
  * One item of a fan-out.

@@ -36,6 +36,16 @@ impl<'a> Tmux<'a> {
         self.run(&[&["send-keys"], keys].concat());
     }
 
+    /// Changes the window's width.
+    pub fn resize(&self, columns: u16) {
+        self.run(&["resize-window", "-x", &columns.to_string()]);
+    }
+
+    /// The title that the program has set.
+    pub fn title(&self) -> String {
+        self.run(&["display-message", "-p", "#{pane_title}"])
+    }
+
     /// What the screen shows now.
     pub fn screen(&self) -> String {
         self.run(&["capture-pane", "-p"])

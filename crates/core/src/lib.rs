@@ -25,6 +25,7 @@ pub mod run;
 mod schema;
 mod template;
 pub mod text;
+pub mod tool;
 mod usage;
 pub mod view;
 pub mod workflow;

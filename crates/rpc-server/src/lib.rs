@@ -4,6 +4,7 @@ mod dispatch;
 mod methods;
 mod params;
 mod table;
+mod tool;
 mod transport;
 
 pub use methods::openrpc;

@@ -17,6 +17,7 @@ use crate::params::{
     WithPlan, WithRun, WithStep,
 };
 use crate::table::{Module, OpenRpc, Table, parse, rpc_error};
+use crate::tool;
 
 const PROTOCOL_VERSION: u32 = 1;
 
@@ -82,6 +83,18 @@ fn table(table: &mut impl Table<Session>) {
     });
     table.method("run.list", "Lists the stored runs, the newest first.", |session, Nothing {}| async move {
         session.engine.list()
+    });
+    table.method("host.doctor", "Checks the machine, as `muster doctor` does.", |session, Nothing {}| async move {
+        session.engine.diagnose(&session.caller_in(None)).await
+    });
+    table.method("tool.menu", "Lists the agents for a model, in a bounded text.", |session, Nothing {}| async move {
+        tool::menu(&session.engine, &session.caller_in(None))
+    });
+    table.method("tool.call", "Carries out a model's call of the `subagent` tool.", |session, call| async move {
+        tool::call(&session.engine, &session.caller_in(None), call).await
+    });
+    table.method("tool.report", "Puts a run into words for a model.", |session, run| async move {
+        tool::report(&session.engine, run).await
     });
     table.method("rpc.discover", "Returns this document.", |_, Nothing {}| async { Ok(openrpc()) });
 }

@@ -6,30 +6,30 @@ use serde_json::{Value, json};
 use crate::support::{Text, cents, column};
 
 /// Has the parent make one `subagent` call with this plan.
-fn delegate(lab: &Lab, plan: Value) {
+pub fn delegate(lab: &Lab, plan: Value) {
     lab.model.on("PARENT", [call("subagent", plan), say("bye")]);
 }
 
-fn is_tool_result(event: &Value) -> bool {
+pub fn is_tool_result(event: &Value) -> bool {
     event["type"] == "message_end" && event["message"]["role"] == "toolResult"
 }
 
-fn tool_results(events: Vec<Value>) -> Vec<Value> {
+pub fn tool_results(events: Vec<Value>) -> Vec<Value> {
     events.into_iter().filter(is_tool_result).map(|mut event| event["message"].take()).collect()
 }
 
-fn text(result: &Value) -> &Value {
+pub fn text(result: &Value) -> &Value {
     &result["content"][0]["text"]
 }
 
 /// A pi that stays, as an interactive one does, and has been given its prompt.
-fn lasting_parent(lab: &Lab) -> JsonLines {
+pub fn lasting_parent(lab: &Lab) -> JsonLines {
     let mut pi = JsonLines::start(&mut lab.parent_command(&["--mode", "rpc"]));
     pi.send(&json!({"type": "prompt", "message": "PARENT"}));
     pi
 }
 
-fn servers(lab: &Lab) -> Vec<Process> {
+pub fn servers(lab: &Lab) -> Vec<Process> {
     lab.running(&format!("{} serve", lab.binary().display()))
 }
 
@@ -97,7 +97,7 @@ fn progress_streams_and_abort_returns_what_was_produced() {
     delegate(&lab, json!({"chain": [{"task": "QUICK"}, {"task": "SLOW"}]}));
     let mut pi = lasting_parent(&lab);
     let update = pi.receive_where(|event| event["partialResult"]["details"]["steps"][1]["currentTool"].is_string());
-    assert_has!(*text(&update["partialResult"]), "1 of 2 done", "bash");
+    assert_has!(*text(&update["partialResult"]), "1 of 2 steps done", "bash");
 
     pi.send(&json!({"type": "abort"}));
     let result = pi.receive_where(is_tool_result)["message"].take();
@@ -114,9 +114,95 @@ fn a_pi_that_does_not_delegate_starts_nothing_and_pays_little() {
     let _pi = lasting_parent(&lab);
     gate.wait_for(1);
 
-    assert_eq!(lab.processes().len(), 1);
+    wait_until("pi alone to be left", || lab.processes().len() == 1);
     let added = lab.model.last("PARENT").overhead() - lab.model.last("BARE").overhead();
-    assert!((1..3500).contains(&added), "the tool adds {added} characters to each request");
+    assert!((1..4500).contains(&added), "the tool adds {added} characters to each request");
+    assert_has!(lab.model.last("PARENT").body.to_string(), "reviewer: Reviews code");
+}
+
+#[test]
+fn any_number_of_agents_fits_a_request_and_the_schema_is_plain() {
+    let lab = Lab::new();
+    for number in 0..300 {
+        lab.agent(
+            &format!("agent-{number}"),
+            format!("---\nname: agent-{number}\ndescription: {}\n---\nWork.", "long ".repeat(80)),
+        );
+    }
+    let action = |action| call("subagent", json!({"action": action}));
+    lab.model
+        .on("BARE", [say("ok")])
+        .on("PARENT", [action("list").and_call("subagent", json!({"action": "guide"})), say("bye")]);
+    Running::start(&mut lab.pi_command(&["-p", "BARE"]), b"").finish().exited(0);
+    let results = tool_results(lab.parent("PARENT"));
+
+    let added = lab.model.last("PARENT").overhead() - lab.model.last("BARE").overhead();
+    assert!(added <= 4500, "the tool adds {added} characters to each request");
+    let body = lab.model.last("PARENT").body;
+    let tool = body["tools"].as_array().unwrap().iter().find(|tool| tool["function"]["name"] == "subagent").unwrap();
+    assert_has!(tool["function"]["description"], "reviewer", "agent-0", "more");
+    assert_lacks!(tool["function"]["parameters"].to_string(), "anyOf", "oneOf", "$ref", "additionalProperties", "{}");
+    assert_has!(*text(&results[0]), "agent-299: long");
+    assert_has!(*text(&results[1]), "maxRounds");
+}
+
+#[test]
+fn sloppy_calls_in_one_reply_run_together() {
+    let (lab, together) = (Lab::new(), Gate::opening_at(2));
+    lab.model.on("KID", [say("understood").held_by(&together)]);
+    let blanks =
+        json!({"task": "KID", "action": "", "context": "", "tasks": [], "id": null, "async": "false", "timeoutMs": 0});
+    let quoted = json!({"tasks": r#"[{"task": "KID"}]"#, "model": "lab/b", "options": r#"{"maxChildren": 3}"#});
+    lab.model.on("PARENT", [call("subagent", blanks).and_call("subagent", quoted), say("bye")]);
+    let results = tool_results(lab.parent("PARENT"));
+
+    assert_eq!([text(&results[0]), text(&results[1])], ["understood"; 2]);
+    assert_eq!(results[1]["details"]["steps"][0]["model"], "lab/b");
+}
+
+#[test]
+fn a_rejected_change_shows_why_and_is_resumed_applied_and_billed_once() {
+    let lab = Lab::new();
+    lab.model.on("KID", [bash("echo a > made.txt"), say("first try"), bash("touch fixed.txt"), say("second try")]);
+    let acceptance =
+        json!({"verify": ["test -f fixed.txt || { echo NOT''FIXED; exit 1; }"], "maxFinalizationTurns": 0});
+    let plan = json!({"task": "KID", "worktree": true, "acceptance": acceptance});
+    let calls =
+        [plan, json!({"action": "resume", "message": "go on"}), json!({"action": "diff"}), json!({"action": "apply"})];
+    lab.model.on("PARENT", calls.map(|arguments| call("subagent", arguments)).into_iter().chain([say("bye")]));
+    let results = tool_results(lab.parent("PARENT"));
+
+    assert_has!(*text(&results[0]), "acceptance_rejected", "NOTFIXED", r#""action":"resume""#);
+    assert_has!(*text(&results[1]), "second try", "made.txt", r#""action":"apply""#);
+    assert_has!(*text(&results[2]), "+++ b/made.txt");
+    assert!(lab.has("fixed.txt"));
+    assert_eq!([0, 1].map(|index| cents(&results[index]["usage"]["cost"]["total"])), [22, 22]);
+}
+
+#[test]
+fn a_question_in_the_foreground_returns_at_once_and_the_reply_waits() {
+    let lab = Lab::new();
+    let question = json!({"reason": "need_decision", "message": "Red or blue?"});
+    lab.model.on("KID", [call("contact_supervisor", question), say("painted")]);
+    let reply = json!({"action": "reply", "message": "blue"});
+    lab.model.on("PARENT", [call("subagent", json!({"task": "KID"})), call("subagent", reply), say("bye")]);
+    let results = tool_results(lab.parent("PARENT"));
+
+    assert_has!(*text(&results[0]), "Red or blue?", r#""action":"reply""#);
+    assert_has!(*text(&results[1]), "painted");
+    assert_has!(lab.model.last("KID").last_tool_result(), "blue");
+    assert_eq!(results.iter().map(|result| cents(&result["usage"]["cost"]["total"])).sum::<u64>(), 22);
+}
+
+#[test]
+fn long_answers_share_the_result_and_short_ones_stay_whole() {
+    let lab = Lab::new();
+    lab.model.on("LONG", [say(format!("start {}END", "word ".repeat(20_000)))]).on("SHORT", [say("all of it")]);
+    delegate(&lab, json!({"tasks": [{"task": "LONG"}, {"task": "SHORT"}]}));
+    let result = tool_results(lab.parent("PARENT")).remove(0);
+
+    assert_has!(*text(&result), "start word", result["details"]["steps"][0]["outputPath"].text(), "all of it");
+    assert!(text(&result).text().len() < 42_000);
 }
 
 #[test]
@@ -150,7 +236,7 @@ fn a_server_that_dies_is_reported_and_replaced() {
     servers(&lab)[0].signal(Signal::KILL);
 
     let results = tool_results(pi.finish().exited(0).json_lines());
-    assert_has!(*text(&results[0]), "SIGKILL", results[0]["details"]["runDir"].text());
+    assert_has!(*text(&results[0]), "lost", results[0]["details"]["runId"].text(), r#""action":"resume""#);
     assert_eq!(text(&results[1]), "from the new server");
     lab.wait_until_quiet();
 }

@@ -12,6 +12,8 @@ mod conformance;
 mod docs;
 mod examples;
 mod extension;
+mod extension_background;
+mod extension_views;
 mod flow;
 mod models;
 mod outputs;

@@ -1,0 +1,208 @@
+//! What one call of the tool asks for.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::tidy::{self, Object};
+use crate::Refusal;
+use crate::control::{Control, Resume, SteerMode};
+use crate::input::{Place, Read, word};
+
+const RUNS_NAMED: usize = 10;
+
+/// The runs that a parent has launched, the oldest first.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct OwnRuns {
+    /// All of them.
+    pub all: Vec<String>,
+    /// Those whose end it has not heard of.
+    pub open: Vec<String>,
+}
+
+/// A call, understood.
+#[derive(Debug)]
+#[allow(missing_docs, reason = "a variant's sentence explains its fields")]
+pub enum Call {
+    /// Start a plan.
+    Launch { plan: Value, waiting: Waiting },
+    /// Continue a run.
+    Resume { run: String, resume: Resume, waiting: Waiting },
+    /// Give an order to a live run.
+    Order { run: String, order: Control, waiting: Waiting },
+    /// Say where these runs stand.
+    Status(Vec<String>),
+    /// Wait for these runs.
+    Wait(Vec<String>),
+    /// Show a worktree's changes.
+    Diff(Target),
+    /// Apply them.
+    Apply(Target),
+    /// Delete them.
+    Discard(Target),
+    /// Name the agents and the parent's runs.
+    List,
+    /// Explain the tool.
+    Guide,
+}
+
+/// A run, or one step of it.
+#[derive(Debug)]
+pub struct Target {
+    /// The run's ID, or a prefix of it.
+    pub run: String,
+    /// The step's ID.
+    pub step: Option<String>,
+}
+
+/// Whether the parent waits for a run.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Waiting {
+    /// It does.
+    Foreground,
+    /// It goes on, and is woken.
+    Background,
+}
+
+type Reader = fn(Arguments) -> Result<Call, Refusal>;
+
+const ACTIONS: [(&str, Reader); 13] = [
+    ("run", |call| call.launch()),
+    ("list", |_| Ok(Call::List)),
+    ("guide", |_| Ok(Call::Guide)),
+    ("status", |mut call| call.runs().map(Call::Status)),
+    ("wait", |mut call| call.runs().map(Call::Wait)),
+    ("steer", |mut call| {
+        let text = call.needed_message()?;
+        call.order(|step| Control::Steer { step, text, mode: SteerMode::Steer })
+    }),
+    ("reply", |mut call| {
+        let text = call.needed_message()?;
+        call.order(|step| Control::Reply { step, text })
+    }),
+    ("pause", |call| call.order(|step| Control::Pause { step })),
+    ("stop", |call| call.order(|step| Control::Stop { step })),
+    ("resume", |call| call.resume()),
+    ("diff", |mut call| call.target().map(Call::Diff)),
+    ("apply", |mut call| call.target().map(Call::Apply)),
+    ("discard", |mut call| call.target().map(Call::Discard)),
+];
+
+impl Call {
+    /// Reads a model's arguments as they were meant.
+    pub fn read(written: Value, own: &OwnRuns) -> Result<Self, Refusal> {
+        let mut call = Arguments { fields: tidy::arguments(written)?, own };
+        match tidy::take(&mut call.fields, "action") {
+            Some(action) => word(&action, &Place::default().key("action"), &ACTIONS)?(call),
+            None => call.launch(),
+        }
+    }
+}
+
+struct Arguments<'a> {
+    fields: Object,
+    own: &'a OwnRuns,
+}
+
+impl Arguments<'_> {
+    /// The first of these names that is there.
+    fn take<T: Read>(&mut self, names: &[&str]) -> Result<Option<T>, Refusal> {
+        let found = names.iter().find_map(|name| Some((tidy::take(&mut self.fields, name)?, name)));
+        found.map(|(value, name)| T::read(&value, &Place::default().key(name))).transpose()
+    }
+
+    fn waiting(&mut self) -> Result<Waiting, Refusal> {
+        Ok(if self.take(&["async", "background"])? == Some(true) { Waiting::Background } else { Waiting::Foreground })
+    }
+
+    fn id(&mut self) -> Result<Option<String>, Refusal> {
+        Ok(self.take::<String>(&["id", "runId"])?.map(|id| id.trim().to_owned()))
+    }
+
+    fn message(&mut self) -> Result<Option<String>, Refusal> {
+        self.take(&["message", "text", "task"])
+    }
+
+    fn needed_message(&mut self) -> Result<String, Refusal> {
+        self.message()?.ok_or_else(|| Refusal::new("message", "it is missing", "add the text for the child"))
+    }
+
+    /// The run that is named; else the open ones; else the latest.
+    fn runs(&mut self) -> Result<Vec<String>, Refusal> {
+        Ok(match self.id()? {
+            Some(id) => vec![id],
+            None if self.own.open.is_empty() => self.own.all.last().cloned().into_iter().collect(),
+            None => self.own.open.clone(),
+        })
+    }
+
+    /// Without an ID, only a parent's one and only run is beyond doubt.
+    fn target(&mut self) -> Result<Target, Refusal> {
+        let missing = |hint: String| Refusal::new("id", "it is missing", hint);
+        let run = match (self.id()?, self.own.all.as_slice()) {
+            (Some(id), _) => id,
+            (None, [only]) => only.clone(),
+            (None, []) => return Err(missing("add a run's ID; this conversation has started none".into())),
+            (None, all) => {
+                return Err(missing(format!("add one of: {}", all[all.len().saturating_sub(RUNS_NAMED)..].join(", "))));
+            }
+        };
+        Ok(Target { run, step: self.take(&["step", "stepId"])? })
+    }
+
+    fn order(mut self, order: impl FnOnce(Option<String>) -> Control) -> Result<Call, Refusal> {
+        let Target { run, step } = self.target()?;
+        Ok(Call::Order { run, order: order(step), waiting: self.waiting()? })
+    }
+
+    fn resume(mut self) -> Result<Call, Refusal> {
+        let Target { run, step } = self.target()?;
+        let resume = Resume { step, message: self.message()?, usage_budget: self.take(&["usageBudget"])? };
+        Ok(Call::Resume { run, resume, waiting: self.waiting()? })
+    }
+
+    fn launch(mut self) -> Result<Call, Refusal> {
+        if !["task", "tasks", "chain", "workflow"].iter().any(|shape| self.fields.contains_key(*shape)) {
+            let hint = "give `task`, `tasks` or `chain` to delegate, or `action` to act on a run";
+            return Err(Refusal::new("", "the call has no plan and no action", hint));
+        }
+        let waiting = self.waiting()?;
+        Ok(Call::Launch { plan: tidy::plan(self.fields), waiting })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn read(written: Value, all: &[&str]) -> Result<Call, Refusal> {
+        Call::read(written, &OwnRuns { all: all.iter().map(|id| (*id).into()).collect(), open: Vec::new() })
+    }
+
+    #[test]
+    fn an_id_is_guessed_only_when_there_is_no_choice() {
+        let apply = json!({"action": "Apply", "id": "", "step": null});
+        assert!(matches!(read(apply.clone(), &["a"]), Ok(Call::Apply(Target { run, step: None })) if run == "a"));
+        assert_eq!(read(apply, &["a", "b"]).unwrap_err().hint, "add one of: a, b");
+    }
+
+    #[test]
+    fn mistakes_name_their_fix() {
+        assert_eq!(read(json!({"action": "stear"}), &[]).unwrap_err().hint, "did you mean `steer`?");
+        assert_eq!(read(json!({"action": "reply", "id": "a"}), &[]).unwrap_err().path, "message");
+        assert!(read(json!({"id": "a"}), &[]).unwrap_err().hint.contains("`action`"));
+    }
+
+    #[test]
+    fn the_guides_examples_are_plans() {
+        let examples: Vec<&str> = crate::tool::GUIDE.lines().filter(|line| line.starts_with("{\"")).collect();
+        assert_eq!(examples.len(), 2);
+        for example in examples {
+            let Ok(Call::Launch { plan, .. }) = read(example.into(), &[]) else { unreachable!("{example}") };
+            crate::plan::Plan::from_value(&plan).unwrap();
+        }
+    }
+}

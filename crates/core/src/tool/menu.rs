@@ -1,0 +1,48 @@
+//! The agents, as a model is told of them.
+
+use crate::agent::Origin;
+use crate::text::{dollars, excerpt};
+use crate::view::{AgentList, AgentSummary, Document};
+
+/// Every request of the parent pays for the menu. With the tool's schema it stays under 4,500 characters.
+const MENU_BYTES: usize = 1000;
+const LISTING_BYTES: usize = 30_000;
+
+/// The agents, in a bounded text for the tool's description.
+pub fn agent_menu(list: &AgentList) -> String {
+    fitted(list, MENU_BYTES, "; action \"list\" has them")
+}
+
+/// The answer to `list`.
+pub fn listing(list: &AgentList, runs: &[Document]) -> String {
+    let mut lines = vec!["Agents:".to_owned(), fitted(list, LISTING_BYTES, "")];
+    lines.extend(list.warnings.iter().take(10).map(|warning| format!("Warning: {}", excerpt(warning, 300))));
+    lines.push(if runs.is_empty() { "\nYou have started no runs." } else { "\nYour latest runs:" }.into());
+    lines.extend(runs.iter().map(|run| {
+        let labels: Vec<&str> = run.steps.iter().map(|step| step.label.as_str()).collect();
+        format!("{}: {}, {}, {}", run.run_id, run.state, dollars(run.usage.cost), excerpt(&labels.join(", "), 100))
+    }));
+    lines.join("\n")
+}
+
+/// Descriptions shrink first, then go; then names go, the user's own first, since the built-in ones are few.
+fn fitted(list: &AgentList, bytes: usize, where_else: &str) -> String {
+    let mut agents: Vec<&AgentSummary> = list.agents.iter().collect();
+    agents.sort_by_key(|agent| agent.source != Origin::Builtin);
+    // What counts is the size in a request, with JSON's escapes.
+    let size = |text: &str| serde_json::Value::from(text).to_string().len();
+    let described = |chars| {
+        let line = |agent: &&AgentSummary| format!("{}: {}", agent.name, excerpt(&agent.description, chars));
+        agents.iter().map(line).collect::<Vec<_>>().join("\n")
+    };
+    if let Some(text) = [400, 120, 80, 50, 30].into_iter().map(described).find(|text| size(text) <= bytes) {
+        return text;
+    }
+    let mut room = bytes.saturating_sub(50);
+    let fits = |name: &&str| room.checked_sub(size(name)).map(|left| room = left).is_some();
+    let names: Vec<&str> = agents.iter().map(|agent| agent.name.as_str()).take_while(fits).collect();
+    match agents.len() - names.len() {
+        0 => names.join(", "),
+        more => format!("{}, and {more} more{where_else}", names.join(", ")),
+    }
+}

@@ -1,0 +1,13 @@
+//! The `subagent` tool as a parent model meets it: what its calls mean, and what it is told.
+
+mod call;
+mod menu;
+mod report;
+mod tidy;
+
+pub use self::call::{Call, OwnRuns, Target, Waiting};
+pub use self::menu::{agent_menu, listing};
+pub use self::report::{Heading, News, NewsKind, Report, started_in_background};
+
+/// The answer to `guide`: the fields that the tool's schema leaves out.
+pub const GUIDE: &str = include_str!("guide.md");

@@ -1,0 +1,254 @@
+//! A run, in words for the parent model: the answers, what went wrong, and the call that comes next.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::acceptance::{AcceptanceStatus, VerifyStatus};
+use crate::control::Activity;
+use crate::text::{dollars, excerpt, head, tail};
+use crate::view::{Document, StepRow};
+use crate::{Status, StopReason};
+
+/// Shared among a run's answers. The rest stays in their files.
+const ANSWER_BYTES: usize = 40_000;
+const MIN_PREVIEW_BYTES: usize = 300;
+/// Shared among its failures.
+const FAILURE_BYTES: usize = 8000;
+const STEPS_SHOWN: usize = 200;
+
+/// A run, and what its parent is told of it.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Report {
+    /// The run document.
+    pub run: Document,
+    /// The same, for a model.
+    pub text: String,
+    /// What in it is worth waking a parent for.
+    pub news: Vec<News>,
+}
+
+/// One reason to wake a parent.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct News {
+    /// The same in every report that holds this news, so that it can be told once.
+    pub key: String,
+    /// What has happened.
+    pub kind: NewsKind,
+}
+
+/// What has happened.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum NewsKind {
+    /// The run has ended.
+    Ended,
+    /// A child waits for a reply.
+    Question,
+    /// A child seems stuck.
+    Attention,
+}
+
+/// When a report starts by naming its run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Heading {
+    /// Always.
+    #[default]
+    Always,
+    /// Not if all that there is to say is one child's answer.
+    IfNeeded,
+}
+
+impl Report {
+    /// Puts a run into words.
+    pub fn of(run: Document, heading: Heading) -> Self {
+        let text = if run.state.is_over() { result(&run, heading) } else { progress(&run) };
+        Self { text, news: news(&run), run }
+    }
+}
+
+/// What a call with `async` returns.
+pub fn started_in_background(run: &Document) -> String {
+    format!(
+        "Run {} is under way in the background. You will get a message when it ends or needs you, so do not poll \
+         or sleep: do other work, or end your turn. If you cannot go on without it, call {}.",
+        run.run_id,
+        call(run, "wait", "")
+    )
+}
+
+fn news(run: &Document) -> Vec<News> {
+    if run.state.is_over() {
+        let key = format!("ended {} {}", run.pid, run.ended_at.unwrap_or_default().0);
+        return vec![News { key, kind: NewsKind::Ended }];
+    }
+    let of_step = |step: &StepRow| match &step.question {
+        Some(question) => Some(News { key: format!("question {} {}", step.id, question.id), kind: NewsKind::Question }),
+        None => {
+            is_stuck(step).then(|| News { key: format!("stuck {} {}", step.id, run.pid), kind: NewsKind::Attention })
+        }
+    };
+    run.all_steps().into_iter().filter_map(of_step).collect()
+}
+
+fn is_stuck(step: &StepRow) -> bool {
+    step.status == Status::Running && step.activity_state == Some(Activity::NeedsAttention)
+}
+
+fn progress(run: &Document) -> String {
+    let done = run.steps.iter().filter(|step| step.status.is_over()).count();
+    let mut lines = vec![format!("{}, {done} of {} steps done", headline(run), run.steps.len())];
+    lines.extend(run.steps.iter().take(STEPS_SHOWN).map(|step| {
+        let doing = step.current_tool.iter().chain(&step.progress).map(|text| format!(", {}", excerpt(text, 200)));
+        format!("{}: {}{}", title(step), verdict(step.status, step.stop_reason), doing.collect::<String>())
+    }));
+    for step in run.all_steps() {
+        let to_step = format!(r#","step":"{}","message":"...""#, step.id);
+        if let Some(question) = &step.question {
+            let (reply, wait) = (call(run, "reply", &to_step), call(run, "wait", ""));
+            lines.push(format!("\n{} asks, and waits:\n{}", title(step), head(&question.text, 8000, 200)));
+            lines.push(format!("Answer with {reply}. If that returns before the run ends, {wait} waits for it."));
+        } else if is_stuck(step) {
+            let (steer, stop) = (call(run, "steer", &to_step), call(run, "stop", ""));
+            let log = run.run_dir.step(&step.id).log();
+            lines.push(format!("\n{} needs attention: it seems stuck. Its log is {}", title(step), log.display()));
+            lines.push(format!("Leave it, or call {steer} or {stop}."));
+        }
+    }
+    lines.join("\n")
+}
+
+fn result(run: &Document, heading: Heading) -> String {
+    let failures = run.steps.iter().filter(|step| step.error.is_some()).count();
+    let room =
+        Room { answer: preview_bytes(&run.steps), failure: (FAILURE_BYTES / failures.max(2)).max(MIN_PREVIEW_BYTES) };
+    let mut parts = Vec::new();
+    match run.steps.as_slice() {
+        [only] if run.success && only.status == Status::Complete && heading == Heading::IfNeeded => {
+            parts.push(body(only, room));
+        }
+        steps => {
+            let explained = |error: &&String| steps.iter().flat_map(|step| &step.error).any(|own| error.contains(own));
+            let error = run.error.as_ref().filter(|error| !explained(error));
+            parts.push(headline(run) + &error.map(|error| format!("\n{error}")).unwrap_or_default());
+            parts.extend(steps.iter().take(STEPS_SHOWN).map(|step| {
+                let section = format!("=== {}: {} ===", title(step), verdict(step.status, step.stop_reason));
+                format!("{section}\n{}", body(step, room)).trim_end().to_owned()
+            }));
+            if steps.len() > STEPS_SHOWN {
+                parts.push(format!("The other steps are in {}", run.run_dir.summary().display()));
+            }
+        }
+    }
+    parts.extend(run.warnings.iter().map(|warning| format!("Warning: {warning}")));
+    parts.extend(how_to_apply(run).into_iter().chain(how_to_resume(run)));
+    parts.join("\n\n")
+}
+
+/// Short answers stay whole, and the long ones share what is left.
+fn preview_bytes(steps: &[StepRow]) -> usize {
+    let mut sizes: Vec<usize> = steps.iter().map(|step| step.output.len()).collect();
+    sizes.sort_unstable();
+    let mut room = ANSWER_BYTES;
+    for (index, size) in sizes.iter().enumerate() {
+        let share = room / (sizes.len() - index);
+        if *size > share {
+            return share.max(MIN_PREVIEW_BYTES);
+        }
+        room -= size;
+    }
+    ANSWER_BYTES
+}
+
+/// The bytes that one step may take.
+#[derive(Clone, Copy)]
+struct Room {
+    answer: usize,
+    /// For its error, and again for the output of each failed command.
+    failure: usize,
+}
+
+fn body(step: &StepRow, room: Room) -> String {
+    let mut lines: Vec<String> =
+        step.error.iter().map(|error| format!("Error: {}", head(error, room.failure, 60))).collect();
+    lines.extend(failed_commands(step, room.failure / 2));
+    let shown = head(&step.output, room.answer, usize::MAX);
+    lines.extend((!shown.is_empty()).then(|| shown.to_owned()));
+    if step.truncated || shown.len() < step.output.len() {
+        lines.push(format!("[Cut short. The whole answer is in {}]", step.output_path.display()));
+    }
+    let saved = step.saved_path.as_ref().map(|path| path.display().to_string());
+    lines.extend(saved.filter(|path| !shown.contains(path)).map(|path| format!("[Saved to {path}]")));
+    lines.extend(step.output_save_error.iter().map(|error| format!("[Not saved: {error}]")));
+    if step.wrapped_up {
+        lines.push("[It reached a limit and was told to wrap up, so the work may be unfinished]".into());
+    }
+    match step.acceptance.as_ref().map(|checks| checks.status) {
+        Some(AcceptanceStatus::Verified) => lines.push("[Its verify commands passed]".into()),
+        Some(AcceptanceStatus::Reviewed) => lines.push("[Its reviewer found no blockers]".into()),
+        _ => {}
+    }
+    if let Some(tree) = &step.worktree {
+        let files = excerpt(&tree.files.join(", "), 400);
+        lines.push(match tree.files_changed {
+            0 => "[Its worktree has no changes]".into(),
+            count => format!("[Worktree: {count} changed, +{} -{}: {files}]", tree.insertions, tree.deletions),
+        });
+    }
+    lines.join("\n")
+}
+
+/// The commands that failed in the last round, with the end of their output.
+fn failed_commands(step: &StepRow, bytes: usize) -> Vec<String> {
+    let rejected = step.acceptance.as_ref().filter(|checks| checks.status == AcceptanceStatus::Rejected);
+    let runs = rejected.map(|checks| checks.verify_runs.as_slice()).unwrap_or_default();
+    let last_round = runs.last().map(|run| run.round);
+    let failed = runs.iter().filter(|run| matches!(run.status, VerifyStatus::Failed | VerifyStatus::TimedOut));
+    let shown = failed.filter(|run| Some(run.round) == last_round).take(3).map(|run| {
+        let output = format!("{}\n{}", tail(&run.stdout, bytes).trim(), tail(&run.stderr, bytes).trim());
+        format!("$ {}\n{}", excerpt(&run.command, 200), output.trim())
+    });
+    shown.collect()
+}
+
+fn how_to_apply(run: &Document) -> Option<String> {
+    run.all_steps().iter().flat_map(|step| &step.worktree).any(|tree| tree.files_changed > 0).then(|| {
+        let apply = call(run, "apply", "");
+        format!(
+            "A worktree's changes reach the checkout only through {apply}. \"diff\" shows them, \"discard\" deletes \
+             them, and \"step\" picks one child's."
+        )
+    })
+}
+
+fn how_to_resume(run: &Document) -> Option<String> {
+    let more = match run.stop_reason {
+        _ if run.success => return None,
+        Some(StopReason::UsageBudget) => r#" It needs a larger "usageBudget": ask the user before you raise it."#,
+        _ => r#" Add "message" to tell a child what to do differently."#,
+    };
+    Some(format!("To continue, with finished work kept: {}.{more}", call(run, "resume", "")))
+}
+
+fn call(run: &Document, action: &str, more: &str) -> String {
+    format!(r#"subagent {{"action":"{action}","id":"{}"{more}}}"#, run.run_id)
+}
+
+fn headline(run: &Document) -> String {
+    format!("Run {}: {}, {}", run.run_id, verdict(run.state, run.stop_reason), dollars(run.usage.cost))
+}
+
+fn title(step: &StepRow) -> String {
+    let StepRow { id, agent, label, .. } = step;
+    if label == agent { format!("{id} {agent}") } else { format!("{id} {} ({agent})", excerpt(label, 80)) }
+}
+
+fn verdict(status: Status, reason: Option<StopReason>) -> String {
+    match reason.map(|reason| reason.to_string()).filter(|reason| *reason != status.to_string()) {
+        Some(reason) => format!("{status} ({reason})"),
+        None => status.to_string(),
+    }
+}

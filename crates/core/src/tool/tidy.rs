@@ -1,0 +1,191 @@
+//! Reads a model's arguments as they were meant.
+//!
+//! Models fill fields that they have no use for with `""`, `[]`, `0` or `"false"`, and put JSON inside strings.
+//! A plan in a file gets no such leniency: there, `tools: []` means no tools.
+
+use serde_json::{Map, Value, json};
+
+use crate::Refusal;
+use crate::input::{Place, as_bool, as_number, same_name};
+use crate::plan::{MAX_PLAN_DEPTH, Plan};
+
+pub(super) type Object = Map<String, Value>;
+
+/// Prose, which may well look like JSON.
+const TEXT: [&str; 5] = ["task", "message", "text", "label", "command"];
+/// The user's own data, in which an empty value means something.
+const FREE_FORM: [&str; 2] = ["outputSchema", "env"];
+const STEP_LISTS: [&str; 4] = ["tasks", "chain", "parallel", "repeat"];
+const NEVER_FALSE: [&str; 10] =
+    ["action", "id", "step", "agent", "model", "cwd", "context", "as", "options", "outputSchema"];
+const NEVER_ZERO: [&str; 8] =
+    ["concurrency", "timeoutMs", "maxTurns", "maxTokens", "maxCost", "maxExecutionTimeMs", "costUsd", "tokens"];
+const SHARED_BY_STEPS: [&str; 5] = ["agent", "model", "thinking", "context", "acceptance"];
+
+pub(super) fn arguments(written: Value) -> Result<Object, Refusal> {
+    match unquoted(written) {
+        Value::Object(fields) => object(fields, 0),
+        other => Err(Place::default().expected("an object", &other)),
+    }
+}
+
+/// Removes a field, however its name is spelt.
+pub(super) fn take(fields: &mut Object, name: &str) -> Option<Value> {
+    let key = fields.keys().find(|key| same_name(key, name))?.clone();
+    fields.shift_remove(&key)
+}
+
+/// The tool's schema offers the fields of every shape at once. This moves or drops those that the chosen one lacks.
+pub(super) fn plan(mut fields: Object) -> Value {
+    if !fields.contains_key("tasks") {
+        take(&mut fields, "concurrency");
+        take(&mut fields, "failFast");
+    }
+    if fields.contains_key("chain") && fields.get("worktree").and_then(as_bool) == Some(false) {
+        take(&mut fields, "worktree");
+    }
+    if let Some(list) = ["tasks", "chain"].into_iter().find(|list| fields.contains_key(*list)) {
+        take(&mut fields, "label");
+        let shared = SHARED_BY_STEPS.iter().filter_map(|name| fields.shift_remove_entry(*name)).collect();
+        fields.get_mut(list).into_iter().for_each(|steps| share(steps, &shared));
+    }
+    fields.into()
+}
+
+fn share(node: &mut Value, shared: &Object) {
+    match node {
+        Value::Array(nodes) => nodes.iter_mut().for_each(|node| share(node, shared)),
+        Value::Object(fields) => match fields.iter_mut().find(|(key, _)| is_among(key, &STEP_LISTS)) {
+            Some((_, inner)) => share(inner, shared),
+            None => fill(fields, shared.clone()),
+        },
+        _ => {}
+    }
+}
+
+fn fill(fields: &mut Object, defaults: Object) {
+    for (key, value) in defaults {
+        fields.entry(key).or_insert(value);
+    }
+}
+
+fn object(written: Object, depth: usize) -> Result<Object, Refusal> {
+    if depth > MAX_PLAN_DEPTH {
+        return Err(Plan::too_deep());
+    }
+    let fans_out = written.get("expand").is_some_and(|expand| !is_blank("expand", expand));
+    let mut fields = Object::new();
+    for (key, value) in written {
+        if key == "equals" {
+            fields.insert(key, value);
+            continue;
+        }
+        let value = if is_among(&key, &TEXT) { value } else { unquoted(value) };
+        let value = match value {
+            _ if is_blank(&key, &value) || is_among(&key, &FREE_FORM) => value,
+            _ if is_among(&key, &STEP_LISTS) && !fans_out => steps(value, depth)?,
+            _ => inside(value, depth)?,
+        };
+        if !is_blank(&key, &value) {
+            fields.insert(key, value);
+        }
+    }
+    match take(&mut fields, "options") {
+        Some(Value::Object(options)) => fill(&mut fields, options),
+        Some(other) => return Err(Place::default().key("options").expected("a valid JSON object", &other)),
+        None => {}
+    }
+    Ok(fields)
+}
+
+fn inside(value: Value, depth: usize) -> Result<Value, Refusal> {
+    match value {
+        Value::Object(fields) => object(fields, depth + 1).map(Value::Object),
+        Value::Array(mut items) => {
+            items.retain(|item| !is_blank("", item));
+            Ok(items.into())
+        }
+        scalar => Ok(scalar),
+    }
+}
+
+/// One step stands for a list of one, and a sentence for a step with that task.
+fn steps(value: Value, depth: usize) -> Result<Value, Refusal> {
+    let items = match value {
+        Value::Array(items) => items,
+        Value::Object(_) => vec![value],
+        // Most likely broken JSON, which must not become a child's task.
+        other => return Ok(other),
+    };
+    let step = |item| match unquoted(item) {
+        Value::String(task) => inside(json!({"task": task}), depth),
+        other => inside(other, depth),
+    };
+    let steps: Vec<Value> = items.into_iter().map(step).collect::<Result<_, _>>()?;
+    let is_filler = |step: &Value| step.as_object().is_some_and(|fields| fields.values().all(|value| value == false));
+    Ok(steps.into_iter().filter(|step| !step.is_null() && !is_filler(step)).collect())
+}
+
+fn unquoted(value: Value) -> Value {
+    let json = value.as_str().filter(|text| text.trim_start().starts_with(['{', '[']));
+    json.and_then(|text| serde_json::from_str(text).ok()).unwrap_or(value)
+}
+
+fn is_blank(key: &str, value: &Value) -> bool {
+    let empty = match value {
+        Value::Null => true,
+        Value::String(text) if is_among(key, &TEXT) => text.trim().is_empty(),
+        Value::String(text) => ["", "null", "undefined"].contains(&text.trim()),
+        Value::Array(items) => items.is_empty(),
+        Value::Object(fields) => fields.is_empty(),
+        Value::Bool(_) | Value::Number(_) => false,
+    };
+    let is_false = value == false || value == "false";
+    empty
+        || (is_false && (is_among(key, &NEVER_FALSE) || is_among(key, &STEP_LISTS)))
+        || (as_number(value) == Some(0.0) && is_among(key, &NEVER_ZERO))
+}
+
+fn is_among(key: &str, names: &[&str]) -> bool {
+    names.iter().any(|name| same_name(key, name))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(written: Value) -> Value {
+        plan(arguments(written).unwrap())
+    }
+
+    #[test]
+    fn fillers_are_dropped() {
+        let written = json!({
+            "task": "null", "agent": "", "model": "false", "cwd": null, "tools": [], "tasks": [{"task": ""}], "chain": "[]",
+            "timeoutMs": 0, "failFast": false, "usageBudget": {"costUsd": 0}, "acceptance": {"verify": [""]},
+        });
+        assert_eq!(read(written), json!({"task": "null"}));
+    }
+
+    #[test]
+    fn json_in_strings_is_read_but_not_in_a_task() {
+        let written = json!({"tasks": r#"["one", {"task": "[1]", "options": "{\"maxTurns\": 3}"}]"#, "model": "m"});
+        let tasks = json!([{"task": "one", "model": "m"}, {"task": "[1]", "maxTurns": 3, "model": "m"}]);
+        assert_eq!(read(written), json!({"tasks": tasks}));
+    }
+
+    #[test]
+    fn empty_values_that_mean_something_stay() {
+        let when = json!({"output": "a", "equals": []});
+        let step = json!({"task": "t", "when": when, "outputSchema": {"const": ""}, "graceTurns": 0});
+        let fan_out = json!({"expand": {"maxItems": 2}, "parallel": {"task": "{item}"}});
+        let written = json!({"chain": [step, fan_out]});
+        assert_eq!(read(written.clone()), written);
+    }
+
+    #[test]
+    fn broken_json_is_refused() {
+        assert_eq!(arguments(json!({"task": "t", "options": "{oops"})).unwrap_err().path, "options");
+        assert_eq!(Plan::from_value(&read(json!({"tasks": "[{oops"}))).unwrap_err().path, "tasks");
+    }
+}

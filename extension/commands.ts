@@ -1,0 +1,70 @@
+/** The slash commands. */
+
+import type { ExtensionAPI, ExtensionCommandContext } from "@earendil-works/pi-coding-agent";
+import { total } from "./account.ts";
+import { errorText } from "./connection.ts";
+import type { Command } from "./index.ts";
+import type { Runs } from "./runs.ts";
+import { dollars, printable, runName, tokens } from "./views/format.ts";
+import { inspect } from "./views/inspector.ts";
+
+interface Invocation {
+  text: string;
+  pi: ExtensionAPI;
+  ctx: ExtensionCommandContext;
+  runs: Runs;
+}
+
+/** Each returns what the user is told, if anything. */
+const HANDLERS: Record<Command, (invocation: Invocation) => Promise<string | undefined>> = {
+  async subagents({ ctx, runs }) {
+    if (ctx.mode !== "tui") throw new Error("The inspector needs pi's interactive mode. Use `muster watch`.");
+    if (runs.own.length === 0) return "This conversation has no runs yet. Start one with /run AGENT TASK.";
+    await inspect(ctx, runs);
+    return undefined;
+  },
+
+  async run({ text, pi, ctx, runs }) {
+    const [, agent, task] = /^(\S+)\s+(.+)$/s.exec(text.trim()) ?? [];
+    if (!task) {
+      const menu = await (await runs.server.connect(ctx)).call("tool.menu", {});
+      return `Usage: /run AGENT TASK\n${menu.text}`;
+    }
+    const started = await runs.call(ctx, { agent, task, async: true });
+    runs.changed();
+    const id = started.runs[0]?.id;
+    // The model gets the result, and so must know the question.
+    const content = `The user has started ${agent} in the background, as run ${id}. Its task, not yours: ${task}`;
+    pi.sendMessage({ customType: "muster-launch", content, display: false }, { triggerTurn: false });
+    return `Started ${agent} as run ${id}. /subagents shows it.`;
+  },
+
+  async "subagent-cost"({ runs }) {
+    await runs.load(runs.own.filter((run) => !run.report));
+    const rows = runs.own.flatMap(({ id, report, account }) => {
+      const usage = report?.run.usage ?? account?.billed;
+      return usage ? [{ usage, name: report ? `${id}  ${report.run.state}  ${runName(report.run)}` : id }] : [];
+    });
+    const sum = { usage: total(rows.map((row) => row.usage)), name: "in all" };
+    return [...rows, sum]
+      .map(({ usage, name }) => `${dollars(usage.cost).padStart(8)}  ${tokens(usage).padStart(9)}  ${name}`)
+      .join("\n");
+  },
+
+  async "subagents-doctor"({ ctx, runs }) {
+    const { checks } = await (await runs.server.connect(ctx)).call("host.doctor", {});
+    return checks.map(({ health, name, detail }) => `${health.padEnd(8)}${name}: ${detail}`).join("\n");
+  },
+};
+
+export async function perform(command: Command, invocation: Invocation): Promise<void> {
+  const { ctx } = invocation;
+  const say = (text: string, level: "info" | "error") =>
+    ctx.hasUI ? ctx.ui.notify(printable(text), level) : process.stderr.write(`${printable(text)}\n`);
+  try {
+    const text = await HANDLERS[command](invocation);
+    if (text) say(text, "info");
+  } catch (error) {
+    say(errorText(error), "error");
+  }
+}
