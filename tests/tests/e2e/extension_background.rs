@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use muster_testkit::{Gate, JsonLines, Lab, Running, Signal, bash, call, say, wait_until};
+use muster_testkit::{Gate, JsonLines, Lab, Running, Signal, bash, call, fail, say, wait_until};
 use serde_json::{Value, json};
 
-use crate::extension::{lasting_parent, servers, text, tool_results};
+use crate::extension::{delegate, lasting_parent, servers, text, tool_results};
 use crate::support::{Text, cents};
 
 fn launch(task: &str) -> Value {
@@ -122,4 +122,30 @@ fn a_stuck_child_ends_a_wait_and_can_be_stopped() {
     assert_has!(*text(&results[1]), "needs attention", r#""action":"steer""#);
     assert_has!(*text(&results[2]), "stopped");
     assert_eq!(times_told(&lab, "News of"), 0);
+}
+
+#[test]
+fn a_failed_child_and_its_own_child_are_paid_for_with_the_wake_up() {
+    let (lab, start) = (Lab::new(), Gate::new());
+    lab.model.on("PARENT", [call("subagent", json!({"task": "BOSS", "spawns": ["*"], "async": true})), say("later")]);
+    lab.model.on("BOSS", [call("subagent", json!({"task": "LEAF"})).held_by(&start), fail(400, "the reason")]);
+    lab.model.on("LEAF", [say("a leaf")]);
+    let mut pi = lasting_parent(&lab);
+    settle(&mut pi);
+    start.open();
+
+    assert_has!(news(&mut pi), "failed", "the reason");
+    assert_eq!(childrens_cents(&lab, &mut pi), 22);
+}
+
+#[test]
+fn a_headless_parent_that_leaves_a_question_open_stops_the_run_and_says_so() {
+    let lab = Lab::new();
+    lab.model.on("KID", [bash("true")]);
+    delegate(&lab, json!({"task": "KID", "permissions": {"bash": "ask"}}));
+    let stderr = Running::start(&mut lab.parent_command(&["-p", "PARENT"]), b"").finish().exited(0).stderr;
+
+    assert_has!(lab.model.last("PARENT").last_tool_result(), "asks", "bash", r#""action":"reply""#);
+    assert_has!(stderr, "is stopped", "muster resume");
+    lab.wait_until_quiet();
 }

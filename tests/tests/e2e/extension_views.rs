@@ -64,7 +64,7 @@ fn a_person_starts_watches_steers_and_applies_a_background_run() {
     enter(&screen, "/subagent-cost");
     screen.wait_for_line(&["$0.44", "in all"]);
     enter(&screen, "/subagents-doctor");
-    screen.wait_for_line(&["ok", "git"]);
+    screen.wait_for_line(&["ok", "pi: version"]);
 }
 
 #[test]
