@@ -24,6 +24,7 @@ pub(crate) enum Fate {
 }
 
 const RECORD: &str = "worktree.json";
+const APPLIED: &str = "applied.patch";
 const FATE: &str = "patch-fate.json";
 
 fn text(error: impl ToString) -> String {
@@ -101,7 +102,10 @@ impl StepWorktree {
     }
 
     pub fn apply(&self) -> Result<Applied, ApplyError> {
-        let applied = git::apply(&self.git, &self.patch_path())?;
+        let earlier = self.dir.path().join(APPLIED);
+        let applied = git::apply(&self.git, &self.patch_path(), Some(earlier.as_path()).filter(|it| it.exists()))?;
+        // A patch is only ever replaced whole, so a link keeps this one. Without it, the next apply may conflict.
+        let _ = (fs::remove_file(&earlier), fs::hard_link(self.patch_path(), &earlier));
         // Without this note `gc` only keeps the run for longer.
         let _ = write_json(&self.dir.path().join(FATE), &Fate::Applied);
         Ok(applied)
@@ -110,7 +114,7 @@ impl StepWorktree {
     pub fn discard(&self) -> Result<(), String> {
         git::discard(&self.git).map_err(text)?;
         write_json(&self.dir.path().join(FATE), &Fate::Discarded).map_err(text)?;
-        let _ = fs::remove_file(self.patch_path());
+        let _ = (fs::remove_file(self.patch_path()), fs::remove_file(self.dir.path().join(APPLIED)));
         Ok(())
     }
 

@@ -1,6 +1,6 @@
 //! Merges a worktree's patch into the caller's files.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -32,16 +32,24 @@ pub enum Applied {
 
 /// Merges `patch_file` into the working tree that `worktree` was made from: all of it, or none.
 /// The worktree's folder need not exist, and the caller's index stays as it is.
-pub fn apply(worktree: &Worktree, patch_file: &Path) -> Result<Applied, ApplyError> {
+///
+/// `earlier` is a patch of this worktree that was applied before. Unless the caller has undone it, only what
+/// has changed since is merged, or the child's work would conflict with itself.
+pub fn apply(worktree: &Worktree, patch_file: &Path, earlier: Option<&Path>) -> Result<Applied, ApplyError> {
     let repo = worktree.open_caller()?;
     let sandbox = Sandbox::new(&repo)?;
-    let theirs = sandbox.differences(&worktree.baseline, &patched(&repo, worktree, patch_file)?)?;
-    if theirs.is_empty() {
+    let baseline = &worktree.baseline;
+    let theirs = patched(&repo, worktree, patch_file)?;
+    let earlier = earlier.map_or_else(|| Ok(baseline.clone()), |patch| patched(&repo, worktree, patch))?;
+    let applied_before = sandbox.differences(baseline, &earlier)?;
+    let touched: BTreeSet<_> =
+        sandbox.differences(baseline, &theirs)?.iter().chain(&applied_before).map(|it| it.path.clone()).collect();
+    if touched.is_empty() {
         return Ok(Applied::Empty);
     }
 
     let _lock = repo.lock()?;
-    let (present, absent): (Vec<_>, Vec<_>) = theirs.iter().map(|it| it.path.clone()).partition(|it| repo.has_file(it));
+    let (present, absent): (Vec<_>, Vec<_>) = touched.into_iter().partition(|it| repo.has_file(it));
     let absent: HashSet<_> = absent.into_iter().collect();
     // A file outside a sparse checkout is absent without having been deleted.
     let sparse: Vec<_> = (repo.tracked(&repo.index())?.into_iter())
@@ -50,7 +58,10 @@ pub fn apply(worktree: &Worktree, patch_file: &Path) -> Result<Applied, ApplyErr
         .collect();
     sandbox.edit(&sparse)?;
     sandbox.add(&present)?;
-    let Merged { edits, mut conflicts } = merge(&sandbox, &worktree.baseline, &sandbox.write_tree()?, theirs)?;
+    let ours = sandbox.write_tree()?;
+    let undone = !merge(&sandbox, baseline, &ours, applied_before)?.edits.is_empty();
+    let base = if undone { baseline } else { &earlier };
+    let Merged { edits, mut conflicts } = merge(&sandbox, base, &ours, sandbox.differences(base, &theirs)?)?;
 
     conflicts.extend(obstructed(&repo, &edits));
     if !conflicts.is_empty() {

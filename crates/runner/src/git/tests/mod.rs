@@ -79,7 +79,7 @@ impl Work {
     }
 
     fn apply(&self) -> Result<Applied, ApplyError> {
-        apply(&self.tree, &self.file)
+        apply(&self.tree, &self.file, None)
     }
 
     /// Checks that both restoring and applying give back the files as the child left them.
