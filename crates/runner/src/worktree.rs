@@ -1,6 +1,6 @@
 //! A step's worktree and its patch, as they are kept in the step's folder.
 
-use std::fs;
+use std::fs::{self, File};
 use std::path::PathBuf;
 
 use muster_core::acceptance;
@@ -25,6 +25,8 @@ pub(crate) enum Fate {
 
 const RECORD: &str = "worktree.json";
 const APPLIED: &str = "applied.patch";
+/// There while the worktree is only partly made again, so that a kill never passes for files that the child deleted.
+const RESTORING: &str = "restoring";
 const FATE: &str = "patch-fate.json";
 
 fn text(error: impl ToString) -> String {
@@ -59,9 +61,24 @@ impl StepWorktree {
         if self.fate() == Some(Fate::Discarded) {
             return Err("its worktree was discarded; start a new run".into());
         }
+        let (_lock, restoring) = (self.lock(), self.dir.path().join(RESTORING));
+        if !self.is_whole() {
+            fs::write(&restoring, "").map_err(text)?;
+            self.git.path().exists().then(|| fs::remove_dir_all(self.git.path())).transpose().map_err(text)?;
+        }
         git::restore(&self.git, &self.patch_path()).map_err(text)?;
+        restoring.exists().then(|| fs::remove_file(restoring)).transpose().map_err(text)?;
         let _ = fs::remove_file(self.dir.path().join(FATE));
         Ok(())
+    }
+
+    fn is_whole(&self) -> bool {
+        self.git.path().exists() && !self.dir.path().join(RESTORING).exists()
+    }
+
+    /// `diff` takes the patch from another process, and must never put an older one over the last.
+    fn lock(&self) -> Option<File> {
+        File::open(self.dir.path()).ok().filter(|folder| folder.lock().is_ok())
     }
 
     pub fn describe(&self) -> acceptance::Worktree {
@@ -74,6 +91,7 @@ impl StepWorktree {
 
     /// Takes the patch, and removes the worktree if that loses nothing.
     pub fn collect(&self, keep: Option<&str>) -> acceptance::Worktree {
+        let _lock = self.lock();
         let patch = match git::capture(&self.git, &self.patch_path()) {
             Ok(patch) => patch,
             Err(error) => {
@@ -94,11 +112,8 @@ impl StepWorktree {
 
     /// A worktree that is still there may be ahead of its patch: its step is running, or was lost.
     pub fn refresh_patch(&self) -> Result<(), String> {
-        if self.git.path().exists() {
-            git::capture(&self.git, &self.patch_path()).map(drop).map_err(text)
-        } else {
-            Ok(())
-        }
+        let _lock = self.lock();
+        if self.is_whole() { git::capture(&self.git, &self.patch_path()).map(drop).map_err(text) } else { Ok(()) }
     }
 
     pub fn apply(&self) -> Result<Applied, ApplyError> {
@@ -125,6 +140,6 @@ impl StepWorktree {
     /// Whether removing the step's folder would lose work.
     pub fn holds_unapplied_work(&self) -> bool {
         let has_patch = fs::metadata(self.patch_path()).is_ok_and(|patch| patch.len() > 0);
-        self.git.path().exists() || (has_patch && self.fate().is_none())
+        self.is_whole() || (has_patch && self.fate().is_none())
     }
 }

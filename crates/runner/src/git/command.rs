@@ -10,6 +10,8 @@ use std::process::{Child, Command, Stdio};
 use serde::{Deserialize, Serialize};
 
 use super::error::{Context, GitError};
+use crate::platform::MARKER;
+use crate::shim::Marker;
 
 /// Enough for a listing of about a million files.
 const MAX_OUTPUT_BYTES: usize = 128 << 20;
@@ -81,6 +83,8 @@ impl Git {
             ("GIT_COMMITTER_NAME", "muster"),
             ("GIT_COMMITTER_EMAIL", "muster@localhost"),
         ]);
+        // Whoever takes a killed supervisor's run over ends its git commands too.
+        command.env(MARKER, Marker::of_supervisor().as_str());
         command.args(SETTINGS.into_iter().flat_map(|setting| ["-c", setting])).args(args);
         Self { command, name: args.join(" "), dir: dir.to_owned(), input: Vec::new() }
     }
