@@ -6,6 +6,7 @@ use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use muster_core::Refusal;
 use muster_core::control::Control;
@@ -26,6 +27,7 @@ const MAX_ADDRESS_BYTES: usize = 100;
 /// The largest call is an admitted plan to append.
 const MAX_CALL_BYTES: u64 = 256 << 20;
 const MAX_CONNECTIONS: usize = 256;
+const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -61,16 +63,21 @@ pub(super) async fn serve(listener: UnixListener, link: Link) {
     let mut connections = JoinSet::new();
     loop {
         tokio::select! {
-            Ok((stream, _)) = listener.accept(), if connections.len() < MAX_CONNECTIONS => {
+            accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
                 // The folder is private too. This holds even if someone opens it up.
-                if stream.peer_cred().is_ok_and(|peer| peer.uid() == rustix::process::geteuid().as_raw()) {
-                    connections.spawn(answer(stream, link.clone()));
-                }
-            }
+                Ok((stream, _)) if is_the_users(&stream) => drop(connections.spawn(answer(stream, link.clone()))),
+                Ok(_) => {}
+                // Descriptors have run out, and the run must be stoppable once some are free.
+                Err(_) => tokio::time::sleep(ACCEPT_RETRY).await,
+            },
             Some(_) = connections.join_next() => {}
             () = link.requests.closed() => return connections.detach_all(),
         }
     }
+}
+
+fn is_the_users(stream: &UnixStream) -> bool {
+    stream.peer_cred().is_ok_and(|peer| peer.uid() == rustix::process::geteuid().as_raw())
 }
 
 async fn answer(stream: UnixStream, link: Link) -> io::Result<()> {
