@@ -19,7 +19,7 @@ use crate::detach::{Attachment, Work};
 use crate::discover::Discovery;
 use crate::host::{HostConfig, Hosts};
 use crate::slots::Slots;
-use crate::store::{Lease, Store, journal};
+use crate::store::{self, Lease, Store, journal};
 use crate::{Config, Error, RunHandle, supervisor};
 
 /// Runs plans. Clones share their runs and their pool. It needs a tokio runtime.
@@ -167,7 +167,11 @@ impl Engine {
 
     pub(crate) async fn attach(&self, work: Work) -> Result<RunHandle, Error> {
         let run = match work {
-            Work::Start(workflow) => supervisor::start(self, self.store.create()?, *workflow)?,
+            Work::Start(workflow) => {
+                let lease = self.store.create()?;
+                let dir = lease.dir.clone();
+                supervisor::start(self, lease, *workflow).inspect_err(|_| store::abandon(&dir))?
+            }
             Work::Resume(id, resume) => {
                 let (id, dir) = self.store.find(id.as_str())?;
                 let running = || Refusal::new("runId", format!("run {id} is running"), "wait for it, or steer it");

@@ -43,13 +43,15 @@ impl Store {
     pub fn create(&self) -> Result<Lease, Error> {
         let id = RunId::new(&uuid::Uuid::new_v4().simple().to_string()[..12]);
         let dir = RunDir::new(self.runs.join(id.as_str()));
+        let furnish = || {
+            let lock = append_private(&dir.path().join(LOCK))?;
+            lock.lock()?;
+            create_private(&dir.shared()).map(|()| lock)
+        };
         let create = || {
             create_private(&self.runs)?;
             DirBuilder::new().mode(0o700).create(dir.path())?;
-            let lock = append_private(&dir.path().join(LOCK))?;
-            lock.lock()?;
-            create_private(&dir.shared())?;
-            Ok(lock)
+            furnish().inspect_err(|_| abandon(&dir))
         };
         let lock = create().map_err(|error| Error::storage(dir.path(), &error))?;
         Ok(Lease { id, dir, lock })
@@ -134,6 +136,11 @@ impl Lease {
         self.write_status(document)?;
         write_private(&self.dir.summary(), &document.to_markdown())
     }
+}
+
+/// Removes the folder of a run that never began. No command could open it, so none could remove it.
+pub(crate) fn abandon(dir: &RunDir) {
+    let _ = fs::remove_dir_all(dir.path());
 }
 
 fn summary(dir: &RunDir) -> Result<RunSummary, Error> {

@@ -63,11 +63,17 @@ struct Supervisor {
 
 /// Starts a run. Its journal, its `status.json` and its socket exist when this returns.
 pub(crate) fn start(engine: &Engine, lease: Lease, workflow: Workflow) -> Result<RunHandle, Error> {
-    let journal = Journal::create(&lease.dir).map_err(|error| Error::storage(&lease.dir.journal(), &error))?;
+    let unwritable = |error| Error::storage(&lease.dir.journal(), &error);
+    let mut journal = Journal::create(&lease.dir).map_err(unwritable)?;
     let identity = Identity { run_id: lease.id.clone(), run_dir: lease.dir.clone(), pid: std::process::id() };
     let clock = Clock::start();
-    let begun = Run::start(clock.now(), identity, workflow);
-    Supervisor::spawn(engine, Folder { lease, journal }, clock, begun)
+    let (run, effects) = Run::start(clock.now(), identity, workflow);
+    // Without its first entry a run could never be opened, so it does not begin.
+    let mut effects = effects.into_iter().peekable();
+    if let Some(Effect::Record(first)) = effects.next_if(|effect| matches!(effect, Effect::Record(_))) {
+        journal.append(first).map_err(unwritable)?;
+    }
+    Supervisor::spawn(engine, Folder { lease, journal }, clock, (run, effects.collect()))
 }
 
 /// Continues a run from its journal.
@@ -170,6 +176,8 @@ impl Supervisor {
             }
         }
         socket::remove(&self.lease.dir);
+        // A full disk can keep the end out of the journal. This process may have other runs, which must not be swept.
+        let _ = self.lease.sign("");
         let mut document = self.run.document();
         self.journal.sync_in_background();
         if let Err(error) = self.lease.write_result(&document) {
