@@ -1,3 +1,5 @@
+usageBudget:
+  costUsd: { soft: 0.40, hard: 0.50 }
 chain:
   - agent: scout
     task: Map this repository for its reviewers.
@@ -13,3 +15,8 @@ chain:
         task: "Check for code that could go. The scout says: {previous}"
   - label: summary
     task: "Merge these reviews into one list:\n\n{previous}"
+  - agent: worker
+    label: fix
+    task: "Mend these faults:\n\n{previous}"
+    acceptance:
+      verify: [node --test]

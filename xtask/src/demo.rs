@@ -1,4 +1,5 @@
-//! A scout, three reviewers and a summary on a sample repository. Only the model is make-believe.
+//! A scout, three reviewers, a summary and a worker on a sample repository, within a budget. The worker claims
+//! success too soon, and a real test sends it back. Only the model is make-believe.
 
 use std::fs;
 use std::process::Command;
@@ -49,6 +50,7 @@ fn stage(lab: &Lab) -> Result<Command> {
 fn script(model: &Model) {
     let read = |path: &str| ("read", json!({"path": path}));
     let bash = |command: &str| ("bash", json!({"command": command}));
+    model.on_request("Mend these faults", worker);
     model.on_request("Merge these reviews", |request| {
         let task = request.user_text();
         let findings = task.lines().filter(|line| line.starts_with("cart."));
@@ -72,12 +74,28 @@ fn script(model: &Model) {
     });
 }
 
+/// Adds a test, and says that it passes. It mends the code only once it is shown the failure.
+fn worker(request: &Request) -> Turn {
+    let test = "test('every item counts', () => assert.equal(total([{ price: 5, quantity: 2 }], 0), 10));";
+    let mend = json!({"path": "cart.js", "edits": [{"oldText": "let i = 1", "newText": "let i = 0"}]});
+    match (request.turn(), request.mentions("every item counts")) {
+        (0, _) => typed("bash", json!({"command": format!("echo \"{test}\" >> cart.test.js")})),
+        (2, true) => typed("edit", mend),
+        (_, true) => spoken("The new test failed, as total() skipped the first item. cart.js now counts it.".into()),
+        (_, false) => spoken("I added a test, and all tests pass.".into()),
+    }
+}
+
 /// A child that makes these tool calls, one a turn, and then answers from their results.
 fn child(model: &Model, cue: &str, calls: Vec<(&'static str, Value)>, answer: fn(&[String]) -> String) {
     model.on_request(cue, move |request: &Request| match calls.get(request.turn()) {
-        Some((tool, arguments)) => call(tool, arguments.clone()).typed_in(Duration::from_millis(600)).usage(9, 1),
+        Some((tool, arguments)) => typed(tool, arguments.clone()),
         None => spoken(answer(&request.tool_results())),
     });
+}
+
+fn typed(tool: &str, arguments: Value) -> Turn {
+    call(tool, arguments).typed_in(Duration::from_millis(600)).usage(9, 1)
 }
 
 fn spoken(text: String) -> Turn {
@@ -89,9 +107,11 @@ mod tests {
     use muster_testkit::{Lab, Running};
 
     #[test]
-    fn the_summary_holds_what_the_tools_found() {
+    fn the_tools_find_a_fault_and_a_test_gets_it_mended() {
         let lab = Lab::new();
-        let summary = Running::start(&mut super::stage(&lab).unwrap(), b"").finish().exited(0).stdout;
+        let answer = Running::start(&mut super::stage(&lab).unwrap(), b"").finish().exited(0).stdout;
+        assert!(answer.contains("The new test failed") && lab.read("cart.js").contains("let i = 0"), "{answer}");
+        let summary = lab.model.last("Mend these faults").user_text();
         for found in ["comes to $7.", "has 1 passing test", "cart.js:9 defines oldTotal"] {
             assert!(summary.contains(found), "{summary}");
         }
