@@ -2,6 +2,7 @@
 
 mod delegation;
 mod host;
+mod list;
 mod supervisor;
 mod table;
 
@@ -41,6 +42,8 @@ enum Part {
     Steps,
     /// Cost by length of answer
     Answers,
+    /// Time to list more and more runs
+    List,
     /// Wake-ups with nothing to do
     Idle,
     /// The pooled host's memory over many children in turn
@@ -66,6 +69,7 @@ pub fn run(options: &Options) -> Result<()> {
             Part::Parser => vec![parser()?],
             Part::Steps => vec![supervisor::by_steps(&subject)?],
             Part::Answers => vec![supervisor::by_answer_length(&subject)?],
+            Part::List => vec![list::by_runs(&subject)?],
             Part::Idle => vec![supervisor::idle(&subject)?],
             Part::Host => vec![host::memory_over_time(&subject)?],
         };
