@@ -95,6 +95,13 @@ impl Lab {
         self
     }
 
+    /// Puts a shell script first on `PATH`, under this name. In it, `PATH` is as it was.
+    pub fn with_program(self, name: &str, body: &str) -> Self {
+        let (folder, path) = (self.root.join("bin"), self.env["PATH"].clone());
+        self.write_script(folder.join(name), &format!("PATH=${{PATH#*:}}\n{body}"));
+        self.with_env("PATH", [folder.into(), path].join(OsStr::new(":")))
+    }
+
     /// Uses this build of muster.
     pub fn with_binary(mut self, binary: &Path) -> Self {
         self.binary = Some(binary.into());
@@ -202,6 +209,26 @@ impl Lab {
         let document = finished.json();
         finished.exited(if document["success"] == true { 0 } else { 1 });
         document
+    }
+
+    /// Starts a detached run, and returns its ID.
+    #[track_caller]
+    pub fn detach(&self, plan: Value) -> String {
+        let document = self.muster_with_stdin(&["run", "-", "--detach", "--json"], plan.to_string()).exited(0).json();
+        document["runId"].as_str().expect("a run ID").to_owned()
+    }
+
+    /// A run's document as it is now.
+    #[track_caller]
+    pub fn status(&self, id: &str) -> Value {
+        self.muster(&["status", id, "--json"]).exited(0).json()
+    }
+
+    /// The process that supervises a live run.
+    #[track_caller]
+    pub fn supervisor(&self, id: &str) -> Process {
+        let pid = self.status(id)["pid"].take();
+        self.processes().into_iter().find(|process| pid == process.pid).expect("the supervisor is alive")
     }
 
     /// Checks that a plan is refused before any model is asked, and returns the message.

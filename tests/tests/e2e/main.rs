@@ -5,21 +5,27 @@
 #[macro_use]
 mod support;
 
+mod acceptance;
 mod agents;
 mod bounds;
+mod budgets;
 mod cli;
 mod conformance;
+mod control;
 mod docs;
 mod examples;
 mod extension;
 mod extension_background;
 mod extension_views;
 mod flow;
+mod housekeeping;
 mod models;
+mod nesting;
 mod outputs;
 mod pool;
 mod powers;
 mod processes;
+mod recovery;
 mod rpc;
 mod runs;
 mod setup;
@@ -27,3 +33,4 @@ mod structured;
 mod terminal;
 mod testkit;
 mod watch;
+mod worktrees;

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use muster_testkit::{Turn, bash};
 use serde_json::Value;
 
 /// Makes two tests of each `fn(Lab)`: `pooled::NAME` and `process::NAME`.
@@ -75,6 +76,16 @@ pub fn complete(run: Value) -> Value {
 pub fn ending(run_or_step: &Value) -> String {
     let status = run_or_step.get("state").unwrap_or(&run_or_step["status"]).text();
     run_or_step["stopReason"].as_str().map_or_else(|| status.into(), |reason| format!("{status}/{reason}"))
+}
+
+/// How each step of a run ended.
+pub fn endings(run: &Value) -> Vec<String> {
+    run["steps"].as_array().unwrap().iter().map(ending).collect()
+}
+
+/// A tool call that makes `FILE.waits`, and ends once `FILE` exists.
+pub fn gated(file: &str) -> Turn {
+    bash(&format!("touch {file}.waits; until test -f {file}; do sleep 0.05; done"))
 }
 
 /// A cost in dollars, as whole cents.
