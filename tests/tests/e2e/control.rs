@@ -58,7 +58,7 @@ fn steers_arrive_when_they_should_and_have_receipts(lab: Lab) {
     let steer = |args: &[&str]| lab.muster(&[&["steer", &id, "--json"], args].concat()).exited(0).json();
     let run = steer(&["--follow-up", "AFTERWARDS"]);
     steer(&["/skill:none !TURN LEFT"]);
-    let [first, second, _] = column(&run, "id")[..] else { panic!("{run}") };
+    let [first, second] = [0, 1].map(|index| &run["steps"][index]["id"]);
     let run = steer(&["--step", second.text(), "IN ADVANCE"]);
     assert_eq!(each(&run["steps"][0]["steers"], "state"), ["queued"; 2]);
     lab.write("go", "");

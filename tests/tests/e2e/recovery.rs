@@ -29,6 +29,9 @@ fn a_run_that_is_killed_again_and_again_pays_for_everything_once(lab: Lab) {
     kill_and_resume();
     assert_eq!(lab.running("sleep"), []);
     reply.wait_for(1);
+    // This time pi is caught in the middle of a line.
+    let session = lab.status(&id)["steps"][1]["sessionFile"].path();
+    lab.write(&session, lab.read(&session) + r#"{"type":"mess"#);
     kill_and_resume();
     reply.wait_for(2);
     reply.open();
@@ -47,6 +50,9 @@ fn a_run_that_is_killed_again_and_again_pays_for_everything_once(lab: Lab) {
     assert_eq!(column(&run, "output"), ["one", "two", "three"]);
     assert_eq!((lab.read("log").as_str(), cents(&run["usage"]["cost"])), ("paid\n", 44));
     assert_eq!(lab.model.asked("SECOND").len(), 3, "only the reply that was cut off is asked for again");
+    lab.muster(&["resume", &id, "--step", run["steps"][1]["id"].text(), "--message", "AND?"]).exited(0);
+    let follow_up = lab.model.last("AND?");
+    assert_eq!((follow_up.mentions("SECOND"), follow_up.turn()), (true, 2), "the conversation is whole");
     lab.wait_until_quiet();
 }
 
