@@ -18,6 +18,7 @@ mod extension;
 mod extension_background;
 mod extension_views;
 mod flow;
+mod format_1;
 mod housekeeping;
 mod models;
 mod nesting;
