@@ -37,26 +37,26 @@ fn a_tree_shares_one_slot_and_one_budget_and_its_powers_narrow(lab: Lab) {
 }
 
 fn orders_cascade_down_one_subtree(lab: Lab) {
-    lab.model
-        .on("DOOMED LEAF", [bash("sleep 901")])
-        .on("SPARED LEAF", [bash("echo paid >> log; sleep 902"), say("leaf")]);
-    lab.model.on("DOOMED", [delegate(json!({"task": "DOOMED LEAF"})), say("went on alone")]);
-    lab.model.on("SPARED", [delegate(json!({"task": "SPARED LEAF"})), say("top")]);
-    let id = lab.detach(json!({"tasks": [{"task": "DOOMED", "spawns": "*"}, {"task": "SPARED", "spawns": "*"}]}));
+    for (name, seconds) in [("LEFT", 901), ("RIGHT", 902)] {
+        let leaf = format!("{name} LEAF");
+        lab.model.on(&leaf, [bash(&format!("echo paid >> log; sleep {seconds}")), say(format!("leaf {seconds}"))]);
+        lab.model.on(&format!("{name} TOP"), [delegate(json!({"task": leaf})), say("top")]);
+    }
+    let id = lab.detach(json!({"tasks": [{"task": "LEFT TOP", "spawns": "*"}, {"task": "RIGHT TOP", "spawns": "*"}]}));
+    let leaves = |run: Value| json!([0, 1].map(|index| &run["steps"][index]["children"][0]["status"]));
     wait_until("both leaves to work", || lab.running("sleep 90").len() == 2);
 
-    lab.muster(&["stop", &id, "--step", lab.status(&id)["steps"][0]["id"].text()]).exited(0);
-    wait_until("one subtree to stop", || lab.status(&id)["steps"][0]["status"] == "stopped");
+    lab.muster(&["pause", &id, "--step", lab.status(&id)["steps"][0]["id"].text()]).exited(0);
+    wait_until("one subtree to pause", || lab.status(&id)["steps"][0]["status"] == "paused");
     assert_eq!((lab.running("sleep 901").len(), lab.running("sleep 902").len()), (0, 1));
-    let run = lab.muster(&["pause", &id, "--json"]).exited(0).json();
-    let leaves: Vec<_> = column(&run, "children").iter().map(|rows| &rows[0]["status"]).collect();
-    assert_eq!(leaves, ["stopped", "paused"]);
+    assert_eq!(leaves(lab.status(&id)), json!(["paused", "running"]));
+    assert_eq!(leaves(lab.muster(&["stop", &id, "--json"]).exited(0).json()), json!(["stopped", "stopped"]));
     lab.wait_until_quiet();
 
-    lab.muster(&["resume", &id, "--detach"]).exited(0);
-    wait_until("the paused subtree to finish", || lab.status(&id)["steps"][1]["status"] == "complete");
-    assert_has!(lab.model.last("Your subagent call has ended").user_text(), "SPARED", "leaf");
-    assert_eq!(lab.read("log"), "paid\n");
+    assert_eq!(column(&complete(lab.muster(&["resume", &id, "--json"]).json()), "output"), ["top"; 2]);
+    assert_has!(lab.model.last("LEFT TOP").user_text(), "leaf 901");
+    assert_has!(lab.model.last("RIGHT TOP").user_text(), "leaf 902");
+    assert_eq!((lab.read("log").as_str(), lab.model.requests().len()), ("paid\npaid\n", 8));
 }
 
 #[test]
