@@ -12,9 +12,9 @@ use crate::support::{Text, cents, column, complete, gated};
 on_both_hosts!(a_run_that_is_killed_again_and_again_pays_for_everything_once);
 
 fn a_run_that_is_killed_again_and_again_pays_for_everything_once(lab: Lab) {
-    let reply = Gate::new();
+    let (start, reply) = (Gate::new(), Gate::new());
     let tool = bash("echo paid >> log; (setsid sleep 901 >/dev/null 2>&1 &); trap '' TERM; sleep 902");
-    lab.model.on("THIRD two", [say("three")]).on("FIRST", [say("one")]);
+    lab.model.on("THIRD two", [say("three")]).on("FIRST", [say("one").held_by(&start)]);
     lab.model.on("SECOND", [tool, say("two").interrupted_by(&reply)]);
     let second = json!({"task": "SECOND", "acceptance": {"verify": ["test -f go || sleep 903"]}});
     let id = lab.detach(json!({"chain": [{"task": "FIRST"}, second, {"task": "THIRD {previous}"}]}));
@@ -23,8 +23,8 @@ fn a_run_that_is_killed_again_and_again_pays_for_everything_once(lab: Lab) {
         lab.muster(&["resume", &id, "--detach"]).exited(0);
     };
 
-    // As it starts.
     kill_and_resume();
+    start.open();
     wait_until("the tool to hang", || lab.running("sleep 90").len() == 2);
     kill_and_resume();
     assert_eq!(lab.running("sleep"), []);
