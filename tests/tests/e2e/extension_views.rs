@@ -108,6 +108,13 @@ fn the_card_holds_at_any_width_and_children_cannot_control_the_terminal() {
     screen.keys(&["C-o"]);
     screen.wait_for_line(&["the answer"]);
     assert_lacks!(screen.title(), "HIJACKED");
+
+    enter(&screen, "/subagents");
+    screen.wait_for_line(&["Subagents"]);
+    screen.keys(&["c"]);
+    screen.wait_for_line(&["Resume"]);
+    screen.keys(&["Enter"]);
+    screen.wait_for_line(&["›", "running", "1/100 done"]);
 }
 
 #[test]
