@@ -5,12 +5,14 @@ use std::sync::{Arc, Mutex, PoisonError};
 use jsonrpsee::core::{RegisterMethodError, SubscriptionResult};
 use jsonrpsee::types::Params;
 use jsonrpsee::{Methods, PendingSubscriptionSink, RpcModule};
+use muster_core::Refusal;
 use muster_core::admit::Caller;
 use muster_core::control::Control;
 use muster_core::journal::FORMAT_VERSION;
 use muster_core::view::Document;
 use muster_runner::{Attachment, Engine, Error, parse_plan};
 use serde_json::Value;
+use tokio::sync::watch;
 
 use crate::params::{
     Append, InFolder, Initialize, Initialized, Nothing, Reply, Resume, RunEvent, Start, Steer, Subscribe, Unsubscribe,
@@ -24,6 +26,8 @@ const PROTOCOL_VERSION: u32 = 1;
 pub struct Session {
     engine: Engine,
     caller: Mutex<Caller>,
+    /// True once the client has left, and the engine's own runs have ended.
+    closed: watch::Receiver<bool>,
 }
 
 fn table(table: &mut impl Table<Session>) {
@@ -46,7 +50,12 @@ fn table(table: &mut impl Table<Session>) {
     table.method(
         "run.wait",
         "Returns the run document once the run has ended.",
-        |session, WithRun { run_id }| async move { session.engine.open(&run_id)?.wait().await },
+        |session, WithRun { run_id }| async move {
+            let left = || {
+                Refusal::new("runId", "the server is exiting, and the run goes on", "ask another, or use `muster wait`")
+            };
+            session.unless_closed(session.engine.open(&run_id)?.wait()).await.ok_or_else(|| Error::Failed(left()))?
+        },
     );
     table.method(
         "run.stop",
@@ -110,8 +119,9 @@ pub fn openrpc() -> Value {
     document.finish()
 }
 
-pub fn methods(engine: Engine) -> Result<Methods, RegisterMethodError> {
-    let mut registry = Module { module: RpcModule::new(Session { engine, caller: Mutex::default() }), outcome: Ok(()) };
+pub fn methods(engine: Engine, closed: watch::Receiver<bool>) -> Result<Methods, RegisterMethodError> {
+    let mut registry =
+        Module { module: RpcModule::new(Session { engine, caller: Mutex::default(), closed }), outcome: Ok(()) };
     table(&mut registry);
     let Module { mut module, outcome } = registry;
     module.register_subscription("run.subscribe", "run.event", "run.unsubscribe", |params, pending, session, _| {
@@ -121,6 +131,16 @@ pub fn methods(engine: Engine) -> Result<Methods, RegisterMethodError> {
 }
 
 impl Session {
+    /// A run of another process must not hold up the server's exit.
+    async fn unless_closed<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        let mut closed = self.closed.clone();
+        tokio::select! {
+            biased;
+            done = tokio::task::unconstrained(work) => Some(done),
+            _ = closed.wait_for(|closed| *closed) => None,
+        }
+    }
+
     fn caller_in(&self, cwd: Option<std::path::PathBuf>) -> Caller {
         let mut caller = self.caller.lock().unwrap_or_else(PoisonError::into_inner).clone();
         caller.cwd = cwd.or(caller.cwd);
@@ -179,7 +199,7 @@ async fn subscribe(
     let sink = pending.accept().await?;
     loop {
         let update = tokio::select! {
-            update = feed.next() => update?,
+            update = session.unless_closed(feed.next()) => update.transpose()?.flatten(),
             () = sink.closed() => None,
         };
         let Some(update) = update else { return Ok(()) };

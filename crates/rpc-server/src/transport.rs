@@ -8,7 +8,7 @@ use jsonrpsee::types::ErrorCode;
 use muster_protocol::{Frame, Framer};
 use muster_runner::Engine;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::{Semaphore, mpsc, watch};
 use tokio::task::JoinSet;
 
 use crate::dispatch::{Answer, Dispatcher, refuse};
@@ -28,7 +28,8 @@ pub async fn serve(
     output: impl AsyncWrite + Unpin + Send + 'static,
     interrupt: impl Future<Output = ()>,
 ) -> io::Result<()> {
-    let dispatcher = Arc::new(Dispatcher::new(methods(engine.clone()).map_err(io::Error::other)?));
+    let (close, closed) = watch::channel(false);
+    let dispatcher = Arc::new(Dispatcher::new(methods(engine.clone(), closed).map_err(io::Error::other)?));
     let (outbox, outgoing) = mpsc::channel(MESSAGES_QUEUED);
     let writer = tokio::spawn(write_lines(output, outgoing));
     let mut tasks = JoinSet::new();
@@ -38,6 +39,7 @@ pub async fn serve(
         () = interrupt => Ok(()),
     };
     engine.stop_all().await;
+    close.send_replace(true);
     drop(outbox);
     let _ = tokio::time::timeout(DRAIN_LIMIT, writer).await;
     tasks.shutdown().await;

@@ -51,7 +51,7 @@ fn a_hundred_children_scroll_and_the_run_stops_and_resumes_without_colour() {
     screen.wait_for_line(&["> ", "child-100.", "pending"]);
     screen.keys(&["Home", "x", "y"]);
     screen.wait_for_line(&["> ", &id, "stopped"]);
-    screen.keys(&["u", "Enter"]);
+    screen.keys(&["c", "Enter"]);
     screen.wait_for_line(&["> ", &id, "running"]);
     assert_eq!(lab.muster(&["stop", &id]).code, Some(0));
 }

@@ -7,7 +7,7 @@ use super::view::{Mode, View};
 
 const PAGE: usize = 10;
 
-pub const HELP: &str = "q quit  s steer  r reply  x stop  p pause  u resume  d diff  a apply";
+pub const HELP: &str = "q quit  s steer  r reply  x stop  p pause  c resume  d diff  a apply";
 
 pub enum Action {
     Quit,
@@ -94,7 +94,7 @@ fn browse(view: &mut View, code: KeyCode) -> Option<Action> {
         KeyCode::Char('d') => return Some(Action::Request(Request::Diff)),
         KeyCode::Char('s') => view.mode = Mode::Typing(Prompt::Steer, String::new()),
         KeyCode::Char('r') => view.mode = Mode::Typing(Prompt::Reply, String::new()),
-        KeyCode::Char('u') => view.mode = Mode::Typing(Prompt::Resume, String::new()),
+        KeyCode::Char('c') => view.mode = Mode::Typing(Prompt::Resume, String::new()),
         KeyCode::Char('x') => view.mode = Mode::Confirming(Confirmation::Stop),
         KeyCode::Char('a') => view.mode = Mode::Confirming(Confirmation::Apply),
         code if distance(code) != 0 => {
