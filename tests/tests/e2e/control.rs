@@ -20,7 +20,9 @@ fn a_detached_run_outlives_its_server_and_is_followed_from_elsewhere() {
     let mut starter = lab.serve();
     let run = starter.call("run.start", json!({"plan": {"chain": [{"task": "WORK"}]}, "detach": true}));
     assert_ne!(run["pid"], starter.wire.pid());
+    let waiting = starter.request("run.wait", json!({"runId": run["runId"]}));
     assert_eq!(starter.wire.close(), Some(0));
+    assert_has!(starter.response(waiting).unwrap_err().to_string(), "the run goes on");
     gate.wait_for(1);
 
     let (id, mut watcher) = (run["runId"].text(), lab.serve());

@@ -12,6 +12,8 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::shim::{Pipes, Tree};
 
+/// A buffer starts small and grows with what its stream fills, because most children are quiet.
+const FIRST_CHUNK: usize = 256;
 const CHUNK: usize = 32 << 10;
 const STDERR_LINE: usize = 4000;
 const STDERR_TAIL: usize = 2000;
@@ -108,7 +110,7 @@ struct Pipe<R> {
 
 impl<R: AsyncRead + Unpin> Pipe<R> {
     fn new(reader: R, framer: Framer) -> Self {
-        Self { reader: Some(reader), chunk: Vec::with_capacity(CHUNK), framer }
+        Self { reader: Some(reader), chunk: Vec::with_capacity(FIRST_CHUNK), framer }
     }
 
     fn is_open(&self) -> bool {
@@ -125,7 +127,9 @@ impl<R: AsyncRead + Unpin> Pipe<R> {
 
     fn frames(&mut self, mut emit: impl FnMut(Frame<'_>)) {
         self.framer.push(&self.chunk, &mut emit);
+        let wanted = (self.chunk.len() * 2).min(CHUNK);
         self.chunk.clear();
+        self.chunk.reserve(wanted);
         if !self.is_open() {
             self.framer.finish(emit);
         }
