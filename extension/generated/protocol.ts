@@ -256,6 +256,10 @@ export type NodeId = string;
  */
 export type GraphNodeKind = "step" | "parallel-group" | "dynamic-parallel-group" | "agent" | "repeat";
 /**
+ * The kind of program that a child is.
+ */
+export type Backend = "pi";
+/**
  * Names a run, and its folder.
  */
 export type RunId = string;
@@ -560,6 +564,11 @@ export type Entry1 =
        * The state of its tree before it started, in the runner's own terms.
        */
       baseline?: string | null;
+    }
+  | {
+      type: "step.placed";
+      step: StepId;
+      job: Job;
     }
   | {
       type: "step.moved";
@@ -1404,6 +1413,10 @@ export interface Step {
    * Where the child runs.
    */
   host?: Host | null;
+  /**
+   * The machine that the child runs on: one under `subagents.machines` in the user's settings, or `local`.
+   */
+  machine?: string | null;
 }
 /**
  * A JSON Schema with no remote `$ref`.
@@ -1650,6 +1663,10 @@ export interface Member {
    */
   host?: Host | null;
   /**
+   * The machine that the child runs on: one under `subagents.machines` in the user's settings, or `local`.
+   */
+  machine?: string | null;
+  /**
    * How many copies run. Default 1.
    */
   count?: number | null;
@@ -1867,6 +1884,14 @@ export interface OutlineNode {
    * Where it would run.
    */
   host?: Host;
+  /**
+   * The kind of program that it would be.
+   */
+  backend?: Backend;
+  /**
+   * The machine that it would run on; null is this one.
+   */
+  machine?: string | null;
   /**
    * Whether it would get a worktree.
    */
@@ -2187,11 +2212,23 @@ export interface StepRow {
    */
   host: Host;
   /**
+   * The kind of program that it is.
+   */
+  backend?: Backend & string;
+  /**
+   * The machine that it runs on, unless that is the supervisor's.
+   */
+  machine?: string | null;
+  /**
+   * Its latest job, on Slurm or with the `job` backend.
+   */
+  job?: Job | null;
+  /**
    * SHA-256 of the task, prompt, model, tools and other settings that it was launched with.
    */
   launchDigest?: string | null;
   /**
-   * Its pi session.
+   * Its session: pi's own file, or one that names another backend's.
    */
   sessionFile: string;
   /**
@@ -2397,6 +2434,19 @@ export interface Question {
    * The question.
    */
   text: string;
+}
+/**
+ * Work as a scheduler knows it.
+ */
+export interface Job {
+  /**
+   * The scheduler's ID for it.
+   */
+  id: string;
+  /**
+   * The node that runs it, if that is known.
+   */
+  node?: string | null;
 }
 /**
  * A run's steps, in the structure of its plan.

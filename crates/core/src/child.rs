@@ -8,12 +8,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::agent::{Ceiling, PromptMode};
+use crate::backend::Recipe;
 use crate::plan::{Host, Thinking};
 use crate::{OutputSchema, StepId, Usage};
 
 /// Everything needed to start a child. It waits for a [`ChildCommand::Prompt`].
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Launch {
+    /// The program that it is.
+    pub recipe: Recipe,
     /// The folder that it works in.
     pub cwd: PathBuf,
     /// Where it runs.
@@ -102,7 +105,7 @@ impl Ambient {
 }
 
 /// What muster's code inside a child does for it.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Setup {
     /// Takes the place of pi's system prompt.
@@ -129,9 +132,11 @@ pub struct Persona {
 }
 
 /// Something that a child, or the process under it, did.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum ChildEvent {
+    /// A scheduler has taken its work, or has given it a node. This may come at any time in its step.
+    Placed(Job),
     /// It has left any queue, and is starting.
     Spawned,
     /// It can take a prompt: after start-up, and after [`ChildCommand::SwitchModel`].
@@ -191,12 +196,24 @@ pub enum ChildEvent {
     Settled,
     /// A line from its stderr, or other text that is not part of the protocol.
     Diagnostic(String),
+    /// Something has gone wrong that changes no verdict, but that the user should know.
+    Warning(String),
     /// It has ended, and so have its processes. This is its last event, and it comes exactly once.
     Gone(Exit),
 }
 
+/// Work as a scheduler knows it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Job {
+    /// The scheduler's ID for it.
+    pub id: String,
+    /// The node that runs it, if that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node: Option<String>,
+}
+
 /// One reply of a model.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Reply {
     /// Its text, without thoughts and tool calls.
     pub text: String,
@@ -209,7 +226,7 @@ pub struct Reply {
 }
 
 /// How a reply ended.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum ReplyEnd {
     /// The model had finished.
@@ -264,7 +281,7 @@ pub enum Request {
 }
 
 /// A run's answer to a [`Request`].
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Answer {
@@ -281,7 +298,7 @@ pub enum Answer {
 }
 
 /// What a run tells a child.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum ChildCommand {
     /// Work on this text, which is never read as a command or a template.
@@ -306,7 +323,7 @@ pub enum ChildCommand {
 }
 
 /// What becomes of the processes that a child leaves behind.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Background {
     /// They are ended.
     End,
@@ -315,7 +332,7 @@ pub enum Background {
 }
 
 /// How a child's life ended.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Exit {
     /// It was closed.

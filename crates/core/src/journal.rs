@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::acceptance::{AcceptanceStatus, Round, Worktree};
+use crate::child::Job;
 use crate::control::{Activity, NoticeReason, Question, Steer};
 use crate::layout::RunDir;
 use crate::plan::{Host, UsageBudget};
@@ -136,6 +137,9 @@ pub enum Fact {
         #[serde(flatten)]
         workplace: Workplace,
     },
+    /// A scheduler has taken a step's work, or has given it a node.
+    #[serde(rename = "step.placed")]
+    StepPlaced { step: StepId, job: Job },
     /// A child continues in a process of its own, because of this trouble with the pool.
     #[serde(rename = "step.moved")]
     StepMoved { step: StepId, reason: String },

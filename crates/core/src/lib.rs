@@ -10,6 +10,7 @@
 pub mod acceptance;
 pub mod admit;
 pub mod agent;
+pub mod backend;
 pub mod child;
 pub mod control;
 mod ids;
@@ -17,6 +18,7 @@ mod input;
 pub mod journal;
 pub mod layout;
 mod ledger;
+pub mod machine;
 mod outcome;
 pub mod plan;
 mod refusal;

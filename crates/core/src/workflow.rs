@@ -11,7 +11,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::OutputSchema;
 use crate::admit::Caller;
+use crate::backend::Recipe;
 use crate::child::{ModelChoice, Persona, Powers};
+use crate::machine::Machine;
 use crate::plan::{
     Attention, Caption, Collect, Command, Condition, Criterion, Evidence, Expand, Host, Level, Limits, MaxOutput,
     OutputMode, Permission, UsageBudget,
@@ -199,6 +201,8 @@ pub(crate) struct ChildSpec {
     pub worktree: Option<WorktreeSpec>,
     pub keep_background: bool,
     pub host: Host,
+    pub recipe: Recipe,
+    pub machine: Option<Arc<Machine>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -116,15 +116,7 @@ impl Engine {
     /// A child that is only asked for its models.
     pub(crate) fn probe(&self, cwd: &Path, powers: Powers) -> Launch {
         let host = if powers.need_own_process() { Host::Process } else { self.config.default_host };
-        Launch {
-            cwd: cwd.to_owned(),
-            host,
-            session: None,
-            parent: None,
-            model: Default::default(),
-            powers,
-            setup: Default::default(),
-        }
+        Launch { cwd: cwd.to_owned(), host, powers, ..Launch::default() }
     }
 
     fn seed(&self, id: &str) -> Result<Seed, Error> {

@@ -85,7 +85,9 @@ impl<'a> Admission<'a> {
             // pi's saved trust covers the checkout, and a worktree lies outside it.
             powers.project_trusted = powers.project_trusted.or(self.world.surroundings.trusts(&cwd).then_some(true));
         }
-        Ok(ChildSpec {
+        let spec = ChildSpec {
+            recipe: Default::default(),
+            machine: None,
             role: Role::Child,
             spawns: self.spawns(&stack, &powers),
             max_depth: stack.of_agent(|traits| traits.max_depth),
@@ -119,7 +121,8 @@ impl<'a> Admission<'a> {
                 stack.get(|o| &o.host).unwrap_or(self.world.default_host)
             },
             cwd,
-        })
+        };
+        self.place(&stack, spec)
     }
 
     fn agent(&self, name: Option<&str>, place: &Place) -> Result<&'a Agent, Refusal> {

@@ -2,6 +2,7 @@
 
 mod checks;
 mod child;
+mod machine;
 mod models;
 mod nodes;
 mod powers;

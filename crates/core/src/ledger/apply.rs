@@ -98,6 +98,7 @@ impl Ledger {
             Fact::StepNotice { step, activity_state, .. } => self.step(step)?.inbox.activity = *activity_state,
             Fact::StepProgress { step, text } => self.step(step)?.inbox.progress = Some(text.clone()),
             Fact::StepPrepared { step, workplace } => self.step(step)?.workplace = workplace.clone(),
+            Fact::StepPlaced { step, job } => self.step(step)?.work.job = Some(job.clone()),
             Fact::StepMoved { step, .. } => {
                 self.step(step)?.start.iter_mut().for_each(|start| start.host = Host::Process)
             }

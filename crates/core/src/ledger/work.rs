@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::FlowIx;
 use crate::acceptance::{AcceptanceStatus, Round};
+use crate::child::Job;
 use crate::view::ModelAttempt;
 use crate::{StopReason, Usage};
 
@@ -19,6 +20,7 @@ pub(crate) struct Work {
     pub forgiven: Usage,
     pub wrap_up: Option<WrapUp>,
     pub attempts: Vec<ModelAttempt>,
+    pub job: Option<Job>,
     /// The model of its last reply.
     pub answered_by: Option<String>,
     /// Its last text.

@@ -64,6 +64,8 @@ pub struct ChildOptions {
     pub keep_background: Option<bool>,
     /// Where the child runs.
     pub host: Option<Host>,
+    /// The machine that the child runs on: one under `subagents.machines` in the user's settings, or `local`.
+    pub machine: Option<String>,
 }
 
 impl ChildOptions {
@@ -91,6 +93,7 @@ impl ChildOptions {
             worktree: fields.take("worktree")?,
             keep_background: fields.take("keepBackground")?,
             host: fields.take("host")?,
+            machine: fields.take::<String>("machine")?.filter(|machine| !machine.trim().is_empty()),
         })
     }
 

@@ -218,6 +218,7 @@ pub(super) fn launch(ledger: &Ledger, step: StepIx) -> Launch {
         cwd: ledger.cwd(step).to_owned(),
         parent: ledger[ledger.flow_of(step)].owner.map(|owner| ledger[owner.step].id.clone()),
         host: spec.host,
+        recipe: spec.recipe.clone(),
         session: Some(ledger.dir.step(id).session()),
         model: spec.model.clone(),
         powers,

@@ -9,6 +9,7 @@ use crate::acceptance::{Changes, CommandOutcome, Worktree};
 use crate::admit::Caller;
 use crate::child::{Background, ChildCommand, ChildEvent, Launch};
 use crate::journal::{Entry, Live, Workplace};
+use crate::machine::Machine;
 use crate::plan::Command;
 use crate::workflow::Workflow;
 use crate::{NodeId, StepId, Timestamp};
@@ -83,6 +84,8 @@ pub struct Prepare {
     pub worktree: Option<WorktreeOrder>,
     /// Whether to note the state of its tree.
     pub baseline: bool,
+    /// The machine that all of the step's work is done on, unless it is this one.
+    pub machine: Option<Arc<Machine>>,
 }
 
 /// How a step comes by its worktree.

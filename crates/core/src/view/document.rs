@@ -10,6 +10,8 @@ use serde_json::Value;
 
 use super::Graph;
 use crate::acceptance::{AcceptanceStatus, ReviewResult, VerifyRun, Worktree};
+use crate::backend::Backend;
+use crate::child::Job;
 use crate::control::{Activity, Question, Steer};
 use crate::layout::RunDir;
 use crate::plan::{Host, UsageBudget};
@@ -162,10 +164,19 @@ pub struct StepRow {
     pub current_tool: Option<String>,
     /// Where it runs.
     pub host: Host,
+    /// The kind of program that it is.
+    #[serde(default)]
+    pub backend: Backend,
+    /// The machine that it runs on, unless that is the supervisor's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub machine: Option<String>,
+    /// Its latest job, on Slurm or with the `job` backend.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job: Option<Job>,
     /// SHA-256 of the task, prompt, model, tools and other settings that it was launched with.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub launch_digest: Option<String>,
-    /// Its pi session.
+    /// Its session: pi's own file, or one that names another backend's.
     pub session_file: PathBuf,
     /// When it started.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::GraphNodeKind;
+use crate::backend::Backend;
 use crate::layout::RunDir;
 use crate::ledger::{FlowIx, NodeIx};
 use crate::plan::{Condition, Expand, Host, Limits, Thinking};
@@ -89,6 +90,10 @@ pub struct OutlineChild {
     pub cwd: PathBuf,
     /// Where it would run.
     pub host: Host,
+    /// The kind of program that it would be.
+    pub backend: Backend,
+    /// The machine that it would run on; null is this one.
+    pub machine: Option<String>,
     /// Whether it would get a worktree.
     pub worktree: bool,
     /// What it could spend.
@@ -200,6 +205,8 @@ fn leaf(id: &str, kind: GraphNodeKind, spec: &ChildSpec) -> OutlineNode {
         exclude_tools: excluded.clone(),
         cwd: spec.cwd.clone(),
         host: spec.host,
+        backend: spec.recipe.backend(),
+        machine: spec.machine.as_ref().map(|machine| machine.name.clone()),
         worktree: spec.worktree.is_some(),
         limits: spec.limits.clone(),
         verify: spec.checks.iter().flat_map(|checks| &checks.verify).map(|verify| verify.command.clone()).collect(),

@@ -143,6 +143,9 @@ impl Ledger {
             children: Vec::new(),
             current_tool: None,
             host: spec.host,
+            backend: spec.recipe.backend(),
+            machine: spec.machine.as_ref().map(|machine| machine.name.clone()),
+            job: None,
             launch_digest: None,
             session_file: dir.session(),
             started_at: None,
@@ -167,7 +170,7 @@ impl Ledger {
         if let Some(last) = row.model_attempts.last_mut() {
             last.success &= matches!(row.status, Status::Complete | Status::Partial);
         }
-        row.usage = work.usage;
+        (row.usage, row.job) = (work.usage, work.job.clone());
         row.current_tool = current_tool(ix).map(str::to_owned);
         row.wrapped_up = work.wrap_up.is_some() && row.status == Status::Complete;
         row.acceptance = self.acceptance(ix);

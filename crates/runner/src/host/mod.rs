@@ -119,15 +119,7 @@ impl Hosts {
 
     /// Whether a child in `cwd` could run in the pool, and if not, why.
     pub async fn check_pool(&self, cwd: &Path) -> Result<(), String> {
-        let launch = Launch {
-            cwd: cwd.to_owned(),
-            host: Host::Pooled,
-            session: None,
-            parent: None,
-            model: Default::default(),
-            powers: Powers::default(),
-            setup: Default::default(),
-        };
+        let launch = Launch { cwd: cwd.to_owned(), host: Host::Pooled, ..Launch::default() };
         self.survey(launch).await.map(drop).map_err(reason)
     }
 

@@ -1,6 +1,6 @@
 //! The supervisor's end of a shim: start a program under one, wait for it, end it.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::Path;
 use std::process::{ExitStatus, Stdio};
@@ -87,10 +87,22 @@ impl Tree {
     /// Starts `program` under the command `shim`. If it cannot start, the tree exits with 127 and
     /// gives the reason on stderr.
     pub fn spawn(shim: &[OsString], program: Program<'_>) -> io::Result<(Self, Pipes)> {
+        Self::spawn_inheriting(shim, program, |_| true)
+    }
+
+    /// As [`Self::spawn`], but of our own environment the program gets only the variables that it `inherits`.
+    pub fn spawn_inheriting(
+        shim: &[OsString],
+        program: Program<'_>,
+        inherits: impl Fn(&OsStr) -> bool,
+    ) -> io::Result<(Self, Pipes)> {
         let (binary, leading) = shim.split_first().ok_or_else(|| io::Error::other("the shim's command is empty"))?;
         let input = if matches!(program.input, Input::Null) { super::NULL } else { super::PIPE };
         let mut command = Command::new(binary);
         command.args(leading).arg(program.cwd).arg(input).args(program.argv);
+        for (name, _) in std::env::vars_os().filter(|(name, _)| !inherits(name)) {
+            command.env_remove(name);
+        }
         command.envs(program.env).env(MARKER, program.marker.as_str());
         let mut shim = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
         let (Some(stdin), Some(stdout), Some(stderr)) = (shim.stdin.take(), shim.stdout.take(), shim.stderr.take())

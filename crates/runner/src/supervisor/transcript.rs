@@ -40,8 +40,8 @@ impl Transcript {
             }
             ChildEvent::ToolStarted { tool, summary, .. } => self.note(tool, summary),
             ChildEvent::ToolEnded { failed: true, .. } => self.note("error", "a tool call failed"),
-            ChildEvent::Compacting => self.note("pi", "compacting the conversation"),
-            ChildEvent::Retrying { delay_ms } => self.note("pi", &format!("trying again in {delay_ms} ms")),
+            ChildEvent::Compacting => self.note("agent", "compacting the conversation"),
+            ChildEvent::Retrying { delay_ms } => self.note("agent", &format!("trying again in {delay_ms} ms")),
             ChildEvent::Diagnostic(line) => self.note("stderr", line),
             ChildEvent::Refused(why)
             | ChildEvent::Gone(Exit::Unstartable(why) | Exit::Died(why) | Exit::Declined(why) | Exit::HostLost(why)) => {

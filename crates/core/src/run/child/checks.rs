@@ -97,7 +97,7 @@ impl Child {
     }
 
     fn guard(&mut self, cx: &mut Context) {
-        if std::mem::replace(&mut self.checking.reminded, true) || self.out_of_budget(cx).is_some() {
+        if std::mem::replace(&mut self.checking.reminded, true) || !self.may_go_on(cx) {
             let error =
                 "it changed no file; if none needs to change, set `completionGuard: false` or use another agent";
             return self.finish(cx, Verdict::failed(StopReason::NoChanges, error));

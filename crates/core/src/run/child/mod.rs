@@ -115,6 +115,7 @@ impl Child {
                 },
             }),
             baseline: spec.baseline && workplace.baseline.is_none(),
+            machine: spec.machine.clone(),
         };
         let talk = Conversation::of(&ledger[step], task.clone());
         cx.record(Fact::StepStarted {
@@ -217,12 +218,16 @@ impl Child {
     }
 
     pub fn observe(&mut self, cx: &mut Context, event: ChildEvent) {
+        if let ChildEvent::Placed(job) = event {
+            return cx.record(Fact::StepPlaced { step: self.id.clone(), job });
+        }
         if self.process == Process::None {
             return;
         }
         self.note_activity(cx, &event);
         match (&self.phase, event) {
             (_, ChildEvent::Gone(exit)) => self.gone(cx, exit),
+            (_, ChildEvent::Warning(text)) => cx.warn(format!("{}: {text}", self.id)),
             (Phase::Queued, ChildEvent::Spawned) => self.await_ready(cx),
             (_, event) => self.converse(cx, event),
         }

@@ -61,7 +61,7 @@ impl Child {
 
     /// Has a child that has answered go on, if a message waits for it and its budget allows.
     pub(super) fn follow_up(&mut self, cx: &mut Context) -> bool {
-        let goes_on = self.has_more_to_hear(cx) && self.out_of_budget(cx).is_none();
+        let goes_on = self.has_more_to_hear(cx) && self.may_go_on(cx);
         if goes_on {
             self.prompt(cx, "".into());
         }

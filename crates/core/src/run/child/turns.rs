@@ -193,6 +193,10 @@ impl Child {
         self.send(cx, ChildCommand::Prompt(text));
     }
 
+    pub(super) fn may_go_on(&self, cx: &Context) -> bool {
+        self.out_of_budget(cx).is_none()
+    }
+
     /// Why the child may not be prompted again, if so.
     pub(super) fn out_of_budget(&self, cx: &Context) -> Option<Verdict> {
         match budget::gate(&cx.ledger, self.step, cx.now) {
