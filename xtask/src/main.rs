@@ -4,6 +4,8 @@ mod bench;
 mod checks;
 mod codegen;
 mod demo;
+mod dist;
+mod install;
 mod shell;
 
 use std::process::ExitCode;
@@ -33,6 +35,10 @@ enum Task {
     },
     /// Measure a release build (or MUSTER_BIN) on Linux, and print Markdown tables
     Bench(bench::Options),
+    /// Make the release archive and the npm tarball for this platform
+    Dist(dist::Options),
+    /// Build muster, and install it for this user and into their pi
+    Install(install::Options),
 }
 
 fn main() -> ExitCode {
@@ -46,6 +52,8 @@ fn run(task: Task) -> Result<()> {
         Task::Demo => demo::run(),
         Task::Test { filter } => checks::test(&filter),
         Task::Bench(options) => bench::run(&options),
+        Task::Dist(options) => dist::run(&options),
+        Task::Install(options) => install::run(&options),
         Task::Lint => checks::lint(),
         Task::Codegen { check: true } => codegen::check(&shell::build_debug()?),
         Task::Codegen { check: false } => codegen::write(&shell::build_debug()?),

@@ -1,0 +1,74 @@
+name: release
+
+on:
+  push:
+    tags: ["v*"]
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+env:
+  RUSTUP_TOOLCHAIN: "1.95.0"
+
+defaults:
+  run:
+    shell: bash
+
+jobs:
+  dist:
+    name: ${{ matrix.platform }}
+    strategy:
+      fail-fast: false
+      matrix:
+        # A binary needs the glibc that it was built on, and Debian 12's is older than the runners'.
+        include:
+          - { platform: linux-x64, runner: ubuntu-24.04, container: "rust:1.95.0-bookworm" }
+          - { platform: linux-arm64, runner: ubuntu-24.04-arm, container: "rust:1.95.0-bookworm" }
+          - { platform: darwin-arm64, runner: macos-15 }
+          - { platform: darwin-x64, runner: macos-15-intel }
+    runs-on: ${{ matrix.runner }}
+    container: ${{ matrix.container }}
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-node@v5
+        with:
+          node-version: 22
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --no-self-update
+      - run: cargo xtask dist
+      - name: Check that the archive's binary runs, and is the tag's version
+        run: |
+          tar -xzf target/dist/muster-*.tar.gz -C "$RUNNER_TEMP"
+          version=$("$RUNNER_TEMP"/muster-*/bin/muster --version)
+          if [ "$GITHUB_REF_TYPE" = tag ] && [ "$version" != "muster ${GITHUB_REF_NAME#v}" ]; then
+            echo "The tag is $GITHUB_REF_NAME, and the binary is $version" >&2
+            exit 1
+          fi
+      - name: Check that each crate builds from its package
+        if: matrix.platform == 'linux-x64'
+        run: cargo package --locked --workspace --exclude xtask --exclude muster-testkit
+      - uses: actions/upload-artifact@v5
+        with:
+          name: ${{ matrix.platform }}
+          path: target/dist/
+          if-no-files-found: error
+
+  draft:
+    if: github.ref_type == 'tag'
+    needs: dist
+    runs-on: ubuntu-24.04
+    timeout-minutes: 10
+    permissions:
+      contents: write
+    steps:
+      - uses: actions/download-artifact@v6
+        with:
+          merge-multiple: true
+      - run: sha256sum -c ./*.sha256
+      - run: gh release create "$GITHUB_REF_NAME" --draft --verify-tag --generate-notes ./*
+        env:
+          GH_REPO: ${{ github.repository }}
+          GH_TOKEN: ${{ github.token }}
