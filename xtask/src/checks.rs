@@ -7,11 +7,16 @@ use muster_testkit::paths::cargo;
 use crate::codegen;
 use crate::shell::{build_debug, run};
 
-/// Runs the tests of every crate, the end-to-end ones included.
-pub fn test(filter: &[String]) -> Result<()> {
+/// Names the one test target that Cargo otherwise leaves out.
+pub const EXTERNAL: [&str; 2] = ["--test", "external"];
+
+/// Runs the tests of these targets. With none, those of every crate, the end-to-end ones included.
+pub fn test(targets: &[&str], filter: &[String]) -> Result<()> {
     Tools::get()?;
     let muster = build_debug()?;
-    run(cargo().args(["test", "--workspace", "--no-fail-fast", "--"]).args(filter).env("MUSTER_BIN", muster))
+    let mut test = cargo();
+    test.args(["test", "--workspace", "--no-fail-fast"]).args(targets);
+    run(test.arg("--").args(filter).env("MUSTER_BIN", muster))
 }
 
 /// Runs every linter, even after one has failed.
@@ -20,6 +25,7 @@ pub fn lint() -> Result<()> {
     let results = [
         run(cargo().args(["fmt", "--all", "--check"])),
         run(cargo().args(["clippy", "--workspace", "--all-targets", "--", "-D", "warnings"])),
+        run(cargo().args(["clippy", "--workspace"]).args(EXTERNAL).args(["--", "-D", "warnings"])),
         run(tools.command("biome").args(["check", "--error-on-warnings"])),
         run(tools.command("tsc").arg("--strict")),
         build_debug().and_then(|muster| codegen::check(&muster)),

@@ -19,8 +19,11 @@ use clap::Parser;
 enum Task {
     /// Show a run with real pi children and a scripted model; needs no API key
     Demo,
-    /// Run every test
+    /// Run the tests
     Test {
+        /// Run those against other people's servers and agents instead; they need root, namespaces and apt
+        #[arg(long)]
+        external: bool,
         /// Passed to each test binary, such as a part of a test's name
         #[arg(allow_hyphen_values = true)]
         filter: Vec<String>,
@@ -50,7 +53,8 @@ fn main() -> ExitCode {
 fn run(task: Task) -> Result<()> {
     match task {
         Task::Demo => demo::run(),
-        Task::Test { filter } => checks::test(&filter),
+        Task::Test { external: false, filter } => checks::test(&[], &filter),
+        Task::Test { external: true, filter } => checks::test(&checks::EXTERNAL, &filter),
         Task::Bench(options) => bench::run(&options),
         Task::Dist(options) => dist::run(&options),
         Task::Install(options) => install::run(&options),

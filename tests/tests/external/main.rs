@@ -1,0 +1,11 @@
+//! Tests against other people's servers and agents, each in namespaces of its own: `cargo xtask test --external`.
+
+#![allow(clippy::unwrap_used, clippy::panic, reason = "a panic is how a test fails")]
+
+#[macro_use]
+#[path = "../e2e/support.rs"]
+#[allow(dead_code, unused_macros, reason = "the end-to-end tests use the rest")]
+mod support;
+
+mod isolation;
+mod packages;
