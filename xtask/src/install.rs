@@ -29,9 +29,9 @@ pub fn run(options: &Options) -> Result<()> {
     let binary = folder.join("bin/muster");
 
     // Refusals come before the build, which takes minutes.
-    shell::read(Command::new("pi").arg("--version"))
-        .context("pi is needed: `npm install --global @earendil-works/pi-coding-agent`")?;
-    ensure_replaceable(&folder, is_installation(&folder))?;
+    ensure_no_other_copy(&folder)?;
+    // A clone has muster's manifest too, but without `bin`.
+    ensure_replaceable(&folder, manifest(&folder).is_some_and(|manifest| manifest["bin"].is_object()))?;
     ensure_replaceable(&link, link.read_link().is_ok_and(|target| target == binary))?;
     for parent in [&bin, &share] {
         fs::create_dir_all(parent).with_context(|| format!("cannot make {}", parent.display()))?;
@@ -63,9 +63,22 @@ fn ensure_replaceable(path: &Path, is_ours: bool) -> Result<()> {
     Ok(())
 }
 
-/// Whether `folder` is a bundle. A clone has the same name in its manifest, but no `bin`.
-fn is_installation(folder: &Path) -> bool {
-    let manifest = fs::read(folder.join("package.json")).unwrap_or_default();
-    serde_json::from_slice::<Value>(&manifest)
-        .is_ok_and(|manifest| manifest["name"] == PACKAGE && manifest["bin"].is_object())
+/// pi does not start when two packages have a `subagent` tool.
+fn ensure_no_other_copy(ours: &Path) -> Result<()> {
+    let listing = shell::read(Command::new("pi").args(["list", "--no-approve"]).env("FORCE_COLOR", "0"))
+        .context("pi is needed: `npm install --global @earendil-works/pi-coding-agent`")?;
+    // A package's source is followed by its folder, which is indented further.
+    for (source, next) in listing.lines().zip(listing.lines().skip(1)) {
+        let Some(folder) = next.strip_prefix("    ") else { continue };
+        let is_other_copy = Path::new(folder) != ours && manifest(Path::new(folder)).is_some();
+        let name = if source.contains(':') { source.trim().trim_end_matches(" (filtered)") } else { folder };
+        ensure!(!is_other_copy, "pi already has muster, and cannot start with two; run `pi remove {name:?}` first");
+    }
+    Ok(())
+}
+
+/// The `package.json` in `folder`, if it is muster's.
+fn manifest(folder: &Path) -> Option<Value> {
+    let manifest: Value = serde_json::from_slice(&fs::read(folder.join("package.json")).ok()?).ok()?;
+    (manifest["name"] == PACKAGE).then_some(manifest)
 }

@@ -1,6 +1,7 @@
 //! `cargo xtask install`.
 
 use muster_testkit::{Lab, paths};
+use serde_json::json;
 
 use crate::user::{assert_command_delegates, assert_pi_delegates, finish, manual, packages, sh, user, xtask};
 
@@ -37,6 +38,18 @@ fn it_replaces_nothing_that_it_did_not_install() {
         assert_has!(sh(&lab, &format!("cargo xtask install --prefix {prefix}")).exited(1).stderr, "is in the way");
         assert_eq!(lab.read(file), clones_manifest);
     }
+    assert_eq!(packages(&lab), [""; 0]);
+}
+
+#[test]
+fn it_does_not_give_pi_a_second_copy() {
+    let lab = developer();
+    lab.settings(json!({"packages": [paths::root()]}));
+    let refusal = sh(&lab, "cargo xtask install").exited(1).stderr;
+    assert!(!lab.has(lab.home.join(".local")));
+
+    let advice = refusal.split('`').nth(1).unwrap();
+    sh(&lab, advice).exited(0);
     assert_eq!(packages(&lab), [""; 0]);
 }
 
