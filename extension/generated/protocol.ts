@@ -244,6 +244,14 @@ export type Level = "none" | "attested" | "checked" | "verified" | "reviewed";
  */
 export type Host = "pooled" | "process";
 /**
+ * The kind of program that a child is.
+ */
+export type Backend = "pi" | "codex" | "claude" | "cursor" | "command" | "job";
+/**
+ * Text for `sh -c`, or a program and its arguments. No placeholder is filled in.
+ */
+export type CommandLine = string | string[];
+/**
  * The shape of the plan that a run came from.
  */
 export type Mode = "single" | "parallel" | "chain";
@@ -255,10 +263,6 @@ export type NodeId = string;
  * What a node of the graph is.
  */
 export type GraphNodeKind = "step" | "parallel-group" | "dynamic-parallel-group" | "agent" | "repeat";
-/**
- * The kind of program that a child is.
- */
-export type Backend = "pi";
 /**
  * Names a run, and its folder.
  */
@@ -1410,9 +1414,21 @@ export interface Step {
    */
   keepBackground?: boolean | null;
   /**
-   * Where the child runs.
+   * Where a pi child runs.
    */
   host?: Host | null;
+  /**
+   * The kind of program that the child is. Default `pi`.
+   */
+  backend?: Backend | null;
+  /**
+   * With `backend: command`: what to run.
+   */
+  command?: CommandLine | null;
+  /**
+   * With `backend: job`: how to reach the job.
+   */
+  job?: JobCommands | null;
   /**
    * The machine that the child runs on: one under `subagents.machines` in the user's settings, or `local`.
    */
@@ -1492,6 +1508,31 @@ export interface ToolBudget {
    * Names and `*` patterns. The default is the tools that only look, so that work can still be finished.
    */
   block?: string[];
+}
+/**
+ * How to reach work that runs elsewhere. Every command but `start` finds the job's ID in `MUSTER_JOB_ID`.
+ */
+export interface JobCommands {
+  /**
+   * Takes the task on stdin, submits it, and prints the job's ID as its last line.
+   */
+  start: CommandLine;
+  /**
+   * Prints `queued`, `running`, `completed` or `failed`, and then any reason.
+   */
+  status: CommandLine;
+  /**
+   * Prints the answer of a completed job.
+   */
+  result: CommandLine;
+  /**
+   * Ends the job.
+   */
+  cancel: CommandLine;
+  /**
+   * The time between two `status` commands. Default 2 s.
+   */
+  pollMs?: number;
 }
 /**
  * Names a fan-out's list of results.
@@ -1659,9 +1700,21 @@ export interface Member {
    */
   keepBackground?: boolean | null;
   /**
-   * Where the child runs.
+   * Where a pi child runs.
    */
   host?: Host | null;
+  /**
+   * The kind of program that the child is. Default `pi`.
+   */
+  backend?: Backend | null;
+  /**
+   * With `backend: command`: what to run.
+   */
+  command?: CommandLine | null;
+  /**
+   * With `backend: job`: how to reach the job.
+   */
+  job?: JobCommands | null;
   /**
    * The machine that the child runs on: one under `subagents.machines` in the user's settings, or `local`.
    */

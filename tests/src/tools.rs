@@ -32,23 +32,30 @@ impl Tools {
         let dir = paths::root().join("target/tools");
         let _lock = lock(&dir)?;
         let tools = Self { node: find_or_install_node(&dir)?, dir };
-        tools.install_packages()?;
+        tools.install_packages("")?;
         Ok(TOOLS.get_or_init(|| tools))
     }
 
-    fn install_packages(&self) -> Result<()> {
-        let source = paths::root().join("tests/tools");
-        let wanted = fs::read(source.join("package-lock.json"))?;
-        let stamp = self.modules().join(".installed-lock");
-        if fs::read(&stamp).is_ok_and(|installed| installed == wanted) {
-            return Ok(());
+    /// The `node_modules` that holds Codex and Claude Code, which are installed first if they are missing.
+    pub fn agents(&self) -> Result<PathBuf> {
+        let _lock = lock(&self.dir.join("agents"))?;
+        self.install_packages("agents")
+    }
+
+    /// Installs what this folder of `tests/tools` pins.
+    fn install_packages(&self, folder: &str) -> Result<PathBuf> {
+        let (source, dir) = (paths::root().join("tests/tools").join(folder), self.dir.join(folder));
+        let (wanted, modules) = (fs::read(source.join("package-lock.json"))?, dir.join("node_modules"));
+        let stamp = modules.join(".installed-lock");
+        if !fs::read(&stamp).is_ok_and(|installed| installed == wanted) {
+            eprintln!("Installing the packages of {} into {}", source.display(), dir.display());
+            for name in ["package.json", "package-lock.json"] {
+                fs::copy(source.join(name), dir.join(name))?;
+            }
+            run(self.command("npm").args(["ci", "--ignore-scripts"]).args(NPM_QUIET).current_dir(&dir))?;
+            fs::write(stamp, wanted)?;
         }
-        eprintln!("Installing pi and the TypeScript tools into {}", self.dir.display());
-        for name in ["package.json", "package-lock.json"] {
-            fs::copy(source.join(name), self.dir.join(name))?;
-        }
-        run(self.command("npm").args(["ci", "--ignore-scripts"]).args(NPM_QUIET).current_dir(&self.dir))?;
-        Ok(fs::write(stamp, wanted)?)
+        Ok(modules)
     }
 
     fn modules(&self) -> PathBuf {

@@ -1,7 +1,8 @@
 //! Bytes in, events out: the wire formats of muster's children, with no I/O.
 //!
 //! A [`Framer`] cuts a stream into lines. [`pi::decode`] reads one of pi's lines, and a
-//! [`pi::Client`] holds muster's side of the conversation with one child.
+//! [`pi::Client`] holds muster's side of the conversation with one child. For other agents that is a
+//! [`dialect::Dialect`].
 //!
 //! ```
 //! use muster_core::child::ChildEvent;
@@ -15,7 +16,12 @@
 //! assert_eq!(messages, [Message::Event(ChildEvent::Settled)]);
 //! ```
 
+pub mod claude;
+pub mod codex;
+pub mod cursor;
+pub mod dialect;
 mod framer;
+pub mod job;
 mod json;
 pub mod pi;
 

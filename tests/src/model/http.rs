@@ -1,4 +1,4 @@
-//! Just enough HTTP and server-sent events for pi's OpenAI client.
+//! Just enough HTTP and server-sent events for the agents' clients, and the chat completions API that pi speaks.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
@@ -8,6 +8,7 @@ use std::time::Instant;
 
 use serde_json::{Value, json};
 
+use super::apis::Api;
 use super::{Request, Turn};
 
 const MAX_HEAD_BYTES: u64 = 64 << 10;
@@ -15,7 +16,7 @@ const MAX_HEAD_BYTES: u64 = 64 << 10;
 /// Answers the one request of a connection.
 pub(super) fn serve(stream: TcpStream, answer: impl Fn(&Request) -> Turn) -> io::Result<()> {
     stream.set_nodelay(true)?;
-    let request = read_request(&stream)?;
+    let (api, request) = read_request(&stream)?;
     let turn = answer(&request);
     if let Some(gate) = &turn.before_start {
         gate.pass();
@@ -23,9 +24,10 @@ pub(super) fn serve(stream: TcpStream, answer: impl Fn(&Request) -> Turn) -> io:
     match turn.error_status {
         Some(status) => {
             write_head(&stream, status, "application/json")?;
-            (&stream).write_all(json!({"error": {"message": turn.text}}).to_string().as_bytes())
+            (&stream).write_all(json!({"type": "error", "error": {"message": turn.text}}).to_string().as_bytes())
         }
-        None => Events { stream: &stream, model: request.model() }.reply(&turn),
+        None if api == Api::Chat => Events { stream: &stream, model: request.model() }.reply(&turn),
+        None => write_head(&stream, 200, "text/event-stream").and_then(|()| api.reply(&stream, &request, &turn)),
     }
 }
 
@@ -33,12 +35,13 @@ enum Head {
     /// A proxy's client asks for a tunnel.
     Connect,
     Post {
+        api: Api,
         length: u64,
         absolute_url: bool,
     },
 }
 
-fn read_request(mut stream: &TcpStream) -> io::Result<Request> {
+fn read_request(mut stream: &TcpStream) -> io::Result<(Api, Request)> {
     let mut reader = BufReader::new(stream);
     let mut tunnelled = false;
     loop {
@@ -47,11 +50,11 @@ fn read_request(mut stream: &TcpStream) -> io::Result<Request> {
                 tunnelled = true;
                 stream.write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;
             }
-            Head::Post { length, absolute_url } => {
+            Head::Post { api, length, absolute_url } => {
                 let mut body = Vec::new();
                 reader.take(length).read_to_end(&mut body)?;
                 let (at, proxied) = (Instant::now(), tunnelled || absolute_url);
-                return Ok(Request { body: serde_json::from_slice::<Value>(&body)?.into(), at, proxied });
+                return Ok((api, Request { body: api.as_chat(serde_json::from_slice(&body)?).into(), at, proxied }));
             }
         }
     }
@@ -72,7 +75,8 @@ fn read_head(reader: &mut impl BufRead) -> io::Result<Head> {
     }
     let length = head.headers.iter().find(|header| header.name.eq_ignore_ascii_case("content-length"));
     let length = length.and_then(|header| str::from_utf8(header.value).ok()?.parse().ok()).unwrap_or(0);
-    Ok(Head::Post { length, absolute_url: head.path.is_some_and(|path| path.starts_with("http")) })
+    let path = head.path.unwrap_or_default();
+    Ok(Head::Post { api: Api::at(path), length, absolute_url: path.starts_with("http") })
 }
 
 fn write_head(mut stream: &TcpStream, status: u16, content_type: &str) -> io::Result<()> {
@@ -118,7 +122,7 @@ impl Events<'_> {
 
     fn finish(&mut self, turn: &Turn) -> io::Result<()> {
         let reason = turn.finish_reason.unwrap_or(if turn.calls.is_empty() { "stop" } else { "tool_calls" });
-        let (input, output) = turn.usage.unwrap_or((100, 10));
+        let (input, output) = turn.tokens();
         let usage = json!({"prompt_tokens": input, "completion_tokens": output});
         self.chunk(json!({"index": 0, "delta": {}, "finish_reason": reason}), usage)?;
         self.stream.write_all(b"data: [DONE]\n\n")

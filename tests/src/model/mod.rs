@@ -1,5 +1,6 @@
-//! A scripted model behind an OpenAI-compatible endpoint on loopback.
+//! A scripted model on loopback, for pi, Codex and Claude Code.
 
+mod apis;
 mod http;
 mod request;
 mod turn;

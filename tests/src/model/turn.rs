@@ -15,7 +15,7 @@ pub struct Turn {
     pub(super) calls: Vec<(String, Value)>,
     pub(super) error_status: Option<u16>,
     pub(super) finish_reason: Option<&'static str>,
-    pub(super) usage: Option<(u64, u64)>,
+    usage: Option<(u64, u64)>,
     pub(super) chunk_chars: Option<usize>,
     pub(super) pace: Duration,
     pub(super) typing: Duration,
@@ -58,6 +58,10 @@ impl Turn {
     /// Reports these token counts.
     pub fn usage(self, input: u64, output: u64) -> Self {
         Self { usage: Some((input, output)), ..self }
+    }
+
+    pub(super) fn tokens(&self) -> (u64, u64) {
+        self.usage.unwrap_or((100, 10))
     }
 
     /// Ends as if the model's output limit had cut it.

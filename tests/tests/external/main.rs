@@ -7,5 +7,6 @@
 #[allow(dead_code, unused_macros, reason = "the end-to-end tests use the rest")]
 mod support;
 
+mod agents;
 mod isolation;
 mod packages;

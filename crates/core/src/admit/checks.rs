@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::Admission;
 use super::child::Stack;
+use crate::backend::Ability;
 use crate::input::{Place, Read, same_name};
 use crate::plan::{self, Acceptance, ChildOptions, Isolation, Level, Names, OutputTarget, Review};
 use crate::workflow::{Checks, ChildSpec, ReportTerms, Reviewer, Role};
@@ -89,8 +90,8 @@ impl Admission<'_> {
             self.caller_has("bash", &place.key("verify").to_string())?;
         }
         let Some(mut checks) = self.checks(acceptance, place)? else { return Ok(None) };
-        let of_item =
-            item.checks.get_or_insert_with(|| Checks { max_repairs: checks.max_repairs, ..Checks::default() });
+        let max_repairs = if item.can(Ability::Resume) { checks.max_repairs } else { 0 };
+        let of_item = item.checks.get_or_insert_with(|| Checks { max_repairs, ..Checks::default() });
         of_item.stop_rules.append(&mut checks.stop_rules);
         of_item.reviewers.extend(checks.reviewers.extract_if(.., |reviewer| reviewer.every_tools.is_some()));
         if let Some(terms) = &mut checks.report {

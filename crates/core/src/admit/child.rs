@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use super::{Admission, folder, resolve};
 use crate::Refusal;
 use crate::agent::{Agent, DEFAULT_AGENT, Layer, Origin, PromptMode, Traits, matches};
+use crate::backend::Recipe;
 use crate::child::{Ambient, Persona, Powers};
 use crate::input::Place;
-use crate::plan::{ChildOptions, Context, Host, Isolation, OutputMode, OutputTarget, Step};
+use crate::plan::{ChildOptions, Context, Host, Isolation, Limits, OutputMode, OutputTarget, Step};
 use crate::workflow::{Checks, ChildSpec, OutputFile, Role, Skill, WorktreeSpec};
 
 /// Everything that has a say in one child's settings, strongest first.
@@ -44,6 +45,10 @@ impl<'a> Stack<'a> {
         self.layers.iter().find_map(|layer| field(layer.traits))
     }
 
+    pub fn limits(&self) -> Limits {
+        self.layers.iter().fold(self.call.limits.clone(), |limits, layer| limits.or(&layer.traits.options.limits))
+    }
+
     /// Where to look for a setting that is refused.
     pub fn place_of(&self, layer: Option<Layer>, field: &str) -> String {
         match layer {
@@ -61,7 +66,8 @@ impl<'a> Admission<'a> {
         let output_schema = stack.get(|o| &o.output_schema);
         let permissions = self.permissions(&stack);
         let mut powers = self.powers(&stack, &cwd, &permissions)?;
-        if output_schema.is_some() {
+        let recipe = self.recipe(&stack)?;
+        if output_schema.is_some() && recipe == Recipe::Pi {
             // "No tools" must still leave the one that hands in the result.
             if powers.exclude_tools.iter().any(|pattern| pattern == "*") {
                 (powers.tools, powers.mcp) = (Some(Vec::new()), Ambient::Off);
@@ -69,7 +75,8 @@ impl<'a> Admission<'a> {
             }
             powers.tools.iter_mut().for_each(|tools| tools.push("structured_output".into()));
         }
-        let (model, fallbacks) = self.models(&stack, &powers)?;
+        let (model, fallbacks) =
+            if recipe == Recipe::Pi { self.models(&stack, &powers)? } else { self.foreign_models(&stack)? };
         let keep_background = stack.get(|o| &o.keep_background).unwrap_or_default();
         // Kept processes must outlive the shared host.
         let needs_own_process = keep_background || powers.need_own_process();
@@ -86,15 +93,12 @@ impl<'a> Admission<'a> {
             powers.project_trusted = powers.project_trusted.or(self.world.surroundings.trusts(&cwd).then_some(true));
         }
         let spec = ChildSpec {
-            recipe: Default::default(),
+            recipe,
             machine: None,
             role: Role::Child,
             spawns: self.spawns(&stack, &powers),
             max_depth: stack.of_agent(|traits| traits.max_depth),
-            limits: stack
-                .layers
-                .iter()
-                .fold(stack.call.limits.clone(), |limits, layer| limits.or(&layer.traits.options.limits)),
+            limits: stack.limits(),
             baseline: completion_guard || checks.as_ref().is_some_and(Checks::needs_changes),
             checks,
             completion_guard,
@@ -122,6 +126,7 @@ impl<'a> Admission<'a> {
             },
             cwd,
         };
+        let spec = self.fit(&stack, spec)?;
         self.place(&stack, spec)
     }
 

@@ -1,5 +1,6 @@
 //! Admission: a plan becomes a [`Workflow`], or is refused before anything starts.
 
+mod backend;
 mod checks;
 mod child;
 mod machine;
@@ -19,7 +20,7 @@ use crate::Refusal;
 use crate::agent::{Catalog, Ceiling};
 use crate::child::{Models, Powers};
 use crate::input::Place;
-use crate::plan::{Host, Plan, Thinking};
+use crate::plan::{Host, Plan, RunOptions, Thinking};
 use crate::workflow::{self, MAX_STEPS, Node, NodeKind, Seed, Skill, Workflow};
 
 const DEFAULT_MAX_CHILDREN: u64 = 64;
@@ -117,6 +118,7 @@ pub fn admit(plan: &Plan, world: World) -> Result<Admitted, Refusal> {
     let ceilings = world.catalog.settings.iter().map(|settings| &settings.ceiling);
     let mut admission = Admission {
         world,
+        run: options,
         ceiling: ceilings.fold(world.caller.ceiling.clone(), |ceiling, other| ceiling.narrowed_by(other)),
         output_base: options.output_base_dir.as_deref().map(|dir| resolve(&cwd, dir, world.surroundings)),
         scope: Scope::seeded(world.seed),
@@ -161,6 +163,7 @@ pub fn admit(plan: &Plan, world: World) -> Result<Admitted, Refusal> {
 /// One walk over a plan.
 struct Admission<'a> {
     world: World<'a>,
+    run: &'a RunOptions,
     cwd: PathBuf,
     ceiling: Ceiling,
     output_base: Option<PathBuf>,

@@ -112,13 +112,16 @@ impl Admission<'_> {
             .or_else(|| self.world.catalog.settings.iter().find_map(|settings| settings.default_thinking));
         let inherited = self.world.caller.thinking;
         match (asked, self.ceiling.max_thinking) {
-            (Some(asked), Some(most)) if asked > most => {
-                let message = format!("thinking level `{asked}` is above the capability ceiling");
-                Err(Refusal::new(stack.place.key("thinking"), message, format!("set `thinking` to `{most}` or lower")))
-            }
+            (Some(asked), _) => self.within_ceiling(stack, asked).map(Some),
             (None, Some(most)) => Ok(Some(inherited.unwrap_or(PI_THINKING).min(most))),
-            _ => Ok(asked.or(inherited)),
+            (None, None) => Ok(inherited),
         }
+    }
+
+    pub(super) fn within_ceiling(&self, stack: &Stack, asked: Thinking) -> Result<Thinking, Refusal> {
+        let Some(most) = self.ceiling.max_thinking.filter(|most| asked > *most) else { return Ok(asked) };
+        let message = format!("thinking level `{asked}` is above the capability ceiling");
+        Err(Refusal::new(stack.place.key("thinking"), message, format!("set `thinking` to `{most}` or lower")))
     }
 }
 

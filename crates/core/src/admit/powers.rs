@@ -7,6 +7,7 @@ use super::child::{Said, Stack};
 use super::{Admission, resolve};
 use crate::Refusal;
 use crate::agent::{Ceiling, Origin, intersect, is_known, matches, tool_name};
+use crate::backend::Backend;
 use crate::child::{Ambient, Powers};
 use crate::plan::Permission;
 
@@ -66,7 +67,7 @@ impl Admission<'_> {
 
     fn tools(&mut self, stack: &Stack) -> Option<Vec<String>> {
         let list = stack.first(|o| &o.tools).map(|said| said.value);
-        for warning in list.into_iter().flat_map(|list| list.warnings()) {
+        for warning in list.into_iter().filter(|_| stack.backend() == Backend::Pi).flat_map(|list| list.warnings()) {
             self.warn(format!("agent `{}`: {warning}", stack.agent.name));
         }
         match (list.and_then(|list| list.allowed()), &self.ceiling.allowed_tools) {

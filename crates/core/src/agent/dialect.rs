@@ -28,7 +28,8 @@ const SYNONYMS: [(&str, &str); 11] = [
 
 /// Fields that only make an agent more convenient. Any other that cannot be read may have been a
 /// restriction, so it makes the agent unusable.
-const DISPENSABLE: [&str; 7] = ["thinking", "reads", "progress", "skills", "context", "systemPromptMode", "host"];
+const DISPENSABLE: [&str; 9] =
+    ["thinking", "reads", "progress", "skills", "context", "systemPromptMode", "host", "command", "job"];
 
 /// An agent file, split into its parts.
 #[derive(Clone, Debug)]

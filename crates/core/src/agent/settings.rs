@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::{Origin, ToolList, Traits, intersect};
 use crate::Refusal;
+use crate::backend::CliSettings;
 use crate::input::{Fields, Names, Place, Read, object};
 use crate::machine::Machine;
 use crate::plan::{Permission, Thinking};
@@ -25,6 +26,7 @@ pub struct Settings {
     pub(crate) permissions: BTreeMap<String, Permission>,
     pub(crate) ceiling: Ceiling,
     pub(crate) required_extensions: Vec<String>,
+    pub(crate) backends: CliSettings,
     pub(crate) machines: BTreeMap<String, Machine>,
     /// What the file says that has no effect.
     pub(crate) ignored: Vec<String>,
@@ -68,10 +70,14 @@ impl Settings {
             permissions: fields.take("permissions")?.unwrap_or_default(),
             ceiling: fields.take::<Ceiling>("ceiling")?.unwrap_or_default().narrowed_by(&thinking),
             required_extensions: fields.take::<Names>("requiredExtensions")?.unwrap_or_default().0,
+            backends: fields.take("backends")?.unwrap_or_default(),
             machines: fields.take("machines")?.unwrap_or_default(),
             ignored,
         };
         settings.ignored.extend(fields.left_over().map(|key| format!("{}: muster has no such field", place.key(key))));
+        if origin == Origin::Project && settings.backends != CliSettings::default() {
+            settings.ignored.push(format!("{}: only the user's own settings may set this", place.key("backends")));
+        }
         Ok(settings)
     }
 }

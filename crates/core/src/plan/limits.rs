@@ -76,7 +76,7 @@ impl Limits {
 }
 
 /// A number of dollars or tokens, 0 or more.
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Serialize, Deserialize, JsonSchema)]
 #[schemars(inline)]
 pub struct Amount(pub f64);
 

@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::{Acceptance, Isolation, Limits};
 use crate::agent::ToolList;
+use crate::backend::{Backend, CommandLine, JobCommands};
 use crate::input::{Fields, Names, Place, Read, as_bool, word};
 use crate::outcome::display_as_serialized;
 use crate::{OutputSchema, Refusal};
@@ -62,8 +63,14 @@ pub struct ChildOptions {
     pub worktree: Option<Isolation>,
     /// Lets processes that the child started live on after it has answered.
     pub keep_background: Option<bool>,
-    /// Where the child runs.
+    /// Where a pi child runs.
     pub host: Option<Host>,
+    /// The kind of program that the child is. Default `pi`.
+    pub backend: Option<Backend>,
+    /// With `backend: command`: what to run.
+    pub command: Option<CommandLine>,
+    /// With `backend: job`: how to reach the job.
+    pub job: Option<JobCommands>,
     /// The machine that the child runs on: one under `subagents.machines` in the user's settings, or `local`.
     pub machine: Option<String>,
 }
@@ -93,6 +100,9 @@ impl ChildOptions {
             worktree: fields.take("worktree")?,
             keep_background: fields.take("keepBackground")?,
             host: fields.take("host")?,
+            backend: fields.take("backend")?,
+            command: fields.take("command")?,
+            job: fields.take("job")?,
             machine: fields.take::<String>("machine")?.filter(|machine| !machine.trim().is_empty()),
         })
     }

@@ -7,6 +7,7 @@ use sha2::{Digest, Sha256};
 use super::budget;
 use crate::acceptance::{Changes, ReviewResult, VerifyRun, VerifyStatus};
 use crate::agent::PromptMode;
+use crate::backend::Ability;
 use crate::child::{Launch, Setup};
 use crate::journal::Purpose;
 use crate::ledger::{FlowIx, Scope, StepIx};
@@ -26,15 +27,23 @@ const CONTINUE: &str = "You were interrupted. Continue the task from where you l
 pub(super) const NOTHING_CHANGED: &str = "No file has changed, and this task calls for a change. Make it now. If you \
     cannot, say why.";
 
-const SUBMIT: &str = "When you are done, call the structured_output tool with your result as `value`.";
+/// pi has our tool for structured output. Any other child ends with the value.
+fn submit(spec: &ChildSpec) -> Option<String> {
+    let schema = spec.output_schema.as_ref()?;
+    Some(if spec.can(Ability::BeingPi) {
+        "When you are done, call the structured_output tool with your result as `value`.".into()
+    } else {
+        let schema = serde_json::to_string(schema).unwrap_or_default();
+        format!("End your final message with your result, as one JSON value that matches this JSON Schema: {schema}")
+    })
+}
 
-pub(super) fn submit_again(faults: Option<&str>) -> String {
-    match faults {
-        Some(faults) => {
-            format!("The value does not match the schema:\n{faults}\n\nCorrect it, and call structured_output.")
-        }
-        None => format!("You have not submitted a result. {SUBMIT}"),
-    }
+pub(super) fn submit_again(spec: &ChildSpec, faults: Option<&str>) -> String {
+    let problem = match faults {
+        Some(faults) => format!("The value does not match the schema:\n{faults}\n\nCorrect it."),
+        None => "You have not submitted a result.".into(),
+    };
+    format!("{problem} {}", submit(spec).unwrap_or_default())
 }
 
 pub(super) fn wrap_up(why: &str) -> String {
@@ -100,7 +109,7 @@ pub(super) fn repair(failures: &[String], spec: &ChildSpec) -> String {
         Some(failures.join("\n\n")),
         Some("Mend the cause, not the check. Then give your whole final answer again, as it replaces the last.".into()),
         report_request(spec),
-        spec.output_schema.as_ref().map(|_| "If your result has changed, call structured_output again.".into()),
+        submit(spec).map(|how| format!("If your result has changed, submit it again. {how}")),
     ];
     paragraphs(parts)
 }
@@ -108,7 +117,9 @@ pub(super) fn repair(failures: &[String], spec: &ChildSpec) -> String {
 /// A valid `structured_output` call ends the child's work, so no message can follow it.
 fn report_request(spec: &ChildSpec) -> Option<String> {
     let request = spec.checks.as_ref()?.report.as_ref()?.request();
-    let place = spec.output_schema.as_ref().map(|_| "Write it in the message that calls structured_output.".into());
+    let place =
+        if spec.can(Ability::BeingPi) { "in the message that calls structured_output" } else { "before the value" };
+    let place = spec.output_schema.as_ref().map(|_| format!("Write it {place}."));
     Some(paragraphs([Some(request), place]))
 }
 
@@ -203,8 +214,7 @@ pub(super) fn launch(ledger: &Ledger, step: StepIx) -> Launch {
     let skills = spec.skills.iter().map(|skill| {
         Some(format!("Use the skill \"{}\", from {}:\n\n{}", skill.name, skill.path.display(), skill.text.trim()))
     });
-    let notes =
-        [ledger.output_file(step).map(|path| output_note(&path)), spec.output_schema.as_ref().map(|_| SUBMIT.into())];
+    let notes = [ledger.output_file(step).map(|path| output_note(&path)), submit(spec)];
     let append = [persona(PromptMode::Append).map(|text| text.to_string())].into_iter().chain(skills).chain(notes);
     let mut powers = spec.powers.clone();
     let subagent = may_delegate(ledger, step).then(|| spec.spawns.join(", "));

@@ -4,6 +4,7 @@
 //! half. A child with any such limit asks before every request, so once one is reached, the most
 //! that can be spent is the requests already in flight.
 
+use crate::backend::Ability;
 use crate::journal::Purpose;
 use crate::ledger::{FlowIx, StepIx};
 use crate::plan::{Amount, Limits, Thresholds, UsageBudget};
@@ -114,6 +115,17 @@ pub(super) fn is_limited(ledger: &Ledger, step: StepIx) -> bool {
                 || flow.workflow.checkpoint_before_deadline_ms.is_some()
                 || flow.owner.is_some_and(|owner| has_limits(owner.step))
         })
+}
+
+/// Admission sees one plan. A budget can also reach a step from the run that it joins, or from a resume.
+pub(super) fn check_enforceable(ledger: &Ledger, step: StepIx) -> Result<(), Verdict> {
+    if ledger[step].spec.can(Ability::BeingPi) {
+        return Ok(());
+    }
+    let needs = [(Ability::Usage, is_limited(ledger, step)), (Ability::Cost, counts_dollars(ledger, step))];
+    let mut needed = needs.into_iter().filter(|(_, is_needed)| *is_needed);
+    let checked = needed.try_for_each(|(ability, _)| ledger[step].spec.require(ability, "the budget over this step"));
+    checked.map_err(|refusal| Verdict::failed(StopReason::SpawnError, refusal.to_string()))
 }
 
 /// Whether any limit on this step is in dollars.

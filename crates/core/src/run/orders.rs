@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::{Context, Effect, Run, budget};
+use crate::backend::Ability;
 use crate::control::{Control, MAX_MESSAGE_BYTES, Resume, SteerMode};
 use crate::journal::{Entry, Fact};
 use crate::ledger::{FlowIx, StepIx};
@@ -42,6 +43,7 @@ impl Run {
             None if ledger.end().is_some_and(|(end, _)| end.is_complete()) => return Ok(None),
             None => Vec::new(),
         };
+        listeners.iter().try_for_each(|step| check_hears(&ledger, *step))?;
         let usage_budget = resume.usage_budget.unwrap_or_default().over(ledger[FlowIx::ROOT].budget);
         if let Some(spent) = budget::past_hard(&usage_budget, ledger.usage()).filter(|_| ledger.is_over()) {
             let hint = "resume it with a larger budget, as in `--max-cost DOLLARS` or `--max-tokens N`";
@@ -81,19 +83,19 @@ impl Run {
         };
         let targets: Vec<StepIx> = match step.map(|step| ledger.find_step(step)).transpose()? {
             Some(step) if !listens(&step) => return Err(ended(&ledger[step].id, ledger.status(step))),
-            Some(step) => vec![step],
+            Some(step) => check_hears(ledger, step).map(|()| vec![step])?,
             None => self
                 .children
                 .keys()
                 .copied()
                 .filter(|step| ledger.flow_of(*step) == FlowIx::ROOT)
-                .filter(listens)
+                .filter(|step| listens(step) && check_hears(ledger, *step).is_ok())
                 .collect(),
         };
         if targets.is_empty() {
             return Err(Refusal::new(
                 "step",
-                "no child is at work just now",
+                "no child that can be steered is at work just now",
                 "name a pending step, or use `resume` with a message",
             ));
         }
@@ -201,6 +203,11 @@ fn listeners(ledger: &Ledger, named: Option<StepIx>) -> Result<Vec<StepIx>, Refu
         Some(&[last]) => Ok(vec![last]),
         _ => Err(Refusal::new("step", "it is not clear which child the message is for", "name its step")),
     }
+}
+
+/// Any backend takes a message together with its task.
+fn check_hears(ledger: &Ledger, step: StepIx) -> Result<(), Refusal> {
+    if ledger[step].start.is_none() { Ok(()) } else { ledger[step].spec.require(Ability::Resume, &ledger[step].id) }
 }
 
 fn check_message(text: &str) -> Result<(), Refusal> {

@@ -138,7 +138,7 @@ fn warn_of_writers(ledger: &Ledger, nodes: &[NodeIx], warnings: &mut Vec<String>
 
 fn fill_in_model(nodes: &mut [OutlineNode], model: Option<&str>) {
     for node in nodes {
-        if let Some(child) = node.child.as_mut().filter(|child| child.model.is_none()) {
+        if let Some(child) = node.child.as_mut().filter(|child| child.model.is_none() && child.backend == Backend::Pi) {
             child.model = model.map(str::to_owned);
         }
         fill_in_model(&mut node.children, model);

@@ -10,12 +10,12 @@ use serde_json::Value;
 use super::client::{HALT_ID, STEER_ID};
 use super::{LINE_LIMIT, Message, wire};
 use crate::Frame;
+use crate::dialect::SUMMARY_CHARS;
 use crate::json::{parse, word_after};
 
 /// The title of the dialogs that carry a request from muster's own extension.
 const ASK_TITLE: &str = "muster:ask";
 const DIAGNOSTIC_BYTES: usize = 2000;
-const SUMMARY_CHARS: usize = 120;
 
 // pi writes these keys first, so most lines are judged by their first bytes.
 const TYPE: &str = r#"{"type":""#;

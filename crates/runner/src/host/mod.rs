@@ -1,8 +1,9 @@
-//! Where pi children run: in the shared pool, or each in a process of its own.
-//!
-//! Both hosts speak pi's RPC mode, so one [`conversation`] drives either.
+//! Where children run. A pi child is in the shared pool, or in a process of its own; both speak pi's RPC mode, so one
+//! [`conversation`] drives either. Any other is [`foreign`].
 
+mod channel;
 mod conversation;
+mod foreign;
 mod output;
 mod pi;
 mod pool;
@@ -14,12 +15,16 @@ use std::ffi::OsString;
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
-use conversation::{Conversation, Order, Purpose};
+use channel::{Channel, Order, Purpose};
+use conversation::Conversation;
 use muster_core::StepId;
+use muster_core::backend::{Backend, Cli, Recipe};
 use muster_core::child::{Ambient, Background, ChildCommand, ChildEvent, Exit, Launch, Models, Powers};
 use muster_core::plan::Host;
 use tokio::sync::{OnceCell, Semaphore, mpsc, watch};
+use tokio::time::Instant;
 
 use crate::platform::MARKER;
 use crate::shim::Marker;
@@ -27,6 +32,10 @@ use crate::slots::Slot;
 
 /// Passes a capability ceiling down to any muster that a child starts.
 const CEILING: &str = "MUSTER_CEILING";
+
+/// How long a halted child gets to hand over its aborted reply.
+const SETTLE_LIMIT: Duration = Duration::from_secs(1);
+const SURVEY_LIMIT: Duration = Duration::from_secs(60);
 
 /// How to start children.
 #[derive(Clone, Debug)]
@@ -49,6 +58,7 @@ struct Shared {
     /// pi's start-up is all CPU, and too many at once time out on its config locks.
     startups: Semaphore,
     pool: pool::Pool,
+    versions: foreign::Versions,
     /// True from shutdown on. Every task that owns a process holds a receiver until that is dead.
     closing: watch::Sender<bool>,
 }
@@ -77,6 +87,7 @@ impl Hosts {
             pi: OnceCell::new(),
             startups: Semaphore::new(std::thread::available_parallelism().map_or(1, NonZero::get)),
             pool: pool::Pool::default(),
+            versions: foreign::Versions::default(),
             closing: watch::Sender::new(false),
         }))
     }
@@ -91,11 +102,11 @@ impl Hosts {
     ) -> ChildHandle {
         let (handle, orders) = mpsc::unbounded_channel();
         let purpose = Purpose::Work { step: step.clone(), events: events.clone() };
-        let mut conversation = Conversation::new(purpose, orders, self.0.closing.subscribe());
+        let mut run = Channel::new(purpose, orders, self.0.closing.subscribe());
         let shared = Arc::clone(&self.0);
         tokio::spawn(async move {
-            let exit = match conversation.unless_closed(slot).await {
-                Some(_slot) => Box::pin(shared.host(launch, conversation)).await.0,
+            let exit = match run.unless_closed(slot).await {
+                Some(_slot) => Box::pin(shared.host(launch, run)).await.0,
                 None => Exit::Closed,
             };
             let _ = events.send((step, ChildEvent::Gone(exit))).await;
@@ -129,6 +140,18 @@ impl Hosts {
         version.ok_or_else(|| "`pi --version` gave no version; check that MUSTER_PI names pi".into())
     }
 
+    /// The version of another agent's program, if it is there and is new enough.
+    #[expect(dead_code)]
+    pub async fn version_of(&self, backend: Backend, cli: &Cli) -> Result<String, String> {
+        self.0.versions.check(&self.0.config, backend, cli).await
+    }
+
+    /// Cancels the job that a dead supervisor left under this session file, if there is one.
+    #[expect(dead_code)]
+    pub async fn abandon(&self, session: &Path) -> Result<(), String> {
+        foreign::abandon(&self.0.config, session).await
+    }
+
     /// Ends every child and the pool, for good. No process of ours is left when it returns.
     pub async fn shutdown(&self) {
         self.0.closing.send_replace(true);
@@ -139,9 +162,13 @@ impl Hosts {
         launch.powers = Powers { mcp: Ambient::Off, ambient_skills: Ambient::Off, ..launch.powers };
         // In a task of its own, so that it still cleans up if the caller stops waiting.
         let (_open, orders) = mpsc::unbounded_channel();
-        let conversation = Conversation::new(Purpose::Survey, orders, self.0.closing.subscribe());
+        let run = Channel::new(
+            Purpose::Survey { deadline: Instant::now() + SURVEY_LIMIT },
+            orders,
+            self.0.closing.subscribe(),
+        );
         let shared = Arc::clone(&self.0);
-        match tokio::spawn(async move { shared.host(launch, conversation).await }).await {
+        match tokio::spawn(async move { shared.host(launch, run).await }).await {
             Ok((_, Some(models))) => Ok(models),
             Ok((exit, None)) => Err(exit),
             Err(error) => Err(Exit::Died(error.to_string())),
@@ -151,17 +178,21 @@ impl Hosts {
 
 impl Shared {
     /// A child's whole life. Its processes are dead when this returns.
-    async fn host(self: Arc<Self>, mut launch: Launch, mut conversation: Conversation) -> (Exit, Option<Models>) {
-        let exit = match (working_folder(&launch.cwd), conversation.unless_closed(self.pi()).await) {
-            (_, None) => Exit::Closed,
-            (Err(problem), _) | (_, Some(Err(problem))) => Exit::Unstartable(problem),
-            (Ok(cwd), Some(Ok(pi))) => {
-                launch.cwd = cwd;
-                match launch.host {
-                    Host::Pooled => pool::run(&self, &launch, &mut conversation).await,
-                    _ => process::run(&self, pi, &launch, &mut conversation).await,
-                }
-            }
+    async fn host(self: Arc<Self>, mut launch: Launch, mut run: Channel) -> (Exit, Option<Models>) {
+        match working_folder(&launch.cwd) {
+            Ok(cwd) => launch.cwd = cwd,
+            Err(problem) => return (Exit::Unstartable(problem), None),
+        }
+        if launch.recipe != Recipe::Pi {
+            return (Box::pin(foreign::run(&self, launch, run)).await, None);
+        }
+        let pi = run.unless_closed(self.pi()).await;
+        let mut conversation = Conversation::new(run);
+        let exit = match (pi, launch.host) {
+            (None, _) => Exit::Closed,
+            (Some(Err(problem)), _) => Exit::Unstartable(problem),
+            (Some(Ok(_)), Host::Pooled) => pool::run(&self, &launch, &mut conversation).await,
+            (Some(Ok(pi)), _) => process::run(&self, pi, &launch, &mut conversation).await,
         };
         (exit, conversation.into_models())
     }

@@ -1,4 +1,4 @@
-//! Reading what a pi process writes, until it has ended.
+//! Reading what a child's process writes, until it has ended.
 
 use std::collections::VecDeque;
 use std::process::ExitStatus;
@@ -26,7 +26,7 @@ pub(super) enum Line<T> {
     Stderr(String),
 }
 
-/// A running pi, and the one reader of its pipes.
+/// A running program, and the one reader of its pipes.
 pub(super) struct Output<T> {
     pub tree: Tree,
     stdout: Pipe<ChildStdout>,
@@ -37,12 +37,27 @@ pub(super) struct Output<T> {
     exit: Option<(Option<ExitStatus>, Instant)>,
 }
 
+impl Output<Vec<u8>> {
+    /// Gives both streams in pieces, as they come, and not in lines.
+    pub fn unframed(spawned: (Tree, Pipes)) -> Self {
+        Self::with_framers(spawned, [None, None], |(Frame::Line(bytes) | Frame::TooLong(bytes))| Some(bytes.to_vec()))
+    }
+}
+
 impl<T> Output<T> {
-    pub fn new((tree, pipes): (Tree, Pipes), framer: Framer, decode: fn(Frame<'_>) -> Option<T>) -> Self {
+    pub fn new(spawned: (Tree, Pipes), framer: Framer, decode: fn(Frame<'_>) -> Option<T>) -> Self {
+        Self::with_framers(spawned, [Some(framer), Some(Framer::new(STDERR_LINE))], decode)
+    }
+
+    fn with_framers(
+        (tree, pipes): (Tree, Pipes),
+        [of_stdout, of_stderr]: [Option<Framer>; 2],
+        decode: fn(Frame<'_>) -> Option<T>,
+    ) -> Self {
         Self {
             tree,
-            stdout: Pipe::new(pipes.stdout, framer),
-            stderr: Pipe::new(pipes.stderr, Framer::new(STDERR_LINE)),
+            stdout: Pipe::new(pipes.stdout, of_stdout),
+            stderr: Pipe::new(pipes.stderr, of_stderr),
             decode,
             lines: VecDeque::new(),
             stderr_tail: String::new(),
@@ -79,6 +94,11 @@ impl<T> Output<T> {
         self.stderr_tail.trim()
     }
 
+    /// Whether the process has exited with status 0.
+    pub fn succeeded(&self) -> bool {
+        self.exit.is_some_and(|(status, _)| status.is_some_and(|status| status.success()))
+    }
+
     /// How the process ended, and its last words.
     pub fn epitaph(&self) -> String {
         let ending = match self.exit.and_then(|(status, _)| status?.code()) {
@@ -93,9 +113,10 @@ impl<T> Output<T> {
     }
 
     fn take_stderr(&mut self) {
+        let separator = if self.stderr.framer.is_some() { "\n" } else { "" };
         self.stderr.frames(|(Frame::Line(bytes) | Frame::TooLong(bytes))| {
             let line = String::from_utf8_lossy(bytes).into_owned();
-            self.stderr_tail.extend([&line, "\n"]);
+            self.stderr_tail.extend([&line, separator]);
             self.lines.push_back(Line::Stderr(line));
         });
         self.stderr_tail = text::tail(&self.stderr_tail, STDERR_TAIL).to_owned();
@@ -105,11 +126,11 @@ impl<T> Output<T> {
 struct Pipe<R> {
     reader: Option<R>,
     chunk: Vec<u8>,
-    framer: Framer,
+    framer: Option<Framer>,
 }
 
 impl<R: AsyncRead + Unpin> Pipe<R> {
-    fn new(reader: R, framer: Framer) -> Self {
+    fn new(reader: R, framer: Option<Framer>) -> Self {
         Self { reader: Some(reader), chunk: Vec::with_capacity(FIRST_CHUNK), framer }
     }
 
@@ -126,12 +147,16 @@ impl<R: AsyncRead + Unpin> Pipe<R> {
     }
 
     fn frames(&mut self, mut emit: impl FnMut(Frame<'_>)) {
-        self.framer.push(&self.chunk, &mut emit);
+        match &mut self.framer {
+            Some(framer) => framer.push(&self.chunk, &mut emit),
+            None if self.chunk.is_empty() => {}
+            None => emit(Frame::Line(&self.chunk)),
+        }
         let wanted = (self.chunk.len() * 2).min(CHUNK);
         self.chunk.clear();
         self.chunk.reserve(wanted);
-        if !self.is_open() {
-            self.framer.finish(emit);
+        if let (None, Some(framer)) = (&self.reader, &mut self.framer) {
+            framer.finish(emit);
         }
     }
 }

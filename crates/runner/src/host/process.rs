@@ -51,9 +51,9 @@ async fn start(
             }
             shared.startups.acquire().await.ok()
         };
-        let permit = conversation.unless_closed(turn).await.ok_or(Exit::Closed)?;
+        let permit = conversation.run.unless_closed(turn).await.ok_or(Exit::Closed)?;
         if attempt == 0 {
-            conversation.emit(ChildEvent::Spawned).await;
+            conversation.run.emit(ChildEvent::Spawned).await;
         }
         let mut process = PiProcess::spawn(shared, pi, launch).map_err(Exit::Unstartable)?;
         let greeting = holding(permit, conversation.greet(&mut process)).await;

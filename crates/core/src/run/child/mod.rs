@@ -30,7 +30,7 @@ use self::turns::Conversation;
 use self::watch::Watch;
 use super::context::Context;
 use super::timers::{ChildTimer, Timer};
-use super::{Effect, Prepare, Shell, WorktreeOrder, brief};
+use super::{Effect, Prepare, Shell, WorktreeOrder, brief, budget};
 use crate::child::{ChildCommand, ChildEvent, Exit, Launch};
 use crate::journal::{Fact, Workplace};
 use crate::ledger::{Scope, StepIx};
@@ -98,7 +98,7 @@ impl Child {
     pub fn start(cx: &mut Context, step: StepIx) -> Self {
         let ledger = &cx.ledger;
         let (id, spec, workplace) = (ledger[step].id.clone(), ledger[step].spec.clone(), &ledger[step].workplace);
-        let (task, phase) = match brief::task(ledger, step) {
+        let (task, phase) = match budget::check_enforceable(ledger, step).and_then(|()| brief::task(ledger, step)) {
             Ok(task) => (Arc::from(task), Phase::Preparing),
             Err(verdict) => (Arc::from(""), Phase::Closing(Ending::Earned(verdict))),
         };
@@ -242,7 +242,9 @@ impl Child {
         match timer {
             ChildTimer::Start => {
                 let limit = crate::text::duration(START_LIMIT_MS);
-                let error = format!("pi did not start within {limit}; run `muster doctor`, and check pi's extensions");
+                let backend = self.spec.recipe.backend();
+                let error =
+                    format!("{backend} did not start within {limit}; run `muster doctor`, and check its extensions");
                 self.cancel(cx, Verdict::failed(StopReason::Timeout, error));
             }
             ChildTimer::Settle => {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::checks::Stage;
 use super::steering::Sent;
 use super::{Child, Ending, Phase, Process};
+use crate::backend::Ability;
 use crate::child::{ChildCommand, ChildEvent, ModelChoice, Reply, ReplyEnd};
 use crate::journal::{Fact, Live};
 use crate::ledger::{Standing, Step};
@@ -59,12 +60,12 @@ enum Compaction {
 }
 
 impl Conversation {
-    /// A step that has had a reply has its task in its session.
+    /// A step that has had a reply has its task in its session, if it has one.
     pub fn of(step: &Step, task: Arc<str>) -> Self {
         let work = &step.work;
         let answer = LastReply { end: ReplyEnd::Done, has_text: work.text_is_current, overflowed: false };
         Self {
-            unanswered: (work.turns == 0).then_some(task),
+            unanswered: (work.turns == 0 || !step.spec.can(Ability::Resume)).then_some(task),
             last: work.has_answer().then_some(answer),
             ..Self::default()
         }
@@ -194,7 +195,7 @@ impl Child {
     }
 
     pub(super) fn may_go_on(&self, cx: &Context) -> bool {
-        self.out_of_budget(cx).is_none()
+        self.spec.can(Ability::Resume) && self.out_of_budget(cx).is_none()
     }
 
     /// Why the child may not be prompted again, if so.
@@ -336,11 +337,13 @@ impl Child {
     /// Uses up a try. Returns what to tell the child, or ends it if that was the last.
     pub(super) fn schema_failed(&mut self, cx: &mut Context, faults: Option<&str>) -> Option<String> {
         self.talk.schema_failures += 1;
-        if self.talk.schema_failures < SCHEMA_TRIES {
-            return Some(brief::submit_again(faults));
+        let (tries, can_retry) = (self.talk.schema_failures, self.spec.can(Ability::Resume));
+        if can_retry && tries < SCHEMA_TRIES {
+            return Some(brief::submit_again(&self.spec, faults));
         }
         let last = faults.map_or("The last reply held no value.".into(), |faults| format!("The last one:\n{faults}"));
-        let error = format!("no value matched `outputSchema` in {SCHEMA_TRIES} tries. {last}");
+        let tries = if can_retry { format!(" in {tries} tries") } else { String::new() };
+        let error = format!("no value matched `outputSchema`{tries}. {last}");
         self.finish(cx, Verdict::partial(StopReason::SchemaMismatch, error));
         None
     }

@@ -40,7 +40,7 @@ pub(super) async fn run(shared: &Arc<Shared>, launch: &Launch, conversation: &mu
         Ok(seat) => seat,
         Err(reason) => return Exit::Declined(reason),
     };
-    conversation.emit(ChildEvent::Spawned).await;
+    conversation.run.emit(ChildEvent::Spawned).await;
     let stop = match conversation.greet(&mut seat).await {
         Ok(ready) => conversation.converse(ready, &mut seat).await,
         Err(stop) => stop,

@@ -1,0 +1,249 @@
+//! Claude Code's `stream-json`, both ways, with the control requests that its SDK uses.
+
+mod reply;
+mod start;
+
+use muster_core::child::{Answer, ChildCommand, ChildEvent, Launch, Request};
+use muster_core::text;
+use serde_json::{Value, json};
+
+use self::reply::Replies;
+use self::start::{BEFORE_TOOL, tool_name};
+use crate::dialect::{Action, Actions, Dialect, content_text, count, list, main_argument, string};
+
+const ARGUMENT_CHARS: usize = 1000;
+/// The ID of a request that has left already.
+const LATE: &str = "late";
+
+/// The conversation with one Claude Code process.
+pub struct Claude {
+    launch: Launch,
+    /// The session that is resumed.
+    resumed: Option<String>,
+    /// As the step names it, or else Claude Code's default.
+    model: Option<String>,
+    turn: Turn,
+    /// Whether the run has allowed the next request.
+    granted: bool,
+    replies: Replies,
+    calls: u64,
+}
+
+#[derive(PartialEq)]
+enum Turn {
+    Idle,
+    Running,
+    /// We have refused it a request, or interrupted it.
+    Stopping,
+}
+
+impl Claude {
+    /// With `session`, the conversation goes on from there.
+    pub fn new(launch: &Launch, session: Option<String>) -> Self {
+        Self {
+            launch: launch.clone(),
+            resumed: session,
+            model: launch.model.id.clone(),
+            turn: Turn::Idle,
+            granted: false,
+            replies: Replies::default(),
+            calls: 0,
+        }
+    }
+
+    /// A request's ID ends with what it is for, so that an answer says what it is about.
+    fn call(&mut self, purpose: &str, request: Value, out: &mut Actions) {
+        self.calls += 1;
+        let id = format!("{} {purpose}", self.calls);
+        out.send(json!({"type": "control_request", "request_id": id, "request": request}));
+    }
+
+    fn ask_totals(&mut self, purpose: &str, out: &mut Actions) {
+        self.call(purpose, json!({"subtype": "get_usage", "skip_behaviors": true}), out);
+    }
+
+    /// Claude Code also echoes our answers to its hooks. Their IDs hold no space.
+    fn answered(&mut self, response: &Value, out: &mut Actions) {
+        let Some((_, purpose)) = string(&response["request_id"]).split_once(' ') else { return };
+        let (body, setup) = (&response["response"], &self.launch.setup);
+        let totals = &body["session"]["model_usage"];
+        match (purpose, response["error"].as_str()) {
+            ("switch", Some(error)) => out.emit(ChildEvent::Refused(error.into())),
+            ("interrupt", _) | ("totals", Some(_)) => {}
+            (_, Some(error)) => out.push(Action::Fail(format!("it refused a control request: {error}"))),
+            ("initialize", _)
+                if (setup.ask_before_model || setup.ask_before_tools) && body["hooks_applied"] != true =>
+            {
+                out.push(Action::Fail("it did not take our hooks, so its limits could not hold".into()));
+            }
+            ("settings", _) => self.model = self.model.take().or(body["applied"]["model"].as_str().map(str::to_owned)),
+            ("start" | "switch", _) => {
+                if purpose == "start" {
+                    self.replies.count_from(totals);
+                }
+                out.emit(ChildEvent::Ready { model: self.model.clone(), priced: true });
+            }
+            ("totals", _) => self.replies.total(totals, out),
+            _ => {
+                if let Some(hook) = purpose.strip_prefix("gate ") {
+                    self.replies.total(totals, out);
+                    out.emit(ChildEvent::TurnStarted);
+                    out.ask(hook, Request::ModelCall);
+                }
+            }
+        }
+    }
+
+    /// A hook's ID for the run is its event, then its own ID.
+    fn hooked(&mut self, id: &str, request: &Value, out: &mut Actions) {
+        let (event, input) = (string(&request["callback_id"]), &request["input"]);
+        if request["subtype"] != "hook_callback" {
+            let response = json!({"subtype": "error", "request_id": id, "error": "Nobody is here to answer."});
+            out.send(json!({"type": "control_response", "response": response}));
+        } else if event == BEFORE_TOOL {
+            let arguments = text::excerpt(&input["tool_input"].to_string(), ARGUMENT_CHARS);
+            let tool = tool_name(string(&input["tool_name"])).into();
+            out.ask(format!("{event} {id}"), Request::ToolCall { tool, arguments });
+        } else if self.granted {
+            // A steer joins a request that has been allowed already.
+            respond(id, json!({}), out);
+        } else {
+            self.turn = Turn::Running;
+            // The run must know the last reply's cost before it decides.
+            self.ask_totals(&format!("gate {event} {id}"), out);
+        }
+    }
+
+    fn decided(&mut self, hook: &str, answer: Answer, out: &mut Actions) {
+        let Some((event, id)) = hook.split_once(' ') else {
+            if hook == LATE && matches!(answer, Answer::Denied { .. }) {
+                self.halt(out);
+            }
+            return;
+        };
+        let output = match answer {
+            Answer::Denied { reason } if event == BEFORE_TOOL => json!({"hookSpecificOutput": {
+                "hookEventName": event, "permissionDecision": "deny", "permissionDecisionReason": reason,
+            }}),
+            Answer::Granted { note } => {
+                self.granted |= event != BEFORE_TOOL;
+                let noted = |note| json!({"hookSpecificOutput": {"hookEventName": event, "additionalContext": note}});
+                note.map_or(json!({}), noted)
+            }
+            _ => {
+                self.turn = Turn::Stopping;
+                json!({"continue": false, "stopReason": "The budget was spent."})
+            }
+        };
+        respond(id, output, out);
+    }
+
+    fn system(&mut self, line: &Value, out: &mut Actions) {
+        match (string(&line["subtype"]), string(&line["status"])) {
+            ("status", "requesting") if self.turn != Turn::Stopping => {
+                self.turn = Turn::Running;
+                out.emit(ChildEvent::TurnStarted);
+                // No hook comes before the request that follows a compaction, a cut reply or an empty one.
+                if !std::mem::take(&mut self.granted) && self.launch.setup.ask_before_model {
+                    out.ask(LATE, Request::ModelCall);
+                }
+            }
+            ("status", "compacting") => {
+                self.granted = false;
+                out.emit(ChildEvent::Compacting);
+            }
+            ("api_retry", _) => out.emit(ChildEvent::Retrying { delay_ms: count(&line["retry_delay_ms"]) }),
+            _ => {}
+        }
+    }
+}
+
+impl Dialect for Claude {
+    fn arguments(&self) -> Vec<String> {
+        start::arguments(&self.launch, self.resumed.as_deref())
+    }
+
+    fn env(&self) -> Vec<(&'static str, String)> {
+        start::env(&self.launch)
+    }
+
+    fn open(&mut self, out: &mut Actions) {
+        self.call("initialize", start::initialize(&self.launch), out);
+        self.call("settings", json!({"subtype": "get_settings"}), out);
+        self.ask_totals("start", out);
+    }
+
+    fn command(&mut self, command: ChildCommand, out: &mut Actions) {
+        match command {
+            ChildCommand::Prompt(text) | ChildCommand::Steer(text) => {
+                // `client_composed` keeps a leading `/` from being a command, and `@path` from reading a file.
+                out.send(
+                    json!({"type": "user", "message": {"role": "user", "content": text}, "client_composed": true}),
+                );
+            }
+            ChildCommand::SwitchModel { id, .. } => {
+                // `set_model` would try the model with a request of its own, past the gate.
+                self.call("switch", json!({"subtype": "apply_flag_settings", "settings": {"model": id}}), out);
+                self.model = Some(id);
+            }
+            ChildCommand::Answer { id, answer } => self.decided(&id, answer, out),
+            _ => {}
+        }
+    }
+
+    fn receive(&mut self, line: &Value, out: &mut Actions) {
+        let content = &line["message"]["content"];
+        let blocks = |kind: &'static str| list(content).iter().filter(move |block| block["type"] == kind);
+        match string(&line["type"]) {
+            "control_response" => self.answered(&line["response"], out),
+            "control_request" => self.hooked(string(&line["request_id"]), &line["request"], out),
+            "system" => self.system(line, out),
+            "stream_event" => {
+                if self.replies.stream(&line["event"], out) {
+                    self.ask_totals("totals", out);
+                }
+            }
+            "assistant" if line["is_api_error_message"] != true => {
+                self.replies.block(content);
+                for call in blocks("tool_use") {
+                    out.tool_started(
+                        string(&call["id"]),
+                        tool_name(string(&call["name"])),
+                        main_argument(&call["input"]),
+                    );
+                }
+            }
+            "user" if line["isReplay"] == true => {
+                out.push(Action::Remember(string(&line["session_id"]).into()));
+                out.emit(ChildEvent::Heard(content_text(content)));
+            }
+            "user" => blocks("tool_result").for_each(|result| {
+                let (call, failed) = (string(&result["tool_use_id"]).into(), result["is_error"] == true);
+                out.emit(ChildEvent::ToolEnded { call, failed });
+            }),
+            "result" if line.get("startup_failure_reason").is_none() => {
+                let was = std::mem::replace(&mut self.turn, Turn::Idle);
+                self.granted = false;
+                self.replies.end_turn(line, was == Turn::Stopping, out);
+                out.emit(ChildEvent::Settled);
+            }
+            _ => {}
+        }
+    }
+
+    fn halt(&mut self, out: &mut Actions) {
+        if self.turn == Turn::Running {
+            self.turn = Turn::Stopping;
+            self.call("interrupt", json!({"subtype": "interrupt", "cancel_queued": true}), out);
+        }
+    }
+
+    fn is_idle(&self) -> bool {
+        self.turn == Turn::Idle
+    }
+}
+
+fn respond(id: &str, output: Value, out: &mut Actions) {
+    let response = json!({"subtype": "success", "request_id": id, "response": output});
+    out.send(json!({"type": "control_response", "response": response}));
+}

@@ -1,0 +1,150 @@
+//! Claude Code's stream and its running totals, put together as replies and spend.
+//!
+//! The stream has each reply's tokens at once. Only the totals have the cost, and requests that are not replies, such as
+//! compactions. So the run is told the larger of the two, and nothing twice.
+
+use muster_core::Usage;
+use muster_core::child::{ChildEvent, Reply, ReplyEnd, Request};
+use serde_json::Value;
+
+use crate::dialect::{Actions, beyond, content_text, count, list, string};
+use crate::pi::LINE_LIMIT;
+
+#[derive(Default)]
+pub(super) struct Replies {
+    /// The session's totals at our start, plus every reply that has been streamed since.
+    streamed: Usage,
+    /// The session's totals at our start, plus all that the run has been told since.
+    told: Usage,
+    draft: Draft,
+    /// The text of replies that the output limit cut. Claude Code has the model go on from there.
+    cut: String,
+    /// How the last reply of this turn ended.
+    last: Option<ReplyEnd>,
+}
+
+#[derive(Default)]
+struct Draft {
+    text: String,
+    model: Option<String>,
+    usage: Usage,
+    stop_reason: String,
+}
+
+impl Replies {
+    /// A resumed session's totals hold what was spent before.
+    pub fn count_from(&mut self, models: &Value) {
+        (self.streamed, self.told) = (totals(models), totals(models));
+    }
+
+    pub fn total(&mut self, models: &Value, out: &mut Actions) {
+        let more = self.untold(totals(models));
+        if more != Usage::default() {
+            out.emit(ChildEvent::Spent(more));
+        }
+    }
+
+    fn untold(&mut self, total: Usage) -> Usage {
+        let more = beyond(total, self.told);
+        self.told += more;
+        more
+    }
+
+    /// Takes an event of the Messages API. Returns whether a reply has ended.
+    pub fn stream(&mut self, event: &Value, out: &mut Actions) -> bool {
+        match string(&event["type"]) {
+            "message_start" => {
+                let model = event["message"]["model"].as_str().map(str::to_owned);
+                (self.draft, self.last) = (Draft { model, ..Draft::default() }, None);
+                self.note_tokens(&event["message"]["usage"]);
+            }
+            "content_block_delta" => match event["delta"]["text"].as_str() {
+                Some(text) => out.emit(ChildEvent::Text(text.into())),
+                None => out.emit(ChildEvent::Progress),
+            },
+            "message_delta" => {
+                self.draft.stop_reason = string(&event["delta"]["stop_reason"]).into();
+                self.note_tokens(&event["usage"]);
+            }
+            "message_stop" => self.end_reply(out),
+            _ => {}
+        }
+        event["type"] == "message_stop"
+    }
+
+    fn note_tokens(&mut self, usage: &Value) {
+        let seen = Usage {
+            input: count(&usage["input_tokens"]),
+            output: count(&usage["output_tokens"]),
+            cache_read: count(&usage["cache_read_input_tokens"]),
+            cache_write: count(&usage["cache_creation_input_tokens"]),
+            ..Usage::default()
+        };
+        self.draft.usage += beyond(seen, self.draft.usage);
+    }
+
+    pub fn block(&mut self, content: &Value) {
+        if self.draft.text.len() < LINE_LIMIT {
+            self.draft.text += &content_text(content);
+        }
+    }
+
+    fn end_reply(&mut self, out: &mut Actions) {
+        let Draft { text, model, usage, stop_reason } = std::mem::take(&mut self.draft);
+        let end = match stop_reason.as_str() {
+            "end_turn" | "stop_sequence" => ReplyEnd::Done,
+            "max_tokens" | "model_context_window_exceeded" => ReplyEnd::Length,
+            "refusal" => ReplyEnd::Error("the model refused".into()),
+            "" => ReplyEnd::Aborted,
+            _ => ReplyEnd::ToolUse,
+        };
+        let text = std::mem::take(&mut self.cut) + &text;
+        if end == ReplyEnd::Length && text.len() < LINE_LIMIT {
+            self.cut.clone_from(&text);
+        }
+        self.streamed += usage;
+        let turns = u64::from(!matches!(end, ReplyEnd::Aborted | ReplyEnd::Error(_)));
+        let usage = Usage { turns, ..self.untold(self.streamed) };
+        self.last = Some(end.clone());
+        out.emit(ChildEvent::Reply(Reply { text, end, model, usage }));
+    }
+
+    /// Takes a turn's `result`. One that we stopped needs no explanation.
+    pub fn end_turn(&mut self, result: &Value, we_stopped_it: bool, out: &mut Actions) {
+        self.total(&result["modelUsage"], out);
+        let (last, reason) = (self.last.take(), string(&result["terminal_reason"]));
+        self.cut.clear();
+        // An API error comes as a `success` that has `is_error`.
+        let succeeded = result["subtype"] == "success" && result["is_error"] != true && reason == "completed";
+        match last {
+            _ if we_stopped_it => {}
+            Some(ReplyEnd::Done) if succeeded => {}
+            Some(ReplyEnd::Length | ReplyEnd::Error(_)) if succeeded || result["api_error"] == "max_output_tokens" => {}
+            // When a stream breaks, Claude Code asks again without one.
+            _ if succeeded => {
+                let (text, usage) = (string(&result["result"]).into(), Usage { turns: 1, ..Usage::default() });
+                out.emit(ChildEvent::Reply(Reply { text, end: ReplyEnd::Done, model: None, usage }));
+            }
+            _ => {
+                if reason == "prompt_too_long" {
+                    out.ask("overflow", Request::ContextOverflow);
+                }
+                let mut words = list(&result["errors"]).iter().chain([&result["result"]]).map(string);
+                let error = words.find(|text| !text.is_empty()).map(str::to_owned);
+                out.unpaid_reply("", ReplyEnd::Error(error.unwrap_or_else(|| format!("its turn ended as `{reason}`"))));
+            }
+        }
+    }
+}
+
+fn totals(models: &Value) -> Usage {
+    let of_model = |model: &Value| Usage {
+        input: count(&model["inputTokens"]),
+        output: count(&model["outputTokens"]),
+        cache_read: count(&model["cacheReadInputTokens"]),
+        cache_write: count(&model["cacheCreationInputTokens"]),
+        cost: model["costUSD"].as_f64().unwrap_or_default(),
+        turns: 0,
+    };
+    models.as_object().into_iter().flat_map(|models| models.values()).map(of_model).sum()
+}

@@ -1,0 +1,155 @@
+//! Codex's items and token counts, put together as replies.
+//!
+//! Codex counts a reply once its tools have ended, and never says whether it was the last. One that used no tool that we
+//! saw is therefore held until the next event tells: a command that the sandbox denies leaves no trace.
+
+use std::collections::BTreeMap;
+
+use muster_core::Usage;
+use muster_core::backend::Price;
+use muster_core::child::{ChildEvent, Reply, ReplyEnd};
+use serde_json::Value;
+
+use crate::dialect::{Actions, beyond, count, string};
+use crate::pi::LINE_LIMIT;
+
+#[derive(Default)]
+pub(super) struct Replies {
+    prices: BTreeMap<String, Price>,
+    model: Option<String>,
+    /// The thread's count so far, which a resume carries over.
+    total: Usage,
+    draft: Draft,
+    compacting: bool,
+}
+
+#[derive(Default)]
+struct Draft {
+    text: String,
+    used_tools: bool,
+    usage: Option<Usage>,
+}
+
+impl Replies {
+    pub fn new(prices: BTreeMap<String, Price>) -> Self {
+        Self { prices, ..Self::default() }
+    }
+
+    /// Returns whether the model has a price.
+    pub fn use_model(&mut self, model: Option<String>) -> bool {
+        self.model = model;
+        self.price().is_some()
+    }
+
+    fn price(&self) -> Option<&Price> {
+        self.prices.get(self.model.as_ref()?)
+    }
+
+    pub fn count_from(&mut self, total: &Value) {
+        let (cache_read, cache_write) = (count(&total["cachedInputTokens"]), count(&total["cacheWriteInputTokens"]));
+        let input = count(&total["inputTokens"]).saturating_sub(cache_read).saturating_sub(cache_write);
+        self.total =
+            Usage { input, output: count(&total["outputTokens"]), cache_read, cache_write, ..Usage::default() };
+    }
+
+    /// The same count can come more than once, so only its growth is spend.
+    pub fn paid(&mut self, total: &Value, out: &mut Actions) {
+        let earlier = self.total;
+        self.count_from(total);
+        let mut usage = beyond(self.total, earlier);
+        if usage == Usage::default() {
+            return;
+        }
+        usage.cost = self.price().map_or(0.0, |price| price.of(usage));
+        if self.compacting {
+            return out.emit(ChildEvent::Spent(usage));
+        }
+        self.release(out);
+        self.draft.usage = Some(usage);
+        if self.draft.used_tools {
+            self.flush(out);
+        }
+    }
+
+    pub fn text(&mut self, delta: &str, out: &mut Actions) {
+        if self.draft.text.len() < LINE_LIMIT {
+            self.draft.text.push_str(delta);
+        }
+        out.emit(ChildEvent::Text(delta.into()));
+    }
+
+    pub fn item_started(&mut self, item: &Value, out: &mut Actions) {
+        self.release(out);
+        match (string(&item["type"]), tool(item)) {
+            (_, Some((tool, summary))) => {
+                self.draft.used_tools = true;
+                out.tool_started(string(&item["id"]), tool, summary);
+            }
+            ("contextCompaction", _) => {
+                self.compacting = true;
+                out.emit(ChildEvent::Compacting);
+            }
+            ("agentMessage", _) if item["delivery"].is_null() => self.draft.text.clear(),
+            ("reasoning", _) => out.emit(ChildEvent::Progress),
+            _ => {}
+        }
+    }
+
+    pub fn item_ended(&mut self, item: &Value, out: &mut Actions) {
+        match string(&item["type"]) {
+            // One with a `delivery` is an aside to the user.
+            "agentMessage" if item["delivery"].is_null() => self.draft.text = string(&item["text"]).into(),
+            "contextCompaction" => {
+                self.compacting = false;
+                out.emit(ChildEvent::TurnStarted);
+            }
+            _ if tool(item).is_some() => {
+                let failed = matches!(string(&item["status"]), "failed" | "declined");
+                out.emit(ChildEvent::ToolEnded { call: string(&item["id"]).into(), failed });
+            }
+            _ => {}
+        }
+    }
+
+    /// Something has followed a reply that was held, so that was not the last.
+    fn release(&mut self, out: &mut Actions) {
+        if self.draft.usage.is_some() {
+            self.flush(out);
+        }
+    }
+
+    /// Passes on a reply that has been paid for or acted on, as one that the turn goes on from.
+    pub fn flush(&mut self, out: &mut Actions) {
+        if self.draft.usage.is_some() || self.draft.used_tools {
+            self.emit(ReplyEnd::ToolUse, out);
+            out.emit(ChildEvent::TurnStarted);
+        }
+    }
+
+    pub fn end(&mut self, end: ReplyEnd, out: &mut Actions) {
+        self.compacting = false;
+        if end != ReplyEnd::Done || self.draft.used_tools {
+            self.flush(out);
+        }
+        self.emit(end, out);
+    }
+
+    fn emit(&mut self, end: ReplyEnd, out: &mut Actions) {
+        let Draft { text, used_tools, usage } = std::mem::take(&mut self.draft);
+        let has_substance = usage.is_some() || used_tools || !text.is_empty();
+        let turns = u64::from(has_substance && !matches!(end, ReplyEnd::Error(_) | ReplyEnd::Aborted));
+        let usage = Usage { turns, ..usage.unwrap_or_default() };
+        out.emit(ChildEvent::Reply(Reply { text, end, model: self.model.clone(), usage }));
+    }
+}
+
+/// The name that pi has for an item's tool, and its main argument.
+fn tool(item: &Value) -> Option<(&str, &str)> {
+    Some(match string(&item["type"]) {
+        "commandExecution" => ("bash", string(&item["command"])),
+        "fileChange" => ("edit", string(&item["changes"][0]["path"])),
+        "imageView" => ("read", string(&item["path"])),
+        "mcpToolCall" | "dynamicToolCall" => (string(&item["tool"]), ""),
+        _ => return None,
+    })
+}

@@ -1,0 +1,128 @@
+//! Cursor's `stream-json`, as its documentation describes it. One process answers one prompt.
+
+use std::path::Path;
+
+use muster_core::Usage;
+use muster_core::child::{ChildCommand, ChildEvent, Launch, Reply, ReplyEnd};
+use serde_json::Value;
+
+use crate::dialect::{Action, Actions, Dialect, content_text, count, main_argument, string};
+
+/// One prompt, and the stream that answers it.
+pub struct Cursor {
+    arguments: Vec<String>,
+    model: Option<String>,
+    /// The last message since a tool ran. The result's own text is every message run together.
+    message: Option<String>,
+    has_result: bool,
+}
+
+/// What one process is asked.
+#[derive(Clone, Copy, Debug)]
+pub enum Prompt<'a> {
+    /// This text, which must fit in an argument.
+    Text(&'a str),
+    /// The contents of this file, which is alone in its folder.
+    File(&'a Path),
+}
+
+impl Cursor {
+    /// With `session`, the conversation goes on from there.
+    pub fn new(launch: &Launch, session: Option<&str>, prompt: Prompt) -> Self {
+        let writes = launch.powers.tools.iter().flatten().any(|tool| tool == "edit");
+        let (text, folder) = match prompt {
+            Prompt::Text(text) => (text.to_owned(), None),
+            Prompt::File(path) => (format!("Read all of {}, and do what it says.", path.display()), path.parent()),
+        };
+        let options = [
+            ("--output-format", Some("stream-json".into())),
+            ("--sandbox", Some("enabled".into())),
+            ("--workspace", Some(launch.cwd.display().to_string())),
+            ("--add-dir", folder.map(|folder| folder.display().to_string())),
+            ("--mode", (!writes).then(|| "ask".into())),
+            ("--model", launch.model.id.clone()),
+            ("--resume", session.map(str::to_owned)),
+        ];
+        let mut arguments = vec!["-p".to_owned()];
+        arguments.extend(options.into_iter().filter_map(|(name, value)| Some([name.into(), value?])).flatten());
+        arguments.extend((launch.powers.project_trusted == Some(true)).then(|| "--trust".into()));
+        arguments.extend(["--".into(), text]);
+        Self { arguments, model: launch.model.id.clone(), message: None, has_result: false }
+    }
+
+    /// A call is an object with one key, such as `readToolCall`.
+    fn tool_call(&mut self, line: &Value, out: &mut Actions) {
+        let mut fields = line["tool_call"].as_object().into_iter().flatten();
+        let (kind, call) =
+            fields.find(|(_, call)| call.is_object()).map_or(("tool", line), |(kind, call)| (kind, call));
+        let id = string(&line["call_id"]);
+        if line["subtype"] != "started" {
+            return out
+                .emit(ChildEvent::ToolEnded { call: id.into(), failed: call["result"].get("success").is_none() });
+        }
+        if let Some(text) = self.message.take() {
+            out.unpaid_reply(text, ReplyEnd::ToolUse);
+        }
+        let tool = match kind.trim_end_matches("ToolCall") {
+            "shell" => "bash",
+            "glob" => "find",
+            other => other,
+        };
+        out.tool_started(id, tool, main_argument(&call["args"]));
+    }
+
+    fn result(&mut self, line: &Value, out: &mut Actions) {
+        self.has_result = true;
+        if line["subtype"] != "success" || line["is_error"] == true {
+            let error = line["result"].as_str().filter(|text| !text.is_empty()).unwrap_or("Cursor gave no reason");
+            return out.unpaid_reply("", ReplyEnd::Error(error.into()));
+        }
+        let tokens = &line["usage"];
+        let usage = Usage {
+            input: count(&tokens["inputTokens"]),
+            output: count(&tokens["outputTokens"]),
+            cache_read: count(&tokens["cacheReadTokens"]),
+            cache_write: count(&tokens["cacheWriteTokens"]),
+            cost: 0.0,
+            turns: 1,
+        };
+        let text = self.message.take().unwrap_or_else(|| string(&line["result"]).into());
+        out.emit(ChildEvent::Reply(Reply { text, end: ReplyEnd::Done, model: self.model.clone(), usage }));
+    }
+}
+
+impl Dialect for Cursor {
+    fn arguments(&self) -> Vec<String> {
+        self.arguments.clone()
+    }
+
+    /// A refused steer comes back as the next prompt.
+    fn command(&mut self, command: ChildCommand, out: &mut Actions) {
+        if let ChildCommand::Steer(_) = command {
+            out.emit(ChildEvent::SteerRefused);
+        }
+    }
+
+    fn receive(&mut self, line: &Value, out: &mut Actions) {
+        match string(&line["type"]) {
+            "system" if line["subtype"] == "init" => {
+                self.model = self.model.take().or(line["model"].as_str().map(str::to_owned));
+                out.push(Action::Remember(string(&line["session_id"]).into()));
+            }
+            "assistant" => {
+                let text = content_text(&line["message"]["content"]);
+                out.emit(ChildEvent::Text(text.clone()));
+                self.message = Some(text);
+            }
+            "thinking" => out.emit(ChildEvent::Progress),
+            "tool_call" => self.tool_call(line, out),
+            "result" => self.result(line, out),
+            _ => {}
+        }
+    }
+
+    /// Whether the result has come.
+    fn is_idle(&self) -> bool {
+        self.has_result
+    }
+}

@@ -1,0 +1,119 @@
+//! Starting a foreign child's programs, and running a plain one to its end.
+
+use std::ffi::{OsStr, OsString};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use muster_core::backend::Cli;
+use muster_protocol::pi::LINE_LIMIT;
+use tempfile::TempDir;
+
+use crate::host::HostConfig;
+use crate::host::output::{Line, Output};
+use crate::shim::{Input, Marker, Pipes, Program, Tree};
+
+/// The shim's own stdin stays open as its lifeline, so a program that reads to the end gets a file.
+const WITH_STDIN: &str = r#"exec "$@" < "$0""#;
+
+pub(super) struct Spawner<'a> {
+    config: &'a HostConfig,
+    pub cwd: PathBuf,
+    pub env: Vec<(&'static str, OsString)>,
+    /// With this, arguments follow its command, and only the variables that it lists are inherited.
+    pub cli: Option<Cli>,
+    scratch: Option<TempDir>,
+}
+
+impl<'a> Spawner<'a> {
+    pub fn new(config: &'a HostConfig, cwd: PathBuf) -> Self {
+        Self { config, cwd, env: Vec::new(), cli: None, scratch: None }
+    }
+
+    /// A path in a private folder, which goes with this.
+    pub fn scratch(&mut self, name: &str) -> Result<PathBuf, String> {
+        let folder = match self.scratch.take() {
+            Some(folder) => folder,
+            None => TempDir::with_prefix("muster-").map_err(|error| format!("{error}; check TMPDIR"))?,
+        };
+        Ok(self.scratch.insert(folder).path().join(name))
+    }
+
+    pub fn task_file(&mut self, text: &str) -> Result<PathBuf, String> {
+        let path = self.scratch("task.md")?;
+        std::fs::write(&path, text).map_err(|error| format!("cannot write {}: {error}", path.display()))?;
+        Ok(path)
+    }
+
+    pub fn spawn(&self, arguments: Vec<String>, input: Input) -> Result<(Tree, Pipes), String> {
+        let command = self.cli.iter().flat_map(|cli| cli.command.iter().cloned());
+        let program = Program {
+            argv: command.chain(arguments).map(Into::into).collect(),
+            cwd: &self.cwd,
+            env: self.env.iter().map(|(name, value)| (name.into(), value.clone())).collect(),
+            input,
+            marker: Marker::new(),
+        };
+        let inherits = |name: &OsStr| self.cli.as_ref().is_none_or(|cli| cli.inherits(&name.to_string_lossy()));
+        Tree::spawn_inheriting(&self.config.shim, program, inherits)
+            .map_err(|error| format!("it cannot start: {error}"))
+    }
+
+    pub fn plain(&mut self, mut argv: Vec<String>, stdin: Option<&str>) -> Result<Plain, String> {
+        if let Some(text) = stdin {
+            let file = self.task_file(text)?.display().to_string();
+            argv.splice(..0, ["sh".into(), "-c".into(), WITH_STDIN.into(), file]);
+        }
+        let output = Output::unframed(self.spawn(argv, Input::Null)?);
+        Ok(Plain { output, decoder: encoding_rs::UTF_8.new_decoder_with_bom_removal(), stdout: String::new() })
+    }
+}
+
+/// A program whose stdout is just text.
+pub(super) struct Plain {
+    pub output: Output<Vec<u8>>,
+    decoder: encoding_rs::Decoder,
+    pub stdout: String,
+}
+
+impl Plain {
+    /// The next piece of output; `None` once it has ended, or has written too much. Safe to cancel.
+    pub async fn next(&mut self) -> Option<Line<String>> {
+        if self.is_full() {
+            return None;
+        }
+        Some(match self.output.next().await? {
+            Line::Stderr(text) => Line::Stderr(text),
+            Line::Stdout(bytes) => {
+                let mut text = String::with_capacity(self.decoder.max_utf8_buffer_length(bytes.len())?);
+                let _ = self.decoder.decode_to_string(&bytes, &mut text, false);
+                self.stdout.push_str(&text);
+                Line::Stdout(text)
+            }
+        })
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.stdout.len() > LINE_LIMIT
+    }
+
+    /// Its stdout, if it succeeds in time. Its processes are dead when this returns. Safe to cancel.
+    pub async fn finish(&mut self, limit: Duration) -> Result<String, Failure> {
+        let in_time = tokio::time::timeout(limit, async { while self.next().await.is_some() {} }).await.is_ok();
+        self.output.tree.end().await;
+        match (in_time, self.is_full()) {
+            (false, _) => Err(Failure::CutOff(format!("did not end within {} s", limit.as_secs()))),
+            (_, true) => Err(Failure::CutOff(format!("wrote over {} MiB", LINE_LIMIT >> 20))),
+            _ if self.output.succeeded() => Ok(std::mem::take(&mut self.stdout)),
+            _ => Err(Failure::Exited(self.output.epitaph())),
+        }
+    }
+}
+
+/// Each is the end of a sentence about the program.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Failure {
+    #[error("{0}")]
+    Exited(String),
+    #[error("{0}")]
+    CutOff(String),
+}

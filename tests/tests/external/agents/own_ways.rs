@@ -1,0 +1,69 @@
+//! What only one of the two does.
+
+use muster_testkit::{bash, call, say};
+use serde_json::json;
+
+use super::with_agent;
+use crate::support::{complete, ending};
+
+#[test]
+fn codex_does_not_start_the_users_mcp_servers() {
+    with_agent("codex", |agent| {
+        let (lab, mark) = (&agent.lab, agent.lab.repo.join("started"));
+        agent.add_to_codex_config(&format!(
+            "[mcp_servers.'my-db']\ncommand = 'touch'\nargs = [{mark:?}]\nrequired = true\n"
+        ));
+        lab.model.on("THE TASK", [say("done")]);
+        complete(lab.run(agent.plan(json!({}))));
+        assert!(!lab.has("started"));
+    });
+}
+
+#[test]
+fn codex_is_ended_if_its_gate_does_not_hold() {
+    with_agent("codex", |agent| {
+        let plan = agent.plan(json!({"maxTurns": 50}));
+        let lab = agent.lab.with_program("head", "exit 1");
+        lab.write(lab.home.join(".profile"), format!("PATH={}/bin:$PATH\n", lab.root.display()));
+        lab.model.on("THE TASK", [bash("true")]);
+        let run = lab.run(plan);
+        assert_eq!(ending(&run), "failed/crashed");
+        assert_has!(run["error"], "hooks");
+    });
+}
+
+#[test]
+fn claude_asks_before_tools_even_with_the_users_hooks_off() {
+    with_agent("claude", |agent| {
+        let lab = &agent.lab;
+        lab.write(lab.home.join(".claude/settings.json"), r#"{"disableAllHooks": true}"#);
+        let write = call("Write", json!({"file_path": lab.repo.join("written"), "content": "x"}));
+        lab.model.on("THE TASK", [write, bash("touch ran"), say("done")]);
+        let fields = json!({"permissions": {"bash": "ask"}, "control": {"questionTimeoutMs": 1}});
+        complete(lab.run(agent.writer(fields)));
+        assert!(lab.has("written") && !lab.has("ran"));
+        assert_has!(lab.model.last("THE TASK").last_tool_result(), "needs approval");
+    });
+}
+
+#[test]
+fn claude_runs_a_projects_hooks_only_if_it_is_trusted() {
+    with_agent("claude", |agent| {
+        let lab = &agent.lab;
+        let hooks = json!({"SessionStart": [{"hooks": [{"type": "command", "command": "touch hooked"}]}]});
+        lab.write(".claude/settings.json", json!({"hooks": hooks}).to_string());
+        lab.model.on("THE TASK", [say("done")]);
+        complete(lab.run(agent.plan(json!({}))));
+        assert!(!lab.has("hooked"));
+        lab.muster_with_stdin(&["run", "-", "--approve"], agent.plan(json!({})).to_string()).exited(0);
+        assert!(lab.has("hooked"));
+    });
+}
+
+#[test]
+fn an_answer_that_claude_continues_past_the_output_limit_is_whole() {
+    with_agent("claude", |agent| {
+        agent.lab.model.on("THE TASK", [say("first half, ").cut_short(), say("second half")]);
+        assert_eq!(complete(agent.lab.run(agent.plan(json!({}))))["output"], "first half, second half");
+    });
+}
