@@ -8,9 +8,10 @@ use serde_json::Value;
 use crate::support::Text;
 use crate::user::{finish, sh, user};
 
-/// Every file of the checkout that the compiler read to build muster, embedded ones included.
+/// Every file of the checkout that the compiler read to build muster, embedded ones included. Cargo lists them
+/// beside the binary, as a rule for `make`.
 fn compiled_files() -> Vec<PathBuf> {
-    let rule = std::fs::read_to_string(paths::muster().with_extension("d")).expect("Cargo's list beside the binary");
+    let rule = std::fs::read_to_string(paths::muster().with_extension("d")).unwrap();
     let words = rule.split_once(": ").unwrap().1.replace("\\ ", "\0");
     words.split_whitespace().map(|word| without_dots(Path::new(&word.replace('\0', " ")))).collect()
 }
@@ -54,5 +55,5 @@ fn the_packages_hold_every_file_that_the_compiler_reads() {
         }
         assert!(package["description"].is_string() && package["license"] == "MIT", "{name}");
     }
-    assert_eq!(missing, [Path::new(""); 0], "these are in no package");
+    assert!(missing.is_empty(), "these are in no package: {missing:?}");
 }
