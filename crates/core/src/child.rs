@@ -116,7 +116,7 @@ pub struct Setup {
     pub output_schema: Option<OutputSchema>,
     /// Whether it sends [`Request::ToolCall`] before each tool runs.
     pub ask_before_tools: bool,
-    /// Whether it sends [`Request::ModelCall`] before each request to a model.
+    /// Whether it must send [`Request::ModelCall`] before each request to a model. A pi child always does.
     pub ask_before_model: bool,
     /// The agents that it may delegate to, if any. It then gets the `subagent` tool.
     pub subagent: Option<String>,

@@ -1,6 +1,6 @@
 // What muster does inside a child, on either host. It decides nothing: it asks the run.
 
-import type { ExtensionAPI, ExtensionUIContext } from "@earendil-works/pi-coding-agent";
+import type { ExtensionAPI, ExtensionUIContext, SettingsManager } from "@earendil-works/pi-coding-agent";
 import { ai } from "./pi.ts";
 import { type Answer, ASK_TITLE, HALT_COMMAND, type Request, type Setup } from "./protocol.ts";
 import { structuredOutputTool } from "./structured-output.ts";
@@ -40,9 +40,8 @@ export function installChild(pi: ExtensionAPI, setup: Setup): void {
     options.appendSystemPrompt = [options.appendSystemPrompt, setup.appendPrompt].filter(Boolean).join("\n\n");
   });
 
-  gateModelCalls(pi, async (signal) =>
-    halted || setup.askBeforeModel ? ask({ kind: "model_call" }, signal) : { kind: "granted", note: null },
-  );
+  // Even with no limit: a child that ran ahead of a slow supervisor would spend what a kill leaves uncounted.
+  gateModelCalls(pi, (signal) => ask({ kind: "model_call" }, signal));
 
   pi.on("message_end", ({ message }) => {
     if (message.role === "assistant" && message.stopReason === "error" && ai.isContextOverflow(message)) {
@@ -54,6 +53,18 @@ export function installChild(pi: ExtensionAPI, setup: Setup): void {
   if (setup.subagent !== null) pi.registerTool(subagentTool(setup.subagent, ask));
   if (setup.askBeforeTools) gateToolCalls(pi, ask);
   if (setup.outputSchema !== null) pi.registerTool(structuredOutputTool(setup.outputSchema, ask));
+}
+
+/**
+ * pi can retry inside one request, where nothing can ask first. A child that has limits goes without that, and keeps
+ * pi's other retries, which are turns. `settings` is the child's own, or the prototype in a process that has no other.
+ */
+export function dropUngatedRetries(settings: SettingsManager, setup: Setup): void {
+  if (!setup.askBeforeModel) return;
+  const configured = settings.getProviderRetrySettings;
+  settings.getProviderRetrySettings = function (this: SettingsManager) {
+    return { ...configured.call(this), maxRetries: 0 };
+  };
 }
 
 /** Nobody is there to answer, and a dialog awaited at start-up would end pi without a word. */

@@ -8,7 +8,7 @@ import type {
   LoadExtensionsResult,
   SettingsManager,
 } from "@earendil-works/pi-coding-agent";
-import { installChild } from "./child.ts";
+import { dropUngatedRetries, installChild } from "./child.ts";
 import { sdk } from "./pi.ts";
 import { withFreshModules } from "./pool-modules.ts";
 import type { Launch } from "./protocol.ts";
@@ -25,6 +25,7 @@ export async function loadResources(cwd: string, { powers, setup }: Launch): Pro
   const decided = powers.projectTrusted ?? savedTrust(cwd, agentDir);
   const mustResolve = powers.projectTrusted === undefined && sdk.hasTrustRequiringProjectResources(cwd);
   const settingsManager = readOnlySettings(cwd, !mustResolve && (decided ?? true));
+  dropUngatedRetries(settingsManager, setup);
   const builtin = { builtin: true, replaceable: true };
   const resourceLoader = new sdk.DefaultResourceLoader({
     noThemes: true,

@@ -2,11 +2,14 @@
 
 import { readFileSync } from "node:fs";
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
-import { installChild } from "./child.ts";
+import { dropUngatedRetries, installChild } from "./child.ts";
+import { sdk } from "./pi.ts";
 import type { Setup } from "./protocol.ts";
 
 export default function processChild(pi: ExtensionAPI): void {
   const file = process.env.MUSTER_SETUP;
   if (file === undefined) throw new Error("MUSTER_SETUP is not set: this extension is for muster's own use");
-  installChild(pi, JSON.parse(readFileSync(file, "utf8")) as Setup);
+  const setup = JSON.parse(readFileSync(file, "utf8")) as Setup;
+  dropUngatedRetries(sdk.SettingsManager.prototype, setup);
+  installChild(pi, setup);
 }

@@ -13,7 +13,7 @@ on_both_hosts!(
 );
 
 fn no_request_follows_a_hard_budget_not_even_a_retry(lab: Lab) {
-    lab.settings(json!({"retry": {"enabled": true, "baseDelayMs": 1}}));
+    lab.settings(json!({"retry": {"enabled": true, "baseDelayMs": 1, "provider": {"maxRetries": 2}}}));
     let (spender, unlucky) = (Gate::new(), Gate::new());
     let work = json!({"command": "echo whole >> log"});
     lab.model.on("SPENDER", [say("so far").and_call("bash", work).usage(990, 10).held_by(&spender)]);

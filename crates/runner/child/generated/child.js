@@ -28,7 +28,7 @@ export function installChild(pi, setup) {
             options.customPrompt = setup.replacePrompt;
         options.appendSystemPrompt = [options.appendSystemPrompt, setup.appendPrompt].filter(Boolean).join("\n\n");
     });
-    gateModelCalls(pi, async (signal) => halted || setup.askBeforeModel ? ask({ kind: "model_call" }, signal) : { kind: "granted", note: null });
+    gateModelCalls(pi, (signal) => ask({ kind: "model_call" }, signal));
     pi.on("message_end", ({ message }) => {
         if (message.role === "assistant" && message.stopReason === "error" && ai.isContextOverflow(message)) {
             void ask({ kind: "context_overflow" });
@@ -41,6 +41,14 @@ export function installChild(pi, setup) {
         gateToolCalls(pi, ask);
     if (setup.outputSchema !== null)
         pi.registerTool(structuredOutputTool(setup.outputSchema, ask));
+}
+export function dropUngatedRetries(settings, setup) {
+    if (!setup.askBeforeModel)
+        return;
+    const configured = settings.getProviderRetrySettings;
+    settings.getProviderRetrySettings = function () {
+        return { ...configured.call(this), maxRetries: 0 };
+    };
 }
 function cancelDialogs(ui) {
     const nothing = async () => undefined;

@@ -1,6 +1,6 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { installChild } from "./child.js";
+import { dropUngatedRetries, installChild } from "./child.js";
 import { sdk } from "./pi.js";
 import { withFreshModules } from "./pool-modules.js";
 const OURS = "muster";
@@ -9,6 +9,7 @@ export async function loadResources(cwd, { powers, setup }) {
     const decided = powers.projectTrusted ?? savedTrust(cwd, agentDir);
     const mustResolve = powers.projectTrusted === undefined && sdk.hasTrustRequiringProjectResources(cwd);
     const settingsManager = readOnlySettings(cwd, !mustResolve && (decided ?? true));
+    dropUngatedRetries(settingsManager, setup);
     const builtin = { builtin: true, replaceable: true };
     const resourceLoader = new sdk.DefaultResourceLoader({
         noThemes: true,
