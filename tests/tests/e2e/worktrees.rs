@@ -81,6 +81,7 @@ fn a_kill_while_a_worktree_is_made_again_loses_nothing() {
     lab.muster(&["resume", id, "--message", "more", "--detach"]).exited(0);
     wait_until("the checkout to hang", || !lab.running("sleep 901").is_empty());
     lab.supervisor(id).signal(Signal::KILL);
+    lab.wait_until_quiet();
     std::fs::remove_file(hang).unwrap();
 
     assert_has!(lab.muster(&["diff", id]).exited(0).stdout, "+mine");

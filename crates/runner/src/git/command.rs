@@ -10,6 +10,7 @@ use std::process::{Child, Command, Stdio};
 use serde::{Deserialize, Serialize};
 
 use super::error::{Context, GitError};
+use super::guard::Guard;
 use crate::platform::MARKER;
 use crate::shim::Marker;
 
@@ -62,6 +63,7 @@ pub(super) struct Git {
     name: String,
     dir: PathBuf,
     input: Vec<u8>,
+    guard: Option<Guard>,
 }
 
 impl Git {
@@ -83,10 +85,10 @@ impl Git {
             ("GIT_COMMITTER_NAME", "muster"),
             ("GIT_COMMITTER_EMAIL", "muster@localhost"),
         ]);
-        // Whoever takes a killed supervisor's run over ends its git commands too.
+        // Whoever takes a killed supervisor's run over waits until its git commands have ended.
         command.env(MARKER, Marker::of_supervisor().as_str());
         command.args(SETTINGS.into_iter().flat_map(|setting| ["-c", setting])).args(args);
-        Self { command, name: args.join(" "), dir: dir.to_owned(), input: Vec::new() }
+        Self { command, name: args.join(" "), dir: dir.to_owned(), input: Vec::new(), guard: None }
     }
 
     pub fn arg(mut self, arg: impl AsRef<OsStr>) -> Self {
@@ -157,6 +159,7 @@ impl Git {
             Ok((stdin, stderr.try_clone()?, stderr))
         };
         let (stdin, theirs, stderr) = files().cannot("write a file in", &std::env::temp_dir())?;
+        self.guard = Guard::over(&mut self.command);
         match self.command.stdin(stdin).stdout(stdout).stderr(theirs).spawn() {
             Err(error) if error.kind() == io::ErrorKind::NotFound && self.dir.is_dir() => Err(GitError::NotInstalled),
             child => Ok((child.cannot("run git in", &self.dir)?, stderr)),

@@ -12,6 +12,7 @@ mod base;
 mod command;
 mod error;
 mod fingerprint;
+mod guard;
 mod merge;
 mod patch;
 mod removal;
