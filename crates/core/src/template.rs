@@ -72,7 +72,7 @@ impl<'a> Template<'a> {
             copied = range.end;
         }
         expanded.push_str(&self.text[copied..]);
-        Some(expanded)
+        (expanded.len() <= MAX_EXPANDED_BYTES).then_some(expanded)
     }
 }
 

@@ -5,6 +5,7 @@
 //! | Word | Effect |
 //! |---|---|
 //! | `fake:bytes=N` | answers with N bytes, streamed in small pieces |
+//! | `fake:unstreamed` | gives its answer only whole |
 //! | `fake:noise` | first prints plain text, an unknown event and a torn line |
 //! | `fake:linger` | from now on ignores `abort`, SIGTERM and the end of its stdin |
 //! | `fake:hold` | streams `so far`, creates the file `holding.PID`, and never finishes |
@@ -88,11 +89,14 @@ impl FakePi {
             process::exit(3);
         }
         let length = prompt.split_whitespace().find_map(|word| word.strip_prefix("fake:bytes=")?.parse().ok());
-        self.answer(&length.map_or_else(|| "done".to_owned(), |length| "x".repeat(length)))
+        let text = length.map_or_else(|| "done".to_owned(), |length| "x".repeat(length));
+        if !prompt.contains("fake:unstreamed") {
+            self.stream(&text)?;
+        }
+        self.answer(&text)
     }
 
     fn answer(&mut self, text: &str) -> io::Result<()> {
-        self.stream(text)?;
         let usage = json!({"input": 100, "output": 10, "cacheRead": 0, "cacheWrite": 0, "cost": {"total": 0.11}});
         let message = json!({"role": "assistant", "content": [{"type": "text", "text": text}],
                              "provider": "lab", "model": "a", "usage": usage, "stopReason": "stop"});

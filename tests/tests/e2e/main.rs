@@ -22,6 +22,7 @@ mod flow;
 mod format_1;
 mod housekeeping;
 mod jobs;
+mod limits;
 mod models;
 mod nesting;
 mod outputs;
