@@ -24,9 +24,13 @@ pub struct JsonLines {
 impl JsonLines {
     /// Starts the program.
     pub fn start(command: &mut Command) -> Self {
+        Self::reading_ahead(command, 4096)
+    }
+
+    fn reading_ahead(command: &mut Command, lines: usize) -> Self {
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().expect("the program starts");
         let stdout = BufReader::new(child.stdout.take().expect("stdout is piped"));
-        let (sender, lines) = mpsc::sync_channel(4096);
+        let (sender, lines) = mpsc::sync_channel(lines);
         thread::spawn(move || stdout.lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
         Self { stdin: child.stdin.take(), child, lines, backlog: Vec::new(), patience: PATIENCE }
     }
@@ -97,6 +101,11 @@ impl Rpc {
     /// Starts the server.
     pub fn start(command: &mut Command) -> Self {
         Self { wire: JsonLines::start(command), last_id: 0 }
+    }
+
+    /// Starts the server, and reads from it only when asked for a message.
+    pub fn start_unbuffered(command: &mut Command) -> Self {
+        Self { wire: JsonLines::reading_ahead(command, 0), last_id: 0 }
     }
 
     /// Sends a request, and returns its ID for [`Rpc::response`].

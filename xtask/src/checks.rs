@@ -10,13 +10,15 @@ use crate::shell::{build_debug, run};
 /// Names the one test target that Cargo otherwise leaves out.
 pub const EXTERNAL: [&str; 2] = ["--test", "external"];
 
-/// Runs the tests of these targets. With none, those of every crate, the end-to-end ones included.
+/// Runs the tests of these targets. With none, those of every crate, the end-to-end ones included, and
+/// with no filter either, the short fault campaign.
 pub fn test(targets: &[&str], filter: &[String]) -> Result<()> {
     Tools::get()?;
     let muster = build_debug()?;
     let mut test = cargo();
     test.args(["test", "--workspace", "--no-fail-fast"]).args(targets);
-    run(test.arg("--").args(filter).env("MUSTER_BIN", muster))
+    let tests = run(test.arg("--").args(filter).env("MUSTER_BIN", muster));
+    tests.and(if targets.is_empty() && filter.is_empty() { crate::chaos::short_set() } else { Ok(()) })
 }
 
 /// Runs every linter, even after one has failed.
@@ -26,6 +28,7 @@ pub fn lint() -> Result<()> {
         run(cargo().args(["fmt", "--all", "--check"])),
         run(cargo().args(["clippy", "--workspace", "--all-targets", "--", "-D", "warnings"])),
         run(cargo().args(["clippy", "--workspace"]).args(EXTERNAL).args(["--", "-D", "warnings"])),
+        crate::fuzz::lint(),
         run(tools.command("biome").args(["check", "--error-on-warnings"])),
         run(tools.command("tsc").arg("--strict")),
         build_debug().and_then(|muster| codegen::check(&muster)),

@@ -1,10 +1,12 @@
 //! The project's own commands: `cargo xtask --help`.
 
 mod bench;
+mod chaos;
 mod checks;
 mod codegen;
 mod demo;
 mod dist;
+mod fuzz;
 mod install;
 mod shell;
 
@@ -42,6 +44,10 @@ enum Task {
     Dist(dist::Options),
     /// Build muster, and install it for this user and into their pi
     Install(install::Options),
+    /// Run random plans on the real pi under random faults, on Linux, and check muster's promises
+    Chaos(chaos::Options),
+    /// Fuzz the parsers; needs cargo-fuzz and a C++ compiler
+    Fuzz(fuzz::Options),
 }
 
 fn main() -> ExitCode {
@@ -58,6 +64,8 @@ fn run(task: Task) -> Result<()> {
         Task::Bench(options) => bench::run(&options),
         Task::Dist(options) => dist::run(&options),
         Task::Install(options) => install::run(&options),
+        Task::Chaos(options) => chaos::run(&options),
+        Task::Fuzz(options) => fuzz::fuzz(&options),
         Task::Lint => checks::lint(),
         Task::Codegen { check: true } => codegen::check(&shell::build_debug()?),
         Task::Codegen { check: false } => codegen::write(&shell::build_debug()?),

@@ -1,0 +1,163 @@
+//! The promises, checked once a case's run is complete.
+//!
+//! Two more are checked as it goes: the driver looks for processes each time a supervisor ends, and the model notices
+//! a request for a finished step.
+
+use std::collections::BTreeSet;
+use std::fs;
+
+use anyhow::{Context, Result, ensure};
+use muster_testkit::Lab;
+use serde_json::Value;
+
+use super::Tally;
+use super::case::Case;
+use super::job::{Answer, Job, JobId};
+use super::journal::Journal;
+use super::script::{Exchange, OUTPUT_TOKENS, Stage};
+
+pub struct Evidence<'a> {
+    pub lab: &'a Lab,
+    pub case: &'a Case,
+    pub stage: &'a Stage,
+    pub journal: &'a Journal,
+    pub document: Value,
+}
+
+pub fn judge(evidence: &Evidence) -> Result<Tally> {
+    ensure!(evidence.stage.breaches.is_empty(), "{}", evidence.stage.breaches.join("\n"));
+    let counted = evidence.counted_replies()?;
+    let mut cut_off = 0;
+    for job in &evidence.case.jobs {
+        evidence.check_answer(job).with_context(|| format!("the answer of job {}", job.id))?;
+        cut_off += evidence.replies_cut_off(job.id, &counted)?;
+    }
+    evidence.check_edits()?;
+    let figures = [
+        ("steps", evidence.case.jobs.len()),
+        ("replies counted", counted.len()),
+        ("replies cut off in flight", cut_off),
+    ];
+    Ok(figures.into_iter().map(|(name, count)| (name.to_owned(), count as u64)).collect())
+}
+
+impl Evidence<'_> {
+    fn rows(&self) -> Vec<&Value> {
+        let mut rows: Vec<&Value> = list(&self.document["steps"]).collect();
+        let mut next = 0;
+        while let Some(&row) = rows.get(next) {
+            rows.extend(list(&row["children"]));
+            next += 1;
+        }
+        rows
+    }
+
+    fn exchanges(&self, job: JobId) -> Vec<&Exchange> {
+        self.stage.exchanges.iter().filter(|exchange| exchange.job == job).collect()
+    }
+
+    /// The job has a complete step, with its whole answer, which the model gave after hearing every delivered steer.
+    fn check_answer(&self, job: &Job) -> Result<()> {
+        let is_done = |row: &&Value| row["status"] == "complete" && self.journal.job_of(&row["id"]) == Some(job.id);
+        let row = self.rows().into_iter().find(is_done).context("no complete step has it")?;
+        let step = &row["id"];
+        match &job.answer {
+            Answer::Value(value) => ensure!(row["structuredOutput"] == *value, "{step} has another value"),
+            Answer::Text(text) => {
+                ensure!(row["output"] == *text, "{step} has {:.80}", row["output"].to_string());
+                let file = row["outputPath"].as_str().and_then(|path| fs::read_to_string(path).ok());
+                let was_reported = row.get("outputSaveError").is_some();
+                ensure!(file.as_ref() == Some(text) || was_reported, "the output file of {step} does not hold it");
+            }
+        }
+        self.check_paid_once(step)?;
+        let last = self.exchanges(job.id).pop().context("the model was never asked")?;
+        for steer in list(&row["steers"]) {
+            let queued =
+                self.journal.of_type("steer.queued").find(|it| it["step"] == *step && it["steer"]["id"] == steer["id"]);
+            let text = queued.and_then(|entry| entry["steer"]["text"].as_str()).context("a steer is not on record")?;
+            let is_true = steer["state"] == "failed" || steer["state"] == "delivered" && last.request.mentions(text);
+            ensure!(is_true, "{step} has not heard {text}, which is {}", steer["state"]);
+        }
+        Ok(())
+    }
+
+    /// A step completes once, and answers again only for a steer or a repair.
+    fn check_paid_once(&self, step: &Value) -> Result<()> {
+        let count = |kind, fits: fn(&Value) -> bool| {
+            self.journal.of_type(kind).filter(|entry| entry["step"] == *step && fits(entry)).count()
+        };
+        ensure!(count("step.completed", |_| true) == 1, "{step} has completed more than once");
+        let answers = count("step.spent", |entry| entry["answer"] == true && entry.get("text").is_some());
+        let reasons = count("steer.queued", |_| true) + count("step.checked", |entry| entry["status"] == "rejected");
+        ensure!(answers <= 1 + reasons, "{step} has answered {answers} times, with {reasons} steers and rejections");
+        Ok(())
+    }
+
+    /// Every file that a child has written is in the checkout, once the patches are applied.
+    fn check_edits(&self) -> Result<()> {
+        if self.rows().iter().any(|row| row.get("worktree").is_some()) {
+            let applied = self.lab.muster(&["apply", self.document["runId"].as_str().unwrap_or_default()]);
+            ensure!(applied.code == Some(0), "the patches do not apply: {applied}");
+        }
+        for file in self.case.jobs.iter().flat_map(Job::files) {
+            let text = fs::read_to_string(self.lab.repo.join(&file)).unwrap_or_default();
+            ensure!(text.trim_end() == file, "the edit {file} is lost");
+        }
+        Ok(())
+    }
+
+    /// The prices of the replies on record. Each was served, each counts once, and the run's usage is their sum.
+    fn counted_replies(&self) -> Result<BTreeSet<u64>> {
+        let mut counted = BTreeSet::new();
+        let prices = self.journal.of_type("step.spent").filter_map(|entry| entry["usage"]["input"].as_u64());
+        for price in prices.filter(|price| *price > 0) {
+            ensure!(self.stage.exchanges.iter().any(|it| it.price == Some(price)), "no reply cost {price} tokens");
+            ensure!(counted.insert(price), "the reply of {price} tokens was counted twice");
+        }
+        let (input, output) = (counted.iter().sum::<u64>(), counted.len() as u64 * OUTPUT_TOKENS);
+        let usage = &self.document["usage"];
+        let mills = usage["cost"].as_f64().map(|dollars| (dollars * 1000.0).round() as u64);
+        let agrees = usage["input"] == input && usage["output"] == output && mills == Some(input + output);
+        ensure!(agrees, "the run's usage is {usage}, but its replies had {input} and {output} tokens");
+        Ok(counted)
+    }
+
+    /// How many of a job's replies are not on record. An interruption explains one: the reply that was in flight.
+    fn replies_cut_off(&self, job: JobId, counted: &BTreeSet<u64>) -> Result<usize> {
+        let exchanges = self.exchanges(job);
+        let mut cuts = self
+            .journal
+            .entries
+            .iter()
+            .filter(|entry| self.interrupts(entry, job))
+            .map(|entry| exchanges.iter().filter(|exchange| Some(exchange.at_ms) <= entry["at"].as_u64()).count());
+        let mut missing = 0;
+        for (index, price) in exchanges.iter().enumerate().filter_map(|(index, it)| Some((index, it.price?))) {
+            if !counted.contains(&price) {
+                // A busy model may take up a request only after the child that sent it has gone.
+                let was_in_flight = cuts.any(|asked_before| asked_before == index + 1 || asked_before == index);
+                ensure!(was_in_flight, "the reply of {price} tokens to job {job} was served, and is not counted");
+                missing += 1;
+            }
+        }
+        Ok(missing)
+    }
+
+    fn interrupts(&self, entry: &Value, job: JobId) -> bool {
+        let is_this_job = || self.journal.job_of(&entry["step"]) == Some(job);
+        match entry["type"].as_str() {
+            Some("step.moved") => is_this_job(),
+            Some("step.failed") => entry["stopReason"] != "provider_error" && is_this_job(),
+            Some("run.resumed") => {
+                let before = self.journal.entries.iter().take_while(|earlier| earlier["seq"] != entry["seq"]).last();
+                before.is_some_and(|before| before["type"] != "run.completed")
+            }
+            _ => false,
+        }
+    }
+}
+
+fn list(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
+}
