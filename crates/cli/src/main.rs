@@ -12,6 +12,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use muster_core::Refusal;
+use muster_runner::remote::REMOTE_COMMAND;
 use muster_runner::{Error, SHIM_COMMAND};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
@@ -21,8 +22,10 @@ use crate::output::Output;
 
 fn main() -> ExitCode {
     let mut arguments = std::env::args_os().skip(1);
-    if arguments.next().is_some_and(|first| first == SHIM_COMMAND) {
-        return muster_runner::shim::main(arguments.collect());
+    match arguments.next().as_ref().and_then(|first| first.to_str()) {
+        Some(SHIM_COMMAND) => return muster_runner::shim::main(arguments.collect()),
+        Some(REMOTE_COMMAND) => return muster_runner::remote::main(arguments.collect()),
+        _ => {}
     }
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,

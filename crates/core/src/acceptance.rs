@@ -103,7 +103,7 @@ pub enum AcceptanceStatus {
 }
 
 /// How a shell command ended.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct CommandOutcome {
     /// Its exit status, if it exited by itself.
     pub exit_code: Option<i32>,
@@ -118,7 +118,7 @@ pub struct CommandOutcome {
 }
 
 /// What has changed in a child's tree since it started.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Changes {
     /// Whether anything has.
     pub changed: bool,

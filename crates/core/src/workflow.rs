@@ -145,6 +145,17 @@ pub(crate) fn rows(nodes: &[Arc<Node>]) -> u64 {
     nodes.iter().map(|node| node.rows()).fold(0, u64::saturating_add)
 }
 
+/// Every kind of child that these nodes can start, reviewers apart.
+pub(crate) fn specs(nodes: &[Arc<Node>]) -> Vec<&ChildSpec> {
+    let each = nodes.iter().map(|node| match &node.kind {
+        NodeKind::Step(spec) => vec![&**spec],
+        NodeKind::Group { members, .. } => members.iter().map(|member| &*member.spec).collect(),
+        NodeKind::FanOut(fan_out) => vec![&*fan_out.spec],
+        NodeKind::Repeat { body, .. } => specs(body),
+    });
+    each.flatten().collect()
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Member {
     pub spec: Arc<ChildSpec>,

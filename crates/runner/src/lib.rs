@@ -13,6 +13,7 @@ mod handle;
 mod host;
 mod housekeeping;
 mod platform;
+pub mod remote;
 pub mod shim;
 mod slots;
 mod store;

@@ -27,7 +27,7 @@ pub(crate) struct Slots {
 
 /// A child's place. A waiting parent lends its own to one of its children at a time, so nested
 /// work always has somewhere to run.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Slot {
     lock: Option<(File, Arc<Notify>)>,
     _loan: Option<OwnedSemaphorePermit>,

@@ -30,6 +30,7 @@ fn details(child: &OutlineChild) -> impl Iterator<Item = String> {
         }),
         (!child.verify.is_empty()).then(|| format!("verify: {}", child.verify.join("; "))),
         (!child.reviewers.is_empty()).then(|| format!("reviewed by: {}", child.reviewers.join(", "))),
+        child.machine.as_ref().map(|machine| format!("machine: {machine}")),
         child.worktree.then(|| "in a worktree".to_owned()),
     ];
     let thinking = child.thinking.map(|level| format!(":{level}")).unwrap_or_default();

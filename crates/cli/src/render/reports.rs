@@ -1,13 +1,13 @@
 //! Runs, agents and diagnoses as text.
 
 use console::style;
-use muster_core::Timestamp;
 use muster_core::text::{dollars, duration, excerpt, printable};
-use muster_core::view::{AgentList, Document, RunList};
+use muster_core::view::{AgentList, Document, RunList, StepRow};
+use muster_core::{Status, Timestamp};
 use muster_runner::{Collected, Diagnosis, Export, Health, PatchOutcome, Patches, Sweep};
 
 use super::status_word;
-use super::table::table;
+use super::table::{table, table_with_optional};
 
 fn took(start: Option<Timestamp>, end: Option<Timestamp>) -> String {
     start.zip(end).map(|(start, end)| duration(end.since(start))).unwrap_or_default()
@@ -32,6 +32,14 @@ pub fn ending(run: &Document) -> String {
     format!("run {} {}{reason}: {time}{tokens} tokens, {cost}\n{notes}files: {folder}", run.run_id, run.state)
 }
 
+/// A step's machine and its job, if it has either.
+fn place(row: &StepRow) -> String {
+    let waits = row.machine.is_some() && row.status == Status::Running;
+    let job =
+        row.job.as_ref().map(|job| if waits && job.node.is_none() { format!("{job} queued") } else { job.to_string() });
+    row.machine.iter().cloned().chain(job).collect::<Vec<_>>().join(", ")
+}
+
 pub fn status(run: &Document) -> String {
     let rows = run.all_steps().into_iter().map(|row| {
         let note = row.current_tool.as_deref().or(row.error.as_deref()).unwrap_or(&row.output);
@@ -39,6 +47,7 @@ pub fn status(run: &Document) -> String {
             row.id.to_string(),
             excerpt(&row.label, 32),
             status_word(row.status).to_string(),
+            excerpt(&place(row), 60),
             excerpt(row.model.as_deref().unwrap_or_default(), 40),
             took(row.started_at, row.ended_at),
             dollars(row.usage.cost),
@@ -49,7 +58,7 @@ pub fn status(run: &Document) -> String {
     format!(
         "{}\n{warnings}\n{}",
         ending(run),
-        table(["STEP", "LABEL", "STATUS", "MODEL", "TIME", "COST", "LATEST"], rows)
+        table_with_optional(["STEP", "LABEL", "STATUS", "WHERE", "MODEL", "TIME", "COST", "LATEST"], "WHERE", rows)
     )
 }
 

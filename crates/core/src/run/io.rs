@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::acceptance::{Changes, CommandOutcome, Worktree};
@@ -30,12 +31,24 @@ pub enum Event {
     Admitted(StepId, String, Result<Box<Workflow>, String>),
     /// The outcome of [`Effect::Save`].
     Saved(StepId, Saved),
+    /// News of a step's machine.
+    Machine(StepId, MachineEvent),
     /// The time of the last [`Effect::Wake`] has come.
     Tick,
     /// Something has gone wrong that changes no verdict, but that the user should know.
     Warning(String),
     /// The journal cannot be written, for this reason.
     StorageFailed(String),
+}
+
+/// What has become of the way to a step's machine.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum MachineEvent {
+    /// The step has left every queue, and is being prepared there.
+    Reached,
+    /// It is gone, for this reason. Every effect of the step still gets its outcome, after this.
+    Lost(String),
 }
 
 /// Something for the run's caller to do.
@@ -69,10 +82,11 @@ pub enum Effect {
 }
 
 /// What a step needs before its child starts.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Prepare {
     /// The text for its `input.md`.
+    #[serde(skip)]
     pub input: Arc<str>,
     /// The folder that the child will work in, or that its worktree is a copy of.
     pub cwd: PathBuf,
@@ -85,21 +99,26 @@ pub struct Prepare {
     /// Whether to note the state of its tree.
     pub baseline: bool,
     /// The machine that all of the step's work is done on, unless it is this one.
+    #[serde(skip)]
     pub machine: Option<Arc<Machine>>,
+    /// The step that it runs for. If that is on another machine, so is this one, whatever `machine` says.
+    pub parent: Option<StepId>,
 }
 
 /// How a step comes by its worktree.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[allow(missing_docs, reason = "a variant's sentence explains its fields")]
 pub enum WorktreeOrder {
     /// Make one, and run `setup` in it. All of one `group` start from the same state of the checkout.
     Create { group: NodeId, setup: Option<Shell> },
+    /// Make one that stands in for the checkout, on a machine that cannot see that. What is uncommitted stays so.
+    StandIn,
     /// Bring back the one that it had.
     Restore,
 }
 
 /// A shell command to run.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Shell {
     /// The text for `sh -c`.
@@ -139,7 +158,7 @@ pub struct Delegation {
 }
 
 /// A step's answer, to be stored.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Save {
     /// The answer.
@@ -151,11 +170,13 @@ pub struct Save {
     /// The worktree to take the patch of.
     pub worktree: Option<Worktree>,
     /// Why the worktree must stay. Otherwise it goes, once the patch is known to rebuild it.
-    pub keep_worktree: Option<&'static str>,
+    pub keep_worktree: Option<String>,
+    /// Whether the worktree stands in for the checkout, which then gets its patch.
+    pub applies_patch: bool,
 }
 
 /// How storing an answer went.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Saved {
     /// What the child wrote to its `output` file.
     pub written_by_child: Option<Arc<str>>,
@@ -163,4 +184,6 @@ pub struct Saved {
     pub error: Option<String>,
     /// The worktree, with its patch.
     pub worktree: Option<Worktree>,
+    /// Why its patch is not in the checkout, if it should be.
+    pub stranded: Option<String>,
 }

@@ -17,7 +17,7 @@ use std::sync::Arc;
 
 use self::child::Child;
 use self::context::Context;
-pub use self::io::{Delegation, Effect, Event, Prepare, Save, Saved, Shell, WorktreeOrder};
+pub use self::io::{Delegation, Effect, Event, MachineEvent, Prepare, Save, Saved, Shell, WorktreeOrder};
 use self::timers::Timer;
 use crate::journal::{Entry, FORMAT_VERSION, Fact};
 use crate::layout::RunDir;
@@ -79,6 +79,7 @@ impl Run {
                 self.with_named(&step, |child, cx| child.admitted(cx, &request, plan))
             }
             Event::Saved(step, saved) => self.with_named(&step, |child, cx| child.saved(cx, saved)),
+            Event::Machine(step, event) => self.with_named(&step, |child, cx| child.machine_did(cx, event)),
             Event::Warning(message) => self.cx.warn(message),
             Event::Tick => self.tick(),
             Event::StorageFailed(error) => self.cx.halt(FlowIx::ROOT, Verdict::failed(StopReason::StorageError, error)),

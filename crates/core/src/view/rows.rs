@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{AcceptanceLedger, AcceptanceRound, Document, EarlierOutput, Graph, NamedOutput, StepRow};
-use crate::acceptance::Round;
+use crate::acceptance::{Round, Worktree};
 use crate::journal::FORMAT_VERSION;
 use crate::ledger::{FlowIx, NodeIx, NodeState, Scope, StepIx, StepState};
 use crate::workflow::{ChildSpec, NodeKind};
@@ -174,7 +174,14 @@ impl Ledger {
         row.current_tool = current_tool(ix).map(str::to_owned);
         row.wrapped_up = work.wrap_up.is_some() && row.status == Status::Complete;
         row.acceptance = self.acceptance(ix);
-        row.worktree = step.workplace.worktree.clone();
+        // A copy that stood in for the checkout is of no interest once its patch is in, and it is gone.
+        let is_spent =
+            |tree: &Worktree| step.spec.worktree.is_none() && tree.patch_path.is_some() && tree.kept.is_none();
+        row.worktree = step.workplace.worktree.clone().filter(|tree| !is_spent(tree));
+        if let Some(traveller) = self.traveller(ix).filter(|traveller| *traveller != ix).map(|step| &self[step]) {
+            row.machine = traveller.spec.machine.as_ref().map(|machine| machine.name.clone());
+            row.job = row.job.or_else(|| traveller.work.job.clone());
+        }
         (row.steers, row.question) = (step.inbox.steers.clone(), step.inbox.questions.first().cloned());
         (row.progress, row.activity_state) = (step.inbox.progress.clone(), step.inbox.activity);
         step.flows.iter().for_each(|flow| self.add_rows(&self[*flow].nodes, current_tool, &mut row.children));

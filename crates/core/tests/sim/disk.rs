@@ -91,7 +91,7 @@ impl Disk {
         let worktree = save.worktree.clone().map(|worktree| Worktree {
             patch_path: Some(save.path.with_extension("patch")),
             files: self.edits(&worktree.cwd),
-            kept: save.keep_worktree.map(Into::into),
+            kept: save.keep_worktree.clone(),
             ..worktree
         });
         Saved { worktree, ..Saved::default() }

@@ -27,6 +27,13 @@ pub struct Base {
     pub(super) links: Vec<PathBuf>,
 }
 
+impl Base {
+    /// The same files, with the caller's work as uncommitted as it is in the checkout.
+    pub fn uncommitted(self) -> Self {
+        Self { start: self.head.clone().unwrap_or(self.start), ..self }
+    }
+}
+
 /// Records the checkout that contains `cwd`.
 pub fn base(cwd: &Path) -> Result<Base, GitError> {
     let repo = Repo::open(cwd)?;

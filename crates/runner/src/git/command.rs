@@ -35,7 +35,7 @@ const SETTINGS: [&str; 10] = [
 ];
 
 /// The name of a git object.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub(super) struct Oid(String);
 

@@ -14,6 +14,7 @@ mod error;
 mod fingerprint;
 mod guard;
 mod merge;
+mod mirror;
 mod patch;
 mod removal;
 mod repo;
@@ -28,10 +29,11 @@ mod worktree;
 pub use apply::{Applied, apply};
 pub use base::{Base, base};
 pub use error::ApplyError;
-pub use patch::{Patch, capture};
+pub use mirror::{Mirror, Shipment, Wanted};
+pub use patch::{Patch, capture, summary};
 pub use removal::{Removal, discard, remove_if_rebuildable};
 pub use snapshot::{Changes, Snapshot, changes_since, snapshot};
-pub use worktree::{Worktree, create, restore};
+pub use worktree::{Worktree, create, reserve, restore};
 
 /// The most file names that one result lists.
 pub const MAX_LISTED_FILES: usize = 1000;

@@ -36,19 +36,31 @@ pub fn capture(worktree: &Worktree, patch_file: &Path) -> Result<Patch, GitError
     let repo = worktree.open()?;
     let found = worktree.scan(&repo)?;
     let files = with_callers_work(worktree, &found)?;
-    let diff = || found.sandbox.diff(&worktree.baseline, &files);
+    let diff = found.sandbox.diff(&worktree.baseline, &files);
 
     let patch_file = &std::path::absolute(patch_file).cannot("write", patch_file)?;
     let folder = patch_file.parent().unwrap_or(patch_file);
     let draft = fs::create_dir_all(folder).and_then(|()| NamedTempFile::new_in(folder)).cannot("write in", folder)?;
-    diff().arg("--binary").arg("--full-index").stdout_to(draft.reopen().cannot("write", patch_file)?)?;
+    diff.arg("--binary").arg("--full-index").stdout_to(draft.reopen().cannot("write", patch_file)?)?;
     // It may soon be the only copy of the work.
     draft.as_file().sync_all().cannot("write", patch_file)?;
     draft.persist(patch_file).map_err(|failure| failure.error).cannot("write", patch_file)?;
     File::open(folder).and_then(|folder| folder.sync_all()).cannot("write in", folder)?;
+    describe(&found.sandbox, &worktree.baseline, &files)
+}
 
-    let differences = found.sandbox.differences(&worktree.baseline, &files)?;
-    let summary = String::from_utf8_lossy(&diff().arg("--shortstat").output()?).into_owned();
+/// What `patch_file` holds. The worktree's folder need not exist.
+pub fn summary(worktree: &Worktree, patch_file: &Path) -> Result<Patch, GitError> {
+    let repo = worktree.open_caller()?;
+    describe(&Sandbox::new(&repo)?, &worktree.baseline, &patched(&repo, worktree, patch_file)?)
+}
+
+fn describe(sandbox: &Sandbox, baseline: &Oid, files: &Oid) -> Result<Patch, GitError> {
+    if baseline == files {
+        return Ok(Patch::default());
+    }
+    let differences = sandbox.differences(baseline, files)?;
+    let summary = String::from_utf8_lossy(&sandbox.diff(baseline, files).arg("--shortstat").output()?).into_owned();
     let count = |what: &str| {
         let part = summary.split(',').find(|part| part.contains(what));
         part.and_then(|part| part.split_whitespace().next()?.parse().ok()).unwrap_or(0)

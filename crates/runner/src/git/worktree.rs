@@ -21,7 +21,7 @@ use super::scan::{Scan, Scope, scan};
 pub struct Worktree {
     pub(super) base: Base,
     pub(super) path: PathBuf,
-    id: String,
+    pub(super) id: String,
     /// The files that the child found, which its patch is measured from.
     pub(super) baseline: Oid,
     /// The ignored files that setup left.
@@ -38,6 +38,18 @@ pub enum Restored {
 }
 
 impl Worktree {
+    fn new(base: &Base, path: PathBuf) -> Self {
+        let id = Uuid::new_v4().simple().to_string();
+        Self { base: base.clone(), path, id, baseline: base.files.clone(), ignored: None }
+    }
+
+    /// The root of the caller's checkout: its true name, and the one that it has above `cwd`.
+    pub fn names_of_checkout(&self, cwd: &Path) -> Vec<PathBuf> {
+        let as_given =
+            cwd.ancestors().nth(self.base.prefix.components().count()).filter(|_| cwd.ends_with(&self.base.prefix));
+        [self.base.root.as_path()].into_iter().chain(as_given).map(Path::to_owned).collect()
+    }
+
     /// The worktree's root.
     pub fn path(&self) -> &Path {
         &self.path
@@ -80,7 +92,7 @@ impl Worktree {
     }
 
     /// Keeps `git gc` from what a later apply or restore needs.
-    fn pin(&self, repo: &Repo) -> Result<(), GitError> {
+    pub(super) fn pin(&self, repo: &Repo) -> Result<(), GitError> {
         let commit = repo.commit(&self.baseline, Some(&self.base.start), "Baseline of a muster worktree")?;
         repo.git(&["update-ref", &self.ref_name(), commit.as_str()]).run()
     }
@@ -122,12 +134,17 @@ pub fn create(base: &Base, path: &Path) -> Result<Worktree, GitError> {
         return Err(GitError::Occupied(path.to_owned()));
     }
     let path = fs::create_dir_all(path).and_then(|()| path.canonicalize()).cannot("make", path)?;
-    let id = Uuid::new_v4().simple().to_string();
-    let worktree = Worktree { base: base.clone(), path, id, baseline: base.files.clone(), ignored: None };
+    let worktree = Worktree::new(base, path);
     let made = worktree.pin(&caller).and_then(|()| worktree.check_out(&caller, &base.files));
     // The first error is the one to report.
     made.inspect_err(|_| drop(discard(&worktree)))?;
     Ok(worktree)
+}
+
+/// A worktree that is as if removed. Its files will be on another machine.
+pub fn reserve(base: &Base, path: &Path) -> Result<Worktree, GitError> {
+    let worktree = Worktree::new(base, path.to_owned());
+    worktree.pin(&worktree.open_caller()?).map(|()| worktree)
 }
 
 /// Brings a removed worktree back, from its baseline and its patch.

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use muster_core::child::Background;
 use rustix::process::Signal;
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncWriteExt, DuplexStream};
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
@@ -54,6 +54,8 @@ pub(crate) enum Input {
     Null,
     /// The texts sent to this channel. Sending never waits on a program that does not read.
     Pipe(mpsc::UnboundedReceiver<String>),
+    /// What is written to the other end of this, as fast as the program reads it.
+    Stream(DuplexStream),
 }
 
 /// What to run under a shim.
@@ -172,10 +174,14 @@ impl Drop for Tree {
 
 /// Writes the input, then holds the pipe open until the task is aborted.
 async fn feed(mut stdin: ChildStdin, input: Input) {
-    if let Input::Pipe(mut texts) = input {
-        while let Some(text) = texts.recv().await
-            && stdin.write_all(text.as_bytes()).await.is_ok()
-        {}
+    match input {
+        Input::Null => {}
+        Input::Pipe(mut texts) => {
+            while let Some(text) = texts.recv().await
+                && stdin.write_all(text.as_bytes()).await.is_ok()
+            {}
+        }
+        Input::Stream(mut stream) => drop(tokio::io::copy(&mut stream, &mut stdin).await),
     }
     std::future::pending().await
 }

@@ -1,46 +1,42 @@
-//! Effects that take time: git, shell commands, and admitting a child's plan. Each ends in one event.
+//! Effects that take time: git and shell commands. Each ends in one outcome.
 
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Duration;
 
+use muster_core::StepId;
 use muster_core::acceptance::{Changes, CommandOutcome};
 use muster_core::journal::Workplace;
 use muster_core::layout::StepDir;
-use muster_core::run::{Delegation, Event, Prepare, Saved, Shell, WorktreeOrder};
-use muster_core::{NodeId, StepId};
-use tokio::sync::{OnceCell, oneshot};
+use muster_core::run::{Prepare, Saved, Shell, WorktreeOrder};
+use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
 use super::step_files::fork_session;
-use crate::Engine;
-use crate::git::{self, Base};
+use super::worker::Outcome;
+use crate::git;
 use crate::shim::Capture;
-use crate::worktree::StepWorktree;
+use crate::worktree::{Bases, StepWorktree, blocking};
 
 /// How much of a diff a reviewer is shown.
 const DIFF_BYTES: usize = 200 << 10;
 
-type SharedBase = Arc<OnceCell<Result<Base, String>>>;
-
 pub(super) struct Jobs {
-    engine: Engine,
-    running: JoinSet<Event>,
+    shim: Vec<OsString>,
+    running: JoinSet<(StepId, Outcome)>,
     /// Dropping a sender ends that step's command.
     interrupts: HashMap<StepId, oneshot::Sender<()>>,
-    /// The state of the checkout that each group's worktrees start from.
-    bases: HashMap<(NodeId, PathBuf), SharedBase>,
+    bases: Bases,
 }
 
 impl Jobs {
-    pub fn new(engine: Engine) -> Self {
-        Self { engine, running: JoinSet::new(), interrupts: HashMap::new(), bases: HashMap::new() }
+    pub fn new(shim: Vec<OsString>, bases: Bases) -> Self {
+        Self { shim, running: JoinSet::new(), interrupts: HashMap::new(), bases }
     }
 
     /// The next outcome; `None` at once if no job is running.
-    pub async fn next(&mut self) -> Option<Event> {
+    pub async fn next(&mut self) -> Option<(StepId, Outcome)> {
         self.running.join_next().await?.inspect_err(|error| tracing::error!(%error, "a job was lost")).ok()
     }
 
@@ -48,44 +44,36 @@ impl Jobs {
         self.interrupts.remove(step);
     }
 
+    /// Ends every command, and waits for every job.
+    pub async fn halt(&mut self) {
+        self.interrupts.clear();
+        while self.running.join_next().await.is_some() {}
+    }
+
     fn commands(&mut self, step: &StepId) -> Commands {
         let (sender, interrupt) = oneshot::channel();
         self.interrupts.insert(step.clone(), sender);
-        Commands { shim: self.engine.config.shim(), interrupt }
+        Commands { shim: self.shim.clone(), interrupt }
     }
 
     pub fn prepare(&mut self, step: StepId, dir: StepDir, prepare: Prepare) {
-        let commands = self.commands(&step);
-        let base = match &prepare.worktree {
-            Some(WorktreeOrder::Create { group, .. }) => {
-                self.bases.entry((group.clone(), prepare.cwd.clone())).or_default().clone()
-            }
-            _ => SharedBase::default(),
-        };
-        self.running.spawn(async move { Event::Prepared(step, workplace(dir, prepare, base, commands).await) });
+        let (commands, bases) = (self.commands(&step), self.bases.clone());
+        self.running.spawn(async move { (step, Outcome::Prepared(workplace(dir, prepare, bases, commands).await)) });
     }
 
     pub fn inspect(&mut self, step: StepId, cwd: PathBuf, baseline: String) {
-        self.running.spawn(async move { Event::Inspected(step, blocking(move || changes(&cwd, &baseline)).await) });
+        self.running.spawn(async move { (step, Outcome::Inspected(blocking(move || changes(&cwd, &baseline)).await)) });
     }
 
     pub fn verify(&mut self, step: StepId, shell: Shell) {
         let commands = self.commands(&step);
-        self.running.spawn(async move { Event::Verified(step, commands.run(shell, Path::new("")).await) });
+        self.running.spawn(async move { (step, Outcome::Verified(commands.run(shell, Path::new("")).await)) });
     }
 
-    pub fn admit(&mut self, step: StepId, delegation: Delegation) {
-        let engine = self.engine.clone();
+    pub fn collect_worktree(&mut self, step: StepId, dir: StepDir, keep: Option<String>, saved: Saved) {
         self.running.spawn(async move {
-            let admitted = engine.admit(delegation.plan, &delegation.caller).await;
-            Event::Admitted(step, delegation.request, admitted.map(Box::new).map_err(|error| error.to_string()))
-        });
-    }
-
-    pub fn collect_worktree(&mut self, step: StepId, dir: StepDir, keep: Option<&'static str>, saved: Saved) {
-        self.running.spawn(async move {
-            let collected = blocking(move || Ok(StepWorktree::open(dir).map(|worktree| worktree.collect(keep)))).await;
-            Event::Saved(step, Saved { worktree: collected.unwrap_or_default(), ..saved })
+            let collect = move || Ok(StepWorktree::open(dir).map(|worktree| worktree.collect(keep.as_deref())));
+            (step, Outcome::Saved(Saved { worktree: blocking(collect).await.unwrap_or_default(), ..saved }))
         });
     }
 }
@@ -109,34 +97,25 @@ impl Commands {
     }
 }
 
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T, String> + Send + 'static) -> Result<T, String> {
-    tokio::task::spawn_blocking(work).await.map_err(|error| error.to_string())?
-}
-
-async fn workplace(dir: StepDir, prepare: Prepare, base: SharedBase, commands: Commands) -> Result<Workplace, String> {
+async fn workplace(dir: StepDir, prepare: Prepare, bases: Bases, commands: Commands) -> Result<Workplace, String> {
     let Prepare { cwd, fork, worktree, baseline, .. } = prepare;
-    let (session, checkout) = (dir.session(), cwd.clone());
+    let session = dir.session();
     let worktree = match worktree {
-        None => None,
+        // The checkout itself is in reach.
+        None | Some(WorktreeOrder::StandIn) => None,
         Some(WorktreeOrder::Restore) => {
-            let worktree = StepWorktree::open(dir).ok_or("the record of its worktree is gone; start a new run")?;
+            let worktree = StepWorktree::reopen(dir)?;
             Some(blocking(move || worktree.restore().map(|()| worktree.describe())).await?)
         }
-        Some(WorktreeOrder::Create { setup, .. }) => {
-            let base = base
-                .get_or_init(|| blocking(move || git::base(&checkout).map_err(|error| error.to_string())))
-                .await
-                .clone()?;
+        Some(WorktreeOrder::Create { group, setup }) => {
+            let base = bases.of(&group, &cwd).await?;
             let worktree = blocking(move || StepWorktree::create(dir, &base)).await?;
             Some(set_up(worktree, setup, commands).await?.describe())
         }
     };
     let cwd = worktree.as_ref().map_or(cwd, |worktree| worktree.cwd.clone());
     blocking(move || {
-        if let Some(parent) = fork.filter(|_| !session.exists()) {
-            let forked = fork_session(&parent, &session, &cwd);
-            forked.map_err(|error| format!("cannot fork {}: {error}; use `context: fresh`", parent.display()))?;
-        }
+        fork.map(|parent| fork_session(&parent, &session, &cwd)).transpose()?;
         let snapshot = baseline.then(|| git::snapshot(&cwd)).transpose().map_err(|error| error.to_string())?;
         Ok(Workplace { worktree, baseline: snapshot.map(|snapshot| snapshot.to_string()) })
     })

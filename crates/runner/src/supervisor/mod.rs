@@ -4,37 +4,39 @@ mod clock;
 mod jobs;
 mod link;
 pub(crate) mod socket;
-mod step_files;
+pub(crate) mod step_files;
 mod transcript;
+pub(crate) mod worker;
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use muster_core::child::{ChildCommand, ChildEvent, Launch};
+use muster_core::child::{ChildCommand, ChildEvent};
 use muster_core::control::{Control, Resume};
-use muster_core::journal::{Entry, Fact, Live, Workplace};
-use muster_core::run::{Effect, Event, Identity, Prepare, Run, Save};
+use muster_core::journal::{Entry, Fact, Live};
+use muster_core::run::{Delegation, Effect, Event, Identity, Prepare, Run};
 use muster_core::view::Document;
 use muster_core::workflow::Workflow;
 use muster_core::{Ledger, StepId, text};
-use tokio::sync::{Semaphore, broadcast, mpsc, watch};
+use tokio::sync::{broadcast, mpsc, watch};
+use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 pub(crate) use self::clock::wall_clock;
 use self::clock::{Clock, sleep_until};
-use self::jobs::Jobs;
 use self::link::Request;
 pub(crate) use self::link::{Link, Notice};
-use self::step_files::StepFiles;
-use crate::host::ChildHandle;
+use self::transcript::Transcript;
+use self::worker::{Order, Worker};
 use crate::platform::{self, Sweep};
+use crate::remote::Machines;
 use crate::shim::Marker;
 use crate::store::Lease;
 use crate::store::journal::Journal;
+use crate::worktree::Bases;
 use crate::{Engine, Error, RunHandle};
 
-const CHILD_EVENTS_QUEUED: usize = 256;
 const REQUESTS_QUEUED: usize = 64;
 const NOTICES_QUEUED: usize = 1024;
 const LIVE_TEXT_BYTES: usize = 16 << 10;
@@ -48,11 +50,11 @@ struct Supervisor {
     lease: Lease,
     journal: Journal,
     engine: Engine,
-    /// Each child, and the place under the machine's cap that it can lend while it waits.
-    children: HashMap<StepId, (ChildHandle, Arc<Semaphore>)>,
-    files: HashMap<StepId, StepFiles>,
-    jobs: Jobs,
-    child_events: mpsc::Sender<(StepId, ChildEvent)>,
+    /// Does the work of the steps that run here.
+    worker: Worker,
+    machines: Machines,
+    transcripts: HashMap<StepId, Transcript>,
+    admissions: JoinSet<Event>,
     notices: broadcast::Sender<Notice>,
     /// Outcomes of effects, for core to hear next.
     outcomes: VecDeque<Event>,
@@ -127,7 +129,7 @@ impl Supervisor {
         let Folder { lease, journal } = folder;
         lease.sign(Marker::of_supervisor().as_str()).map_err(|error| Error::storage(lease.dir.path(), &error))?;
         let (id, dir) = (lease.id.clone(), lease.dir.clone());
-        let (child_events, from_children) = mpsc::channel(CHILD_EVENTS_QUEUED);
+        let bases = Bases::default();
         let (requests, from_callers) = mpsc::channel(REQUESTS_QUEUED);
         let (publish, result) = watch::channel(None);
         let mut supervisor = Self {
@@ -136,10 +138,10 @@ impl Supervisor {
             lease,
             journal,
             engine: engine.clone(),
-            children: HashMap::new(),
-            files: HashMap::new(),
-            jobs: Jobs::new(engine.clone()),
-            child_events,
+            worker: Worker::new(engine.clone(), dir.clone(), bases.clone(), Some(engine.slots.clone())),
+            machines: Machines::new(engine.config.clone(), id.clone(), dir.clone(), bases),
+            transcripts: HashMap::new(),
+            admissions: JoinSet::new(),
             notices: broadcast::Sender::new(NOTICES_QUEUED),
             outcomes: VecDeque::new(),
             wake: None,
@@ -155,26 +157,22 @@ impl Supervisor {
         }
         supervisor.perform_all(effects);
         supervisor.write_status();
-        tokio::spawn(async move {
-            publish.send_replace(Some(Arc::new(supervisor.supervise(from_children, from_callers).await)))
-        });
+        tokio::spawn(async move { publish.send_replace(Some(Arc::new(supervisor.supervise(from_callers).await))) });
         Ok(RunHandle { id, dir, link: Some(link) })
     }
 
-    async fn supervise(
-        mut self,
-        mut children: mpsc::Receiver<(StepId, ChildEvent)>,
-        mut callers: mpsc::Receiver<Request>,
-    ) -> Document {
+    async fn supervise(mut self, mut callers: mpsc::Receiver<Request>) -> Document {
         while !self.run.is_over() {
             tokio::select! {
-                Some((step, event)) = children.recv() => self.observe(step, event),
-                Some(outcome) = self.jobs.next() => self.handle(outcome),
+                Some((step, outcome)) = self.worker.next() => self.handle(outcome.into_event(step)),
+                Some(event) = self.machines.next() => self.handle(event),
+                Some(Ok(admitted)) = self.admissions.join_next() => self.handle(admitted),
                 Some(request) = callers.recv() => self.serve(request),
                 () = sleep_until(self.wake) => self.handle(Event::Tick),
                 () = sleep_until(self.status_due) => self.write_status(),
             }
         }
+        self.machines.close().await;
         socket::remove(&self.lease.dir);
         // A full disk can keep the end out of the journal. This process may have other runs, which must not be swept.
         let _ = self.lease.sign("");
@@ -186,17 +184,13 @@ impl Supervisor {
         document
     }
 
-    fn observe(&mut self, step: StepId, event: ChildEvent) {
-        if let Some(files) = self.files.get_mut(&step).filter(|files| !files.transcript.is_full()) {
-            files.transcript.observe(&event);
-            if files.transcript.is_full() {
+    fn transcribe(&mut self, step: &StepId, event: &ChildEvent) {
+        if let Some(transcript) = self.transcripts.get_mut(step).filter(|transcript| !transcript.is_full()) {
+            transcript.observe(event);
+            if transcript.is_full() {
                 self.outcomes.push_back(Event::Warning(format!("{step}: its transcript.log is full, and ends early")));
             }
         }
-        if matches!(event, ChildEvent::Gone(_)) {
-            self.children.remove(&step);
-        }
-        self.handle(Event::Child(step, event));
     }
 
     fn serve(&mut self, Request { order, answer }: Request) {
@@ -205,6 +199,9 @@ impl Supervisor {
     }
 
     fn handle(&mut self, event: Event) {
+        if let Event::Child(step, event) = &event {
+            self.transcribe(step, event);
+        }
         let effects = self.run.handle(self.clock.now(), event);
         self.perform_all(effects);
     }
@@ -221,67 +218,63 @@ impl Supervisor {
         match effect {
             Effect::Record(entry) => self.record(entry),
             Effect::Show(live) => self.show(live),
-            Effect::Prepare(step, prepare) => self.prepare(step, *prepare),
-            Effect::Launch(step, launch) => self.launch(step, *launch),
-            Effect::Send(step, command) => self.send(&step, command),
-            Effect::Close(step, background) => {
-                self.children.get(&step).into_iter().for_each(|(child, _)| child.close(background))
-            }
-            Effect::Inspect(step, cwd, baseline) => self.jobs.inspect(step, cwd, baseline),
+            Effect::Prepare(step, prepare) => self.prepare(step, prepare),
+            Effect::Launch(step, launch) => self.order(step, Order::Launch(launch)),
+            Effect::Send(step, command) => self.send(step, command),
+            Effect::Close(step, background) => self.order(step, Order::Close(background)),
+            Effect::Inspect(step, cwd, baseline) => self.order(step, Order::Inspect(cwd, baseline)),
             Effect::Verify(step, shell) => {
                 self.note(&step, "verify", &shell.script);
-                self.jobs.verify(step, *shell);
+                self.order(step, Order::Verify(shell));
             }
-            Effect::Interrupt(step) => self.jobs.interrupt(&step),
-            Effect::Admit(step, delegation) => self.jobs.admit(step, *delegation),
-            Effect::Save(step, save) => self.save(step, &save),
+            Effect::Interrupt(step) => self.order(step, Order::Interrupt),
+            Effect::Admit(step, delegation) => self.admit(step, *delegation),
+            Effect::Save(step, save) => {
+                self.transcripts.remove(&step);
+                self.order(step, Order::Save(save));
+            }
             Effect::Wake(at) => self.wake = at.and_then(|at| self.clock.instant(at)),
             other => tracing::error!(?other, "this runner cannot perform an effect of its core"),
         }
     }
 
-    /// Most steps need nothing that takes time, and go on at once.
-    fn prepare(&mut self, step: StepId, prepare: Prepare) {
-        let dir = self.lease.dir.step(&step);
-        let is_plain = prepare.worktree.is_none() && prepare.fork.is_none() && !prepare.baseline;
-        match StepFiles::prepare(&dir, &prepare).map(|files| self.files.insert(step.clone(), files)) {
-            Ok(_) if !is_plain => self.jobs.prepare(step, dir, prepare),
-            outcome => self.outcomes.push_back(Event::Prepared(step, outcome.map(|_| Workplace::default()))),
+    /// Has it done where the step works.
+    fn order(&mut self, step: StepId, order: Order) {
+        let outcome = self.machines.send(&step, order).and_then(|order| self.worker.perform(&step, order));
+        self.outcomes.extend(outcome.map(|outcome| outcome.into_event(step)));
+    }
+
+    fn prepare(&mut self, step: StepId, prepare: Box<Prepare>) {
+        match step_files::begin(&self.lease.dir.step(&step), &prepare) {
+            Ok(transcript) => {
+                self.transcripts.insert(step.clone(), transcript);
+                self.order(step, Order::Prepare(prepare));
+            }
+            Err(error) => self.outcomes.push_back(Event::Prepared(step, Err(error))),
         }
     }
 
-    fn launch(&mut self, step: StepId, launch: Launch) {
-        let loan = launch.parent.as_ref().and_then(|parent| self.children.get(parent)).map(|(_, loan)| loan.clone());
-        let slots = self.engine.slots.clone();
-        let slot = async move { slots.acquire(loan).await };
-        let child = self.engine.hosts().launch(launch, slot, step.clone(), self.child_events.clone());
-        self.children.insert(step, (child, Arc::new(Semaphore::new(1))));
-    }
-
-    fn send(&mut self, step: &StepId, command: ChildCommand) {
+    fn send(&mut self, step: StepId, command: ChildCommand) {
         match &command {
-            ChildCommand::SwitchModel { id, .. } => self.note(step, "model", id),
-            ChildCommand::Steer(text) => self.note(step, "steer", text),
+            ChildCommand::SwitchModel { id, .. } => self.note(&step, "model", id),
+            ChildCommand::Steer(text) => self.note(&step, "steer", text),
             _ => {}
         }
-        if let Some((child, _)) = self.children.get(step) {
-            child.send(command);
-        }
+        self.order(step, Order::Send(command));
     }
 
     fn note(&mut self, step: &StepId, source: &str, text: &str) {
-        if let Some(files) = self.files.get_mut(step) {
-            files.transcript.note(source, text);
+        if let Some(transcript) = self.transcripts.get_mut(step) {
+            transcript.note(source, text);
         }
     }
 
-    fn save(&mut self, step: StepId, save: &Save) {
-        self.jobs.interrupt(&step);
-        let saved = self.files.remove(&step).map(|files| files.save(save)).unwrap_or_default();
-        match save.worktree {
-            Some(_) => self.jobs.collect_worktree(step.clone(), self.lease.dir.step(&step), save.keep_worktree, saved),
-            None => self.outcomes.push_back(Event::Saved(step, saved)),
-        }
+    fn admit(&mut self, step: StepId, delegation: Delegation) {
+        let engine = self.engine.clone();
+        self.admissions.spawn(async move {
+            let admitted = engine.admit(delegation.plan, &delegation.caller).await;
+            Event::Admitted(step, delegation.request, admitted.map(Box::new).map_err(|error| error.to_string()))
+        });
     }
 
     fn record(&mut self, entry: Entry) {

@@ -16,13 +16,12 @@ use crate::store::{create_private, write_json, write_private};
 
 const MAX_OUTPUT_FILE_BYTES: u64 = 64 << 20;
 
-pub(super) struct StepFiles {
-    pub transcript: Transcript,
-    output_before: Option<Stamp>,
-}
+/// The state of a step's `output` file before its child started.
+#[derive(Clone, Default)]
+pub(crate) struct OutputWatch(Option<Stamp>);
 
 /// Enough to tell whether a file has been written.
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 struct Stamp {
     modified: SystemTime,
     bytes: u64,
@@ -35,15 +34,19 @@ impl Stamp {
     }
 }
 
-impl StepFiles {
-    pub fn prepare(dir: &StepDir, prepare: &Prepare) -> Result<Self, String> {
-        let create = || {
-            create_private(dir.path())?;
-            write_private(&dir.input(), &prepare.input)?;
-            Transcript::open(&dir.log())
-        };
-        let transcript = create().map_err(|error| Error::storage(dir.path(), &error).to_string())?;
-        Ok(Self { transcript, output_before: prepare.output_file.as_deref().and_then(Stamp::of) })
+/// Makes a step's folder, with its input, and opens its transcript.
+pub(super) fn begin(dir: &StepDir, prepare: &Prepare) -> Result<Transcript, String> {
+    let create = || {
+        create_private(dir.path())?;
+        write_private(&dir.input(), &prepare.input)?;
+        Transcript::open(&dir.log())
+    };
+    create().map_err(|error| Error::storage(dir.path(), &error).to_string())
+}
+
+impl OutputWatch {
+    pub fn of(file: Option<&Path>) -> Self {
+        Self(file.and_then(Stamp::of))
     }
 
     pub fn save(self, save: &Save) -> Saved {
@@ -64,7 +67,7 @@ impl StepFiles {
     /// Returns the file's contents if the child wrote it, and else writes the answer there.
     fn save_output_file(&self, path: &Path, answer: &str) -> io::Result<Option<String>> {
         match Stamp::of(path) {
-            Some(now) if Some(&now) != self.output_before.as_ref() && now.bytes > 0 => {
+            Some(now) if Some(&now) != self.0.as_ref() && now.bytes > 0 => {
                 if now.bytes > MAX_OUTPUT_FILE_BYTES {
                     return Err(io::Error::other("the child wrote more than 64 MiB there, which is left as it is"));
                 }
@@ -89,8 +92,14 @@ pub(super) fn write_metadata(dir: &StepDir, row: StepRow) {
     }
 }
 
+/// Starts a session as a copy of `parent`, unless it has begun.
+pub(crate) fn fork_session(parent: &Path, session: &Path, cwd: &Path) -> Result<(), String> {
+    let forked = if session.exists() { Ok(()) } else { copy_session(parent, session, cwd) };
+    forked.map_err(|error| format!("cannot fork {}: {error}; use `context: fresh`", parent.display()))
+}
+
 /// pi's own fork picks the new file's name, so this does the same under ours: a new header, then every entry.
-pub(super) fn fork_session(parent: &Path, session: &Path, cwd: &Path) -> io::Result<()> {
+fn copy_session(parent: &Path, session: &Path, cwd: &Path) -> io::Result<()> {
     let mut source = BufReader::new(File::open(parent)?);
     let mut first_line = String::new();
     source.read_line(&mut first_line)?;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Child, Ending, Phase, Process};
+use super::{Child, Ending, Job, Phase, Process};
 use crate::child::Background;
 use crate::journal::StepEnd;
 use crate::run::context::Context;
@@ -11,7 +11,7 @@ use crate::run::{Effect, Save, Saved};
 use crate::{Status, StopReason, TimeoutPhase, Verdict};
 
 impl Ending {
-    fn verdict(&self) -> &Verdict {
+    pub(super) fn verdict(&self) -> &Verdict {
         let (Self::Earned(verdict) | Self::Cancelled(verdict)) = self;
         verdict
     }
@@ -38,6 +38,7 @@ impl Child {
             verdict.timeout_phase = Some(match self.phase {
                 _ if !cx.ledger[self.step].work.attempts.is_empty() => TimeoutPhase::Running,
                 Phase::Queued => TimeoutPhase::Queued,
+                Phase::Preparing if self.job == Some(Job::Travel) => TimeoutPhase::Queued,
                 Phase::Preparing | Phase::Starting => TimeoutPhase::Starting,
                 _ => TimeoutPhase::Running,
             });
@@ -47,6 +48,10 @@ impl Child {
                 if matches!(ending, Ending::Cancelled(earlier) if earlier.status.severity() < verdict.status.severity())
                 {
                     *ending = Ending::Cancelled(verdict);
+                }
+                // A step that failed as it began may still be in its machine's queue.
+                if self.job == Some(Job::Travel) {
+                    cx.emit(Effect::Interrupt(self.id.clone()));
                 }
             }
             Phase::Done => {}
@@ -83,15 +88,20 @@ impl Child {
             output_file: cx.ledger.output_file(self.step).filter(|_| complete),
             worktree: step.workplace.worktree.clone(),
             keep_worktree: match status {
-                Status::Paused => Some("the step is paused"),
-                _ => self.spec.keep_background.then_some("`keepBackground` may have left processes in it"),
+                Status::Paused => Some("the step is paused".into()),
+                _ => self.spec.keep_background.then(|| "`keepBackground` may have left processes in it".into()),
             },
+            applies_patch: self.spec.worktree.is_none(),
         };
         cx.emit(Effect::Save(self.id.clone(), save));
         self.phase = Phase::Saving(ending);
     }
 
     pub fn saved(&mut self, cx: &mut Context, saved: Saved) {
+        if let Some(why) = saved.stranded {
+            cx.warn(format!("{}: {why}", self.id));
+            self.cannot_complete(&Verdict::failed(StopReason::StorageError, why));
+        }
         let Phase::Saving(ending) = &self.phase else { return };
         let verdict = ending.verdict().clone();
         let complete = verdict.is_complete();

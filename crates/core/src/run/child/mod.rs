@@ -13,6 +13,7 @@
 //!
 //! Any phase before `Closing` can lead straight to it.
 
+mod away;
 mod checks;
 mod ending;
 mod nesting;
@@ -30,7 +31,7 @@ use self::turns::Conversation;
 use self::watch::Watch;
 use super::context::Context;
 use super::timers::{ChildTimer, Timer};
-use super::{Effect, Prepare, Shell, WorktreeOrder, brief, budget};
+use super::{Effect, Prepare, brief, budget};
 use crate::child::{ChildCommand, ChildEvent, Exit, Launch};
 use crate::journal::{Fact, Workplace};
 use crate::ledger::{Scope, StepIx};
@@ -81,6 +82,8 @@ enum Process {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Job {
+    /// `Prepare`, until its machine has been reached.
+    Travel,
     Prepare,
     Inspect,
     Verify,
@@ -107,16 +110,12 @@ impl Child {
             cwd: spec.cwd.clone(),
             fork: spec.fork.clone(),
             output_file: ledger.output_file(step),
-            worktree: spec.worktree.as_ref().map(|worktree| match workplace.worktree {
-                Some(_) => WorktreeOrder::Restore,
-                None => WorktreeOrder::Create {
-                    group: ledger[ledger[step].node].id.clone(),
-                    setup: worktree.setup.as_ref().map(|setup| Shell::of(setup, "".as_ref())),
-                },
-            }),
+            worktree: away::worktree_order(ledger, step),
+            parent: ledger[ledger.flow_of(step)].owner.map(|owner| ledger[owner.step].id.clone()),
             baseline: spec.baseline && workplace.baseline.is_none(),
             machine: spec.machine.clone(),
         };
+        let job = Some(if ledger.traveller(step) == Some(step) { Job::Travel } else { Job::Prepare });
         let talk = Conversation::of(&ledger[step], task.clone());
         cx.record(Fact::StepStarted {
             step: id.clone(),
@@ -133,7 +132,7 @@ impl Child {
             host: spec.host,
             spec,
             process: Process::None,
-            job: Some(Job::Prepare),
+            job,
             talk,
             asks: Vec::new(),
             unheard: Vec::new(),

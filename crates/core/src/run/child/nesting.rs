@@ -40,7 +40,8 @@ impl Child {
             max_thinking: None,
         };
         Caller {
-            cwd: Some(ledger.cwd(self.step).to_owned()),
+            // A plan is admitted against this machine's files.
+            cwd: Some(if ledger.works_in_copy(self.step) { &self.spec.cwd } else { ledger.cwd(self.step) }.to_owned()),
             model: ledger[self.step].work.attempts.last().map(|attempt| attempt.model.clone()),
             thinking: self.model().thinking,
             session_file: Some(ledger.dir.step(&self.id).session()),
@@ -56,7 +57,9 @@ impl Child {
             return;
         };
         let fits = |plan: &Workflow| cx.ledger.has_room_for(workflow::rows(&plan.nodes));
+        let here = |plan: Box<Workflow>| self.may_run_here(cx, &plan).map(|()| plan).map_err(|it| it.to_string());
         match outcome
+            .and_then(here)
             .and_then(|plan| Some(plan).filter(|plan| fits(plan)).ok_or_else(|| "the run has too many steps".into()))
         {
             Ok(plan) => self.asks[position].1 = Waiting::Nested(self.start_nested(cx, Purpose::Delegation, *plan)),

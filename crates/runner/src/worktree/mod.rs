@@ -1,15 +1,21 @@
 //! A step's worktree and its patch, as they are kept in the step's folder.
 
-use std::fs::{self, File};
-use std::path::PathBuf;
+mod away;
 
-use muster_core::acceptance;
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
 use muster_core::layout::StepDir;
+use muster_core::{NodeId, acceptance};
+use tokio::sync::OnceCell;
 
 use crate::git::{self, Applied, ApplyError, Base, Removal};
 use crate::store::{read_json, write_json};
 
 /// Every call blocks. An error is text that names its cause and its fix.
+#[derive(Clone)]
 pub(crate) struct StepWorktree {
     dir: StepDir,
     git: git::Worktree,
@@ -23,6 +29,7 @@ pub(crate) enum Fate {
     Discarded,
 }
 
+const FOLDER: &str = "worktree";
 const RECORD: &str = "worktree.json";
 const APPLIED: &str = "applied.patch";
 /// There while the worktree is only partly made again, so that a kill never passes for files that the child deleted.
@@ -33,18 +40,72 @@ fn text(error: impl ToString) -> String {
     error.to_string()
 }
 
+/// Does work that blocks on another thread.
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, String> + Send + 'static,
+) -> Result<T, String> {
+    tokio::task::spawn_blocking(work).await.map_err(text)?
+}
+
+type SharedBase = Arc<OnceCell<Result<Base, String>>>;
+
+/// The state of the checkout that each group's worktrees start from, on whichever machine.
+#[derive(Clone, Default)]
+pub(crate) struct Bases(Arc<Mutex<HashMap<(NodeId, PathBuf), SharedBase>>>);
+
+impl Bases {
+    fn cell(&self, group: &NodeId, cwd: &Path) -> SharedBase {
+        self.0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .entry((group.clone(), cwd.to_owned()))
+            .or_default()
+            .clone()
+    }
+
+    /// The first to ask records it.
+    pub async fn of(&self, group: &NodeId, cwd: &Path) -> Result<Base, String> {
+        let (cell, cwd) = (self.cell(group, cwd), cwd.to_owned());
+        cell.get_or_init(|| blocking(move || git::base(&cwd).map_err(text))).await.clone()
+    }
+
+    /// Takes one that was recorded on another machine.
+    pub fn settle(&self, group: &NodeId, cwd: &Path, base: Base) {
+        let _ = self.cell(group, cwd).set(Ok(base));
+    }
+}
+
 impl StepWorktree {
     pub fn open(dir: StepDir) -> Option<Self> {
         Some(Self { git: read_json(&dir.path().join(RECORD))?, dir })
     }
 
-    /// One that is there already was never handed to a child, or the journal would say so.
+    /// The one that a step goes on with.
+    pub fn reopen(dir: StepDir) -> Result<Self, String> {
+        let worktree = Self::open(dir).ok_or("the record of its worktree is gone; start a new run")?;
+        if worktree.fate() == Some(Fate::Discarded) {
+            return Err("its worktree was discarded; start a new run".into());
+        }
+        Ok(worktree)
+    }
+
     pub fn create(dir: StepDir, base: &Base) -> Result<Self, String> {
-        let path = dir.path().join("worktree");
+        Self::replace(dir, |path| git::create(base, path).map_err(text))
+    }
+
+    /// One that is there already was never handed to a child, or the journal would say so.
+    fn replace(dir: StepDir, make: impl FnOnce(&Path) -> Result<git::Worktree, String>) -> Result<Self, String> {
+        let path = dir.path().join(FOLDER);
         Self::open(dir.clone()).map(|unused| git::discard(&unused.git)).transpose().map_err(text)?;
-        let _ = (fs::remove_dir_all(&path), fs::remove_file(dir.path().join(FATE)));
-        let worktree = Self { git: git::create(base, &path).map_err(text)?, dir };
+        let _ = fs::remove_dir_all(&path);
+        let worktree = Self { git: make(&path)?, dir };
+        worktree.forget_fate();
         worktree.record().map(|()| worktree)
+    }
+
+    /// There may be more work in it from now on.
+    fn forget_fate(&self) {
+        let _ = fs::remove_file(self.dir.path().join(FATE));
     }
 
     fn record(&self) -> Result<(), String> {
@@ -58,9 +119,6 @@ impl StepWorktree {
     }
 
     pub fn restore(&self) -> Result<(), String> {
-        if self.fate() == Some(Fate::Discarded) {
-            return Err("its worktree was discarded; start a new run".into());
-        }
         let (_lock, restoring) = (self.lock(), self.dir.path().join(RESTORING));
         if !self.is_whole() {
             fs::write(&restoring, "").map_err(text)?;
@@ -68,7 +126,7 @@ impl StepWorktree {
         }
         git::restore(&self.git, &self.patch_path()).map_err(text)?;
         restoring.exists().then(|| fs::remove_file(restoring)).transpose().map_err(text)?;
-        let _ = fs::remove_file(self.dir.path().join(FATE));
+        self.forget_fate();
         Ok(())
     }
 

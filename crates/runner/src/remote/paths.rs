@@ -1,0 +1,62 @@
+//! The far end's names for this machine's paths.
+
+use std::cmp::Reverse;
+use std::path::{Path, PathBuf};
+
+/// The longest match wins.
+pub(super) struct PathMap(Vec<(String, String)>);
+
+impl PathMap {
+    pub fn new(pairs: impl IntoIterator<Item = (PathBuf, PathBuf)>) -> Self {
+        let text = |path: PathBuf| path.components().collect::<PathBuf>().to_string_lossy().into_owned();
+        let mut pairs: Vec<_> = pairs.into_iter().map(|(near, far)| (text(near), text(far))).collect();
+        pairs.sort_by_key(|(near, _)| Reverse(near.len()));
+        Self(pairs)
+    }
+
+    pub fn path(&self, path: &Path) -> PathBuf {
+        let moved = self.0.iter().find_map(|(near, far)| Some(Path::new(far).join(path.strip_prefix(near).ok()?)));
+        moved.map_or_else(|| path.to_owned(), |moved| moved.components().collect())
+    }
+
+    /// Replaces whole paths and their starts, in one pass.
+    pub fn text(&self, text: &str) -> String {
+        let (mut mapped, mut copied) = (String::new(), 0);
+        for (at, _) in text.match_indices('/') {
+            let (before, rest) = text.split_at(at);
+            if at < copied || before.ends_with(|c| is_in_name(c) || c == '.' || c == '~') {
+                continue;
+            }
+            // A full stop may end a sentence, or start an extension.
+            let ends = |after: &str| !after.trim_start_matches('.').starts_with(is_in_name);
+            if let Some((near, far)) = self.0.iter().find(|(near, _)| rest.strip_prefix(near).is_some_and(ends)) {
+                mapped.extend([&text[copied..at], far]);
+                copied = at + near.len();
+            }
+        }
+        mapped + &text[copied..]
+    }
+}
+
+fn is_in_name(c: char) -> bool {
+    c.is_alphanumeric() || "_-".contains(c)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_whole_paths_are_replaced_and_only_once() {
+        let pairs = [("/repo", "/repo/far/tree"), ("/repo/far", "/repo/far"), ("/repo/out.md", "/out/out.md")];
+        let map = PathMap::new(pairs.map(|(near, far)| (near.into(), far.into())));
+        assert_eq!(
+            map.text("Read /repo/é.rs, `/repo/out.md` and /repo/far/tree/a in /repo."),
+            "Read /repo/far/tree/é.rs, `/out/out.md` and /repo/far/tree/a in /repo/far/tree."
+        );
+        let others = "/repository /repo.git /repo-2 /srv/repo ./repo ~/repo";
+        assert_eq!(map.text(others), others);
+        assert_eq!(map.path("/repo".as_ref()).as_os_str(), "/repo/far/tree");
+        assert_eq!(map.path("/repository".as_ref()).as_os_str(), "/repository");
+    }
+}

@@ -1,0 +1,139 @@
+//! OpenSSH as a launcher, and the connections that children share.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use muster_core::machine::Machine;
+use tempfile::TempDir;
+use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
+use tokio::time::{Instant, timeout};
+
+use super::REMOTE_COMMAND;
+use super::launcher::{Launcher, succeeds};
+use crate::shim::Input;
+
+/// sshd allows ten sessions on a connection by default, and counts one for a moment after it has ended.
+const SESSIONS: usize = 8;
+const CONNECT_LIMIT: Duration = Duration::from_secs(30);
+/// ssh says that it is ready only by making its socket.
+const POLL: Duration = Duration::from_millis(5);
+/// A socket's path has about 100 bytes, and ssh adds to it.
+const MAX_FOLDER_BYTES: usize = 60;
+
+/// One run's connections to one machine. Each is an ssh of its own, so no child's end takes it along.
+#[derive(Default)]
+pub(super) struct Masters {
+    /// Held while one is made. Logins therefore come one at a time, and never meet sshd's `MaxStartups`.
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    live: Vec<Master>,
+    /// When a login last failed, and why. Those who were waiting for it do not each try again.
+    failure: Option<(Instant, String)>,
+}
+
+struct Master {
+    launcher: Launcher,
+    folder: TempDir,
+    sessions: Arc<Semaphore>,
+}
+
+/// A child's share of a connection.
+pub(super) struct Seat {
+    pub argv: Vec<OsString>,
+    _session: Option<OwnedSemaphorePermit>,
+}
+
+impl Masters {
+    pub async fn seat(&self, shim: &[OsString], machine: &Machine, host: &str) -> Result<Seat, String> {
+        let ssh = Ssh { machine, host };
+        let (asked, mut state) = (Instant::now(), self.state.lock().await);
+        state.live.retain(|master| master.launcher.tree.shim().is_some_and(|shim| shim.is_alive()));
+        loop {
+            let free =
+                |master: &Master| Some((socket(&master.folder), master.sessions.clone().try_acquire_owned().ok()?));
+            if let Some((socket, session)) = state.live.iter().find_map(free) {
+                return Ok(Seat { argv: ssh.session(Some(&socket))?, _session: Some(session) });
+            }
+            if let Some((_, why)) = state.failure.as_ref().filter(|(at, _)| *at > asked) {
+                return Err(why.clone());
+            }
+            // The user's own may have taken a password or a second factor, which ours cannot ask for.
+            if succeeds(shim, ssh.command(["-O", "check"].map(Into::into))).await {
+                return Ok(Seat { argv: ssh.session(None)?, _session: None });
+            }
+            match Master::start(shim, &ssh).await {
+                Ok(master) => state.live.push(master),
+                Err(why) => return Err(state.failure.insert((Instant::now(), why)).1.clone()),
+            }
+        }
+    }
+
+    pub async fn close(&self) {
+        for mut master in std::mem::take(&mut self.state.lock().await.live) {
+            master.launcher.tree.end().await;
+        }
+    }
+}
+
+fn socket(folder: &TempDir) -> PathBuf {
+    folder.path().join("s")
+}
+
+impl Master {
+    async fn start(shim: &[OsString], ssh: &Ssh<'_>) -> Result<Self, String> {
+        let fits = |folder: &PathBuf| folder.as_os_str().len() <= MAX_FOLDER_BYTES;
+        let above = Some(std::env::temp_dir()).filter(fits).unwrap_or_else(|| "/tmp".into());
+        let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
+        let folder = tempfile::Builder::new().prefix("muster-").permissions(private).tempdir_in(&above);
+        let folder = folder.map_err(|error| format!("cannot make a folder in {}: {error}", above.display()))?;
+        let (mut launcher, _) = Launcher::spawn(shim, ssh.master(&socket(&folder)), Input::Null)?;
+        let deadline = Instant::now() + CONNECT_LIMIT;
+        while Instant::now() < deadline && timeout(POLL, launcher.tree.wait()).await.is_err() {
+            if socket(&folder).exists() {
+                return Ok(Self { launcher, folder, sessions: Arc::new(Semaphore::new(SESSIONS)) });
+            }
+        }
+        launcher.tree.end().await;
+        let said = Some(launcher.last_words().await).filter(|said| !said.is_empty());
+        let said = said.unwrap_or_else(|| "ssh did not log in in time".into());
+        let fix = "make that work without a question: accept the host's key, and put yours in an agent";
+        Err(format!("{said}. Run `ssh {}`, and {fix}", ssh.host))
+    }
+}
+
+struct Ssh<'a> {
+    machine: &'a Machine,
+    host: &'a str,
+}
+
+impl Ssh<'_> {
+    /// It never asks a question, and lends the far side neither the user's keys nor their display.
+    fn command(&self, options: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
+        let always = ["ssh", "-T", "-a", "-x", "-oBatchMode=yes", "-oRemoteCommand=none"].map(OsString::from);
+        let users = self.machine.args.iter().map(Into::into);
+        always.into_iter().chain(options).chain(users).chain(["--".into(), self.host.into()]).collect()
+    }
+
+    fn master(&self, socket: &Path) -> Vec<OsString> {
+        // ssh gives up after three of these, so a connection that has gone silent is not used again.
+        let alive = format!("-oServerAliveInterval={}", self.machine.lost_after_ms.div_ceil(3000));
+        let options = ["-N", "-oControlMaster=yes", "-oControlPersist=no", &alive, "-S"].map(OsString::from);
+        self.command(options.into_iter().chain([socket.into()]))
+    }
+
+    /// The far side's shell reads only the path of muster, which is quoted.
+    fn session(&self, socket: Option<&Path>) -> Result<Vec<OsString>, String> {
+        let path = self.machine.muster.as_deref().unwrap_or("muster");
+        let (home, path) = path.strip_prefix("~/").map_or(("", path), |rest| ("~/", rest));
+        let path = shlex::try_quote(path).map_err(|error| format!("its `muster` is no path: {error}"))?;
+        let shared = socket.into_iter().flat_map(|socket| ["-S".into(), socket.into()]);
+        let mut argv = self.command(["-oControlMaster=no".into()].into_iter().chain(shared));
+        argv.push(format!("exec {home}{path} {REMOTE_COMMAND}").into());
+        Ok(argv)
+    }
+}
