@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use crate::Refusal;
 use crate::agent::{Catalog, Origin};
+use crate::backend::Backend;
 use crate::child::Job;
 use crate::input::{Fields, Names, Place, Read, object};
 use crate::workflow::ChildSpec;
@@ -100,6 +101,13 @@ impl Machine {
         };
         if spec.keep_background {
             return refuse("keepBackground", "every process ends with its step".into(), "remove it, or `machine`");
+        }
+        if spec.recipe.backend() == Backend::Job {
+            return refuse(
+                "backend",
+                "a job could be submitted twice if the connection were lost".into(),
+                "remove `machine`",
+            );
         }
         let reads = spec.reads.iter().map(|path| ("reads", path.as_path()));
         let extensions = spec.powers.extensions.iter().map(|source| ("extensions", Path::new(source)));

@@ -8,5 +8,12 @@
 mod support;
 
 mod agents;
+mod cluster;
 mod isolation;
+mod machines;
+mod on_slurm;
+mod over_ssh;
+mod overhead;
 mod packages;
+mod relay;
+mod sshd;

@@ -14,6 +14,8 @@ use serde_json::{Value, json};
 pub struct Setting {
     pub caller: Caller,
     pub seed: Seed,
+    /// Whether `/repo` alone is a git repository, and not every folder.
+    pub one_repository: bool,
     catalog: Catalog,
 }
 
@@ -21,7 +23,7 @@ impl Setting {
     pub fn new() -> Self {
         let mut caller = Caller::default();
         caller.cwd = Some("/repo".into());
-        Self { caller, seed: Seed::default(), catalog: Catalog::default() }
+        Self { caller, seed: Seed::default(), one_repository: false, catalog: Catalog::default() }
             .agent(Origin::Builtin, "delegate", json!({}))
             .agent(Origin::Builtin, "critic", json!({"tools": "read", "model": "p/c"}))
     }
@@ -32,8 +34,12 @@ impl Setting {
         self
     }
 
-    pub fn settings(mut self, subagents: Value) -> Self {
-        let read = Settings::from_value(&json!({"subagents": subagents}), "/settings.json".into(), Origin::User);
+    pub fn settings(self, subagents: Value) -> Self {
+        self.settings_of(Origin::User, subagents)
+    }
+
+    pub fn settings_of(mut self, origin: Origin, subagents: Value) -> Self {
+        let read = Settings::from_value(&json!({"subagents": subagents}), "/settings.json".into(), origin);
         self.catalog.settings.extend(read.unwrap());
         self
     }
@@ -59,7 +65,9 @@ impl Surroundings for Setting {
     }
 
     fn exists(&self, path: &Path) -> bool {
-        !path.to_string_lossy().contains("missing")
+        let is_repository = |folder: &Path| folder == "/repo";
+        let stray_git = path.ends_with(".git") && self.one_repository && !path.parent().is_some_and(is_repository);
+        !stray_git && !path.to_string_lossy().contains("missing")
     }
 
     fn home(&self) -> Option<PathBuf> {

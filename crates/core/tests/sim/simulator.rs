@@ -7,7 +7,7 @@ use muster_core::child::{Answer, ChildCommand, ChildEvent, Exit, Launch, ReplyEn
 use muster_core::control::{Control, Resume};
 use muster_core::journal::{Entry, Fact};
 use muster_core::layout::RunDir;
-use muster_core::run::{Effect, Event, Identity, Run};
+use muster_core::run::{Effect, Event, Identity, MachineEvent, Run, Saved};
 use muster_core::view::Document;
 use muster_core::workflow::Workflow;
 use muster_core::{Ledger, Refusal, RunId, StepId, Timestamp, Usage};
@@ -63,6 +63,10 @@ pub struct Sim<'a> {
     pub setting: Setting,
     /// How long a child waits for its place on the machine.
     pub queue_ms: u64,
+    /// How long a step waits for another machine.
+    pub travel_ms: u64,
+    /// Why no patch can go into the checkout.
+    pub conflict: Option<String>,
     pub disk: Disk,
     script: Box<dyn FnMut(&Call) -> Act + 'a>,
     random: fastrand::Rng,
@@ -115,6 +119,8 @@ impl<'a> Sim<'a> {
             results: Vec::new(),
             setting: Setting::new(),
             queue_ms: 0,
+            travel_ms: 0,
+            conflict: None,
             disk: Disk::default(),
             script: Box::new(script),
             random: fastrand::Rng::with_seed(seed),
@@ -148,6 +154,12 @@ impl<'a> Sim<'a> {
     pub fn at(&mut self, time: u64, event: Event) -> &mut Self {
         self.agenda.push((time, event));
         self
+    }
+
+    /// An event that comes now, before any other.
+    pub fn hear(&mut self, event: Event) {
+        let effects = self.run.handle(Timestamp(self.now), event);
+        self.perform_all(effects);
     }
 
     pub fn control(&mut self, order: Control) -> Result<&mut Self, Refusal> {
@@ -233,6 +245,11 @@ impl<'a> Sim<'a> {
             Effect::Record(entry) => self.journal.push(entry),
             Effect::Show(_) => {}
             Effect::Wake(at) => self.wake = at.map(|at| at.0),
+            Effect::Prepare(step, order) if order.machine.is_some() => {
+                let (reached, workplace) = (self.now + self.travel_ms, self.disk.prepare(&step, &order));
+                self.at(reached, Event::Machine(step.clone(), MachineEvent::Reached));
+                self.at(reached + 100, Event::Prepared(step, Ok(workplace)));
+            }
             Effect::Prepare(step, order) => {
                 self.soon(Event::Prepared(step.clone(), Ok(self.disk.prepare(&step, &order))))
             }
@@ -242,6 +259,16 @@ impl<'a> Sim<'a> {
                 self.at(self.now + outcome.duration_ms, Event::Verified(step, outcome));
             }
             Effect::Interrupt(step) => {
+                if self
+                    .agenda
+                    .iter()
+                    .any(|(_, event)| matches!(event, Event::Machine(of, MachineEvent::Reached) if *of == step))
+                {
+                    self.agenda.retain(
+                        |(_, event)| !matches!(event, Event::Machine(of, _) | Event::Prepared(of, _) if *of == step),
+                    );
+                    self.soon(Event::Prepared(step.clone(), Err("it left the queue".into())));
+                }
                 let running = |(_, event): &mut (u64, Event)| matches!(event, Event::Verified(of, _) if *of == step);
                 if self.agenda.extract_if(.., running).count() > 0 {
                     self.soon(Event::Verified(step, CommandOutcome::default()));
@@ -255,7 +282,8 @@ impl<'a> Sim<'a> {
             }
             Effect::Save(step, save) => {
                 assert!(!self.children.contains_key(&step), "{step} ends before its child is gone");
-                self.soon(Event::Saved(step, self.disk.save(&save)));
+                let stranded = self.conflict.clone().filter(|_| save.applies_patch && save.worktree.is_some());
+                self.soon(Event::Saved(step, Saved { stranded, ..self.disk.save(&save) }));
             }
             Effect::Launch(step, launch) => {
                 self.launches.push((step.clone(), *launch.clone()));

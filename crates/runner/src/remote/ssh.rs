@@ -102,7 +102,7 @@ impl Master {
         let said = Some(launcher.last_words().await).filter(|said| !said.is_empty());
         let said = said.unwrap_or_else(|| "ssh did not log in in time".into());
         let fix = "make that work without a question: accept the host's key, and put yours in an agent";
-        Err(format!("{said}. Run `ssh {}`, and {fix}", ssh.host))
+        Err(format!("{}. Run `ssh {}`, and {fix}", said.trim_end_matches('.'), ssh.host))
     }
 }
 

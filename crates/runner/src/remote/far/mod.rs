@@ -50,6 +50,8 @@ fn greet() -> io::Error {
         let basics =
             [("HOME", std::env::home_dir().unwrap_or_default()), ("PATH", "/usr/local/bin:/usr/bin:/bin".into())];
         again.envs(basics.into_iter().filter(|(name, _)| var(name).is_none()));
+        // Or bash would take each tool call for a new login, and run `.bashrc` again.
+        again.env("SHLVL", "1");
         Err(again.envs(terms.env).arg(REMOTE_COMMAND).arg(terms.lost_after_ms.to_string()).exec())
     };
     let Err::<std::convert::Infallible, _>(error) = attempt();
