@@ -55,7 +55,7 @@ fn one_job_has_the_resources_and_holds_the_repairs_and_the_reviewer() {
 }
 
 #[test]
-fn time_in_the_queue_is_not_the_childs_and_a_halt_takes_the_job_out() {
+fn a_timeout_a_pause_or_a_killed_supervisor_takes_a_job_out_of_the_queue() {
     with_servers(|lab| {
         let cluster = Cluster::start(lab, json!({}));
         let lab = &cluster.lab;
@@ -77,6 +77,11 @@ fn time_in_the_queue_is_not_the_childs_and_a_halt_takes_the_job_out() {
 
         lab.muster(&["resume", &id, "--detach"]).exited(0);
         wait_until("another job", || lab.status(&id)["steps"][0]["job"]["id"] != job);
+        lab.supervisor(&id).signal(Signal::KILL);
+        cluster.wait_until_idle();
+
+        lab.muster(&["resume", &id, "--detach"]).exited(0);
+        wait_until("a waiting job", || !cluster.ask(&["squeue", "--noheader"]).is_empty());
         cluster.ask(&["scontrol", "update", "PartitionName=agents", "State=UP"]);
         assert_eq!(complete(wait(lab, &id))["output"], "at last");
     });
@@ -117,6 +122,20 @@ fn however_a_job_ends_its_processes_do_and_its_step_can_go_on() {
         complete(wait(lab, &id));
         lab.muster(&["apply", &id]).exited(0);
         assert_eq!((lab.read("edits"), lab.model.asked("OTHER").len()), ("x\n".repeat(ends), 1));
+    });
+}
+
+#[test]
+fn large_files_cross_a_jobs_pipe_both_ways() {
+    with_servers(|lab| {
+        let binary = lab.binary().to_owned();
+        let cluster = Cluster::start(lab, json!({"sharedFiles": false, "muster": binary}));
+        let lab = &cluster.lab;
+        cluster.ask(&["sh", "-c", "head -c 1500000 /dev/urandom >out"]);
+        lab.model.on("COPY", [bash("pwd; tac out >back"), say("copied")]);
+        complete(lab.run(json!({"task": "COPY", "machine": "far"})));
+        assert_has!(lab.model.last("COPY").last_tool_result(), "/remote/steps/");
+        cluster.ask(&["sh", "-c", "tac out | cmp - back"]);
     });
 }
 

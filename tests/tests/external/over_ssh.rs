@@ -69,12 +69,14 @@ fn files_that_a_task_names_go_there_and_come_back() {
             )),
             _ => say("first"),
         });
-        lab.model.on("NESTED", [bash("cat made; echo nested >>made"), say("back")]);
+        // As a fork, it begins with its parent's two turns.
+        lab.model
+            .on_request("NESTED", |request| if request.turn() == 2 { bash("echo nested >>made") } else { say("back") });
         lab.model.on_request("SECOND", |request| {
             let named = |cue| word_after(&request.user_text(), cue);
             let (shared, read, output) = (named("SECOND "), named("Read from: "), named("output file is "));
             let script = format!("cat {shared}/plan {read}; git diff --name-only; echo far >>{shared}/progress.md; echo result >{shared}/result; echo report >{output}; echo parent >made");
-            [bash(&script), call("subagent", json!({"task": "NESTED"})), say("second")][request.turn()].clone()
+            [bash(&script), call("subagent", json!({"task": "NESTED", "context": "fork"})), say("second")][request.turn()].clone()
         });
         let second = json!({"task": "SECOND {chain_dir}", "machine": "far", "reads": ["notes.txt"], "output": "out/report.md", "spawns": "*"});
         let check = json!({"task": "THIRD {previous}", "acceptance": {"verify": ["grep nested made"]}});

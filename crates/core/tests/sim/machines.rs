@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::plans::with;
 use crate::pretend::{Act, say};
 use crate::setting::Setting;
-use crate::simulator::{Call, Sim, in_turn};
+use crate::simulator::{Call, Sim};
 
 fn setting() -> Setting {
     let mut setting = Setting::new().settings(json!({"machines": {"box": {"ssh": "box"}, "cluster": {"slurm": {}}}}));
@@ -89,7 +89,7 @@ fn a_queue_costs_the_run_its_time_and_the_child_none() {
 #[test]
 fn a_pause_does_not_wait_for_the_queue() {
     let mut sim = after_queue(json!({}));
-    let run = sim.until_time(5000).order(json!({"kind": "pause"})).finish();
+    let run = sim.until_time(5000).order(json!({"order": "pause"})).finish();
     assert_eq!((run.state, sim.now < 5100, sim.launches.len()), (Status::Paused, true, 1));
     assert!(sim.resume(json!({}), |_| say("done")).finish().success);
 }
@@ -98,7 +98,7 @@ fn a_pause_does_not_wait_for_the_queue() {
 fn a_loss_at_any_moment_fails_only_that_step_and_a_resume_pays_for_no_answer_twice() {
     let far = json!({"task": "far", "machine": "box", "acceptance": {"verify": ["a"]}});
     let plan = json!({"tasks": [far, {"task": "near"}]});
-    let script = || in_turn(vec![Act::Edit("a"), say("done")]);
+    let script = || |call: &Call| if call.tools.is_empty() { Act::Edit("a") } else { say("done") };
     let end = start(&plan, script()).finish().steps[0].ended_at.unwrap().0;
     let mut losses_after_the_answer = 0;
     for time in 101..=end {
@@ -112,7 +112,7 @@ fn a_loss_at_any_moment_fails_only_that_step_and_a_resume_pays_for_no_answer_twi
         assert_eq!((run.steps[0].stop_reason, run.steps[1].status), (Some(StopReason::Crashed), Status::Complete));
         let mut resumed = sim.resume(json!({}), script());
         assert!(resumed.finish().success, "at {time}");
-        if row.usage.turns == 2 {
+        if row.output == "done" {
             losses_after_the_answer += 1;
             assert!(resumed.calls.is_empty(), "at {time}");
         }

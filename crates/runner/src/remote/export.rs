@@ -18,7 +18,7 @@ use super::parcel::{Name, Parcel, shared_files};
 use super::paths::PathMap;
 use crate::git;
 use crate::store::{read_json, write_json};
-use crate::supervisor::step_files::fork_session;
+use crate::supervisor::step_files::{fork_session, move_session};
 use crate::supervisor::worker::{Order, Outcome};
 use crate::worktree::{StepWorktree, blocking};
 
@@ -69,13 +69,12 @@ impl Export {
         let stand_in = prepare.output_file.as_ref().filter(|file| !file.starts_with(dir.shared()));
         let stand_in =
             stand_in.and_then(|file| Some((messages::output_folder(&step).join(file.file_name()?), file.clone())));
-        let mut pairs =
-            vec![(far.path().to_owned(), far.path().to_owned()), (dir.path().to_owned(), far.path().to_owned())];
+        let mut pairs = vec![(dir.path().to_owned(), far.path().to_owned())];
         pairs.extend(worktree.names_of_checkout(&prepare.cwd).into_iter().map(|checkout| (checkout, root.clone())));
         pairs.extend(stand_in.iter().filter_map(|(stand_in, file)| Some((file.clone(), there(stand_in)?))));
         let own = [worktree.patch_path(), messages::setup_patch(&step)].map(|file| (file.clone(), file));
         let expected = own.into_iter().chain(stand_in).filter_map(|(name, file)| Some((Name::of(&dir, &name)?, file)));
-        let (expected, paths) = (expected.collect(), PathMap::new(pairs));
+        let (expected, paths) = (expected.collect(), PathMap::new(far.path(), pairs));
         let export = Self { dir, worktree, copy, paths, expected, unheard: VecDeque::new() };
         blocking(move || {
             let bundle = messages::bundle(&step);
@@ -141,7 +140,9 @@ impl Export {
         self.expected.insert(name.clone(), session.clone());
         blocking(move || {
             fork.map(|parent| fork_session(&parent, &session, &cwd)).transpose()?;
-            Parcel::of(name, &session).map_err(|error| format!("cannot read {}: {error}", session.display()))
+            move_session(&session, &cwd)
+                .and_then(|()| Parcel::of(name, &session))
+                .map_err(|error| format!("cannot send {}: {error}", session.display()))
         })
         .await
     }

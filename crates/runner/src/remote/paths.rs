@@ -3,19 +3,28 @@
 use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 
-/// The longest match wins.
-pub(super) struct PathMap(Vec<(String, String)>);
+pub(super) struct PathMap {
+    /// The far end's folder for the step. Its last two names are the step's own, and the same on every node.
+    folder: PathBuf,
+    /// The longest match wins.
+    pairs: Vec<(String, String)>,
+}
 
 impl PathMap {
-    pub fn new(pairs: impl IntoIterator<Item = (PathBuf, PathBuf)>) -> Self {
+    pub fn new(folder: &Path, pairs: impl IntoIterator<Item = (PathBuf, PathBuf)>) -> Self {
         let text = |path: PathBuf| path.components().collect::<PathBuf>().to_string_lossy().into_owned();
-        let mut pairs: Vec<_> = pairs.into_iter().map(|(near, far)| (text(near), text(far))).collect();
+        let pairs = pairs.into_iter().chain([(folder.to_owned(), folder.to_owned())]);
+        let mut pairs: Vec<_> = pairs.map(|(near, far)| (text(near), text(far))).collect();
         pairs.sort_by_key(|(near, _)| Reverse(near.len()));
-        Self(pairs)
+        Self { folder: folder.to_owned(), pairs }
     }
 
+    /// Also takes a path of an earlier node, which a reviewer that was cut off still has.
     pub fn path(&self, path: &Path) -> PathBuf {
-        let moved = self.0.iter().find_map(|(near, far)| Some(Path::new(far).join(path.strip_prefix(near).ok()?)));
+        let own: PathBuf = self.folder.iter().skip(self.folder.iter().count().saturating_sub(2)).collect();
+        let earlier = path.ancestors().find(|above| above.ends_with(&own)).map(|above| (above, self.folder.as_path()));
+        let mut pairs = earlier.into_iter().chain(self.pairs.iter().map(|(near, far)| (near.as_ref(), far.as_ref())));
+        let moved = pairs.find_map(|(near, far): (&Path, &Path)| Some(far.join(path.strip_prefix(near).ok()?)));
         moved.map_or_else(|| path.to_owned(), |moved| moved.components().collect())
     }
 
@@ -29,7 +38,7 @@ impl PathMap {
             }
             // A full stop may end a sentence, or start an extension.
             let ends = |after: &str| !after.trim_start_matches('.').starts_with(is_in_name);
-            if let Some((near, far)) = self.0.iter().find(|(near, _)| rest.strip_prefix(near).is_some_and(ends)) {
+            if let Some((near, far)) = self.pairs.iter().find(|(near, _)| rest.strip_prefix(near).is_some_and(ends)) {
                 mapped.extend([&text[copied..at], far]);
                 copied = at + near.len();
             }
@@ -48,8 +57,8 @@ mod tests {
 
     #[test]
     fn only_whole_paths_are_replaced_and_only_once() {
-        let pairs = [("/repo", "/repo/far/tree"), ("/repo/far", "/repo/far"), ("/repo/out.md", "/out/out.md")];
-        let map = PathMap::new(pairs.map(|(near, far)| (near.into(), far.into())));
+        let pairs = [("/repo", "/repo/far/tree"), ("/repo/out.md", "/out/out.md")];
+        let map = PathMap::new("/repo/far".as_ref(), pairs.map(|(near, far)| (near.into(), far.into())));
         assert_eq!(
             map.text("Read /repo/é.rs, `/repo/out.md` and /repo/far/tree/a in /repo."),
             "Read /repo/far/tree/é.rs, `/out/out.md` and /repo/far/tree/a in /repo/far/tree."
@@ -57,6 +66,7 @@ mod tests {
         let others = "/repository /repo.git /repo-2 /srv/repo ./repo ~/repo";
         assert_eq!(map.text(others), others);
         assert_eq!(map.path("/repo".as_ref()).as_os_str(), "/repo/far/tree");
+        assert_eq!(map.path("/old/repo/far/tree".as_ref()).as_os_str(), "/repo/far/tree");
         assert_eq!(map.path("/repository".as_ref()).as_os_str(), "/repository");
     }
 }

@@ -19,6 +19,9 @@ use crate::supervisor::step_files::OutputWatch;
 use crate::supervisor::worker::{Order, Outcome};
 use crate::worktree::{StepWorktree, blocking};
 
+const ENDED: &str = "the step has ended";
+const OUT_OF_TURN: &str = "it spoke out of turn";
+
 pub(super) struct Visit {
     home: Home,
     /// The step that has the connection. Any other runs on its behalf, and ends before it.
@@ -98,7 +101,7 @@ impl Visit {
         let (worktree, files) = Export::offer(&self.home, &self.owner, prepare).await?;
         link.outbox.send(ToFar::Open { step: self.owner.clone(), files }).await;
         let Item::Message(ToNear::Opened(opened)) = unless_interrupted(&mut self.orders, link.next()).await? else {
-            return Err("it spoke out of turn".into());
+            return Err(OUT_OF_TURN.into());
         };
         let (export, parcels) = Export::pack(&self.home, worktree, prepare, opened).await?;
         self.export = Some(export);
@@ -112,6 +115,10 @@ impl Visit {
             tokio::select! {
                 order = self.orders.recv() => {
                     let (step, order) = order.ok_or("its run has ended")?;
+                    // A stop does not wait for the rest of a large repository.
+                    if self.is_preparing() && link.outbox.is_behind() {
+                        return Err(ENDED.into());
+                    }
                     self.forward(link, step, order).await?;
                 }
                 item = link.next() => if let Some(saved) = self.receive(item?).await? {
@@ -131,6 +138,11 @@ impl Visit {
         Ok(())
     }
 
+    /// Until it is prepared, a step gets no order but to stop.
+    fn is_preparing(&self) -> bool {
+        self.owed.get(&self.owner).is_some_and(|owed| matches!(owed.job, Some(Job::Prepare)))
+    }
+
     fn note(&mut self, step: &StepId, order: &Order) {
         let owed = self.owed.entry(step.clone()).or_default();
         match order {
@@ -148,7 +160,7 @@ impl Visit {
         let (step, mut outcome) = match (item, &self.export) {
             (Item::Message(ToNear::Outcome(step, outcome)), _) if self.owed.contains_key(&step) => (step, outcome),
             (Item::Parcel(parcel), Some(export)) => return export.accept(parcel).await.map(|()| None),
-            _ => return Err("it spoke out of turn".into()),
+            _ => return Err(OUT_OF_TURN.into()),
         };
         if let Some(export) = &mut self.export {
             export.take_in(&step, &mut outcome).await?;
@@ -157,7 +169,7 @@ impl Visit {
         match &mut outcome {
             Outcome::Child(event) => owed.gone &= !matches!(event, ChildEvent::Gone(_)),
             Outcome::Saved(saved) => {
-                let save = self.owed.remove(&step).and_then(|owed| owed.save).ok_or("it spoke out of turn")?;
+                let save = self.owed.remove(&step).and_then(|owed| owed.save).ok_or(OUT_OF_TURN)?;
                 if self.export.is_some() {
                     *saved = self.store(&step, save, std::mem::take(saved)).await;
                 }
@@ -193,8 +205,7 @@ impl Visit {
 
     /// Stands in for a far end that is gone, or never came, until the owner has ended.
     async fn do_without(mut self, machine: &str, why: &str) {
-        let never_began = self.owed.get(&self.owner).is_some_and(|owed| matches!(owed.job, Some(Job::Prepare)));
-        let why = if never_began {
+        let why = if self.is_preparing() {
             format!("cannot use machine `{machine}`: {why}")
         } else {
             let why = format!("machine `{machine}` was lost: {why}; `muster resume` continues the step");
@@ -239,14 +250,13 @@ impl Visit {
     }
 }
 
-/// A step that has not been prepared gets no order but to stop.
 async fn unless_interrupted<T>(
     orders: &mut mpsc::UnboundedReceiver<(StepId, Order)>,
     work: impl Future<Output = Result<T, String>>,
 ) -> Result<T, String> {
     tokio::select! {
         biased;
-        _ = orders.recv() => Err("the step has ended".into()),
+        _ = orders.recv() => Err(ENDED.into()),
         done = work => done,
     }
 }

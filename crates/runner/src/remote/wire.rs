@@ -101,6 +101,11 @@ impl<M: Serialize + Send + 'static> Outbox<M> {
         }
     }
 
+    /// Whether something waits behind a file, or for a slow reader.
+    pub fn is_behind(&self) -> bool {
+        self.queue.capacity() < self.queue.max_capacity()
+    }
+
     /// Waits until all is written.
     pub async fn flush(self) {
         drop(self.queue);

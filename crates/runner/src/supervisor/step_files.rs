@@ -100,16 +100,36 @@ pub(crate) fn fork_session(parent: &Path, session: &Path, cwd: &Path) -> Result<
 
 /// pi's own fork picks the new file's name, so this does the same under ours: a new header, then every entry.
 fn copy_session(parent: &Path, session: &Path, cwd: &Path) -> io::Result<()> {
-    let mut source = BufReader::new(File::open(parent)?);
-    let mut first_line = String::new();
-    source.read_line(&mut first_line)?;
-    let mut header: Map<String, Value> = serde_json::from_str(&first_line)?;
+    let (mut header, entries) = open_session(parent)?;
     header.insert("id".into(), uuid::Uuid::new_v4().to_string().into());
-    header.insert("cwd".into(), cwd.to_string_lossy().into());
     header.insert("parentSession".into(), parent.to_string_lossy().into());
-    let mut copy = tempfile::NamedTempFile::new_in(session.with_file_name(""))?;
+    write_session(session, (header, entries), cwd)
+}
+
+/// pi will not go on with a session whose folder is gone, as it may be on another node. Any other file stays as it is.
+pub(crate) fn move_session(session: &Path, cwd: &Path) -> io::Result<()> {
+    let is_elsewhere = |(header, _): &Session| {
+        header.get("type").is_some_and(|kind| kind == "session")
+            && header.get("cwd").and_then(Value::as_str) != cwd.to_str()
+    };
+    open_session(session).ok().filter(is_elsewhere).map_or(Ok(()), |opened| write_session(session, opened, cwd))
+}
+
+/// A pi session's header, and the rest.
+type Session = (Map<String, Value>, BufReader<File>);
+
+fn open_session(path: &Path) -> io::Result<Session> {
+    let (mut source, mut first_line) = (BufReader::new(File::open(path)?), String::new());
+    source.read_line(&mut first_line)?;
+    Ok((serde_json::from_str(&first_line)?, source))
+}
+
+fn write_session(path: &Path, (mut header, mut entries): Session, cwd: &Path) -> io::Result<()> {
+    header.insert("cwd".into(), cwd.to_string_lossy().into());
+    let mut copy = tempfile::NamedTempFile::new_in(path.with_file_name(""))?;
     writeln!(copy, "{}", Value::Object(header))?;
-    io::copy(&mut source, &mut copy)?;
-    copy.persist(session)?;
+    io::copy(&mut entries, &mut copy)?;
+    copy.as_file().sync_all()?;
+    copy.persist(path)?;
     Ok(())
 }
