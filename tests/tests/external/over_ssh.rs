@@ -94,6 +94,18 @@ fn files_that_a_task_names_go_there_and_come_back() {
     });
 }
 
+#[test]
+fn another_backend_runs_there_too_and_gets_its_task_as_text() {
+    with_servers(|lab| {
+        let sshd = Sshd::start(&lab, json!({}));
+        let task = "it's $(echo) `echo` \"text\"; é";
+        let run = complete(
+            lab.run(json!({"task": task, "backend": "command", "command": "cat >task; echo $HOME", "machine": "far"})),
+        );
+        assert_eq!((run["output"].text().trim(), lab.read("task").trim()), (sshd.home.to_str().unwrap(), task));
+    });
+}
+
 fn word_after(text: &str, cue: &str) -> String {
     text.split_once(cue).unwrap().1.split([' ', '\n', ',', ']']).next().unwrap().to_owned()
 }

@@ -56,12 +56,14 @@ fn what_cannot_work_there_is_refused() {
         .settings_of(Origin::Project, json!({"machines": {"theirs": {"ssh": "theirs"}}}))
         .agent(Origin::Project, "planted", json!({"machine": "box"}))
         .agent(Origin::User, "extended", json!({"extensions": ["/home/mine.ts"]}));
+    let job = json!({"start": "a", "status": "b", "result": "c", "cancel": "d"});
     let table = [
         (json!({"machine": "bx"}), Some("`box`")),
         (json!({"machine": "theirs"}), Some("a project's settings cannot define one")),
         (json!({"agent": "planted"}), Some("not trusted")),
         (json!({"agent": "planted", "machine": "local"}), None),
         (json!({"machine": "cluster", "keepBackground": true}), Some("keepBackground")),
+        (json!({"machine": "box", "backend": "job", "job": job}), Some("submitted twice")),
         (json!({"machine": "box", "cwd": "/plain"}), Some("in no repository")),
         (json!({"machine": "box", "reads": ["/home/notes"]}), Some("nothing of /home/notes")),
         (json!({"machine": "box", "acceptance": {"review": {"agent": "extended"}}}), Some("nothing of /home/mine.ts")),
