@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use muster_testkit::{Lab, say};
+use muster_testkit::Lab;
 use serde_json::{Value, json};
 
 use crate::cluster::Cluster;
@@ -12,9 +12,9 @@ use crate::support::complete;
 
 const STEPS: usize = 11;
 
-/// Prints the times of a chain of steps that each take one instant reply.
+/// Prints the times of a chain of steps that do next to nothing.
 fn measure(lab: &Lab, name: &str, machine: &str) {
-    let step = json!({"task": "PING", "machine": machine, "host": "process"});
+    let step = json!({"task": "ping", "machine": machine, "backend": "command", "command": ["cat"]});
     let began = Instant::now();
     let run = complete(lab.run(json!({"chain": vec![step; STEPS]})));
     let took = |row: &Value| row["endedAt"].as_u64().unwrap() - row["startedAt"].as_u64().unwrap();
@@ -30,7 +30,6 @@ fn measure(lab: &Lab, name: &str, machine: &str) {
 #[ignore = "a benchmark"]
 fn of_a_step() {
     with_servers(|lab| {
-        lab.model.on("PING", [say("pong")]);
         println!("| Machine | First step | Median of the next {} | |", STEPS - 1);
         measure(&lab, "local", "local");
         let _sshd = Sshd::start(&lab, json!({}));
