@@ -147,7 +147,7 @@ fn edits_that_conflict_with_the_checkout_are_kept_and_are_no_success() {
 
 /// Starts a step that makes one edit, and then another in a tool call that never ends.
 fn start_hanging(lab: &Lab, host: &str) -> String {
-    let look = bash("ls; grep -lx sleep /proc/[0-9]*/comm | wc -l");
+    let look = bash("ls; grep -slx sleep /proc/[0-9]*/comm | wc -l");
     lab.model.on_request("You were interrupted", move |request| {
         match request.last_tool_result().contains("notes.txt") {
             true => say("finished"),
