@@ -77,7 +77,7 @@ fn may_unshare() -> Result<(), String> {
 /// Written past the harness, which hides what a passing test prints.
 fn skip(name: &str, why: &str) {
     assert!(env::var_os(REQUIRED).is_none(), "{REQUIRED} is set, and this test cannot run: {why}");
-    writeln!(stderr(), "SKIPPED {name}: {why}").unwrap();
+    stderr().write_all(format!("SKIPPED {name}: {why}\n").as_bytes()).unwrap();
 }
 
 fn furnish(unpacked: &Path) {
