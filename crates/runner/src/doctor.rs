@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use muster_core::admit::Caller;
+use muster_core::agent::Catalog;
 use muster_core::child::Powers;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -55,7 +56,7 @@ impl Check {
 }
 
 impl Engine {
-    /// Checks the state folder, the agents, pi, its models, the pool and each machine. It calls no model.
+    /// Checks the state folder, the agents, pi, its models, the pool, other agents and each machine. It calls no model.
     pub async fn diagnose(&self, caller: &Caller) -> Result<Diagnosis, Error> {
         let (cwd, hosts) = (callers_cwd(caller)?, self.hosts());
         let version = hosts.pi_version().await.map(|version| format!("version {version}"));
@@ -72,13 +73,16 @@ impl Engine {
                 |why| format!("{why}. Each child runs in a process of its own instead, which starts more slowly");
             checks.push(Check::of("pool", pool.map_err(slower), Health::Warning));
         }
-        checks.extend(self.check_machines(&cwd).await);
+        let catalog = Discovery::new(&self.config.agent_dir).catalog(&cwd).unwrap_or_default();
+        for (backend, cli) in catalog.clis() {
+            checks.push(Check::of(&backend.to_string(), hosts.version_of(backend, &cli).await, Health::Warning));
+        }
+        checks.extend(self.check_machines(&catalog, &cwd).await);
         Ok(Diagnosis { ok: checks.iter().all(|check| check.health != Health::Failed), checks })
     }
 
     /// All at once, since any may keep it waiting.
-    async fn check_machines(&self, cwd: &Path) -> Vec<Check> {
-        let catalog = Discovery::new(&self.config.agent_dir).catalog(cwd).unwrap_or_default();
+    async fn check_machines(&self, catalog: &Catalog, cwd: &Path) -> Vec<Check> {
         let check = |machine| crate::remote::diagnose(self.config.clone(), machine, cwd.to_owned());
         let mut checks = catalog.machines().map(check).collect::<JoinSet<_>>().join_all().await;
         checks.sort_by(|a, b| a.detail.cmp(&b.detail));

@@ -186,7 +186,7 @@ impl Engine {
     /// The run whose ID is, or starts with, this text.
     pub fn open(&self, id: &str) -> Result<RunHandle, Error> {
         let (id, dir) = self.store.find(id)?;
-        Ok(self.state().runs.get(&id).cloned().unwrap_or(RunHandle { id, dir, link: None }))
+        Ok(self.state().runs.get(&id).cloned().unwrap_or(RunHandle { id, dir, link: None, config: self.config.clone() }))
     }
 
     /// Every stored run.

@@ -60,6 +60,8 @@ fn a_projects_commands_need_trust() {
     assert_eq!(lab.muster(&["run", "-a", "shout", "-t", "hi", "--approve"]).exited(0).stdout, "LOUDLY.\n\nHI\n");
     let lab = lab.with_program("codex", "echo codex-cli 0.9.0");
     assert_has!(lab.run(json!({"backend": "codex", "task": "x"}))["error"], "`codex` is", "0.9.0", "npm install");
+    lab.agent("second", "---\nbackend: codex\n---\nGive a second opinion.");
+    assert_has!(lab.muster(&["doctor"]).exited(0).stdout, "0.9.0", "npm install -g @openai/codex");
 }
 
 #[test]

@@ -91,3 +91,14 @@ fn only_a_job_that_is_known_to_have_failed_is_submitted_again() {
     complete(resumed.finish().json());
     assert_eq!(lab.read("submitted"), "x\nx\n");
 }
+
+#[test]
+fn to_stop_a_lost_run_cancels_its_job_once() {
+    let lab = Lab::new();
+    let id = submitted(&lab);
+    kill(&lab, &id);
+    for _ in 0..2 {
+        lab.muster(&["stop", &id]).exited(0);
+    }
+    assert_eq!(lab.read("cancelled"), "id $(7)\n");
+}

@@ -1,5 +1,6 @@
 //! What a plan would run, as a tree or as a Mermaid flowchart.
 
+use muster_core::backend::Backend;
 use muster_core::text::excerpt;
 use muster_core::view::{GraphNodeKind, Outline, OutlineChild, OutlineNode};
 
@@ -30,6 +31,7 @@ fn details(child: &OutlineChild) -> impl Iterator<Item = String> {
         }),
         (!child.verify.is_empty()).then(|| format!("verify: {}", child.verify.join("; "))),
         (!child.reviewers.is_empty()).then(|| format!("reviewed by: {}", child.reviewers.join(", "))),
+        (child.backend != Backend::Pi).then(|| format!("backend: {}", child.backend)),
         child.machine.as_ref().map(|machine| format!("machine: {machine}")),
         child.worktree.then(|| "in a worktree".to_owned()),
     ];

@@ -4,7 +4,7 @@ use super::Admission;
 use super::child::{Said, Stack};
 use crate::Refusal;
 use crate::agent::{DEFAULT_AGENT, Origin, PromptMode, READ_ONLY, matches};
-use crate::backend::{Ability, Backend, CliSettings, Program, Recipe};
+use crate::backend::{Ability, Backend, Program, Recipe};
 use crate::child::ModelChoice;
 use crate::plan::{ChildOptions, Host, Permission, Thinking, Thresholds};
 use crate::workflow::ChildSpec;
@@ -36,8 +36,7 @@ impl Admission<'_> {
             let message = format!("backend `{backend}` does not use this");
             return Err(Refusal::new(stack.place.key(&field.to_string()), message, format!("add `backend: {field}`")));
         }
-        let users = self.world.catalog.settings.iter().find(|settings| settings.origin == Origin::User);
-        let cli = || users.map_or(&CliSettings::default(), |settings| &settings.backends).cli(backend);
+        let cli = || self.world.catalog.cli(backend);
         let stall_after_ms = stack.limits().stall_after_ms.filter(|ms| *ms > 0);
         Ok(match backend {
             Backend::Pi => Recipe::Pi,

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Backend, CommandLine};
-use crate::agent::matches;
+use crate::agent::{Catalog, Origin, matches};
 use crate::input::{Names, Place, Read, object};
 use crate::plan::Amount;
 use crate::{Refusal, Usage};
@@ -61,32 +61,51 @@ impl Price {
 /// What a settings file says under `subagents.backends`.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct CliSettings {
-    codex: Cli,
-    claude: Cli,
-    cursor: Cli,
+    codex: Option<Cli>,
+    claude: Option<Cli>,
+    cursor: Option<Cli>,
 }
 
-impl CliSettings {
-    pub fn cli(&self, backend: Backend) -> Cli {
-        let (set, program, own_env) = match backend {
-            Backend::Codex => (&self.codex, "codex", CODEX_ENV),
-            Backend::Claude => (&self.claude, "claude", CLAUDE_ENV),
-            _ => (&self.cursor, "cursor-agent", CURSOR_ENV),
+impl Catalog {
+    /// Only the user's own settings count: a project must not choose the program, or what it may see.
+    fn cli_setting(&self, backend: Backend) -> Option<&Cli> {
+        let set = &self.settings.iter().find(|settings| settings.origin == Origin::User)?.backends;
+        match backend {
+            Backend::Codex => set.codex.as_ref(),
+            Backend::Claude => set.claude.as_ref(),
+            _ => set.cursor.as_ref(),
+        }
+    }
+
+    pub(crate) fn cli(&self, backend: Backend) -> Cli {
+        let (program, own_env) = match backend {
+            Backend::Codex => ("codex", CODEX_ENV),
+            Backend::Claude => ("claude", CLAUDE_ENV),
+            _ => ("cursor-agent", CURSOR_ENV),
         };
-        let mut cli = set.clone();
+        let mut cli = self.cli_setting(backend).cloned().unwrap_or_default();
         cli.env.extend([BASIC_ENV, own_env].into_iter().flat_map(str::split_whitespace).map(str::to_owned));
         if cli.command.is_empty() {
             cli.command.push(program.into());
         }
         cli
     }
+
+    /// The other agents that the settings or an agent file name.
+    pub fn clis(&self) -> impl Iterator<Item = (Backend, Cli)> {
+        let is_named = |backend: &Backend| {
+            let mut layers = self.usable().flat_map(|agent| self.layers(agent));
+            self.cli_setting(*backend).is_some() || layers.any(|layer| layer.traits.options.backend == Some(*backend))
+        };
+        let named = [Backend::Codex, Backend::Claude, Backend::Cursor].into_iter().filter(is_named);
+        named.map(|backend| (backend, self.cli(backend)))
+    }
 }
 
 impl Read for CliSettings {
     fn read(value: &Value, place: &Place) -> Result<Self, Refusal> {
         object(value, place, |fields| {
-            let mut cli = |name| fields.take(name).map(Option::unwrap_or_default);
-            Ok(Self { codex: cli("codex")?, claude: cli("claude")?, cursor: cli("cursor")? })
+            Ok(Self { codex: fields.take("codex")?, claude: fields.take("claude")?, cursor: fields.take("cursor")? })
         })
     }
 }

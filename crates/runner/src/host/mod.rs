@@ -19,6 +19,7 @@ use std::time::Duration;
 
 use channel::{Channel, Order, Purpose};
 use conversation::Conversation;
+pub(crate) use foreign::cancel_job;
 use muster_core::StepId;
 use muster_core::backend::{Backend, Cli, Recipe};
 use muster_core::child::{Ambient, Background, ChildCommand, ChildEvent, Exit, Launch, Models, Powers};
@@ -141,15 +142,8 @@ impl Hosts {
     }
 
     /// The version of another agent's program, if it is there and is new enough.
-    #[expect(dead_code)]
     pub async fn version_of(&self, backend: Backend, cli: &Cli) -> Result<String, String> {
-        self.0.versions.check(&self.0.config, backend, cli).await
-    }
-
-    /// Cancels the job that a dead supervisor left under this session file, if there is one.
-    #[expect(dead_code)]
-    pub async fn abandon(&self, session: &Path) -> Result<(), String> {
-        foreign::abandon(&self.0.config, session).await
+        self.0.versions.check(&self.0.config.shim, backend, cli).await
     }
 
     /// Ends every child and the pool, for good. No process of ours is left when it returns.

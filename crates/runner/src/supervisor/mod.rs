@@ -84,7 +84,7 @@ pub(crate) async fn resume(engine: &Engine, lease: Lease, resume: &Resume) -> Re
     let (clock, complete) = (Clock::start(), ledger.document());
     let Some(begun) = Run::resume(clock.now(), std::process::id(), ledger, resume)? else {
         lease.write_result(&complete).map_err(|error| Error::storage(&lease.dir.result(), &error))?;
-        return Ok(RunHandle { id: lease.id, dir: lease.dir, link: None });
+        return Ok(RunHandle { id: lease.id, dir: lease.dir, link: None, config: engine.config.clone() });
     };
     let _ = (std::fs::remove_file(lease.dir.result()), std::fs::remove_file(lease.dir.summary()));
     Supervisor::spawn(engine, Folder { lease, journal }, clock, begun)
@@ -158,7 +158,7 @@ impl Supervisor {
         supervisor.perform_all(effects);
         supervisor.write_status();
         tokio::spawn(async move { publish.send_replace(Some(Arc::new(supervisor.supervise(from_callers).await))) });
-        Ok(RunHandle { id, dir, link: Some(link) })
+        Ok(RunHandle { id, dir, link: Some(link), config: engine.config.clone() })
     }
 
     async fn supervise(mut self, mut callers: mpsc::Receiver<Request>) -> Document {

@@ -3,6 +3,7 @@
 //! The session file says that a job is being submitted before `start` runs, and which job it is afterwards. So a resume
 //! finds the job again, or knows that it cannot. It is cleared only once the job is known to have failed or been cancelled.
 
+use std::ffi::OsString;
 use std::path::Path;
 use std::time::Duration;
 
@@ -15,7 +16,6 @@ use super::command::reply;
 use super::program::{Failure, Spawner};
 use super::session::{Record, Session};
 use super::{Child, Life};
-use crate::host::HostConfig;
 
 const COMMAND_LIMIT: Duration = Duration::from_secs(120);
 /// How long a stop waits for `start` to give its ID, and then for `cancel`.
@@ -123,10 +123,11 @@ async fn call(command: &CommandLine, child: &mut Child<'_>) -> Life<Result<Strin
     Ok(outcome.ok_or(Exit::Closed)?.map_err(|failure| failure.to_string()))
 }
 
-pub(in crate::host) async fn abandon(config: &HostConfig, session: &Path) -> Result<(), String> {
+/// Cancels the job that was left running under this session file, if there is one.
+pub(crate) async fn cancel_job(shim: &[OsString], session: &Path) -> Result<(), String> {
     let mut session = Session::open(Some(session.into()))?;
     let Some(Record::Job { cwd, .. }) = &session.record else { return Ok(()) };
-    cancel(&mut Spawner::new(config, cwd.clone()), &mut session).await
+    cancel(&mut Spawner::new(shim, cwd.clone()), &mut session).await
 }
 
 async fn cancel(spawner: &mut Spawner<'_>, session: &mut Session) -> Result<(), String> {

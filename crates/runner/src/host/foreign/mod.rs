@@ -15,7 +15,7 @@ use muster_core::child::{ChildCommand, ChildEvent, Exit, Launch};
 use muster_protocol::claude::Claude;
 use muster_protocol::codex::Codex;
 
-pub(super) use self::job::abandon;
+pub(crate) use self::job::cancel_job;
 use self::program::Spawner;
 use self::session::Session;
 pub(super) use self::version::Versions;
@@ -42,10 +42,10 @@ pub(super) async fn run(shared: &Shared, launch: Launch, run: Channel) -> Exit {
 async fn live(shared: &Shared, launch: Launch, mut run: Channel) -> Life {
     run.emit(ChildEvent::Spawned).await;
     let (recipe, session) = (launch.recipe.clone(), Session::open(launch.session.clone()).map_err(Exit::Unstartable)?);
-    let mut spawner = Spawner::new(&shared.config, launch.cwd.clone());
+    let mut spawner = Spawner::new(&shared.config.shim, launch.cwd.clone());
     spawner.env.extend(child_env(&Marker::new(), &launch.powers).into_iter().map(|(name, value)| (name, value.into())));
     if let Recipe::Codex(cli) | Recipe::Claude(cli) | Recipe::Cursor(cli) = &recipe {
-        let checked = run.unless_closed(shared.versions.check(&shared.config, recipe.backend(), cli)).await;
+        let checked = run.unless_closed(shared.versions.check(&shared.config.shim, recipe.backend(), cli)).await;
         checked.ok_or(Exit::Closed)?.map_err(Exit::Unstartable)?;
         spawner.cli = Some(cli.clone());
     }

@@ -8,7 +8,6 @@ use muster_core::backend::Cli;
 use muster_protocol::pi::LINE_LIMIT;
 use tempfile::TempDir;
 
-use crate::host::HostConfig;
 use crate::host::output::{Line, Output};
 use crate::shim::{Input, Marker, Pipes, Program, Tree};
 
@@ -16,7 +15,7 @@ use crate::shim::{Input, Marker, Pipes, Program, Tree};
 const WITH_STDIN: &str = r#"exec "$@" < "$0""#;
 
 pub(super) struct Spawner<'a> {
-    config: &'a HostConfig,
+    shim: &'a [OsString],
     pub cwd: PathBuf,
     pub env: Vec<(&'static str, OsString)>,
     /// With this, arguments follow its command, and only the variables that it lists are inherited.
@@ -25,8 +24,8 @@ pub(super) struct Spawner<'a> {
 }
 
 impl<'a> Spawner<'a> {
-    pub fn new(config: &'a HostConfig, cwd: PathBuf) -> Self {
-        Self { config, cwd, env: Vec::new(), cli: None, scratch: None }
+    pub fn new(shim: &'a [OsString], cwd: PathBuf) -> Self {
+        Self { shim, cwd, env: Vec::new(), cli: None, scratch: None }
     }
 
     /// A path in a private folder, which goes with this.
@@ -54,7 +53,7 @@ impl<'a> Spawner<'a> {
             marker: Marker::new(),
         };
         let inherits = |name: &OsStr| self.cli.as_ref().is_none_or(|cli| cli.inherits(&name.to_string_lossy()));
-        Tree::spawn_inheriting(&self.config.shim, program, inherits)
+        Tree::spawn_inheriting(self.shim, program, inherits)
             .map_err(|error| format!("it cannot start: {error}"))
     }
 

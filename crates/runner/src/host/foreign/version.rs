@@ -1,6 +1,7 @@
 //! Whether another agent's program is there, and is new enough.
 
 use std::collections::HashMap;
+use std::ffi::OsString;
 use std::time::Duration;
 
 use muster_core::backend::{Backend, Cli};
@@ -9,7 +10,6 @@ use semver::Version;
 use tokio::sync::Mutex;
 
 use super::program::Spawner;
-use crate::host::HostConfig;
 
 const VERSION_LIMIT: Duration = Duration::from_secs(30);
 
@@ -18,7 +18,7 @@ const VERSION_LIMIT: Duration = Duration::from_secs(30);
 pub(in crate::host) struct Versions(Mutex<HashMap<Vec<String>, String>>);
 
 impl Versions {
-    pub async fn check(&self, config: &HostConfig, backend: Backend, cli: &Cli) -> Result<String, String> {
+    pub async fn check(&self, shim: &[OsString], backend: Backend, cli: &Cli) -> Result<String, String> {
         let mut passed = self.0.lock().await;
         if let Some(version) = passed.get(&cli.command) {
             return Ok(version.clone());
@@ -31,7 +31,7 @@ impl Versions {
         };
         let shown = cli.command.join(" ");
         let fix = format!("{install}, or set `subagents.backends.{backend}.command` in pi's settings");
-        let mut spawner = Spawner::new(config, std::env::temp_dir());
+        let mut spawner = Spawner::new(shim, std::env::temp_dir());
         spawner.cli = Some(cli.clone());
         let said = spawner.plain(vec!["--version".into()], None)?.finish(VERSION_LIMIT).await;
         let said = excerpt(&said.map_err(|failure| format!("`{shown} --version` {failure}; {fix}"))?, 200);
