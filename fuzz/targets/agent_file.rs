@@ -19,6 +19,6 @@ pub fn check(bytes: &[u8]) {
         assert!(fields.contains_key("tools"), "`tools` was lost: {fields:?}");
     }
 
-    let file = AgentFile { path: "fuzz.md".into(), origin: Origin::Project, fields, body: body.into() };
+    let file = AgentFile::new("fuzz.md".into(), Origin::Project, fields, body.into());
     Agent::from_file(file);
 }

@@ -10,9 +10,9 @@ use muster_core::agent::{Agent, AgentFile, Catalog, Origin};
 use muster_core::child::{ChildCommand, ChildEvent, Exit, Reply, ReplyEnd};
 use muster_core::journal::Fact;
 use muster_core::layout::RunDir;
-use muster_core::plan::{Host, Plan};
+use muster_core::plan::Plan;
 use muster_core::run::{Effect, Event, Identity, Run, Saved};
-use muster_core::workflow::{Seed, Skill, Workflow};
+use muster_core::workflow::{Skill, Workflow};
 use muster_core::{RunId, Timestamp, Usage};
 use serde_json::{Value, json};
 
@@ -46,7 +46,7 @@ struct Outcome {
 
 fn answer(text: &str) -> Outcome {
     static WORKFLOW: LazyLock<Workflow> = LazyLock::new(workflow);
-    let identity = Identity { run_id: RunId::new("fuzz"), run_dir: RunDir::new("/unused"), pid: 0 };
+    let identity = Identity::new(RunId::new("fuzz"), RunDir::new("/unused"), 0);
     let (mut run, effects) = Run::start(Timestamp(0), identity, WORKFLOW.clone());
     let (mut effects, mut report) = (VecDeque::from(effects), None);
     while let Some(effect) = effects.pop_front() {
@@ -71,7 +71,7 @@ pub fn perform(effect: Effect, text: &str) -> Vec<Event> {
         Effect::Save(step, _) => return vec![Event::Saved(step, Saved::default())],
         Effect::Launch(step, _) => (step, vec![ChildEvent::Spawned, ChildEvent::Ready { model: None, priced: false }]),
         Effect::Send(step, ChildCommand::Prompt(prompt)) => {
-            let reply = Reply { text: text.into(), end: ReplyEnd::Done, model: None, usage: Usage::default() };
+            let reply = Reply::new(text, ReplyEnd::Done, Usage::default());
             (step, vec![ChildEvent::Heard(prompt.to_string()), ChildEvent::Reply(reply), ChildEvent::Settled])
         }
         Effect::Close(step, _) => (step, vec![ChildEvent::Gone(Exit::Closed)]),
@@ -85,10 +85,9 @@ fn workflow() -> Workflow {
     let plan = Plan::from_value(&json!({"task": "work", "acceptance": acceptance})).unwrap();
     let (path, fields) = ("delegate.md".into(), Default::default());
     let mut catalog = Catalog::default();
-    catalog.add(Agent::from_file(AgentFile { path, origin: Origin::Builtin, fields, body: String::new() }));
-    let (caller, seed) = (&Caller::default(), &Seed::default());
-    let world =
-        World { caller, catalog: &catalog, models: None, seed, default_host: Host::Process, surroundings: &Nowhere };
+    catalog.add(Agent::from_file(AgentFile::new(path, Origin::Builtin, fields, String::new())));
+    let caller = Caller::default();
+    let world = World::new(&caller, &catalog, &Nowhere);
     admit(&plan, world).unwrap().workflow
 }
 

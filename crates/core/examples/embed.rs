@@ -9,9 +9,9 @@ use muster_core::admit::{Caller, Surroundings, World, admit};
 use muster_core::agent::{Agent, AgentFile, Catalog, Origin};
 use muster_core::child::{ChildCommand, ChildEvent, Exit, Reply, ReplyEnd};
 use muster_core::layout::RunDir;
-use muster_core::plan::{Host, Plan};
+use muster_core::plan::Plan;
 use muster_core::run::{Effect, Event, Identity, Run, Saved};
-use muster_core::workflow::{Seed, Skill, Workflow};
+use muster_core::workflow::{Skill, Workflow};
 use muster_core::{Refusal, RunId, Timestamp, Usage};
 
 fn main() -> Result<(), Refusal> {
@@ -19,7 +19,7 @@ fn main() -> Result<(), Refusal> {
         {"parallel": [{"task": "left", "as": "left"}, {"task": "right", "as": "right"}]},
         {"task": "{outputs.left} and {outputs.right}"},
     ]});
-    let identity = Identity { run_id: RunId::new("example"), run_dir: RunDir::new("/unused"), pid: 0 };
+    let identity = Identity::new(RunId::new("example"), RunDir::new("/unused"), 0);
     let (mut run, effects) = Run::start(Timestamp(0), identity, workflow(&plan)?);
     let mut effects = VecDeque::from(effects);
     while let Some(effect) = effects.pop_front() {
@@ -39,7 +39,7 @@ fn perform(effect: Effect) -> Vec<Event> {
         Effect::Save(step, _) => return vec![Event::Saved(step, Saved::default())],
         Effect::Launch(step, _) => (step, vec![ChildEvent::Spawned, ChildEvent::Ready { model: None, priced: false }]),
         Effect::Send(step, ChildCommand::Prompt(task)) => {
-            let reply = Reply { text: task.to_uppercase(), end: ReplyEnd::Done, model: None, usage: Usage::default() };
+            let reply = Reply::new(task.to_uppercase(), ReplyEnd::Done, Usage::default());
             (step, vec![ChildEvent::Reply(reply), ChildEvent::Settled])
         }
         Effect::Close(step, _) => (step, vec![ChildEvent::Gone(Exit::Closed)]),
@@ -50,17 +50,9 @@ fn perform(effect: Effect) -> Vec<Event> {
 
 fn workflow(plan: &serde_json::Value) -> Result<Workflow, Refusal> {
     let mut catalog = Catalog::default();
-    let file = AgentFile {
-        path: "delegate.md".into(),
-        origin: Origin::Builtin,
-        fields: Default::default(),
-        body: String::new(),
-    };
+    let file = AgentFile::new("delegate.md".into(), Origin::Builtin, Default::default(), String::new());
     catalog.add(Agent::from_file(file));
-    let (caller, seed) = (&Caller::default(), &Seed::default());
-    let world =
-        World { caller, catalog: &catalog, models: None, seed, default_host: Host::Process, surroundings: &Nowhere };
-    Ok(admit(&Plan::from_value(plan)?, world)?.workflow)
+    Ok(admit(&Plan::from_value(plan)?, World::new(&Caller::default(), &catalog, &Nowhere))?.workflow)
 }
 
 struct Nowhere;

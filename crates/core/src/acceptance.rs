@@ -78,6 +78,7 @@ pub struct ReviewResult {
 /// A reviewer's judgement.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum ReviewVerdict {
     /// The work may go ahead.
     NoBlockers,
@@ -104,6 +105,7 @@ pub enum AcceptanceStatus {
 
 /// How a shell command ended.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct CommandOutcome {
     /// Its exit status, if it exited by itself.
     pub exit_code: Option<i32>,
@@ -117,8 +119,16 @@ pub struct CommandOutcome {
     pub duration_ms: u64,
 }
 
+impl CommandOutcome {
+    /// A command that never ran, for this reason.
+    pub fn not_run(why: String) -> Self {
+        Self { stderr: why, ..Self::default() }
+    }
+}
+
 /// What has changed in a child's tree since it started.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Changes {
     /// Whether anything has.
     pub changed: bool,
@@ -137,6 +147,7 @@ pub struct Changes {
 /// A child's git worktree, and what it made there.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct Worktree {
     /// Where it is, or was.
     pub path: PathBuf,

@@ -14,6 +14,7 @@ use crate::{OutputSchema, StepId, Usage};
 
 /// Everything needed to start a child. It waits for a [`ChildCommand::Prompt`].
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Launch {
     /// The program that it is.
     pub recipe: Recipe,
@@ -34,9 +35,17 @@ pub struct Launch {
     pub setup: Setup,
 }
 
+impl Launch {
+    /// A pi child with no session, on its default model.
+    pub fn new(cwd: PathBuf, host: Host, powers: Powers) -> Self {
+        Self { cwd, host, powers, ..Self::default() }
+    }
+}
+
 /// A model, and how hard it thinks.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
+#[non_exhaustive]
 pub struct ModelChoice {
     /// `provider/id`. `None` is pi's default model.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -49,6 +58,7 @@ pub struct ModelChoice {
 /// What a child may use.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
 pub struct Powers {
     /// Its only tools, as names and `*` patterns. `None` is pi's default set.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -107,6 +117,7 @@ impl Ambient {
 /// What muster's code inside a child does for it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct Setup {
     /// Takes the place of pi's system prompt.
     pub replace_prompt: Option<Arc<str>>,
@@ -124,7 +135,7 @@ pub struct Setup {
 
 /// An agent's system prompt.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Persona {
+pub(crate) struct Persona {
     /// The prompt.
     pub text: Arc<str>,
     /// What it does to pi's.
@@ -204,6 +215,7 @@ pub enum ChildEvent {
 
 /// Work as a scheduler knows it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct Job {
     /// The scheduler's ID for it.
     pub id: String,
@@ -212,8 +224,16 @@ pub struct Job {
     pub node: Option<String>,
 }
 
+impl Job {
+    /// The job with this ID, on that node.
+    pub fn new(id: String, node: Option<String>) -> Self {
+        Self { id, node }
+    }
+}
+
 /// One reply of a model.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Reply {
     /// Its text, without thoughts and tool calls.
     pub text: String,
@@ -223,6 +243,19 @@ pub struct Reply {
     pub model: Option<String>,
     /// What it cost. `turns` is 1, or 0 for a reply that failed or was aborted.
     pub usage: Usage,
+}
+
+impl Reply {
+    /// A reply that names no model.
+    pub fn new(text: impl Into<String>, end: ReplyEnd, usage: Usage) -> Self {
+        Self { text: text.into(), end, model: None, usage }
+    }
+
+    /// The same reply, from this model.
+    #[must_use]
+    pub fn by(self, model: Option<String>) -> Self {
+        Self { model, ..self }
+    }
 }
 
 /// How a reply ended.
@@ -349,9 +382,17 @@ pub enum Exit {
 
 /// The models that a user's pi can call.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Models {
     /// Each as `provider/id`.
     pub available: Vec<String>,
     /// The one that pi picks when none is named.
     pub default: Option<String>,
+}
+
+impl Models {
+    /// These models, with that default.
+    pub fn new(available: Vec<String>, default: Option<String>) -> Self {
+        Self { available, default }
+    }
 }

@@ -45,6 +45,7 @@ pub struct Resume {
 /// When a steer reaches its child.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum SteerMode {
     /// As soon as its running tools have ended.
     #[default]

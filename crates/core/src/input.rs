@@ -225,7 +225,7 @@ impl<T: Read> Read for BTreeMap<String, T> {
 /// A list of names, also written as one comma-separated string. `false` is the empty list.
 #[derive(Clone, Debug, Default, PartialEq, schemars::JsonSchema)]
 #[schemars(inline)]
-pub struct Names(pub Vec<String>);
+pub(crate) struct Names(pub Vec<String>);
 
 impl Read for Names {
     fn read(value: &Value, place: &Place) -> Result<Self, Refusal> {

@@ -224,6 +224,7 @@ pub enum Purpose {
 
 /// Where a child works, and what it found there.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct Workplace {
     /// Its worktree, if it has one.
     #[serde(default, skip_serializing_if = "Option::is_none")]

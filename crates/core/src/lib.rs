@@ -26,7 +26,9 @@ mod report;
 pub mod run;
 mod schema;
 mod template;
+#[doc(hidden)]
 pub mod text;
+#[doc(hidden)]
 pub mod tool;
 mod usage;
 pub mod view;

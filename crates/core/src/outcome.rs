@@ -100,6 +100,7 @@ pub enum StopReason {
 /// What a child was doing when time ran out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum TimeoutPhase {
     /// Waiting for its turn.
     Queued,

@@ -271,6 +271,7 @@ pub(crate) struct Reviewer {
 
 /// A skill that a child gets in its system prompt.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Skill {
     /// Its name.
     pub name: String,
@@ -278,6 +279,13 @@ pub struct Skill {
     pub path: PathBuf,
     /// The file's contents.
     pub text: Arc<str>,
+}
+
+impl Skill {
+    /// The skill of this name, whose file at `path` holds `text`.
+    pub fn new(name: String, path: PathBuf, text: Arc<str>) -> Self {
+        Self { name, path, text }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -87,7 +87,7 @@ impl Cursor {
             turns: 1,
         };
         let text = self.message.take().unwrap_or_else(|| string(&line["result"]).into());
-        out.emit(ChildEvent::Reply(Reply { text, end: ReplyEnd::Done, model: self.model.clone(), usage }));
+        out.emit(ChildEvent::Reply(Reply::new(text, ReplyEnd::Done, usage).by(self.model.clone())));
     }
 }
 

@@ -98,7 +98,7 @@ impl Actions {
 
     /// A reply that was not paid for, or whose tokens are counted some other way.
     pub(crate) fn unpaid_reply(&mut self, text: impl Into<String>, end: ReplyEnd) {
-        self.emit(ChildEvent::Reply(Reply { text: text.into(), end, model: None, usage: Usage::default() }));
+        self.emit(ChildEvent::Reply(Reply::new(text, end, Usage::default())));
     }
 }
 

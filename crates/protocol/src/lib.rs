@@ -1,8 +1,8 @@
 //! Bytes in, events out: the wire formats of muster's children, with no I/O.
 //!
 //! A [`Framer`] cuts a stream into lines. [`pi::decode`] reads one of pi's lines, and a
-//! [`pi::Client`] holds muster's side of the conversation with one child. For other agents that is a
-//! [`dialect::Dialect`].
+//! [`pi::Client`] holds muster's side of the conversation with one child. The dialects of other agents follow
+//! those programs' releases, and are not public.
 //!
 //! ```
 //! use muster_core::child::ChildEvent;
@@ -16,11 +16,16 @@
 //! assert_eq!(messages, [Message::Event(ChildEvent::Settled)]);
 //! ```
 
+#[doc(hidden)]
 pub mod claude;
+#[doc(hidden)]
 pub mod codex;
+#[doc(hidden)]
 pub mod cursor;
+#[doc(hidden)]
 pub mod dialect;
 mod framer;
+#[doc(hidden)]
 pub mod job;
 mod json;
 pub mod pi;

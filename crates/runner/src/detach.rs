@@ -19,6 +19,7 @@ pub const SUPERVISE_COMMAND: &str = "__supervise";
 
 /// Whether a run ends with the process that starts it.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Attachment {
     /// This process supervises it, and stops it on shutdown.
     Attached,
@@ -58,6 +59,7 @@ impl Engine {
     }
 
     /// The life of a detached supervisor. It returns when its run ends, or `interrupt` fires.
+    #[doc(hidden)]
     pub async fn serve_detached(&self, interrupt: impl Future<Output = ()>) {
         // A session of its own keeps the terminal's signals away.
         let _ = rustix::process::setsid();

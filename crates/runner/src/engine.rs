@@ -93,13 +93,12 @@ impl Engine {
             let catalog = discovery.catalog(&admit::run_cwd(&plan, &caller, &discovery)?)?;
             (plan, catalog)
         };
-        let seed = plan.options.from_run.as_deref().map(|id| self.seed(id)).transpose()?.unwrap_or(seed);
+        let seed = plan.earlier_run().map(|id| self.seed(id)).transpose()?.unwrap_or(seed);
         let admit = |models| {
-            let (surroundings, default_host) = (&Discovery::new(&self.config.agent_dir), self.config.default_host);
-            admit::admit(
-                &plan,
-                World { caller: &caller, catalog: &catalog, models, seed: &seed, default_host, surroundings },
-            )
+            let surroundings = Discovery::new(&self.config.agent_dir);
+            let mut world = World::new(&caller, &catalog, &surroundings);
+            (world.models, world.seed, world.default_host) = (models, &seed, self.config.default_host);
+            admit::admit(&plan, world)
         };
         let unchecked = admit(None)?;
         let Some(powers) = unchecked.models_wanted else { return Ok(unchecked.workflow) };
@@ -116,7 +115,7 @@ impl Engine {
     /// A child that is only asked for its models.
     pub(crate) fn probe(&self, cwd: &Path, powers: Powers) -> Launch {
         let host = if powers.need_own_process() { Host::Process } else { self.config.default_host };
-        Launch { cwd: cwd.to_owned(), host, powers, ..Launch::default() }
+        Launch::new(cwd.to_owned(), host, powers)
     }
 
     fn seed(&self, id: &str) -> Result<Seed, Error> {
@@ -186,7 +185,12 @@ impl Engine {
     /// The run whose ID is, or starts with, this text.
     pub fn open(&self, id: &str) -> Result<RunHandle, Error> {
         let (id, dir) = self.store.find(id)?;
-        Ok(self.state().runs.get(&id).cloned().unwrap_or(RunHandle { id, dir, link: None, config: self.config.clone() }))
+        Ok(self.state().runs.get(&id).cloned().unwrap_or(RunHandle {
+            id,
+            dir,
+            link: None,
+            config: self.config.clone(),
+        }))
     }
 
     /// Every stored run.

@@ -53,6 +53,7 @@ pub struct Kept {
 
 /// Whether `gc` removes anything.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Sweep {
     /// It does.
     Remove,

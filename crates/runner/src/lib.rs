@@ -1,6 +1,7 @@
 //! Performs what [`muster_core`] decides: processes, the pool, the journal and the run folder.
 //!
-//! An [`Engine`] admits and starts plans. A [`RunHandle`] watches and controls one run.
+//! An [`Engine`] admits and starts plans. A [`RunHandle`] watches and controls one run. Children run under
+//! hidden subcommands of a `muster` binary of the same version, so another program must name one in [`Config::muster`].
 
 mod config;
 mod detach;
@@ -13,18 +14,22 @@ mod handle;
 mod host;
 mod housekeeping;
 mod platform;
+#[doc(hidden)]
 pub mod remote;
+#[doc(hidden)]
 pub mod shim;
 mod slots;
 mod store;
 mod supervisor;
 mod worktree;
 
-pub use config::{Config, SHIM_COMMAND};
-pub use detach::{Attachment, SUPERVISE_COMMAND};
+pub use config::Config;
+pub use detach::Attachment;
 pub use discover::{parse_plan, read_plan};
 pub use doctor::{Check, Diagnosis, Health};
 pub use engine::Engine;
 pub use error::Error;
-pub use handle::{Feed, PatchOutcome, PatchReport, Patches, RunHandle, Update, select_steps};
+pub use handle::{Feed, PatchOutcome, PatchReport, Patches, RunHandle, Update};
 pub use housekeeping::{Collected, Export, Kept, Sweep};
+#[doc(hidden)]
+pub use {config::SHIM_COMMAND, detach::SUPERVISE_COMMAND, handle::select_steps};

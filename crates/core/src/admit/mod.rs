@@ -8,7 +8,7 @@ mod models;
 mod nodes;
 mod powers;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU64;
 use std::path::{Component, Path, PathBuf};
 
@@ -79,6 +79,7 @@ pub trait Surroundings {
 
 /// Everything that a plan is admitted against.
 #[derive(Clone, Copy)]
+#[non_exhaustive]
 pub struct World<'a> {
     /// Who hands over the plan.
     pub caller: &'a Caller,
@@ -92,6 +93,14 @@ pub struct World<'a> {
     pub default_host: Host,
     /// The machine.
     pub surroundings: &'a dyn Surroundings,
+}
+
+impl<'a> World<'a> {
+    /// A world with unchecked models and no earlier run, whose children are pooled.
+    pub fn new(caller: &'a Caller, catalog: &'a Catalog, surroundings: &'a dyn Surroundings) -> Self {
+        static NO_SEED: Seed = Seed { previous: None, outputs: BTreeMap::new() };
+        Self { caller, catalog, models: None, seed: &NO_SEED, default_host: Host::default(), surroundings }
+    }
 }
 
 /// A plan that may run.

@@ -33,6 +33,7 @@ const DISPENSABLE: [&str; 9] =
 
 /// An agent file, split into its parts.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct AgentFile {
     /// Where it is.
     pub path: PathBuf,
@@ -42,6 +43,13 @@ pub struct AgentFile {
     pub fields: Map<String, Value>,
     /// The system prompt.
     pub body: String,
+}
+
+impl AgentFile {
+    /// The file at `path`, with this front matter and system prompt.
+    pub fn new(path: PathBuf, origin: Origin, fields: Map<String, Value>, body: String) -> Self {
+        Self { path, origin, fields, body }
+    }
 }
 
 impl Agent {

@@ -12,8 +12,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::dialect::AgentFile;
 pub use self::settings::{Ceiling, Settings};
-pub use self::tools::ToolList;
-pub(crate) use self::tools::{READ_ONLY, intersect, is_known, matches, tool_name};
+pub(crate) use self::tools::{READ_ONLY, ToolList, intersect, is_known, matches, tool_name};
 use crate::Refusal;
 use crate::plan::ChildOptions;
 
@@ -36,7 +35,7 @@ pub enum Origin {
 /// What an agent's prompt does to pi's.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum PromptMode {
+pub(crate) enum PromptMode {
     /// It takes the place of pi's.
     Replace,
     /// It follows pi's.

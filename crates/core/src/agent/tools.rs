@@ -16,7 +16,7 @@ pub(crate) const READ_ONLY: [&str; 4] = ["read", "grep", "find", "ls"];
 
 /// A list of tools as it was written.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct ToolList {
+pub(crate) struct ToolList {
     /// Whether it says "all of them".
     pub(crate) all: bool,
     /// Tools and `*` patterns, under pi's names.

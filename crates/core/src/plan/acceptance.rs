@@ -17,8 +17,7 @@ const MAX_ENTRIES: usize = 100;
 /// What a child's work must pass. Only what is set here can reject it.
 #[derive(Clone, Debug, Default, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
-#[non_exhaustive]
-pub struct Acceptance {
+pub(crate) struct Acceptance {
     /// Shell commands that must succeed, run in order.
     pub verify: Vec<Command>,
     /// What the child must report as satisfied.
@@ -41,8 +40,7 @@ pub struct Acceptance {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(transform = crate::input::or_text)]
-#[non_exhaustive]
-pub struct Command {
+pub(crate) struct Command {
     /// Its name in results.
     pub id: Option<String>,
     /// The command. It is run by `sh -c` exactly as written: no placeholder is filled in.
@@ -62,8 +60,7 @@ pub struct Command {
 /// Something that the child must report on. A string is short for `{must}`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(transform = crate::input::or_text)]
-#[non_exhaustive]
-pub struct Criterion {
+pub(crate) struct Criterion {
     /// Its name in the report. Default `criterion-N`.
     #[serde(default)]
     pub id: String,
@@ -80,7 +77,7 @@ pub struct Criterion {
 /// Whether a criterion can reject.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum Severity {
+pub(crate) enum Severity {
     /// It can.
     #[default]
     Required,
@@ -93,7 +90,7 @@ pub enum Severity {
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each names its part")]
-pub enum Evidence {
+pub(crate) enum Evidence {
     ChangedFiles,
     TestsAdded,
     CommandsRun,
@@ -108,7 +105,7 @@ pub enum Evidence {
 /// How far work has been checked, from least to most.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum Level {
+pub(crate) enum Level {
     /// Not at all.
     #[default]
     None,
@@ -125,8 +122,7 @@ pub enum Level {
 /// An agent that reviews a child's work.
 #[derive(Clone, Debug, Default, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct Review {
+pub(crate) struct Review {
     /// Who reviews. Default `reviewer`.
     pub agent: Option<String>,
     /// What it should look for.
@@ -139,7 +135,7 @@ pub struct Review {
 #[derive(Clone, Debug, PartialEq, JsonSchema)]
 #[serde(untagged)]
 #[schemars(inline)]
-pub enum Isolation {
+pub(crate) enum Isolation {
     /// It does, or it does not.
     Worktree(bool),
     /// It does, after a command has prepared the worktree.

@@ -132,8 +132,7 @@ impl UsageBudget {
 /// When a child asks for attention.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct Attention {
+pub(crate) struct Attention {
     /// `false` turns notices off.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub enabled: Option<bool>,

@@ -1,4 +1,4 @@
-//! Plans, as their authors write them.
+//! Plans, as their authors write them. A program writes one as JSON too, so a plan's parts are not public.
 
 mod acceptance;
 mod limits;
@@ -12,10 +12,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use self::acceptance::{Acceptance, Command, Criterion, Evidence, Isolation, Level, Review, Severity};
-pub use self::limits::{Amount, Attention, Limits, Thresholds, ToolBudget, UsageBudget};
-pub use self::options::{ChildOptions, Context, Host, OutputMode, OutputTarget, Permission, Thinking};
-pub use crate::input::Names;
+pub(crate) use self::acceptance::{Acceptance, Command, Criterion, Evidence, Isolation, Level, Review, Severity};
+pub(crate) use self::limits::Attention;
+pub use self::limits::{Amount, Limits, Thresholds, ToolBudget, UsageBudget};
+pub(crate) use self::options::{ChildOptions, Context, OutputMode, OutputTarget, Permission};
+pub use self::options::{Host, Thinking};
+pub(crate) use crate::input::Names;
 use crate::{OutputSchema, Refusal};
 
 /// The largest plan, as text.
@@ -29,16 +31,21 @@ pub const MAX_PLAN_DEPTH: usize = 16;
 pub struct Plan {
     /// The work.
     #[serde(flatten)]
-    pub shape: Shape,
+    pub(crate) shape: Shape,
     /// What holds for the whole run.
     #[serde(flatten)]
-    pub options: RunOptions,
+    pub(crate) options: RunOptions,
 }
 
 impl Plan {
     /// Reads a plan, in any of its accepted spellings.
     pub fn from_value(value: &Value) -> Result<Self, Refusal> {
         read::plan(value)
+    }
+
+    /// Its `fromRun`: the run whose result is needed as [`crate::admit::World::seed`].
+    pub fn earlier_run(&self) -> Option<&str> {
+        self.options.from_run.as_deref()
     }
 
     /// The refusal of a plan that nests too deep, for parsers that give up before it is read.
@@ -58,8 +65,7 @@ impl Plan {
 #[derive(Clone, Debug, JsonSchema)]
 #[serde(untagged)]
 #[schemars(inline)]
-#[non_exhaustive]
-pub enum Shape {
+pub(crate) enum Shape {
     /// Nodes in order.
     Chain {
         /// Only a complete or skipped node lets the next one start.
@@ -82,8 +88,7 @@ pub enum Shape {
 /// What holds for a whole run.
 #[derive(Clone, Debug, Default, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct RunOptions {
+pub(crate) struct RunOptions {
     /// The folder to work in. Default: the caller's.
     pub cwd: Option<PathBuf>,
     /// The run fails when this much time has passed.
@@ -111,8 +116,7 @@ pub struct RunOptions {
 /// Where the document cuts an answer.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-#[non_exhaustive]
-pub struct MaxOutput {
+pub(crate) struct MaxOutput {
     /// At most this many bytes.
     pub bytes: u64,
     /// At most this many lines.
@@ -127,8 +131,7 @@ impl Default for MaxOutput {
 
 /// One link of a chain.
 #[derive(Clone, Debug, JsonSchema)]
-#[non_exhaustive]
-pub struct Node {
+pub(crate) struct Node {
     /// The node is skipped unless this holds.
     pub when: Option<Condition>,
     /// What it does.
@@ -140,8 +143,7 @@ pub struct Node {
 #[derive(Clone, Debug, JsonSchema)]
 #[serde(untagged)]
 #[schemars(inline)]
-#[non_exhaustive]
-pub enum NodeKind {
+pub(crate) enum NodeKind {
     /// One child for each item of an earlier structured output.
     FanOut(Box<FanOut>),
     /// Children side by side.
@@ -163,8 +165,7 @@ pub enum NodeKind {
 
 /// How views name a step or a node.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct Caption {
+pub(crate) struct Caption {
     /// A short name. It may hold placeholders.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub label: Option<String>,
@@ -175,8 +176,7 @@ pub struct Caption {
 
 /// One child.
 #[derive(Clone, Debug, Default, JsonSchema)]
-#[non_exhaustive]
-pub struct Step {
+pub(crate) struct Step {
     /// Who does the work. Default `delegate`.
     pub agent: Option<String>,
     /// What to do. In a chain the default is `{task}` for the first node, then `{previous}`.
@@ -194,8 +194,7 @@ pub struct Step {
 
 /// A step in a group.
 #[derive(Clone, Debug, JsonSchema)]
-#[non_exhaustive]
-pub struct Member {
+pub(crate) struct Member {
     /// The step.
     #[serde(flatten)]
     pub step: Step,
@@ -206,8 +205,7 @@ pub struct Member {
 /// How children side by side share the run.
 #[derive(Clone, Debug, Default, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct GroupOptions {
+pub(crate) struct GroupOptions {
     /// How many run at once. Default 8.
     pub concurrency: Option<NonZeroU64>,
     /// After one does not complete, those not yet started are skipped.
@@ -218,8 +216,7 @@ pub struct GroupOptions {
 
 /// One child for each item of an earlier structured output.
 #[derive(Clone, Debug, JsonSchema)]
-#[non_exhaustive]
-pub struct FanOut {
+pub(crate) struct FanOut {
     /// Where the items come from.
     pub expand: Expand,
     /// The step that each item gets.
@@ -280,8 +277,7 @@ pub struct Source {
 /// Names a fan-out's list of results.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct Collect {
+pub(crate) struct Collect {
     /// The name.
     #[serde(rename = "as")]
     pub name: String,
@@ -292,8 +288,7 @@ pub struct Collect {
 /// Nodes that run again until a condition holds.
 #[derive(Clone, Debug, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct Repeat {
+pub(crate) struct Repeat {
     /// One round.
     pub repeat: Vec<Node>,
     /// Tested after each round, on the latest outputs.

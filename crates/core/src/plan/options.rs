@@ -18,8 +18,7 @@ use crate::{OutputSchema, Refusal};
 /// The settings of one child.
 #[derive(Clone, Debug, Default, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct ChildOptions {
+pub(crate) struct ChildOptions {
     /// The folder to work in, from the run's.
     pub cwd: Option<PathBuf>,
     /// Files that the child is told to read first.
@@ -117,8 +116,7 @@ impl ChildOptions {
 /// Where a child's conversation starts.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Context {
+pub(crate) enum Context {
     /// With its task alone.
     Fresh,
     /// From a copy of the parent's conversation.
@@ -159,7 +157,7 @@ impl Thinking {
 /// What happens when a child calls a tool.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum Permission {
+pub(crate) enum Permission {
     /// It runs.
     Allow,
     /// It runs if the supervisor agrees.
@@ -172,7 +170,7 @@ pub enum Permission {
 #[derive(Clone, Debug, PartialEq, JsonSchema)]
 #[serde(untagged)]
 #[schemars(inline)]
-pub enum OutputTarget {
+pub(crate) enum OutputTarget {
     /// This file.
     Path(PathBuf),
     /// The agent's own file (`true`), or none (`false`).
@@ -182,8 +180,7 @@ pub enum OutputTarget {
 /// What later steps get of an answer that went to a file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum OutputMode {
+pub(crate) enum OutputMode {
     /// The answer itself.
     #[default]
     Inline,

@@ -177,6 +177,7 @@ pub struct Save {
 
 /// How storing an answer went.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Saved {
     /// What the child wrote to its `output` file.
     pub written_by_child: Option<Arc<str>>,

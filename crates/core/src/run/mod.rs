@@ -28,6 +28,7 @@ use crate::{Ledger, RunId, StepId, StopReason, Timestamp, Verdict, text};
 
 /// Who runs a workflow, and where its files go.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Identity {
     /// The run's ID.
     pub run_id: RunId,
@@ -35,6 +36,13 @@ pub struct Identity {
     pub run_dir: RunDir,
     /// The supervisor's process.
     pub pid: u32,
+}
+
+impl Identity {
+    /// The run with this ID and folder, under the supervisor `pid`.
+    pub fn new(run_id: RunId, run_dir: RunDir, pid: u32) -> Self {
+        Self { run_id, run_dir, pid }
+    }
 }
 
 /// A run in progress.

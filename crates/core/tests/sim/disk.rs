@@ -58,22 +58,22 @@ impl Disk {
 
     pub fn prepare(&self, step: &StepId, prepare: &Prepare) -> Workplace {
         let path = Path::new("/trees").join(step.as_str());
-        let worktree = prepare.worktree.as_ref().map(|_| Worktree { cwd: path.clone(), path, ..Worktree::default() });
-        let cwd = worktree.as_ref().map_or(&prepare.cwd, |worktree| &worktree.cwd);
-        Workplace { baseline: prepare.baseline.then(|| self.edits(cwd).len().to_string()), worktree }
+        let (mut workplace, mut worktree) = (Workplace::default(), Worktree::default());
+        (worktree.cwd, worktree.path) = (path.clone(), path);
+        workplace.worktree = prepare.worktree.as_ref().map(|_| worktree);
+        let cwd = workplace.worktree.as_ref().map_or(&prepare.cwd, |worktree| &worktree.cwd);
+        workplace.baseline = prepare.baseline.then(|| self.edits(cwd).len().to_string());
+        workplace
     }
 
     /// A file named `staged` is staged too.
     pub fn inspect(&self, cwd: &Path, baseline: &str) -> Changes {
         let files: Vec<String> = self.edits(cwd).into_iter().skip(baseline.parse().unwrap()).collect();
-        Changes {
-            changed: !files.is_empty(),
-            diff: files.iter().map(|file| format!("+++ {file}\n")).collect(),
-            newly_staged: files.iter().filter(|file| *file == "staged").cloned().collect(),
-            files: Some(files),
-            root: cwd.to_owned(),
-            prefix: PathBuf::new(),
-        }
+        let mut changes = Changes::default();
+        changes.diff = files.iter().map(|file| format!("+++ {file}\n")).collect();
+        changes.newly_staged = files.iter().filter(|file| *file == "staged").cloned().collect();
+        (changes.changed, changes.files, changes.root) = (!files.is_empty(), Some(files), cwd.to_owned());
+        changes
     }
 
     /// The commands are `true`, `hang`, and the name of a file that must have been changed.
@@ -84,16 +84,19 @@ impl Disk {
             file => (Some(i32::from(!self.edits(&shell.cwd).iter().any(|edited| edited == file))), 50),
         };
         let stderr = if exit_code == Some(1) { format!("{} is missing", shell.script) } else { String::new() };
-        CommandOutcome { exit_code, timed_out: exit_code.is_none(), stdout: String::new(), stderr, duration_ms }
+        let mut outcome = CommandOutcome::default();
+        (outcome.exit_code, outcome.timed_out) = (exit_code, exit_code.is_none());
+        (outcome.stderr, outcome.duration_ms) = (stderr, duration_ms);
+        outcome
     }
 
     pub fn save(&self, save: &Save) -> Saved {
-        let worktree = save.worktree.clone().map(|worktree| Worktree {
-            patch_path: Some(save.path.with_extension("patch")),
-            files: self.edits(&worktree.cwd),
-            kept: save.keep_worktree.clone(),
-            ..worktree
-        });
-        Saved { worktree, ..Saved::default() }
+        let mut saved = Saved::default();
+        saved.worktree = save.worktree.clone();
+        if let Some(worktree) = &mut saved.worktree {
+            worktree.patch_path = Some(save.path.with_extension("patch"));
+            (worktree.files, worktree.kept) = (self.edits(&worktree.cwd), save.keep_worktree.clone());
+        }
+        saved
     }
 }

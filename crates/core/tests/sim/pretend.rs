@@ -177,7 +177,7 @@ impl Child {
 
     pub fn reply(&self, text: &str, end: ReplyEnd) -> Move {
         let usage = if matches!(end, ReplyEnd::Error(_) | ReplyEnd::Aborted) { Usage::default() } else { REPLY };
-        Move::Emit(ChildEvent::Reply(Reply { text: text.into(), end, model: Some(self.model()), usage }))
+        Move::Emit(ChildEvent::Reply(Reply::new(text, end, usage).by(Some(self.model()))))
     }
 
     fn our_tool(&self, name: &str, request: Request) -> Vec<Move> {

@@ -6,7 +6,7 @@ use muster_core::Refusal;
 use muster_core::admit::{Caller, Surroundings, World, admit};
 use muster_core::agent::{Agent, AgentFile, Catalog, Origin, Settings};
 use muster_core::child::Models;
-use muster_core::plan::{Host, Plan};
+use muster_core::plan::Plan;
 use muster_core::workflow::{Seed, Skill, Workflow};
 use serde_json::{Value, json};
 
@@ -30,7 +30,7 @@ impl Setting {
 
     pub fn agent(mut self, origin: Origin, name: &str, fields: Value) -> Self {
         let (path, fields) = (format!("/agents/{name}.md").into(), fields.as_object().unwrap().clone());
-        self.catalog.add(Agent::from_file(AgentFile { path, origin, fields, body: format!("You are {name}.") }));
+        self.catalog.add(Agent::from_file(AgentFile::new(path, origin, fields, format!("You are {name}."))));
         self
     }
 
@@ -46,15 +46,9 @@ impl Setting {
 
     pub fn admit(&self, plan: &Value) -> Result<Workflow, Refusal> {
         let available = ["p/a", "p/b", "p/c", "q/a", "q/d", "r/d", "q/sonnet-4-20250514", "q/sonnet-4-5", "q/x:max"];
-        let models = Models { available: available.map(Into::into).into(), default: Some("p/a".into()) };
-        let world = World {
-            caller: &self.caller,
-            catalog: &self.catalog,
-            models: Some(&models),
-            seed: &self.seed,
-            default_host: Host::Pooled,
-            surroundings: self,
-        };
+        let models = Models::new(available.map(Into::into).into(), Some("p/a".into()));
+        let mut world = World::new(&self.caller, &self.catalog, self);
+        (world.models, world.seed) = (Some(&models), &self.seed);
         Ok(admit(&Plan::from_value(plan)?, world)?.workflow)
     }
 }
@@ -75,7 +69,7 @@ impl Surroundings for Setting {
     }
 
     fn skills(&self, cwd: &Path) -> Vec<Skill> {
-        vec![Skill { name: "lint".into(), path: cwd.join("lint/SKILL.md"), text: "Run the linter.".into() }]
+        vec![Skill::new("lint".into(), cwd.join("lint/SKILL.md"), "Run the linter.".into())]
     }
 
     fn trusts(&self, _: &Path) -> bool {

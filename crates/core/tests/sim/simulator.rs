@@ -7,7 +7,7 @@ use muster_core::child::{Answer, ChildCommand, ChildEvent, Exit, Launch, ReplyEn
 use muster_core::control::{Control, Resume};
 use muster_core::journal::{Entry, Fact};
 use muster_core::layout::RunDir;
-use muster_core::run::{Effect, Event, Identity, MachineEvent, Run, Saved};
+use muster_core::run::{Effect, Event, Identity, MachineEvent, Run};
 use muster_core::view::Document;
 use muster_core::workflow::Workflow;
 use muster_core::{Ledger, Refusal, RunId, StepId, Timestamp, Usage};
@@ -100,7 +100,7 @@ pub fn fold(journal: &[Entry]) -> Ledger {
 
 impl<'a> Sim<'a> {
     pub fn new(workflow: Workflow, seed: u64, script: impl FnMut(&Call) -> Act + 'a) -> Self {
-        let identity = Identity { run_id: RunId::new("r1"), run_dir: RunDir::new("/runs/r1"), pid: 7 };
+        let identity = Identity::new(RunId::new("r1"), RunDir::new("/runs/r1"), 7);
         let (run, effects) = Run::start(Timestamp(0), identity, workflow);
         let mut sim = Self::around(run, seed, script);
         sim.perform_all(effects);
@@ -283,7 +283,9 @@ impl<'a> Sim<'a> {
             Effect::Save(step, save) => {
                 assert!(!self.children.contains_key(&step), "{step} ends before its child is gone");
                 let stranded = self.conflict.clone().filter(|_| save.applies_patch && save.worktree.is_some());
-                self.soon(Event::Saved(step, Saved { stranded, ..self.disk.save(&save) }));
+                let mut saved = self.disk.save(&save);
+                saved.stranded = stranded;
+                self.soon(Event::Saved(step, saved));
             }
             Effect::Launch(step, launch) => {
                 self.launches.push((step.clone(), *launch.clone()));

@@ -199,7 +199,8 @@ impl Dialect for Claude {
             "control_request" => self.hooked(string(&line["request_id"]), &line["request"], out),
             "system" => self.system(line, out),
             "stream_event" => {
-                if self.replies.stream(&line["event"], out) {
+                self.replies.stream(&line["event"], out);
+                if line["event"]["type"] == "message_stop" {
                     self.ask_totals("totals", out);
                 }
             }

@@ -50,8 +50,8 @@ impl Replies {
         more
     }
 
-    /// Takes an event of the Messages API. Returns whether a reply has ended.
-    pub fn stream(&mut self, event: &Value, out: &mut Actions) -> bool {
+    /// Takes an event of the Messages API.
+    pub fn stream(&mut self, event: &Value, out: &mut Actions) {
         match string(&event["type"]) {
             "message_start" => {
                 let model = event["message"]["model"].as_str().map(str::to_owned);
@@ -69,7 +69,6 @@ impl Replies {
             "message_stop" => self.end_reply(out),
             _ => {}
         }
-        event["type"] == "message_stop"
     }
 
     fn note_tokens(&mut self, usage: &Value) {
@@ -106,7 +105,7 @@ impl Replies {
         let turns = u64::from(!matches!(end, ReplyEnd::Aborted | ReplyEnd::Error(_)));
         let usage = Usage { turns, ..self.untold(self.streamed) };
         self.last = Some(end.clone());
-        out.emit(ChildEvent::Reply(Reply { text, end, model, usage }));
+        out.emit(ChildEvent::Reply(Reply::new(text, end, usage).by(model)));
     }
 
     /// Takes a turn's `result`. One that we stopped needs no explanation.
@@ -122,8 +121,8 @@ impl Replies {
             Some(ReplyEnd::Length | ReplyEnd::Error(_)) if succeeded || result["api_error"] == "max_output_tokens" => {}
             // When a stream breaks, Claude Code asks again without one.
             _ if succeeded => {
-                let (text, usage) = (string(&result["result"]).into(), Usage { turns: 1, ..Usage::default() });
-                out.emit(ChildEvent::Reply(Reply { text, end: ReplyEnd::Done, model: None, usage }));
+                let (text, usage) = (string(&result["result"]), Usage { turns: 1, ..Usage::default() });
+                out.emit(ChildEvent::Reply(Reply::new(text, ReplyEnd::Done, usage)));
             }
             _ => {
                 if reason == "prompt_too_long" {

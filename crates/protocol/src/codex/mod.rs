@@ -229,7 +229,7 @@ impl Dialect for Codex {
             ChildCommand::Steer(_) if matches!(self.turn, Turn::Ending(_)) => out.emit(ChildEvent::SteerRefused),
             ChildCommand::Prompt(text) | ChildCommand::Steer(text) => self.say(&text, out),
             ChildCommand::SwitchModel { id, thinking } => {
-                self.model = ModelChoice { id: Some(id), thinking: thinking.or(self.model.thinking) };
+                (self.model.id, self.model.thinking) = (Some(id), thinking.or(self.model.thinking));
                 self.ready(out);
             }
             ChildCommand::Answer { id, answer } if id == GATE => self.decided(answer, out),

@@ -139,7 +139,7 @@ impl Replies {
         let has_substance = usage.is_some() || used_tools || !text.is_empty();
         let turns = u64::from(has_substance && !matches!(end, ReplyEnd::Error(_) | ReplyEnd::Aborted));
         let usage = Usage { turns, ..usage.unwrap_or_default() };
-        out.emit(ChildEvent::Reply(Reply { text, end, model: self.model.clone(), usage }));
+        out.emit(ChildEvent::Reply(Reply::new(text, end, usage).by(self.model.clone())));
     }
 }
 

@@ -59,6 +59,7 @@ impl Command {
 
 /// What to do about a [`Message`]: first the reply, then the event.
 #[derive(Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct Reaction {
     /// For pi.
     pub reply: Option<Command>,

@@ -90,7 +90,7 @@ fn unreadable(line: &[u8], why: &str) -> Message {
 
 fn failed_reply(why: &str, usage: Usage) -> ChildEvent {
     let end = ReplyEnd::Error(format!("the model's reply could not be read: {why}"));
-    ChildEvent::Reply(Reply { text: String::new(), end, model: None, usage })
+    ChildEvent::Reply(Reply::new("", end, usage))
 }
 
 fn diagnostic(line: &[u8]) -> Message {
@@ -174,12 +174,9 @@ fn reply(message: wire::Assistant) -> Reply {
     };
     let turns = u64::from(!matches!(end, ReplyEnd::Aborted | ReplyEnd::Error(_)));
     let blocks = message.content.into_iter().filter(|block| block.kind == "text" && !block.text.is_empty());
-    Reply {
-        text: blocks.map(|block| block.text).reduce(|text, more| text + "\n" + &more).unwrap_or_default(),
-        end,
-        model: message.provider.zip(message.model).map(|(provider, id)| format!("{provider}/{id}")),
-        usage: Usage { turns, ..message.usage.unwrap_or_default().into() },
-    }
+    let text = blocks.map(|block| block.text).reduce(|text, more| text + "\n" + &more).unwrap_or_default();
+    let model = message.provider.zip(message.model).map(|(provider, id)| format!("{provider}/{id}"));
+    Reply::new(text, end, Usage { turns, ..message.usage.unwrap_or_default().into() }).by(model)
 }
 
 fn tool_start(line: &[u8]) -> Decoded {

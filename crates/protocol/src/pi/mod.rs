@@ -2,6 +2,7 @@
 
 mod client;
 mod decode;
+#[doc(hidden)]
 pub mod pool;
 mod wire;
 

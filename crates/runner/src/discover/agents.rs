@@ -115,7 +115,7 @@ impl Source<'_> {
                 ));
             }
         }
-        Ok(AgentFile { path: self.path.clone(), origin: self.origin, fields, body })
+        Ok(AgentFile::new(self.path.clone(), self.origin, fields, body))
     }
 
     fn include(&self, name: &str) -> Result<String, Refusal> {

@@ -43,5 +43,5 @@ fn read(path: PathBuf) -> Option<Skill> {
         front_matter::split(&text).ok().and_then(|(fields, _)| Some(fields.get("name")?.as_str()?.to_owned()));
     let by_place = if path.ends_with("SKILL.md") { path.parent()?.file_name() } else { path.file_stem() };
     let name = written.or_else(|| Some(by_place?.to_str()?.to_owned()))?;
-    Some(Skill { name, text: text.into(), path: path.to_str()?.into() })
+    Some(Skill::new(name, path.to_str()?.into(), text.into()))
 }

@@ -101,7 +101,9 @@ impl RunHandle {
     /// A job outlives its supervisor, so a run that is stopped without one may still have some.
     async fn cancel_jobs(&self, document: &Document) -> Result<(), Error> {
         let mut problems = Vec::new();
-        for row in document.all_steps().filter(|row| row.backend == Backend::Job && row.status != Status::Complete) {
+        for row in
+            document.all_steps().into_iter().filter(|row| row.backend == Backend::Job && row.status != Status::Complete)
+        {
             problems.extend(cancel_job(&self.config.shim(), &row.session_file).await.err());
         }
         let failed = || Refusal::new("job.cancel", problems.join("; "), "stop the run again, or cancel it by hand");

@@ -104,7 +104,7 @@ impl Conversation {
                 None => break,
                 Some(None) => return Stop::Ended,
                 Some(Some(Message::Models(available))) => {
-                    self.models = Some(Models { available, default: default.clone() });
+                    self.models = Some(Models::new(available, default.clone()));
                 }
                 Some(Some(_)) => {}
             }

@@ -116,9 +116,12 @@ impl Hosts {
     }
 
     /// The models that a child launched like this could use.
-    pub async fn models(&self, launch: Launch) -> Result<Models, String> {
+    pub async fn models(&self, mut launch: Launch) -> Result<Models, String> {
         match self.survey(launch.clone()).await {
-            Err(Exit::Declined(_) | Exit::HostLost(_)) => self.survey(Launch { host: Host::Process, ..launch }).await,
+            Err(Exit::Declined(_) | Exit::HostLost(_)) => {
+                launch.host = Host::Process;
+                self.survey(launch).await
+            }
             other => other,
         }
         .map_err(reason)
@@ -131,7 +134,7 @@ impl Hosts {
 
     /// Whether a child in `cwd` could run in the pool, and if not, why.
     pub async fn check_pool(&self, cwd: &Path) -> Result<(), String> {
-        let launch = Launch { cwd: cwd.to_owned(), host: Host::Pooled, ..Launch::default() };
+        let launch = Launch::new(cwd.to_owned(), Host::Pooled, Powers::default());
         self.survey(launch).await.map(drop).map_err(reason)
     }
 
@@ -153,7 +156,7 @@ impl Hosts {
     }
 
     async fn survey(&self, mut launch: Launch) -> Result<Models, Exit> {
-        launch.powers = Powers { mcp: Ambient::Off, ambient_skills: Ambient::Off, ..launch.powers };
+        (launch.powers.mcp, launch.powers.ambient_skills) = (Ambient::Off, Ambient::Off);
         // In a task of its own, so that it still cleans up if the caller stops waiting.
         let (_open, orders) = mpsc::unbounded_channel();
         let run = Channel::new(

@@ -108,7 +108,7 @@ impl Connection {
             tokio::select! {
                 Some(id) = queued, if is_slurm && self.job.is_none() => {
                     self.job = Some(id.clone());
-                    placed(Job { id, node: None }).await;
+                    placed(Job::new(id, None)).await;
                 }
                 greeting = timeout(limit, greeting(&mut lines)) => {
                     break greeting.ok().flatten().ok_or_else(|| no_greeting(&route.machine))?;
@@ -117,7 +117,7 @@ impl Connection {
         };
         if let Some(id) = greeting.job.filter(|id| is_slurm && slurm::is_job_id(id)) {
             self.job = Some(id.clone());
-            placed(Job { id, node: greeting.node.map(|node| excerpt(&node, 100)) }).await;
+            placed(Job::new(id, greeting.node.map(|node| excerpt(&node, 100)))).await;
         }
         if greeting.version != VERSION {
             return Err(format!("it has muster {}; install {VERSION} there", excerpt(&greeting.version, 40)));

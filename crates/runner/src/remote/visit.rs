@@ -191,16 +191,21 @@ impl Visit {
                 saved.stranded = StepWorktree::open(dir).and_then(|here| here.land(worktree, save.applies_patch).err());
             }
             // Another's `output` file is in the owner's copy, and comes back with that.
-            Ok(match output {
-                Some(output) => Saved { worktree: saved.worktree, stranded: saved.stranded, ..output.save(&save) },
+            match output.map(|output| output.save(&save)) {
+                Some(here) => (saved.written_by_child, saved.error) = (here.written_by_child, here.error),
                 None => {
                     let (text, mut save) = (saved.written_by_child.clone(), save);
                     (save.text, save.output_file) = (text.unwrap_or(save.text), None);
-                    Saved { error: saved.error.or(OutputWatch::default().save(&save).error), ..saved }
+                    saved.error = saved.error.or(OutputWatch::default().save(&save).error);
                 }
-            })
+            }
+            Ok(saved)
         };
-        blocking(store).await.unwrap_or_else(|error| Saved { stranded: Some(error), ..Saved::default() })
+        blocking(store).await.unwrap_or_else(|error| {
+            let mut saved = Saved::default();
+            saved.stranded = Some(error);
+            saved
+        })
     }
 
     /// Stands in for a far end that is gone, or never came, until the owner has ended.
@@ -219,7 +224,7 @@ impl Visit {
                 let failure = job.map(|job| match job {
                     Job::Prepare => Outcome::Prepared(Err(why.clone())),
                     Job::Inspect => Outcome::Inspected(Err(why.clone())),
-                    Job::Verify => Outcome::Verified(CommandOutcome { stderr: why.clone(), ..Default::default() }),
+                    Job::Verify => Outcome::Verified(CommandOutcome::not_run(why.clone())),
                 });
                 let gone = gone.then(|| Outcome::Child(ChildEvent::Gone(Exit::Died(why.clone()))));
                 for outcome in failure.into_iter().chain(gone) {
@@ -240,9 +245,9 @@ impl Visit {
     async fn salvage(&self, step: &StepId, mut save: Save) -> Saved {
         let (dir, there) = (self.home.dir.step(step), save.worktree.clone());
         let survey = move || Ok(there.and_then(|there| Some(StepWorktree::open(dir)?.survey(there))));
-        let worktree = blocking(survey).await.unwrap_or_default();
-        save.output_file = None;
-        self.store(step, save, Saved { worktree, ..Saved::default() }).await
+        let mut saved = Saved::default();
+        (saved.worktree, save.output_file) = (blocking(survey).await.unwrap_or_default(), None);
+        self.store(step, save, saved).await
     }
 
     async fn tell(&self, step: StepId, outcome: Outcome) {

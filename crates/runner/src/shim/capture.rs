@@ -32,7 +32,7 @@ impl Capture<'_> {
         let (mut tree, pipes) = match Tree::spawn(self.shim, program) {
             Ok(spawned) => spawned,
             Err(error) => {
-                return CommandOutcome { stderr: format!("it could not start: {error}"), ..Default::default() };
+                return CommandOutcome::not_run(format!("it could not start: {error}"));
             }
         };
         let mut outcome = CommandOutcome::default();
@@ -53,8 +53,9 @@ impl Capture<'_> {
                 () = &mut running => drop(timeout(DRAIN_LIMIT, reading).await),
             }
         }
-        let duration_ms = started.elapsed().as_millis() as u64;
-        CommandOutcome { stdout: stdout.into_text(), stderr: stderr.into_text(), duration_ms, ..outcome }
+        outcome.duration_ms = started.elapsed().as_millis() as u64;
+        (outcome.stdout, outcome.stderr) = (stdout.into_text(), stderr.into_text());
+        outcome
     }
 }
 

@@ -70,10 +70,11 @@ impl Jobs {
         self.running.spawn(async move { (step, Outcome::Verified(commands.run(shell, Path::new("")).await)) });
     }
 
-    pub fn collect_worktree(&mut self, step: StepId, dir: StepDir, keep: Option<String>, saved: Saved) {
+    pub fn collect_worktree(&mut self, step: StepId, dir: StepDir, keep: Option<String>, mut saved: Saved) {
         self.running.spawn(async move {
             let collect = move || Ok(StepWorktree::open(dir).map(|worktree| worktree.collect(keep.as_deref())));
-            (step, Outcome::Saved(Saved { worktree: blocking(collect).await.unwrap_or_default(), ..saved }))
+            saved.worktree = blocking(collect).await.unwrap_or_default();
+            (step, Outcome::Saved(saved))
         });
     }
 }
@@ -117,7 +118,9 @@ async fn workplace(dir: StepDir, prepare: Prepare, bases: Bases, commands: Comma
     blocking(move || {
         fork.map(|parent| fork_session(&parent, &session, &cwd)).transpose()?;
         let snapshot = baseline.then(|| git::snapshot(&cwd)).transpose().map_err(|error| error.to_string())?;
-        Ok(Workplace { worktree, baseline: snapshot.map(|snapshot| snapshot.to_string()) })
+        let mut workplace = Workplace::default();
+        (workplace.worktree, workplace.baseline) = (worktree, snapshot.map(|snapshot| snapshot.to_string()));
+        Ok(workplace)
     })
     .await
 }
@@ -144,5 +147,8 @@ fn changes(cwd: &Path, baseline: &str) -> Result<Changes, String> {
     let (cwd, prefix) = (cwd.canonicalize().map_err(|error| error.to_string())?, PathBuf::from(prefix));
     let root = cwd.ancestors().nth(prefix.components().count()).unwrap_or(&cwd).to_owned();
     let files = files.filter(|files| files.len() < git::MAX_LISTED_FILES);
-    Ok(Changes { changed, files, root, prefix, newly_staged, diff })
+    let mut changes = Changes::default();
+    (changes.changed, changes.files, changes.newly_staged) = (changed, files, newly_staged);
+    (changes.root, changes.prefix, changes.diff) = (root, prefix, diff);
+    Ok(changes)
 }

@@ -67,7 +67,7 @@ struct Supervisor {
 pub(crate) fn start(engine: &Engine, lease: Lease, workflow: Workflow) -> Result<RunHandle, Error> {
     let unwritable = |error| Error::storage(&lease.dir.journal(), &error);
     let mut journal = Journal::create(&lease.dir).map_err(unwritable)?;
-    let identity = Identity { run_id: lease.id.clone(), run_dir: lease.dir.clone(), pid: std::process::id() };
+    let identity = Identity::new(lease.id.clone(), lease.dir.clone(), std::process::id());
     let clock = Clock::start();
     let (run, effects) = Run::start(clock.now(), identity, workflow);
     // Without its first entry a run could never be opened, so it does not begin.

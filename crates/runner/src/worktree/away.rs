@@ -64,16 +64,7 @@ impl StepWorktree {
     /// Describes it without the far end's help, from the patch or from any files that can be seen. Nothing is removed.
     pub fn survey(&self, there: acceptance::Worktree) -> acceptance::Worktree {
         let patch = self.refresh_patch().and_then(|()| git::summary(&self.git, &self.patch_path()).map_err(text));
-        let left = self.is_whole().then(|| "its machine was not there to clear it away".to_owned());
-        match patch {
-            Ok(git::Patch { files, files_changed, insertions, deletions }) => {
-                let (patch_path, kept) = (Some(self.patch_path()), left.or(there.kept));
-                acceptance::Worktree { patch_path, files, files_changed, insertions, deletions, kept, ..there }
-            }
-            Err(error) => {
-                acceptance::Worktree { kept: Some(format!("its patch could not be taken: {error}")), ..there }
-            }
-        }
+        self.with_patch(there, patch, || self.is_whole().then(|| "its machine was not there to clear it away".into()))
     }
 
     /// Makes the far end's description name the patch here. A stand-in's patch goes into the checkout.

@@ -140,7 +140,27 @@ impl StepWorktree {
     }
 
     pub fn describe(&self) -> acceptance::Worktree {
-        acceptance::Worktree { path: self.git.path().to_owned(), cwd: self.git.cwd(), ..Default::default() }
+        let mut described = acceptance::Worktree::default();
+        (described.path, described.cwd) = (self.git.path().to_owned(), self.git.cwd());
+        described
+    }
+
+    /// Adds a patch to a description. `kept` says why the worktree stays, and is asked only if there is a patch.
+    fn with_patch(
+        &self,
+        mut described: acceptance::Worktree,
+        patch: Result<git::Patch, String>,
+        kept: impl FnOnce() -> Option<String>,
+    ) -> acceptance::Worktree {
+        match patch {
+            Ok(patch) => {
+                (described.patch_path, described.kept) = (Some(self.patch_path()), kept().or(described.kept));
+                (described.files, described.files_changed) = (patch.files, patch.files_changed);
+                (described.insertions, described.deletions) = (patch.insertions, patch.deletions);
+            }
+            Err(error) => described.kept = Some(format!("its patch could not be taken: {error}")),
+        }
+        described
     }
 
     pub fn patch_path(&self) -> PathBuf {
@@ -150,22 +170,12 @@ impl StepWorktree {
     /// Takes the patch, and removes the worktree if that loses nothing.
     pub fn collect(&self, keep: Option<&str>) -> acceptance::Worktree {
         let _lock = self.lock();
-        let patch = match git::capture(&self.git, &self.patch_path()) {
-            Ok(patch) => patch,
-            Err(error) => {
-                return acceptance::Worktree {
-                    kept: Some(format!("its patch could not be taken: {error}")),
-                    ..self.describe()
-                };
-            }
-        };
+        let patch = git::capture(&self.git, &self.patch_path()).map_err(text);
         let removal = || match git::remove_if_rebuildable(&self.git, &self.patch_path()) {
             Removal::Removed => None,
             Removal::Kept(why) => Some(why),
         };
-        let git::Patch { files, files_changed, insertions, deletions } = patch;
-        let (patch_path, kept) = (Some(self.patch_path()), keep.map(str::to_owned).or_else(removal));
-        acceptance::Worktree { patch_path, files, files_changed, insertions, deletions, kept, ..self.describe() }
+        self.with_patch(self.describe(), patch, || keep.map(str::to_owned).or_else(removal))
     }
 
     /// A worktree that is still there may be ahead of its patch: its step is running, or was lost.

@@ -36,7 +36,7 @@ pub(super) async fn run(program: &Program, child: &mut Child<'_>) -> Life {
 
 pub(super) fn reply(text: &str, end: ReplyEnd) -> ChildEvent {
     let usage = Usage { turns: u64::from(matches!(end, ReplyEnd::Done | ReplyEnd::Length)), ..Usage::default() };
-    ChildEvent::Reply(Reply { text: text.trim_end().into(), end, model: None, usage })
+    ChildEvent::Reply(Reply::new(text.trim_end(), end, usage))
 }
 
 /// Passes on output until the program ends. Its folder is looked at only while it is silent.

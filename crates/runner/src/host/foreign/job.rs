@@ -46,7 +46,7 @@ async fn attend(commands: &JobCommands, child: &mut Child<'_>) -> Life {
         None => submit(commands, &prompt, child).await?,
     };
     child.spawner.env.push((ID_VARIABLE, id.as_str().into()));
-    child.run.emit(ChildEvent::Placed(Job { id: id.clone(), node: None })).await;
+    child.run.emit(ChildEvent::Placed(Job::new(id.clone(), None))).await;
     let event = match wait(&id, commands, child).await? {
         Ok(()) => {
             // The file keeps the ID, in case the answer never reaches the journal. But there is nothing left to cancel.

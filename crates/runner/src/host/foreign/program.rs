@@ -53,8 +53,7 @@ impl<'a> Spawner<'a> {
             marker: Marker::new(),
         };
         let inherits = |name: &OsStr| self.cli.as_ref().is_none_or(|cli| cli.inherits(&name.to_string_lossy()));
-        Tree::spawn_inheriting(self.shim, program, inherits)
-            .map_err(|error| format!("it cannot start: {error}"))
+        Tree::spawn_inheriting(self.shim, program, inherits).map_err(|error| format!("it cannot start: {error}"))
     }
 
     pub fn plain(&mut self, mut argv: Vec<String>, stdin: Option<&str>) -> Result<Plain, String> {
