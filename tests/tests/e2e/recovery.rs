@@ -9,7 +9,10 @@ use serde_json::json;
 
 use crate::support::{Text, cents, column, complete, gated};
 
-on_both_hosts!(a_run_that_is_killed_again_and_again_pays_for_everything_once);
+on_both_hosts!(
+    a_run_that_is_killed_again_and_again_pays_for_everything_once,
+    a_child_does_not_spend_ahead_of_a_suspended_supervisor,
+);
 
 fn a_run_that_is_killed_again_and_again_pays_for_everything_once(lab: Lab) {
     let (start, reply) = (Gate::new(), Gate::new());
@@ -54,6 +57,27 @@ fn a_run_that_is_killed_again_and_again_pays_for_everything_once(lab: Lab) {
     let follow_up = lab.model.last("AND?");
     assert_eq!((follow_up.mentions("SECOND"), follow_up.turn()), (true, 2), "the conversation is whole");
     lab.wait_until_quiet();
+}
+
+fn a_child_does_not_spend_ahead_of_a_suspended_supervisor(lab: Lab) {
+    // The delay gives a request that should not leave the time to do so.
+    let source = r#"
+        import { writeFileSync } from "node:fs";
+        export default (pi) => pi.on("turn_end", (_, { cwd }) => {
+            setTimeout(() => writeFileSync(`${cwd}/turned`, ""), 300);
+        });"#;
+    lab.extension("turns.js", source);
+    let gate = Gate::new();
+    lab.model.on("", [bash("true").held_by(&gate), say("done")]);
+    let id = lab.detach(json!({"task": "work"}));
+    gate.wait_for(1);
+    let supervisor = lab.supervisor(&id);
+    supervisor.signal(Signal::STOP);
+    gate.open();
+    wait_until("the first turn to end", || lab.has("turned"));
+    supervisor.signal(Signal::KILL);
+    lab.wait_until_quiet();
+    assert_eq!(lab.model.requests().len(), 1);
 }
 
 fn files_in(folder: &Path) -> Vec<(PathBuf, Vec<u8>)> {
