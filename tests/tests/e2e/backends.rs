@@ -49,6 +49,8 @@ fn another_agent_only_reads_and_gets_no_model_of_pis() {
     let node = lab.muster_with_stdin(&["check", "-", "--json"], plan.to_string()).exited(0).json()["nodes"][0].take();
     assert_eq!(node["tools"], json!(["read", "grep", "find", "ls"]));
     assert!(node["model"].is_null() && node["thinking"].is_null(), "{node}");
+    let shown = lab.muster_with_stdin(&["check", "-"], plan.to_string()).stdout;
+    assert_has!(shown, "backend: claude", "model: claude's default");
 }
 
 #[test]

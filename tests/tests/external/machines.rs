@@ -10,7 +10,7 @@ use crate::isolation::isolated;
 use crate::support::{column, complete};
 
 /// One download serves every test.
-const PACKAGES: [&str; 6] = ["openssh-server", "openssh-client", "slurmd", "slurmctld", "slurm-client", "munge"];
+pub const PACKAGES: [&str; 6] = ["openssh-server", "openssh-client", "slurmd", "slurmctld", "slurm-client", "munge"];
 
 /// Runs a test with a lab, where sshd and Slurm can be started.
 pub fn with_servers(test: impl FnOnce(Lab)) {

@@ -31,19 +31,22 @@ fn details(child: &OutlineChild) -> impl Iterator<Item = String> {
         }),
         (!child.verify.is_empty()).then(|| format!("verify: {}", child.verify.join("; "))),
         (!child.reviewers.is_empty()).then(|| format!("reviewed by: {}", child.reviewers.join(", "))),
-        (child.backend != Backend::Pi).then(|| format!("backend: {}", child.backend)),
         child.machine.as_ref().map(|machine| format!("machine: {machine}")),
         child.worktree.then(|| "in a worktree".to_owned()),
     ];
     let thinking = child.thinking.map(|level| format!(":{level}")).unwrap_or_default();
     let fallbacks: String = child.fallback_models.iter().map(|model| format!(", then {model}")).collect();
+    let (backend, is_agent) = (child.backend, !matches!(child.backend, Backend::Command | Backend::Job));
+    let model = child.model.clone().unwrap_or_else(|| format!("{backend}'s default"));
     [
-        format!("task: {}", excerpt(&child.task, 80)),
-        format!("model: {}{thinking}{fallbacks}", child.model.as_deref().unwrap_or("pi's default")),
-        format!("tools: {}", tools(child.tools.as_deref(), &child.exclude_tools)),
+        Some(format!("task: {}", excerpt(&child.task, 80))),
+        (backend != Backend::Pi).then(|| format!("backend: {backend}")),
+        is_agent.then(|| format!("model: {model}{thinking}{fallbacks}")),
+        is_agent.then(|| format!("tools: {}", tools(child.tools.as_deref(), &child.exclude_tools))),
     ]
     .into_iter()
-    .chain(more.into_iter().flatten())
+    .chain(more)
+    .flatten()
 }
 
 pub fn tree(outline: &Outline) -> String {

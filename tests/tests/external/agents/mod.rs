@@ -15,6 +15,7 @@ macro_rules! on_both_agents {
 mod both;
 mod budgets;
 mod own_ways;
+mod remote;
 
 use muster_testkit::{Lab, Tools};
 use serde_json::{Value, json};
@@ -50,8 +51,12 @@ impl Agent {
 }
 
 fn with_agent(backend: &'static str, test: fn(Agent)) {
+    with_agent_and(&[], backend, test);
+}
+
+fn with_agent_and(packages: &[&str], backend: &'static str, test: fn(Agent)) {
     let modules = Tools::get().unwrap().agents().unwrap();
-    isolated(&[], || {
+    isolated(packages, || {
         let lab = Lab::new();
         let origin = lab.model.origin();
         let config = format!(

@@ -1,146 +1,17 @@
 //! What passes between a run and one child, whatever program the child is.
 
-use std::path::PathBuf;
+mod launch;
+
 use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::agent::{Ceiling, PromptMode};
-use crate::backend::Recipe;
-use crate::plan::{Host, Thinking};
-use crate::{OutputSchema, StepId, Usage};
-
-/// Everything needed to start a child. It waits for a [`ChildCommand::Prompt`].
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Launch {
-    /// The program that it is.
-    pub recipe: Recipe,
-    /// The folder that it works in.
-    pub cwd: PathBuf,
-    /// Where it runs.
-    pub host: Host,
-    /// Its session file. If that exists, the child continues it. `None` keeps no session.
-    pub session: Option<PathBuf>,
-    /// The step that waits for it, if it is a reviewer or a nested child. Its place under the
-    /// machine's cap may be lent to this child, so that waiting parents cannot fill the machine.
-    pub parent: Option<StepId>,
-    /// Its model.
-    pub model: ModelChoice,
-    /// What it may use.
-    pub powers: Powers,
-    /// How it behaves.
-    pub setup: Setup,
-}
-
-impl Launch {
-    /// A pi child with no session, on its default model.
-    pub fn new(cwd: PathBuf, host: Host, powers: Powers) -> Self {
-        Self { cwd, host, powers, ..Self::default() }
-    }
-}
-
-/// A model, and how hard it thinks.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-#[non_exhaustive]
-pub struct ModelChoice {
-    /// `provider/id`. `None` is pi's default model.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub id: Option<String>,
-    /// `None` is pi's default level.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub thinking: Option<Thinking>,
-}
-
-/// What a child may use.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", default)]
-#[non_exhaustive]
-pub struct Powers {
-    /// Its only tools, as names and `*` patterns. `None` is pi's default set.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub tools: Option<Vec<String>>,
-    /// Tools that it never gets.
-    pub exclude_tools: Vec<String>,
-    /// Whether it may reach MCP servers.
-    pub mcp: Ambient,
-    /// Whether it loads the extensions that pi finds.
-    pub ambient_extensions: Ambient,
-    /// Extensions that it loads besides, as pi's `-e` takes them.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub extensions: Vec<String>,
-    /// Whether it is offered the skills that pi finds.
-    pub ambient_skills: Ambient,
-    /// Whether it reads `AGENTS.md` and `CLAUDE.md`.
-    pub context_files: Ambient,
-    /// Whether pi trusts the project. `None` leaves that to pi's saved decision.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub project_trusted: Option<bool>,
-    /// The ceiling that any muster it starts must inherit.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub ceiling: Option<Ceiling>,
-}
-
-impl Powers {
-    /// Whether its lists leave a child this tool.
-    pub(crate) fn allow(&self, tool: &str) -> bool {
-        let covers = |patterns: &[String]| patterns.iter().any(|pattern| crate::agent::matches(pattern, tool));
-        self.tools.as_deref().is_none_or(covers) && !covers(&self.exclude_tools)
-    }
-
-    /// A child with a choice of extensions of its own does not share a process: their code could end it.
-    pub fn need_own_process(&self) -> bool {
-        !self.extensions.is_empty() || self.ambient_extensions == Ambient::Off
-    }
-}
-
-/// Whether a child gets something that pi would find by itself.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Ambient {
-    /// It does.
-    #[default]
-    On,
-    /// It does not.
-    Off,
-}
-
-impl Ambient {
-    pub(crate) fn when(on: bool) -> Self {
-        if on { Self::On } else { Self::Off }
-    }
-}
-
-/// What muster's code inside a child does for it.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct Setup {
-    /// Takes the place of pi's system prompt.
-    pub replace_prompt: Option<Arc<str>>,
-    /// Follows the system prompt, and the user's own additions to it.
-    pub append_prompt: String,
-    /// With a schema, the child gets the `structured_output` tool.
-    pub output_schema: Option<OutputSchema>,
-    /// Whether it sends [`Request::ToolCall`] before each tool runs.
-    pub ask_before_tools: bool,
-    /// Whether it must send [`Request::ModelCall`] before each request to a model. A pi child always does.
-    pub ask_before_model: bool,
-    /// The agents that it may delegate to, if any. It then gets the `subagent` tool.
-    pub subagent: Option<String>,
-}
-
-/// An agent's system prompt.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub(crate) struct Persona {
-    /// The prompt.
-    pub text: Arc<str>,
-    /// What it does to pi's.
-    pub mode: PromptMode,
-}
+pub(crate) use self::launch::Persona;
+pub use self::launch::{Ambient, Launch, ModelChoice, Models, Powers, Setup};
+use crate::Usage;
+use crate::plan::Thinking;
 
 /// Something that a child, or the process under it, did.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -378,21 +249,4 @@ pub enum Exit {
     Declined(String),
     /// The pool died or stopped answering under it.
     HostLost(String),
-}
-
-/// The models that a user's pi can call.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct Models {
-    /// Each as `provider/id`.
-    pub available: Vec<String>,
-    /// The one that pi picks when none is named.
-    pub default: Option<String>,
-}
-
-impl Models {
-    /// These models, with that default.
-    pub fn new(available: Vec<String>, default: Option<String>) -> Self {
-        Self { available, default }
-    }
 }
