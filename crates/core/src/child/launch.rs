@@ -126,7 +126,7 @@ pub struct Setup {
     pub output_schema: Option<OutputSchema>,
     /// Whether it asks before each tool runs.
     pub ask_before_tools: bool,
-    /// Whether it must send [`super::Request::ModelCall`] before each request to a model. A pi child always does.
+    /// Whether it must ask before each request to a model. A pi child always does.
     pub ask_before_model: bool,
     /// The agents that it may delegate to, if any. It then gets the `subagent` tool.
     pub subagent: Option<String>,
