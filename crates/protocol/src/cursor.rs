@@ -12,9 +12,10 @@ use crate::dialect::{Action, Actions, Dialect, content_text, count, main_argumen
 pub struct Cursor {
     arguments: Vec<String>,
     model: Option<String>,
-    /// The last message since a tool ran. The result's own text is every message run together.
+    /// The last message, which is empty once a tool has followed it. The result's own text is all of them run together.
     message: Option<String>,
-    has_result: bool,
+    /// It counts only once the process has ended well.
+    result: Option<Reply>,
 }
 
 /// What one process is asked.
@@ -47,7 +48,19 @@ impl Cursor {
         arguments.extend(options.into_iter().filter_map(|(name, value)| Some([name.into(), value?])).flatten());
         arguments.extend((launch.powers.project_trusted == Some(true)).then(|| "--trust".into()));
         arguments.extend(["--".into(), text]);
-        Self { arguments, model: launch.model.id.clone(), message: None, has_result: false }
+        Self { arguments, model: launch.model.id.clone(), message: None, result: None }
+    }
+
+    /// The reply that the process has given, now that it has ended: well, or with this `failure`.
+    pub fn into_reply(self, failure: Option<String>) -> Reply {
+        match (self.result, failure) {
+            (Some(reply), failure) if failure.is_none() || reply.end != ReplyEnd::Done => reply,
+            (result, failure) => {
+                let (text, usage) = result.map(|reply| (reply.text, reply.usage)).unwrap_or_default();
+                let error = failure.unwrap_or_else(|| "Cursor ended without a result".into());
+                Reply::new(text, ReplyEnd::Error(error), Usage { turns: 0, ..usage })
+            }
+        }
     }
 
     /// A call is an object with one key, such as `readToolCall`.
@@ -60,7 +73,7 @@ impl Cursor {
             return out
                 .emit(ChildEvent::ToolEnded { call: id.into(), failed: call["result"].get("success").is_none() });
         }
-        if let Some(text) = self.message.take() {
+        if let Some(text) = self.message.as_mut().map(std::mem::take).filter(|text| !text.is_empty()) {
             out.unpaid_reply(text, ReplyEnd::ToolUse);
         }
         let tool = match kind.trim_end_matches("ToolCall") {
@@ -71,11 +84,10 @@ impl Cursor {
         out.tool_started(id, tool, main_argument(&call["args"]));
     }
 
-    fn result(&mut self, line: &Value, out: &mut Actions) {
-        self.has_result = true;
+    fn result(&mut self, line: &Value) -> Reply {
         if line["subtype"] != "success" || line["is_error"] == true {
             let error = line["result"].as_str().filter(|text| !text.is_empty()).unwrap_or("Cursor gave no reason");
-            return out.unpaid_reply("", ReplyEnd::Error(error.into()));
+            return Reply::new("", ReplyEnd::Error(error.into()), Usage::default());
         }
         let tokens = &line["usage"];
         let usage = Usage {
@@ -87,7 +99,7 @@ impl Cursor {
             turns: 1,
         };
         let text = self.message.take().unwrap_or_else(|| string(&line["result"]).into());
-        out.emit(ChildEvent::Reply(Reply::new(text, ReplyEnd::Done, usage).by(self.model.clone())));
+        Reply::new(text, ReplyEnd::Done, usage).by(self.model.clone())
     }
 }
 
@@ -116,13 +128,13 @@ impl Dialect for Cursor {
             }
             "thinking" => out.emit(ChildEvent::Progress),
             "tool_call" => self.tool_call(line, out),
-            "result" => self.result(line, out),
+            "result" => self.result = Some(self.result(line)),
             _ => {}
         }
     }
 
     /// Whether the result has come.
     fn is_idle(&self) -> bool {
-        self.has_result
+        self.result.is_some()
     }
 }

@@ -21,7 +21,7 @@ pub enum Status {
 
 /// The status that the first word of `output` names. Schedulers' usual words are taken too.
 pub fn status(output: &str) -> Option<Status> {
-    let word = output.split(|c: char| !c.is_ascii_alphabetic()).find(|word| !word.is_empty())?;
+    let word = output.split_whitespace().next()?.trim_end_matches([':', '+', '.', ',']);
     Some(match word.to_ascii_lowercase().as_str() {
         "queued" | "pending" => Status::Queued,
         "running" | "completing" => Status::Running,

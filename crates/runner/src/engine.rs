@@ -42,8 +42,9 @@ struct State {
 }
 
 impl Engine {
-    /// An engine that has started nothing yet.
+    /// An engine that has started nothing yet. It raises this process's limit on open files.
     pub fn new(config: Config) -> Self {
+        raise_file_limit();
         let slots = Arc::new(Slots::new(config.home.join("slots"), config.max_live.get()));
         Self { slots, store: Store::new(&config.home), config: Arc::new(config), state: Arc::default() }
     }
@@ -63,10 +64,7 @@ impl Engine {
 
     pub(crate) fn hosts(&self) -> Hosts {
         let pi = self.pi_command();
-        let create = || {
-            raise_file_limit();
-            Hosts::new(HostConfig { shim: self.config.shim(), pi, home: self.config.home.clone() })
-        };
+        let create = || Hosts::new(HostConfig { shim: self.config.shim(), pi, home: self.config.home.clone() });
         self.state().hosts.get_or_insert_with(create).clone()
     }
 

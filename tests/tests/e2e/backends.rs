@@ -96,9 +96,9 @@ fn a_command_is_judged_by_its_exit_and_its_output() {
 #[test]
 fn output_or_a_changed_tree_is_activity() {
     let lab = Lab::new();
+    lab.write(".git/info/exclude", "ignored/\n");
     let watched = json!({"stallAfterMs": 300, "stallKillAfterMs": 0});
-    for activity in ["printf .", "printf . >&2", "date +%N > work"] {
-        lab.git(&["clean", "-fq"]);
+    for activity in ["printf .", "printf . >&2", "mkdir -p ignored; date +%N > ignored/work"] {
         let wait = |file| format!("until test -f ../{file}; do sleep 0.02");
         let script = format!("{}; done; {}; {activity}; done; echo end", wait("begin"), wait("end"));
         let id = lab.detach(command(&script, watched.clone()));
@@ -130,13 +130,15 @@ test "$1" = --version && exec echo 2026.01.01-abcdef
 printf '%s\n' "$*" "key=$CURSOR_API_KEY other=$OTHER" >> ../calls
 say() { echo '{"type":"assistant","message":{"content":[{"type":"text","text":"'"$1"'"}]}}'; }
 tool() { echo '{"type":"tool_call","subtype":"'$1'","call_id":"c","tool_call":{"shellToolCall":'"$2"'}}'; }
+case "$*" in *"--model bad"*) exit 1;; esac
 echo '{"type":"system","subtype":"init","session_id":"s-1","model":"auto"}'
 say "Let me look."
-case "$*" in *BREAK*) echo "not signed in" >&2; exit 1;; *--resume*) touch mended;; esac
+case "$*" in *BREAK*) echo "not signed in" >&2; exit 1;; *MUTE*) say() { :; };; *--resume*) touch mended;; esac
 tool started '{"args":{"command":"ls -l"}}'
 tool completed '{"result":{"success":{}}}'
 say "The answer."
-echo '{"type":"result","subtype":"success","is_error":false,"result":"Let me look.The answer."}'"#;
+echo '{"type":"result","subtype":"success","is_error":false,"result":"Let me look.The answer."}'
+case "$*" in *SOUR*) exit 1;; *LINGER*) sleep 600;; esac"#;
 
 #[test]
 fn cursor_is_resumed_for_a_repair() {
@@ -156,7 +158,10 @@ fn cursor_is_resumed_for_a_repair() {
     assert_has!(lab.muster(&["logs", run["runId"].text()]).stdout, "[bash] ls -l");
 
     let broken = lab.run(json!({"backend": "cursor", "task": "BREAK"}));
-    assert_eq!((ending(&broken).as_str(), broken["steps"][0]["output"].text()), ("failed/crashed", "Let me look."));
+    assert_eq!(
+        (ending(&broken).as_str(), broken["steps"][0]["output"].text()),
+        ("failed/provider_error", "Let me look.")
+    );
     assert_has!(broken["error"], "not signed in");
 
     complete(
@@ -164,4 +169,30 @@ fn cursor_is_resumed_for_a_repair() {
     );
     let last = lab.read("../calls").lines().rev().nth(1).unwrap().to_owned();
     assert!(last.contains("--add-dir") && last.contains("task.md") && !last.contains("--mode"), "{last}");
+}
+
+#[test]
+fn cursor_is_judged_once_its_process_has_ended() {
+    let lab = Lab::new().with_program("cursor-agent", FAKE_CURSOR);
+    let mut tasks = ["SOUR", "MUTE", "LINGER", "FALL BACK"].map(|task| json!({"backend": "cursor", "task": task}));
+    (tasks[3]["model"], tasks[3]["fallbackModels"]) = ("bad".into(), "good".into());
+    let run = lab.run(json!({"tasks": tasks}));
+    assert_eq!(endings(&run), ["failed/provider_error", "failed/empty_output", "complete", "complete"]);
+    assert_eq!(lab.read("../calls").matches("FALL BACK").count(), 2);
+}
+
+#[test]
+fn restrictions_reach_shells_shared_tools_and_reviewers() {
+    let lab = Lab::new();
+    let check = |plan: Value| lab.muster_with_stdin(&["check", "-"], plan.to_string());
+    let shown = check(json!({"task": "x", "backend": "claude", "excludeTools": "find"})).exited(0).stdout;
+    assert_has!(shown, "tools: read, grep\n");
+
+    lab.agent("second", "---\nbackend: cursor\n---\nReview.");
+    let reviewed = |limit: &str| json!({"task": "x", limit: 9, "acceptance": {"review": {"agent": "second"}}});
+    check(reviewed("maxTurns")).exited(0);
+    assert_has!(check(reviewed("maxTokens")).exited(2).stderr, "reviewer `second`");
+
+    lab.settings(json!({"subagents": {"ceiling": {"allowedTools": ["read", "grep"]}}}));
+    assert_has!(check(json!({"task": "x", "backend": "codex"})).exited(2).stderr, "from its shell");
 }

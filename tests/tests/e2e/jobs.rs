@@ -75,10 +75,10 @@ fn a_stop_cancels_the_job_even_while_it_is_submitted() {
 fn only_a_job_that_is_known_to_have_failed_is_submitted_again() {
     let lab = Lab::new();
     let id = submitted(&lab);
-    set_state(&lab, "the scheduler is away");
+    set_state(&lab, "0/5 completed");
     let run = lab.muster(&["wait", &id, "--json"]).json();
     assert_eq!(ending(&run), "failed/crashed");
-    assert_has!(run["error"], "the scheduler is away", "resume");
+    assert_has!(run["error"], "0/5 completed", "resume");
 
     set_state(&lab, "FAILED: out of memory");
     let run = lab.muster(&["resume", &id, "--json"]).json();
@@ -101,4 +101,38 @@ fn to_stop_a_lost_run_cancels_its_job_once() {
         lab.muster(&["stop", &id]).exited(0);
     }
     assert_eq!(lab.read("cancelled"), "id $(7)\n");
+}
+
+#[test]
+fn after_a_cancel_only_the_jobs_status_decides_whether_it_is_submitted_again() {
+    for (state, submissions) in [("completed", "x\n"), ("cancelled", "x\nx\n")] {
+        let lab = Lab::new();
+        let id = lab.detach(plan(
+            "test -f task && echo done > state || echo queued > state; cat > task; echo x >> submitted; echo 7",
+        ));
+        wait_until("the job's ID", || lab.status(&id)["steps"][0]["job"]["id"] == "7");
+        lab.muster(&["pause", &id]).exited(0);
+        set_state(&lab, state);
+        complete(lab.muster(&["resume", &id, "--json"]).json());
+        assert_eq!((lab.read("submitted").as_str(), lab.read("cancelled").as_str()), (submissions, "7\n"));
+    }
+}
+
+#[test]
+fn a_start_that_is_killed_may_have_submitted() {
+    let lab = Lab::new();
+    let id = lab.run(plan("echo x >> submitted; kill -9 $$"))["runId"].take();
+    assert_has!(lab.muster(&["resume", id.text(), "--json"]).json()["error"], "may have been submitted");
+    assert_eq!(lab.read("submitted"), "x\n");
+}
+
+#[test]
+fn a_stop_cancels_a_job_that_its_step_has_lost_sight_of() {
+    let lab = Lab::new();
+    let mut job = plan("echo 7");
+    job["worktree"] = true.into();
+    let id = lab.detach(json!({"tasks": [job, {"backend": "command", "command": "sleep 600", "task": "x"}]}));
+    wait_until("the job's step to fail", || lab.status(&id)["steps"][0]["status"] == "failed");
+    let run = lab.muster(&["stop", &id, "--json"]).json();
+    assert_eq!(lab.read(run["steps"][0]["worktree"]["path"].path().join("cancelled")), "7\n");
 }

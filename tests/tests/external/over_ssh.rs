@@ -3,6 +3,7 @@
 use muster_testkit::{Gate, Lab, Running, Signal, bash, call, say, structured, wait_for, wait_until};
 use serde_json::{Value, json};
 
+use crate::isolation::must;
 use crate::machines::{audit, far_ends, hang, is_hanging, with_servers};
 use crate::sshd::Sshd;
 use crate::support::{Text, cents, complete, ending, endings};
@@ -272,5 +273,31 @@ fn doctor_and_a_run_name_the_fix() {
         assert_has!(failure(json!({})), "Host key verification failed", "Run `ssh box`");
         assert_has!(lab.muster(&["doctor"]).exited(1).stdout, "failed  machine far: Host key verification failed");
         assert_eq!(lab.processes(), []);
+    });
+}
+
+#[test]
+fn nothing_that_steps_write_beside_their_patches_is_lost() {
+    with_servers(|lab| {
+        let sshd = Sshd::start(&lab, json!({}));
+        lab.write(".gitignore", "results/\n");
+        let step = |script: &str, machine| json!({"backend": "command", "command": format!("dir=$(cat); {script}; echo ok"), "task": "{chain_dir}", "machine": machine});
+        // Both have their copies before either writes.
+        let meet = format!(
+            "mktemp {0}/met.XXX; until test $(ls {0}/met.* | wc -l) = 2; do sleep 0.02; done",
+            sshd.home.display()
+        );
+        let write = |text| step(&format!("{meet}; echo {text} >> $dir/log; echo {text} > $dir/new"), "far");
+        let run = complete(lab.run(json!({"chain": [
+            step("echo first > $dir/log", "local"),
+            {"parallel": [write("a"), write("b")]},
+            step("mkdir results; touch results/out.csv", "far"),
+        ]})));
+
+        let shared = run["runDir"].path().join("chain");
+        let texts = |prefix| must(lab.command("sh").args(["-c", &format!("cat {prefix} | sort")]).current_dir(&shared));
+        assert_eq!([texts("log"), texts("new*")], ["a\nb\nfirst\n", "a\nb\n"]);
+        assert_has!(run["warnings"].to_string(), "two steps wrote", "results/");
+        assert_has!(must(lab.command("find").args(sshd.leftovers())), "results/out.csv");
     });
 }

@@ -75,6 +75,16 @@ impl Admission<'_> {
 
     /// Holds a finished spec against what its backend can do, and narrows the defaults that assume pi.
     pub(super) fn fit(&mut self, stack: &Stack, mut spec: ChildSpec) -> Result<ChildSpec, Refusal> {
+        // A step's tokens and dollars include its reviewers'.
+        let shared =
+            [(Ability::Usage, spec.limits.max_tokens.is_some()), (Ability::Cost, spec.limits.max_cost.is_some())];
+        for reviewer in spec.checks.iter().flat_map(|checks| &checks.reviewers) {
+            let place = format!("{} (reviewer `{}`)", stack.place.key("acceptance"), reviewer.spec.agent);
+            shared
+                .iter()
+                .filter(|(_, is_set)| *is_set)
+                .try_for_each(|(need, _)| reviewer.spec.require(*need, &place))?;
+        }
         if spec.recipe == Recipe::Pi {
             return Ok(spec);
         }
@@ -86,6 +96,9 @@ impl Admission<'_> {
         }
         if spec.can(Ability::ToolList) {
             spec.powers.tools = Some(self.foreign_tools(stack, &spec)?);
+            if spec.recipe.backend() == Backend::Claude {
+                join_find_and_ls(&mut spec);
+            }
         } else if stack.agent.origin == Origin::Builtin && spec.agent == DEFAULT_AGENT {
             // A plain program may not be a model at all.
             spec.persona = None;
@@ -159,8 +172,9 @@ impl Admission<'_> {
         }
         // These two have a sandbox that is read-only or not, and a shell in it either way.
         if backend != Backend::Claude {
-            self.caller_has("bash", &stack.place.key("backend").to_string())?;
-            if !has("read") || spec.powers.exclude_tools.iter().any(|pattern| matches(pattern, "bash")) {
+            let covers_shell = |patterns: &[String]| patterns.iter().any(|pattern| matches(pattern, "bash"));
+            let is_under_ceiling = self.ceiling.allowed_tools.as_deref().is_none_or(covers_shell);
+            if !has("read") || covers_shell(&spec.powers.exclude_tools) || !is_under_ceiling {
                 return refuse("cannot be kept from reading, or from its shell", "allow both, or use `claude` or `pi`");
             }
             if edits && !WRITING.into_iter().all(has) {
@@ -168,5 +182,16 @@ impl Admission<'_> {
             }
         }
         Ok(tools)
+    }
+}
+
+/// Claude Code has one tool for both, which is known here as `find`. The stricter rule holds for it.
+fn join_find_and_ls(spec: &mut ChildSpec) {
+    let is_either = |pattern: &str| matches(pattern, "find") || matches(pattern, "ls");
+    if spec.powers.exclude_tools.iter().any(|pattern| is_either(pattern)) {
+        spec.powers.tools.iter_mut().for_each(|tools| tools.retain(|tool| !is_either(tool)));
+    }
+    if let Some(&of_ls) = spec.permissions.get("ls").filter(|rule| **rule != Permission::Allow) {
+        spec.permissions.entry("find".into()).and_modify(|rule| *rule = of_ls.max(*rule)).or_insert(of_ls);
     }
 }

@@ -105,15 +105,17 @@ fn limit_reached(ledger: &Ledger, step: StepIx, limits: &Limits) -> Option<(Stop
 
 /// Whether [`gate`] could ever be other than open for this step.
 pub(super) fn is_limited(ledger: &Ledger, step: StepIx) -> bool {
-    let has_limits = |step: StepIx| {
+    // A step's turns are its own, while its tokens and dollars include those of all that works for it.
+    let limits_spend = |step: StepIx| {
         let limits = &ledger[step].spec.limits;
-        limits.max_turns.is_some() || limits.max_tokens.is_some() || limits.max_cost.is_some()
+        limits.max_tokens.is_some() || limits.max_cost.is_some()
     };
-    has_limits(step)
+    ledger[step].spec.limits.max_turns.is_some()
+        || limits_spend(step)
         || ledger.lineage(ledger.flow_of(step)).map(|flow| &ledger[flow]).any(|flow| {
             flow.budget != UsageBudget::default()
                 || flow.workflow.checkpoint_before_deadline_ms.is_some()
-                || flow.owner.is_some_and(|owner| has_limits(owner.step))
+                || flow.owner.is_some_and(|owner| limits_spend(owner.step))
         })
 }
 

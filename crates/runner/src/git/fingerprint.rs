@@ -13,7 +13,7 @@ const MAX_ENTRIES: usize = 100_000;
 const SKIPPED: [&str; 2] = [".git", "node_modules"];
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Fingerprint(String);
+pub struct Fingerprint(String);
 
 impl Fingerprint {
     pub fn of_folder(dir: &Path) -> Self {

@@ -29,9 +29,10 @@ mod worktree;
 pub use apply::{Applied, apply};
 pub use base::{Base, base};
 pub use error::ApplyError;
+pub use fingerprint::Fingerprint;
 pub use mirror::{Mirror, Shipment, Wanted};
 pub use patch::{Patch, capture, summary};
-pub use removal::{Removal, discard, remove_if_rebuildable};
+pub use removal::{Removal, discard, ignored_folder, remove_if_rebuildable};
 pub use snapshot::{Changes, Snapshot, changes_since, snapshot};
 pub use worktree::{Worktree, create, reserve, restore};
 

@@ -80,11 +80,24 @@ fn reason_to_keep(worktree: &Worktree, patch_file: &Path) -> Result<Option<Strin
 
 /// The ignored files that are not in a folder that is ignored whole, as full paths.
 pub(super) fn loose_ignored_files(worktree: &Worktree, repo: &Repo) -> Result<Vec<PathBuf>, GitError> {
+    let files = ignored(worktree, repo)?.into_iter().filter(|path| !is_folder(path));
+    Ok(files.map(|path| repo.root.join(path)).collect())
+}
+
+/// The first folder in the worktree that git ignores whole.
+pub fn ignored_folder(worktree: &Worktree) -> Result<Option<PathBuf>, GitError> {
+    Ok(ignored(worktree, &worktree.open()?)?.into_iter().find(|path| is_folder(path)))
+}
+
+fn ignored(worktree: &Worktree, repo: &Repo) -> Result<Vec<PathBuf>, GitError> {
     let list = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"];
-    let mut files = repo.git(&list).listing()?;
-    files.retain(|path| !path.as_os_str().as_bytes().ends_with(b"/"));
-    files.retain(|path| !worktree.base.links.iter().any(|link| path.starts_with(link)));
-    Ok(files.into_iter().map(|path| repo.root.join(path)).collect())
+    let mut paths = repo.git(&list).listing()?;
+    paths.retain(|path| !worktree.base.links.iter().any(|link| path.starts_with(link)));
+    Ok(paths)
+}
+
+fn is_folder(listed: &Path) -> bool {
+    listed.as_os_str().as_bytes().ends_with(b"/")
 }
 
 /// A commit made in the worktree that a checkout left behind. One that was amended or reset was meant to go.

@@ -6,8 +6,6 @@ mod patches;
 use std::sync::Arc;
 use std::time::Duration;
 
-use muster_core::Status;
-use muster_core::backend::Backend;
 use muster_core::control::Control;
 use muster_core::layout::RunDir;
 use muster_core::view::{Document, StepRow};
@@ -18,7 +16,7 @@ use tokio::time::timeout;
 pub use self::feed::{Feed, Update};
 pub use self::patches::{PatchOutcome, PatchReport, Patches};
 use crate::Config;
-use crate::host::cancel_job;
+use crate::host::cancel_jobs;
 use crate::store::{Lease, journal};
 use crate::supervisor::{self, Link, socket};
 use crate::{Error, store};
@@ -95,19 +93,9 @@ impl RunHandle {
             || Refusal::new("runId", "the run's supervisor does not answer", "see whether its `pid` is suspended");
         let lease = Lease::take(&self.id, &self.dir).await?.ok_or_else(|| Error::Failed(unreachable()))?;
         let document = supervisor::order_in_absence(&lease, &order).await?;
-        self.cancel_jobs(&document).await.map(|()| document)
-    }
-
-    /// A job outlives its supervisor, so a run that is stopped without one may still have some.
-    async fn cancel_jobs(&self, document: &Document) -> Result<(), Error> {
-        let mut problems = Vec::new();
-        for row in
-            document.all_steps().into_iter().filter(|row| row.backend == Backend::Job && row.status != Status::Complete)
-        {
-            problems.extend(cancel_job(&self.config.shim(), &row.session_file).await.err());
-        }
+        let problems = cancel_jobs(&self.config.shim(), &document).await;
         let failed = || Refusal::new("job.cancel", problems.join("; "), "stop the run again, or cancel it by hand");
-        if problems.is_empty() { Ok(()) } else { Err(Error::Failed(failed())) }
+        if problems.is_empty() { Ok(document) } else { Err(Error::Failed(failed())) }
     }
 
     /// As [`Self::control`], but a whole run that is stopped or paused is waited for.

@@ -19,7 +19,7 @@ use std::time::Duration;
 
 use channel::{Channel, Order, Purpose};
 use conversation::Conversation;
-pub(crate) use foreign::cancel_job;
+pub(crate) use foreign::cancel_jobs;
 use muster_core::StepId;
 use muster_core::backend::{Backend, Cli, Recipe};
 use muster_core::child::{Ambient, Background, ChildCommand, ChildEvent, Exit, Launch, Models, Powers};

@@ -15,6 +15,7 @@ use crate::shim::{Pipes, Tree};
 /// A buffer starts small and grows with what its stream fills, because most children are quiet.
 const FIRST_CHUNK: usize = 256;
 const CHUNK: usize = 32 << 10;
+const SIGNALLED: std::ops::RangeInclusive<i32> = 129..=192;
 const STDERR_LINE: usize = 4000;
 const STDERR_TAIL: usize = 2000;
 /// How long after an exit the pipes may stay open, held by a process that is not ours to end.
@@ -99,10 +100,17 @@ impl<T> Output<T> {
         self.exit.is_some_and(|(status, _)| status.is_some_and(|status| status.success()))
     }
 
+    /// Whether a signal has ended the process. The shim then exits as a shell would.
+    pub fn was_killed(&self) -> bool {
+        self.exit.is_some_and(|(status, _)| {
+            status.and_then(|status| status.code()).is_none_or(|code| SIGNALLED.contains(&code))
+        })
+    }
+
     /// How the process ended, and its last words.
     pub fn epitaph(&self) -> String {
         let ending = match self.exit.and_then(|(status, _)| status?.code()) {
-            Some(code @ 129..=192) => format!("was killed by signal {}", code - 128),
+            Some(code) if SIGNALLED.contains(&code) => format!("was killed by signal {}", code - 128),
             Some(code) => format!("exited with status {code}"),
             None => "was killed".into(),
         };

@@ -5,7 +5,7 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use muster_core::StepId;
 use muster_core::child::{Answer, ChildCommand, ChildEvent};
@@ -147,11 +147,24 @@ impl Export {
         .await
     }
 
-    /// Stores a file that has come back.
-    pub async fn accept(&self, parcel: Parcel) -> Result<(), String> {
-        let shared = Some(parcel.label.name.within(&self.dir)).filter(|path| path.starts_with(self.dir.shared()));
-        let path = self.expected.get(&parcel.label.name).cloned().or(shared).ok_or("it sent a file of no step's")?;
-        blocking(move || parcel.store(&path)).await
+    /// Stores a file that has come back. Returns a warning if another step had written it meanwhile.
+    pub async fn accept(&self, parcel: Parcel) -> Result<Option<String>, String> {
+        static SHARED_FOLDER: Mutex<()> = Mutex::new(());
+        if let Some(path) = self.expected.get(&parcel.label.name).cloned() {
+            return blocking(move || parcel.store(&path).map(|()| None)).await;
+        }
+        let path = Some(parcel.label.name.within(&self.dir)).filter(|path| path.starts_with(self.dir.shared()));
+        let path = path.ok_or("it sent a file of no step's")?;
+        blocking(move || {
+            let _alone = SHARED_FOLDER.lock();
+            let displaced = keep_displaced(&parcel, &path).map_err(|error| format!("{}: {error}", path.display()))?;
+            parcel.store(&path)?;
+            let warning = |kept: PathBuf| {
+                format!("two steps wrote {} at once; the earlier text is in {}", path.display(), kept.display())
+            };
+            Ok(displaced.map(warning))
+        })
+        .await
     }
 
     /// Puts an outcome in this end's terms.
@@ -177,4 +190,13 @@ impl Export {
         }
         Ok(())
     }
+}
+
+/// Copies the file that a parcel would wrongly replace to a name beside it.
+fn keep_displaced(parcel: &Parcel, path: &Path) -> std::io::Result<Option<PathBuf>> {
+    if !parcel.overwrites(path)? {
+        return Ok(None);
+    }
+    let kept = path.with_added_extension(format!("earlier-{:.8}", uuid::Uuid::new_v4().to_string()));
+    std::fs::copy(path, &kept).map(|_| Some(kept))
 }

@@ -12,7 +12,8 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use walkdir::WalkDir;
 
-const MAX_SHARED_FILES: usize = 10_000;
+/// Each is open while it waits to be sent, for every step that is starting.
+const MAX_SHARED_FILES: usize = 2000;
 
 /// A file, or the new end of one.
 pub(super) struct Parcel {
@@ -25,6 +26,8 @@ pub(super) struct Label {
     pub name: Name,
     /// Whether the content follows what the receiver has, rather than replacing it.
     pub appends: bool,
+    /// The digest of the file as the sender last had it.
+    pub follows: Option<Vec<u8>>,
 }
 
 /// A path from a run's folder, which cannot lead out of it.
@@ -56,7 +59,15 @@ impl Parcel {
     /// All of a file, if it is a regular one.
     pub fn of(name: Name, path: &Path) -> io::Result<Option<Self>> {
         let Some((file, Stamp { bytes, .. })) = open(path)? else { return Ok(None) };
-        Ok(Some(Self { label: Label { name, appends: false }, content: file.take(bytes) }))
+        Ok(Some(Self { label: Label { name, appends: false, follows: None }, content: file.take(bytes) }))
+    }
+
+    /// Whether to store this at `path` would replace a change that its sender has not seen. Blocks.
+    pub fn overwrites(&self, path: &Path) -> io::Result<bool> {
+        let Some((file, _)) = open(path)?.filter(|_| !self.label.appends) else { return Ok(false) };
+        let mut digest = Sha256::new();
+        absorb(&mut digest, file)?;
+        Ok(Some(digest.finalize().to_vec()) != self.label.follows)
     }
 
     /// Blocks. A file is replaced whole, and is on the disk when this returns: it may be the only copy of some work.
@@ -130,13 +141,13 @@ impl Known {
         absorb(&mut digest, file.by_ref().take(had))?;
         let starts_alike = known.is_some_and(|(_, old)| old.clone().finalize() == digest.clone().finalize());
         absorb(&mut digest, file.by_ref().take(now.bytes - had))?;
-        self.0.insert(name.clone(), (now, digest));
+        let follows = self.0.insert(name.clone(), (now, digest)).map(|(_, old)| old.finalize().to_vec());
         if starts_alike && had == now.bytes {
             return Ok(None);
         }
         let appends = starts_alike && growth == Growth::Log;
         let from = file.seek(SeekFrom::Start(if appends { had } else { 0 }))?;
-        Ok(Some(Parcel { label: Label { name: name.clone(), appends }, content: file.take(now.bytes - from) }))
+        Ok(Some(Parcel { label: Label { name: name.clone(), appends, follows }, content: file.take(now.bytes - from) }))
     }
 }
 

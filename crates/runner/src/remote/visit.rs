@@ -159,7 +159,12 @@ impl Visit {
     async fn receive(&mut self, item: Item<ToNear>) -> Result<Option<Saved>, String> {
         let (step, mut outcome) = match (item, &self.export) {
             (Item::Message(ToNear::Outcome(step, outcome)), _) if self.owed.contains_key(&step) => (step, outcome),
-            (Item::Parcel(parcel), Some(export)) => return export.accept(parcel).await.map(|()| None),
+            (Item::Parcel(parcel), Some(export)) => {
+                if let Some(warning) = export.accept(parcel).await? {
+                    let _ = self.home.events.send(Event::Warning(warning)).await;
+                }
+                return Ok(None);
+            }
             _ => return Err(OUT_OF_TURN.into()),
         };
         if let Some(export) = &mut self.export {

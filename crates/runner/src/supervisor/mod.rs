@@ -18,7 +18,7 @@ use muster_core::journal::{Entry, Fact, Live};
 use muster_core::run::{Delegation, Effect, Event, Identity, Prepare, Run};
 use muster_core::view::Document;
 use muster_core::workflow::Workflow;
-use muster_core::{Ledger, StepId, text};
+use muster_core::{Ledger, Status, StepId, text};
 use tokio::sync::{broadcast, mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
@@ -29,6 +29,7 @@ use self::link::Request;
 pub(crate) use self::link::{Link, Notice};
 use self::transcript::Transcript;
 use self::worker::{Order, Worker};
+use crate::host::cancel_jobs;
 use crate::platform::{self, Sweep};
 use crate::remote::Machines;
 use crate::shim::Marker;
@@ -177,6 +178,10 @@ impl Supervisor {
         // A full disk can keep the end out of the journal. This process may have other runs, which must not be swept.
         let _ = self.lease.sign("");
         let mut document = self.run.document();
+        if document.state == Status::Stopped {
+            let problems = cancel_jobs(&self.engine.config.shim(), &document).await;
+            document.warnings.extend(problems);
+        }
         self.journal.sync_in_background();
         if let Err(error) = self.lease.write_result(&document) {
             document.warnings.push(Error::storage(&self.lease.dir.result(), &error).to_string());

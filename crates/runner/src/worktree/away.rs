@@ -61,6 +61,10 @@ impl StepWorktree {
         Ok(())
     }
 
+    pub fn ignored_folder(&self) -> Result<Option<std::path::PathBuf>, String> {
+        git::ignored_folder(&self.git).map_err(text)
+    }
+
     /// Describes it without the far end's help, from the patch or from any files that can be seen. Nothing is removed.
     pub fn survey(&self, there: acceptance::Worktree) -> acceptance::Worktree {
         let patch = self.refresh_patch().and_then(|()| git::summary(&self.git, &self.patch_path()).map_err(text));

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::{Child, Ending, Job, Phase, Process};
+use crate::backend::Backend;
 use crate::child::Background;
 use crate::journal::StepEnd;
 use crate::run::context::Context;
@@ -89,6 +90,7 @@ impl Child {
             worktree: step.workplace.worktree.clone(),
             keep_worktree: match status {
                 Status::Paused => Some("the step is paused".into()),
+                _ if !complete && self.spec.recipe.backend() == Backend::Job => Some("its job may still use it".into()),
                 _ => self.spec.keep_background.then(|| "`keepBackground` may have left processes in it".into()),
             },
             applies_patch: self.spec.worktree.is_none(),
@@ -107,6 +109,10 @@ impl Child {
         let complete = verdict.is_complete();
         if let Some(error) = &saved.error {
             cx.warn(format!("{}: {error}", self.id));
+        }
+        let stand_in = saved.worktree.as_ref().filter(|_| complete && self.spec.worktree.is_none());
+        if let Some((path, why)) = stand_in.and_then(|copy| Some((copy.path.display(), copy.kept.as_ref()?))) {
+            cx.warn(format!("{}: its copy stays on its machine, in {path}: {why}", self.id));
         }
         let end = StepEnd {
             step: self.id.clone(),

@@ -2,12 +2,13 @@
 
 use std::fs::File;
 use std::io::Write;
+use std::time::Duration;
 
 use muster_core::child::{Background, ChildEvent, Exit};
 use muster_protocol::codex::GATE_VARIABLE;
 use muster_protocol::dialect::{self, Action, Actions, Dialect};
 use tokio::sync::mpsc;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::session::Record;
 use super::{Child, Life};
@@ -15,6 +16,15 @@ use crate::host::SETTLE_LIMIT;
 use crate::host::channel::Order;
 use crate::host::output::{Line, Output};
 use crate::shim::Input;
+
+/// How long a process that answers one prompt may stay after its result.
+const LINGER_LIMIT: Duration = Duration::from_secs(2);
+
+/// How a process came to an end without being closed.
+pub(super) enum End {
+    Exited,
+    Lingered,
+}
 
 /// For an agent that takes all its prompts on stdin.
 pub(super) async fn run(dialect: &mut dyn Dialect, child: &mut Child<'_>) -> Life {
@@ -52,8 +62,8 @@ impl<'a> Process<'a> {
         Ok(Self { dialect, actions: Actions::default(), input: None, gate: None, output, was_ready: false })
     }
 
-    /// Returns once the process has ended by itself. Its whole tree is dead however this ends.
-    pub async fn converse(&mut self, child: &mut Child<'_>) -> Life<()> {
+    /// The process's whole tree is dead however this ends.
+    pub async fn converse(&mut self, child: &mut Child<'_>) -> Life<End> {
         self.dialect.open(&mut self.actions);
         let outcome = self.relay(child).await;
         match outcome {
@@ -64,16 +74,17 @@ impl<'a> Process<'a> {
             _ => self.output.tree.end().await,
         }
         self.dialect.close(&mut self.actions);
-        outcome.and(self.perform(child).await)
+        let performed = self.perform(child).await;
+        outcome.and_then(|end| performed.map(|()| end))
     }
 
-    pub fn is_idle(&self) -> bool {
-        self.dialect.is_idle()
-    }
-
-    async fn relay(&mut self, child: &mut Child<'_>) -> Life<()> {
+    async fn relay(&mut self, child: &mut Child<'_>) -> Life<End> {
+        let mut deadline = None;
         loop {
             self.perform(child).await?;
+            if self.input.is_none() && self.dialect.is_idle() {
+                deadline.get_or_insert_with(|| Instant::now() + LINGER_LIMIT);
+            }
             tokio::select! {
                 biased;
                 order = child.run.next_order() => match order {
@@ -82,8 +93,9 @@ impl<'a> Process<'a> {
                 },
                 line = self.output.next() => match line {
                     Some(line) => self.read(line),
-                    None => return Ok(()),
+                    None => return Ok(End::Exited),
                 },
+                () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => return Ok(End::Lingered),
             }
         }
     }
@@ -93,7 +105,7 @@ impl<'a> Process<'a> {
         self.dialect.halt(&mut self.actions);
         let deadline = Instant::now() + SETTLE_LIMIT;
         while self.perform(child).await.is_ok()
-            && !self.is_idle()
+            && !self.dialect.is_idle()
             && Instant::now() < deadline
             && let Ok(Some(line)) = timeout_at(deadline, self.output.next()).await
         {

@@ -10,7 +10,7 @@ use tokio::time::timeout;
 
 use super::program::Plain;
 use super::{Child, Life};
-use crate::git::{self, Snapshot};
+use crate::git::Fingerprint;
 use crate::host::output::Line;
 
 pub(super) async fn run(program: &Program, child: &mut Child<'_>) -> Life {
@@ -61,6 +61,6 @@ async fn watch(plain: &mut Plain, look_after: Duration, child: &mut Child<'_>) -
     }
 }
 
-async fn look(folder: PathBuf) -> Option<Snapshot> {
-    tokio::task::spawn_blocking(move || git::snapshot(&folder)).await.ok()?.ok()
+async fn look(folder: PathBuf) -> Option<Fingerprint> {
+    tokio::task::spawn_blocking(move || Fingerprint::of_folder(&folder)).await.ok()
 }

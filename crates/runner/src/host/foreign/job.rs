@@ -1,20 +1,21 @@
 //! A child that works elsewhere, and is reached through four commands.
 //!
 //! The session file says that a job is being submitted before `start` runs, and which job it is afterwards. So a resume
-//! finds the job again, or knows that it cannot. It is cleared only once the job is known to have failed or been cancelled.
+//! finds the job again, or knows that it cannot. It is cleared only once the job is known to have failed.
 
 use std::ffi::OsString;
 use std::path::Path;
 use std::time::Duration;
 
-use muster_core::backend::{CommandLine, JobCommands};
+use muster_core::backend::{Backend, CommandLine, JobCommands};
 use muster_core::child::{ChildEvent, Exit, Job, ReplyEnd};
 use muster_core::text::excerpt;
+use muster_core::view::Document;
 use muster_protocol::job::{self, Status};
 
 use super::command::reply;
 use super::program::{Failure, Spawner};
-use super::session::{Record, Session};
+use super::session::{JobState, Record, Session};
 use super::{Child, Life};
 
 const COMMAND_LIMIT: Duration = Duration::from_secs(120);
@@ -40,23 +41,23 @@ pub(super) async fn run(commands: &JobCommands, child: &mut Child<'_>) -> Life {
 async fn attend(commands: &JobCommands, child: &mut Child<'_>) -> Life {
     let prompt = child.next_prompt().await?;
     child.run.emit(doing("submitting")).await;
-    let id = match &child.session.record {
-        Some(Record::Job { id, .. }) => id.clone(),
-        Some(_) => return Err(in_doubt("was interrupted", &child.session)),
-        None => submit(commands, &prompt, child).await?,
-    };
-    child.spawner.env.push((ID_VARIABLE, id.as_str().into()));
-    child.run.emit(ChildEvent::Placed(Job::new(id.clone(), None))).await;
-    let event = match wait(&id, commands, child).await? {
-        Ok(()) => {
-            // The file keeps the ID, in case the answer never reaches the journal. But there is nothing left to cancel.
-            child.session.record = None;
+    let event = loop {
+        let (id, state) = match &child.session.record {
+            Some(Record::Job { id, state, .. }) => (id.clone(), *state),
+            Some(_) => return Err(in_doubt("was interrupted", &child.session)),
+            None => (submit(commands, &prompt, child).await?, JobState::Open),
+        };
+        child.spawner.env.push((ID_VARIABLE, id.as_str().into()));
+        child.run.emit(ChildEvent::Placed(Job::new(id.clone(), None))).await;
+        let ended = if state == JobState::Completed { Ok(()) } else { wait(commands, child).await? };
+        let Err(reason) = ended else {
+            child.session.mark_job(JobState::Completed).map_err(Exit::Died)?;
             let text = call(&commands.result, child).await?;
-            reply(&text.map_err(|failure| unreachable(&id, "result", &failure))?, ReplyEnd::Done)
-        }
-        Err(reason) => {
-            child.session.store(None).map_err(Exit::Died)?;
-            reply("", ReplyEnd::Error(format!("job {id}: {reason}")))
+            break reply(&text.map_err(|failure| unreachable("result", &failure, &child.session))?, ReplyEnd::Done);
+        };
+        child.session.store(None).map_err(Exit::Died)?;
+        if state == JobState::Open {
+            break reply("", ReplyEnd::Error(format!("job {id}: {reason}")));
         }
     };
     child.run.emit(event).await;
@@ -83,7 +84,8 @@ async fn submit(commands: &JobCommands, prompt: &str, child: &mut Child<'_>) -> 
         }
         Err(Failure::CutOff(how)) => return Err(in_doubt(&how, &child.session)),
     };
-    let record = Record::Job { id: id.clone(), cancel: commands.cancel.clone(), cwd: child.spawner.cwd.clone() };
+    let (cancel, cwd) = (commands.cancel.clone(), child.spawner.cwd.clone());
+    let record = Record::Job { id: id.clone(), state: JobState::Open, cancel, cwd };
     if let Err(problem) = child.session.store(Some(record)) {
         child.run.emit(ChildEvent::Warning(format!("job {id} cannot be found again after a crash: {problem}"))).await;
     }
@@ -92,7 +94,7 @@ async fn submit(commands: &JobCommands, prompt: &str, child: &mut Child<'_>) -> 
 }
 
 /// Polls until the job has completed, or has failed for a reason.
-async fn wait(id: &str, commands: &JobCommands, child: &mut Child<'_>) -> Life<Result<(), String>> {
+async fn wait(commands: &JobCommands, child: &mut Child<'_>) -> Life<Result<(), String>> {
     let (mut failures, mut shown) = (0, None);
     loop {
         let status = call(&commands.status, child).await?.and_then(|output| {
@@ -108,7 +110,7 @@ async fn wait(id: &str, commands: &JobCommands, child: &mut Child<'_>) -> Life<R
                 child.run.emit(doing(if status == Status::Queued { "queued" } else { "running" })).await;
                 shown = Some(status);
             }
-            Err(failure) if failures == STATUS_TRIES => return Err(unreachable(id, "status", &failure)),
+            Err(failure) if failures == STATUS_TRIES => return Err(unreachable("status", &failure, &child.session)),
             _ => {}
         }
         let pause = tokio::time::sleep(Duration::from_millis(commands.poll_ms.get()));
@@ -123,19 +125,27 @@ async fn call(command: &CommandLine, child: &mut Child<'_>) -> Life<Result<Strin
     Ok(outcome.ok_or(Exit::Closed)?.map_err(|failure| failure.to_string()))
 }
 
-/// Cancels the job that was left running under this session file, if there is one.
-pub(crate) async fn cancel_job(shim: &[OsString], session: &Path) -> Result<(), String> {
+/// A job outlives a supervisor or a step that has lost sight of it, but not a stop. Returns what went wrong.
+pub(crate) async fn cancel_jobs(shim: &[OsString], run: &Document) -> Vec<String> {
+    let mut problems = Vec::new();
+    for row in run.all_steps().into_iter().filter(|row| row.backend == Backend::Job) {
+        problems.extend(cancel_left(shim, &row.session_file).await.err());
+    }
+    problems
+}
+
+async fn cancel_left(shim: &[OsString], session: &Path) -> Result<(), String> {
     let mut session = Session::open(Some(session.into()))?;
     let Some(Record::Job { cwd, .. }) = &session.record else { return Ok(()) };
     cancel(&mut Spawner::new(shim, cwd.clone()), &mut session).await
 }
 
 async fn cancel(spawner: &mut Spawner<'_>, session: &mut Session) -> Result<(), String> {
-    let Some(Record::Job { id, cancel, .. }) = &session.record else { return Ok(()) };
+    let Some(Record::Job { id, cancel, state: JobState::Open, .. }) = &session.record else { return Ok(()) };
     spawner.env.push((ID_VARIABLE, id.into()));
     let outcome = spawner.plain(cancel.argv(), None)?.finish(STOP_LIMIT).await;
     outcome.map_err(|failure| format!("job {id} may still be running, as its `cancel` {failure}"))?;
-    session.store(None)
+    session.mark_job(JobState::Cancelled)
 }
 
 fn doing(what: &str) -> ChildEvent {
@@ -151,6 +161,7 @@ fn in_doubt(how: &str, session: &Session) -> Exit {
     Exit::Unstartable(format!("the job's `start` {how}, so the job may have been submitted; {fix}"))
 }
 
-fn unreachable(id: &str, command: &str, failure: &str) -> Exit {
-    Exit::Died(format!("the `{command}` of job {id} {failure}; the job is left as it is, and `resume` finds it again"))
+fn unreachable(command: &str, failure: &str, session: &Session) -> Exit {
+    let fix = format!("`resume` finds it again, or submits a new one if you delete {}", session.shown());
+    Exit::Died(format!("the `{command}` of job {} {failure}; {fix}", session.id().unwrap_or_default()))
 }

@@ -15,7 +15,7 @@ use muster_core::child::{ChildCommand, ChildEvent, Exit, Launch};
 use muster_protocol::claude::Claude;
 use muster_protocol::codex::Codex;
 
-pub(crate) use self::job::cancel_job;
+pub(crate) use self::job::cancel_jobs;
 use self::program::Spawner;
 use self::session::Session;
 pub(super) use self::version::Versions;

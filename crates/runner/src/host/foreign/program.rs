@@ -102,6 +102,7 @@ impl Plain {
             (false, _) => Err(Failure::CutOff(format!("did not end within {} s", limit.as_secs()))),
             (_, true) => Err(Failure::CutOff(format!("wrote over {} MiB", LINE_LIMIT >> 20))),
             _ if self.output.succeeded() => Ok(std::mem::take(&mut self.stdout)),
+            _ if self.output.was_killed() => Err(Failure::CutOff(self.output.epitaph())),
             _ => Err(Failure::Exited(self.output.epitaph())),
         }
     }

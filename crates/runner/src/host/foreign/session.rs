@@ -17,7 +17,16 @@ pub(super) enum Record {
     /// A job's `start` command is about to run.
     Submitting,
     /// A job, and all that is needed to cancel it.
-    Job { id: String, cancel: CommandLine, cwd: PathBuf },
+    Job { id: String, state: JobState, cancel: CommandLine, cwd: PathBuf },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum JobState {
+    Open,
+    /// `cancel` has run. It may have come too late, so only `status` can say that the job has failed.
+    Cancelled,
+    Completed,
 }
 
 pub(super) struct Session {
@@ -45,6 +54,14 @@ impl Session {
             Record::Conversation { id } | Record::Job { id, .. } => Some(id),
             Record::Submitting => None,
         }
+    }
+
+    pub fn mark_job(&mut self, now: JobState) -> Result<(), String> {
+        let mut record = self.record.clone();
+        if let Some(Record::Job { state, .. }) = &mut record {
+            *state = now;
+        }
+        self.store(record)
     }
 
     pub fn shown(&self) -> String {

@@ -120,6 +120,12 @@ impl Copy {
         .await
     }
 
+    /// Why a copy that stands in for the checkout must stay. There, a folder that git ignores would have kept its files.
+    pub async fn reason_to_stay(&self) -> Option<String> {
+        let folder = self.with(|state| StepWorktree::reopen(state.step())?.ignored_folder()).await.ok()??;
+        Some(format!("git ignores {folder:?}, so its files do not come back"))
+    }
+
     /// All that has changed.
     pub async fn work(&self) -> Result<Vec<Parcel>, String> {
         self.with(|state| state.work(|_| true)).await
@@ -213,9 +219,9 @@ impl State {
         if !matches!(self.stage, Stage::Working | Stage::Saved { .. }) {
             return Ok(Vec::new());
         }
-        let (mut known, progress) = (self.known.clone(), self.name_of(&self.dir.progress())?);
-        let growth = |name: &Name| if *name == progress { Growth::Log } else { Growth::Any };
-        let shared = shared_files(&self.dir).map_err(text)?.into_iter().map(|name| (name.clone(), growth(&name)));
+        let mut known = self.known.clone();
+        // Others may be appending to a shared file too.
+        let shared = shared_files(&self.dir).map_err(text)?.into_iter().map(|name| (name, Growth::Log));
         // Sessions are measured first and sent last.
         let (sessions, others): (Vec<_>, Vec<_>) =
             self.files.clone().into_iter().partition(|(_, growth)| *growth == Growth::Log);

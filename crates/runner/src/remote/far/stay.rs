@@ -98,6 +98,13 @@ impl Stay {
         if let Order::Prepare(prepare) = &mut order {
             self.prepare(&step, prepare).await?;
         }
+        if let (Order::Save(save), Some(copy)) = (&mut order, &self.copy)
+            && step == self.owner
+            && save.applies_patch
+            && save.keep_worktree.is_none()
+        {
+            save.keep_worktree = copy.reason_to_stay().await;
+        }
         Ok(self.worker.perform(&step, order).map(|outcome| (step, outcome)))
     }
 
