@@ -11,6 +11,7 @@
 #![allow(clippy::expect_used, clippy::panic, reason = "a panic is how a test fails")]
 
 mod lab;
+pub mod manual;
 mod model;
 pub mod paths;
 mod process;

@@ -1,21 +1,58 @@
-//! The plans in the manual are plans that muster takes.
+//! The manual's examples run. Those that need another agent are in the external tests, and those that install muster
+//! in the package tests.
 
-use muster_testkit::{Lab, paths};
+use muster_testkit::manual::{blocks, furnish, needs_other_agents};
+use muster_testkit::{Lab, Running, call, paths, say};
+use serde_json::{Value, json};
+
+use crate::support::{Text, complete};
+
+fn block_with(language: &str, text: &str) -> String {
+    blocks(language).into_iter().find(|block| block.contains(text)).unwrap()
+}
 
 #[test]
-fn every_plan_in_the_manual_is_admitted() {
-    let lab = Lab::new();
-    let docs = std::fs::read_dir(paths::root().join("docs")).unwrap().map(|entry| entry.unwrap().path());
-    let pages: Vec<String> =
-        docs.chain([paths::root().join("README.md")]).map(|page| std::fs::read_to_string(page).unwrap()).collect();
-    let plans: Vec<&str> = pages
-        .iter()
-        .flat_map(|page| page.split("```yaml\n").skip(1))
-        .filter_map(|rest| rest.split("```").next())
-        .collect();
-    assert!(plans.len() >= 3);
-    for plan in plans {
-        let checked = lab.muster_with_stdin(&["check", "-"], plan);
-        assert_eq!(checked.code, Some(0), "{plan}\n{}", checked.stderr);
+fn every_plan_runs() {
+    let (lab, plans) = (furnish(Lab::new()), blocks("yaml"));
+    assert!(plans.len() >= 5);
+    for plan in plans.iter().filter(|plan| !needs_other_agents(plan)) {
+        complete(lab.muster_with_stdin(&["run", "-", "-t", "The job", "--json"], plan).json());
     }
+}
+
+#[test]
+fn the_commands_run() {
+    let lab = furnish(Lab::new());
+    std::os::unix::fs::symlink(paths::root().join("examples"), lab.repo.join("examples")).unwrap();
+    let run = complete(lab.run(json!({"agent": "worker", "task": "x", "worktree": true})));
+    let patches = block_with("sh", "muster diff").replace("ID", run["runId"].text()).replace("STEP", "step-1");
+    let readme = block_with("sh", "muster doctor").replace("cargo xtask install", "");
+    let script = format!(r#"muster() {{ "$0" "$@"; }}; {patches} cat work; {readme}"#);
+    let mut shell = lab.command("sh");
+    assert_has!(Running::start(shell.args(["-ec", &script]).arg(lab.binary()), b"").finish().exited(0).stdout, "+more");
+}
+
+#[test]
+fn the_agent_file_and_the_settings_are_read_whole() {
+    let lab = Lab::new();
+    lab.agent("style", block_with("markdown", "description:"));
+    lab.settings(serde_json::from_str(&block_with("json", "machines")).unwrap());
+    let plan = json!({"chain": [{"agent": "style", "task": "x", "machine": "box"}, {"machine": "cluster"}]});
+    assert_has!(lab.muster_with_stdin(&["check", "-"], plan.to_string()).exited(0).stdout, "maxTurns 20", "cluster");
+    assert_eq!(lab.muster(&["agents", "--json"]).json()["warnings"], json!([]));
+}
+
+#[test]
+fn the_request_and_the_tool_call_are_taken() {
+    let lab = Lab::new();
+    let arguments: Value = serde_json::from_str(&block_with("json", r#""async""#)).unwrap();
+    lab.model.on("PARENT", [call("subagent", arguments), call("subagent", json!({"action": "wait"})), say("")]);
+    let lab = furnish(lab);
+    lab.parent("PARENT");
+    assert_has!(lab.model.last("PARENT").tool_results().concat(), "verify commands passed");
+
+    let mut rpc = lab.serve();
+    let request: Value = serde_json::from_str(&block_with("json", "jsonrpc")).unwrap();
+    let id = rpc.call(request["method"].text(), request["params"].clone())["runId"].take();
+    complete(rpc.call("run.wait", json!({"runId": id})));
 }

@@ -1,6 +1,6 @@
 //! Limits hold on Codex and Claude Code as they do on pi.
 
-use muster_testkit::{bash, paths, say};
+use muster_testkit::{bash, manual, paths, say};
 use serde_json::json;
 
 use super::{Agent, with_agent};
@@ -51,5 +51,17 @@ fn one_budget_covers_pi_codex_and_claude_code() {
         let costly = run("COSTLY JOB");
         assert_eq!(endings(&costly), ["complete", "partial/usage_budget", "partial/usage_budget", "skipped"]);
         assert!(lab.model.asked("purpose: COSTLY").len() <= 3, "more than the requests in flight left");
+    });
+}
+
+#[test]
+fn the_manuals_plans_for_other_agents_run() {
+    with_agent("pi", |Agent { lab, .. }| {
+        let (lab, mut plans) = (manual::furnish(lab), manual::blocks("yaml"));
+        plans.retain(|plan| manual::needs_other_agents(plan));
+        assert!(!plans.is_empty());
+        for plan in plans {
+            complete(lab.muster_with_stdin(&["run", "-", "--json"], plan).json());
+        }
     });
 }
