@@ -18,6 +18,7 @@ export default function pool(pi: ExtensionAPI): void {
 function serve(ctx: ExtensionContext): void {
   const shared: Shared = { models: new SharedModels(ctx.modelRegistry), ui: ctx.ui };
   const children = new Map<number, PooledChild>();
+  let hasWorked = false;
   // By default V8 lets the heap grow to four times what is live before it collects ended sessions.
   if (!process.versions.bun) setFlagsFromString("--heap-growing-percent=50");
   installScopes();
@@ -26,8 +27,9 @@ function serve(ctx: ExtensionContext): void {
       case "ping":
         return send(HOST, { type: "pong" });
       case "warm":
-        return warmUp(command.cwd, shared);
+        return warmUp(command.cwd, shared, () => !hasWorked);
       case "open":
+        hasWorked = true;
         children.set(tag, new PooledChild(tag, command, shared, () => children.delete(tag)));
         return;
       case "close":

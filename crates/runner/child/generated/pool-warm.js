@@ -1,23 +1,40 @@
+import { setImmediate } from "node:timers/promises";
 import { ai } from "./pi.js";
 import { createSession } from "./pool-session.js";
 const REHEARSABLE = new Set(["anthropic-messages", "openai-completions", "openai-responses"]);
-export async function warmUp(cwd, shared) {
+const REHEARSALS = 12;
+export async function warmUp(cwd, shared, isIdle) {
     try {
-        const session = await createSession(bareLaunch(cwd), shared);
-        const { model } = session;
-        session.dispose();
-        if (model && REHEARSABLE.has(model.api))
-            await rehearse(model);
+        for (let round = 0; round < REHEARSALS && isIdle(); round++) {
+            const session = await createSession(bareLaunch(cwd), shared);
+            await rehearse(session, isIdle).finally(() => session.dispose());
+            await setImmediate();
+        }
     }
     catch {
     }
 }
-async function rehearse(model) {
+async function rehearse({ agent, model }, isIdle) {
+    if (!model || !isIdle())
+        return;
+    const call = ai.fauxAssistantMessage(ai.fauxToolCall("read", { path: "/dev/null" }), { stopReason: "toolUse" });
+    const replies = [call];
+    agent.transformContext = async (messages) => messages;
+    agent.streamFunction = async (_model, context) => {
+        if (REHEARSABLE.has(model.api))
+            await buildRequest(model, context);
+        const [stream, message] = [ai.createAssistantMessageEventStream(), replies.pop() ?? ai.fauxAssistantMessage("-")];
+        stream.push({ type: "start", partial: message });
+        stream.push({ type: "done", reason: message === call ? "toolUse" : "stop", message });
+        return stream;
+    };
+    await agent.prompt("-");
+}
+async function buildRequest(model, context) {
     const nowhere = "data:text/event-stream,";
-    const messages = [{ role: "user", content: "-", timestamp: 0 }];
     const options = { apiKey: "-", maxRetries: 0, fetch: () => fetch(nowhere) };
     const { streamSimple } = ai;
-    await streamSimple({ ...model, baseUrl: nowhere }, ai.normalizeContext({ messages }), options).result();
+    await streamSimple({ ...model, baseUrl: nowhere }, context, options).result();
 }
 function bareLaunch(cwd) {
     return {

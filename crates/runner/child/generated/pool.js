@@ -10,6 +10,7 @@ export default function pool(pi) {
 function serve(ctx) {
     const shared = { models: new SharedModels(ctx.modelRegistry), ui: ctx.ui };
     const children = new Map();
+    let hasWorked = false;
     if (!process.versions.bun)
         setFlagsFromString("--heap-growing-percent=50");
     installScopes();
@@ -18,8 +19,9 @@ function serve(ctx) {
             case "ping":
                 return send(HOST, { type: "pong" });
             case "warm":
-                return warmUp(command.cwd, shared);
+                return warmUp(command.cwd, shared, () => !hasWorked);
             case "open":
+                hasWorked = true;
                 children.set(tag, new PooledChild(tag, command, shared, () => children.delete(tag)));
                 return;
             case "close":
