@@ -59,6 +59,8 @@ impl Lab {
             ("MUSTER_HOME", state.clone().into()),
             ("PATH", tools.path()),
             ("LANG", "C.UTF-8".into()),
+            // A user's pi has its compiled code from earlier starts too.
+            ("NODE_COMPILE_CACHE", paths::root().join("target/tools/compile-cache").into()),
             ("PI_OFFLINE", "1".into()),
             ("GIT_CONFIG_NOSYSTEM", "1".into()),
         ];
