@@ -196,3 +196,10 @@ fn restrictions_reach_shells_shared_tools_and_reviewers() {
     lab.settings(json!({"subagents": {"ceiling": {"allowedTools": ["read", "grep"]}}}));
     assert_has!(check(json!({"task": "x", "backend": "codex"})).exited(2).stderr, "from its shell");
 }
+
+#[test]
+fn a_commands_task_file_is_in_a_private_folder() {
+    let lab = Lab::new();
+    let plan = command(r#"stat -c %a "$(dirname "$(readlink /proc/$$/fd/0)")""#, json!({}));
+    assert_eq!(complete(lab.run(plan))["output"], "700");
+}

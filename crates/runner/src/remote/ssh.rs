@@ -88,8 +88,7 @@ impl Master {
     async fn start(shim: &[OsString], ssh: &Ssh<'_>) -> Result<Self, String> {
         let fits = |folder: &PathBuf| folder.as_os_str().len() <= MAX_FOLDER_BYTES;
         let above = Some(std::env::temp_dir()).filter(fits).unwrap_or_else(|| "/tmp".into());
-        let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
-        let folder = tempfile::Builder::new().prefix("muster-").permissions(private).tempdir_in(&above);
+        let folder = crate::store::private_scratch(&above);
         let folder = folder.map_err(|error| format!("cannot make a folder in {}: {error}", above.display()))?;
         let (mut launcher, _) = Launcher::spawn(shim, ssh.master(&socket(&folder)), Input::Null)?;
         let deadline = Instant::now() + CONNECT_LIMIT;

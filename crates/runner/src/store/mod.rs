@@ -195,3 +195,9 @@ pub(crate) fn write_json(path: &Path, value: &impl Serialize) -> io::Result<u64>
     file.write_all(b"\n")?;
     Ok(file.into_inner()?.persist(path)?.metadata()?.len())
 }
+
+/// A folder in `above` that only the user can enter, and that goes when it is dropped.
+pub(crate) fn private_scratch(above: &Path) -> io::Result<tempfile::TempDir> {
+    let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
+    tempfile::Builder::new().prefix("muster-").permissions(private).tempdir_in(above)
+}

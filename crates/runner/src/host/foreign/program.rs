@@ -10,6 +10,7 @@ use tempfile::TempDir;
 
 use crate::host::output::{Line, Output};
 use crate::shim::{Input, Marker, Pipes, Program, Tree};
+use crate::store::private_scratch;
 
 /// The shim's own stdin stays open as its lifeline, so a program that reads to the end gets a file.
 const WITH_STDIN: &str = r#"exec "$@" < "$0""#;
@@ -32,7 +33,7 @@ impl<'a> Spawner<'a> {
     pub fn scratch(&mut self, name: &str) -> Result<PathBuf, String> {
         let folder = match self.scratch.take() {
             Some(folder) => folder,
-            None => TempDir::with_prefix("muster-").map_err(|error| format!("{error}; check TMPDIR"))?,
+            None => private_scratch(&std::env::temp_dir()).map_err(|error| format!("{error}; check TMPDIR"))?,
         };
         Ok(self.scratch.insert(folder).path().join(name))
     }
