@@ -28,8 +28,6 @@ mod schema;
 mod template;
 #[doc(hidden)]
 pub mod text;
-#[doc(hidden)]
-pub mod tool;
 mod usage;
 pub mod view;
 pub mod workflow;

@@ -1,12 +1,12 @@
-//! The methods behind a parent's `subagent` tool. What its calls mean is decided in [`muster_core::tool`].
+//! The methods behind a parent's `subagent` tool. What its calls mean is decided in [`muster_tool`].
 
 use muster_core::Usage;
 use muster_core::admit::Caller;
 use muster_core::control::Control;
 use muster_core::text::{excerpt, head};
-use muster_core::tool::{self, Call, Heading, OwnRuns, Report, Target, Waiting};
 use muster_core::view::Document;
 use muster_runner::{Attachment, Engine, Error, PatchOutcome, PatchReport, Patches, parse_plan};
+use muster_tool::{self as tool, Call, Heading, OwnRuns, Report, Target, Waiting};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;

@@ -1,6 +1,7 @@
 //! Plans, as their authors write them. A program writes one as JSON too, so a plan's parts are not public.
 
 mod acceptance;
+mod arguments;
 mod limits;
 mod options;
 mod read;
@@ -13,6 +14,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub(crate) use self::acceptance::{Acceptance, Command, Criterion, Evidence, Isolation, Level, Review, Severity};
+#[doc(hidden)]
+pub use self::arguments::Arguments;
 pub(crate) use self::limits::Attention;
 pub use self::limits::{Amount, Limits, Thresholds, ToolBudget, UsageBudget};
 pub(crate) use self::options::{ChildOptions, Context, OutputMode, OutputTarget, Permission};

@@ -1,8 +1,8 @@
 //! The agents, as a model is told of them.
 
-use crate::agent::Origin;
-use crate::text::{dollars, excerpt};
-use crate::view::{AgentList, AgentSummary, Document};
+use muster_core::agent::Origin;
+use muster_core::text::{dollars, excerpt};
+use muster_core::view::{AgentList, AgentSummary, Document};
 
 /// Every request of the parent pays for the menu. With the tool's schema it stays under 4,500 characters.
 const MENU_BYTES: usize = 1000;

@@ -3,7 +3,6 @@
 mod call;
 mod menu;
 mod report;
-mod tidy;
 
 pub use self::call::{Call, OwnRuns, Target, Waiting};
 pub use self::menu::{agent_menu, listing};

@@ -4,10 +4,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::tidy::{self, Object};
-use crate::Refusal;
-use crate::control::{Control, Resume, SteerMode};
-use crate::input::{Place, Read, word};
+use muster_core::Refusal;
+use muster_core::control::{Control, Resume, SteerMode};
+use muster_core::plan;
 
 const RUNS_NAMED: usize = 10;
 
@@ -92,36 +91,34 @@ const ACTIONS: [(&str, Reader); 13] = [
 impl Call {
     /// Reads a model's arguments as they were meant.
     pub fn read(written: Value, own: &OwnRuns) -> Result<Self, Refusal> {
-        let mut call = Arguments { fields: tidy::arguments(written)?, own };
-        match tidy::take(&mut call.fields, "action") {
-            Some(action) => word(&action, &Place::default().key("action"), &ACTIONS)?(call),
+        let mut call = Arguments { fields: plan::Arguments::read(written)?, own };
+        match call.fields.take_word("action", &ACTIONS)? {
+            Some(action) => action(call),
             None => call.launch(),
         }
     }
 }
 
 struct Arguments<'a> {
-    fields: Object,
+    fields: plan::Arguments,
     own: &'a OwnRuns,
 }
 
 impl Arguments<'_> {
-    /// The first of these names that is there.
-    fn take<T: Read>(&mut self, names: &[&str]) -> Result<Option<T>, Refusal> {
-        let found = names.iter().find_map(|name| Some((tidy::take(&mut self.fields, name)?, name)));
-        found.map(|(value, name)| T::read(&value, &Place::default().key(name))).transpose()
-    }
-
     fn waiting(&mut self) -> Result<Waiting, Refusal> {
-        Ok(if self.take(&["async", "background"])? == Some(true) { Waiting::Background } else { Waiting::Foreground })
+        Ok(if self.fields.take(&["async", "background"])? == Some(true) {
+            Waiting::Background
+        } else {
+            Waiting::Foreground
+        })
     }
 
     fn id(&mut self) -> Result<Option<String>, Refusal> {
-        Ok(self.take::<String>(&["id", "runId"])?.map(|id| id.trim().to_owned()))
+        Ok(self.fields.take::<String>(&["id", "runId"])?.map(|id| id.trim().to_owned()))
     }
 
     fn message(&mut self) -> Result<Option<String>, Refusal> {
-        self.take(&["message", "text", "task"])
+        self.fields.take(&["message", "text", "task"])
     }
 
     fn needed_message(&mut self) -> Result<String, Refusal> {
@@ -148,7 +145,7 @@ impl Arguments<'_> {
                 return Err(missing(format!("add one of: {}", all[all.len().saturating_sub(RUNS_NAMED)..].join(", "))));
             }
         };
-        Ok(Target { run, step: self.take(&["step", "stepId"])? })
+        Ok(Target { run, step: self.fields.take(&["step", "stepId"])? })
     }
 
     fn order(mut self, order: impl FnOnce(Option<String>) -> Control) -> Result<Call, Refusal> {
@@ -158,17 +155,20 @@ impl Arguments<'_> {
 
     fn resume(mut self) -> Result<Call, Refusal> {
         let Target { run, step } = self.target()?;
-        let resume = Resume { step, message: self.message()?, usage_budget: self.take(&["usageBudget"])? };
+        let mut resume = Resume::default();
+        resume.step = step;
+        resume.message = self.message()?;
+        resume.usage_budget = self.fields.take(&["usageBudget"])?;
         Ok(Call::Resume { run, resume, waiting: self.waiting()? })
     }
 
     fn launch(mut self) -> Result<Call, Refusal> {
-        if !["task", "tasks", "chain", "workflow"].iter().any(|shape| self.fields.contains_key(*shape)) {
+        if !self.fields.has_plan() {
             let hint = "give `task`, `tasks` or `chain` to delegate, or `action` to act on a run";
             return Err(Refusal::new("", "the call has no plan and no action", hint));
         }
         let waiting = self.waiting()?;
-        Ok(Call::Launch { plan: tidy::plan(self.fields), waiting })
+        Ok(Call::Launch { plan: self.fields.into_plan(), waiting })
     }
 }
 
@@ -177,6 +177,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::GUIDE;
 
     fn read(written: Value, all: &[&str]) -> Result<Call, Refusal> {
         Call::read(written, &OwnRuns { all: all.iter().map(|id| (*id).into()).collect(), open: Vec::new() })
@@ -198,11 +199,11 @@ mod tests {
 
     #[test]
     fn the_guides_examples_are_plans() {
-        let examples: Vec<&str> = crate::tool::GUIDE.lines().filter(|line| line.starts_with("{\"")).collect();
+        let examples: Vec<&str> = GUIDE.lines().filter(|line| line.starts_with("{\"")).collect();
         assert_eq!(examples.len(), 2);
         for example in examples {
             let Ok(Call::Launch { plan, .. }) = read(example.into(), &[]) else { unreachable!("{example}") };
-            crate::plan::Plan::from_value(&plan).unwrap();
+            muster_core::plan::Plan::from_value(&plan).unwrap();
         }
     }
 }

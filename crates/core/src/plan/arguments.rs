@@ -1,4 +1,4 @@
-//! Reads a model's arguments as they were meant.
+//! A plan as a model writes it: in the arguments of a tool call.
 //!
 //! Models fill fields that they have no use for with `""`, `[]`, `0` or `"false"`, and put JSON inside strings.
 //! A plan in a file gets no such leniency: there, `tools: []` means no tools.
@@ -6,10 +6,10 @@
 use serde_json::{Map, Value, json};
 
 use crate::Refusal;
-use crate::input::{Place, as_bool, as_number, same_name};
+use crate::input::{Place, Read, as_bool, as_number, same_name, word};
 use crate::plan::{MAX_PLAN_DEPTH, Plan};
 
-pub(super) type Object = Map<String, Value>;
+type Object = Map<String, Value>;
 
 /// Prose, which may well look like JSON.
 const TEXT: [&str; 5] = ["task", "message", "text", "label", "command"];
@@ -22,21 +22,50 @@ const NEVER_ZERO: [&str; 8] =
     ["concurrency", "timeoutMs", "maxTurns", "maxTokens", "maxCost", "maxExecutionTimeMs", "costUsd", "tokens"];
 const SHARED_BY_STEPS: [&str; 5] = ["agent", "model", "thinking", "context", "acceptance"];
 
-pub(super) fn arguments(written: Value) -> Result<Object, Refusal> {
-    match unquoted(written) {
-        Value::Object(fields) => object(fields, 0),
-        other => Err(Place::default().expected("an object", &other)),
+/// The arguments of one tool call, without their filler. The caller takes out its own fields, and the rest is a plan.
+#[derive(Debug)]
+pub struct Arguments(Object);
+
+impl Arguments {
+    /// Reads the arguments as the model meant them.
+    pub fn read(written: Value) -> Result<Self, Refusal> {
+        match unquoted(written) {
+            Value::Object(fields) => object(fields, 0).map(Self),
+            other => Err(Place::default().expected("an object", &other)),
+        }
+    }
+
+    /// Removes the first of these fields that is there.
+    #[allow(private_bounds, reason = "other crates read with core's readers, and add none")]
+    pub fn take<T: Read>(&mut self, names: &[&str]) -> Result<Option<T>, Refusal> {
+        let found = names.iter().find_map(|name| Some((take(&mut self.0, name)?, name)));
+        found.map(|(value, name)| T::read(&value, &Place::default().key(name))).transpose()
+    }
+
+    /// Removes a field that holds one of a few words, and returns that word's meaning.
+    pub fn take_word<T: Copy>(&mut self, name: &str, words: &[(&'static str, T)]) -> Result<Option<T>, Refusal> {
+        take(&mut self.0, name).map(|value| word(&value, &Place::default().key(name), words)).transpose()
+    }
+
+    /// Whether the fields that are left name any work.
+    pub fn has_plan(&self) -> bool {
+        ["task", "tasks", "chain", "workflow"].iter().any(|shape| self.0.contains_key(*shape))
+    }
+
+    /// The fields that are left, in the form that a plan file has.
+    pub fn into_plan(self) -> Value {
+        plan(self.0)
     }
 }
 
 /// Removes a field, however its name is spelt.
-pub(super) fn take(fields: &mut Object, name: &str) -> Option<Value> {
+fn take(fields: &mut Object, name: &str) -> Option<Value> {
     let key = fields.keys().find(|key| same_name(key, name))?.clone();
     fields.shift_remove(&key)
 }
 
 /// The tool's schema offers the fields of every shape at once. This moves or drops those that the chosen one lacks.
-pub(super) fn plan(mut fields: Object) -> Value {
+fn plan(mut fields: Object) -> Value {
     if !fields.contains_key("tasks") {
         take(&mut fields, "concurrency");
         take(&mut fields, "failFast");
@@ -155,7 +184,7 @@ mod tests {
     use super::*;
 
     fn read(written: Value) -> Value {
-        plan(arguments(written).unwrap())
+        Arguments::read(written).unwrap().into_plan()
     }
 
     #[test]
@@ -185,7 +214,7 @@ mod tests {
 
     #[test]
     fn broken_json_is_refused() {
-        assert_eq!(arguments(json!({"task": "t", "options": "{oops"})).unwrap_err().path, "options");
+        assert_eq!(Arguments::read(json!({"task": "t", "options": "{oops"})).unwrap_err().path, "options");
         assert_eq!(Plan::from_value(&read(json!({"tasks": "[{oops"}))).unwrap_err().path, "tasks");
     }
 }

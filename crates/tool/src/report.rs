@@ -3,11 +3,11 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::acceptance::{AcceptanceStatus, VerifyStatus};
-use crate::control::Activity;
-use crate::text::{dollars, excerpt, head, tail};
-use crate::view::{Document, StepRow};
-use crate::{Status, StopReason};
+use muster_core::acceptance::{AcceptanceStatus, VerifyStatus};
+use muster_core::control::Activity;
+use muster_core::text::{dollars, excerpt, head, tail};
+use muster_core::view::{Document, StepRow};
+use muster_core::{Status, StopReason};
 
 /// Shared among a run's answers. The rest stays in their files.
 const ANSWER_BYTES: usize = 40_000;
