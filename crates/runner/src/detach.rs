@@ -11,7 +11,7 @@ use muster_core::{Refusal, RunId};
 use serde::{Deserialize, Serialize};
 use tokio::io::BufReader;
 
-use crate::supervisor::socket::{receive, send};
+use crate::jsonl::{receive, send};
 use crate::{Engine, Error, RunHandle};
 
 /// The hidden subcommand that runs [`Engine::serve_detached`].

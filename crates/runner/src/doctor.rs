@@ -11,7 +11,7 @@ use tokio::task::JoinSet;
 
 use crate::discover::Discovery;
 use crate::engine::callers_cwd;
-use crate::store::create_private;
+use crate::files::create_private;
 use crate::{Engine, Error};
 
 /// What `muster doctor` found.
@@ -83,7 +83,7 @@ impl Engine {
 
     /// All at once, since any may keep it waiting.
     async fn check_machines(&self, catalog: &Catalog, cwd: &Path) -> Vec<Check> {
-        let check = |machine| crate::remote::diagnose(self.config.clone(), machine, cwd.to_owned());
+        let check = |machine| crate::executor::remote::diagnose(self.config.clone(), machine, cwd.to_owned());
         let mut checks = catalog.machines().map(check).collect::<JoinSet<_>>().join_all().await;
         checks.sort_by(|a, b| a.detail.cmp(&b.detail));
         checks

@@ -19,7 +19,7 @@ use crate::detach::{Attachment, Work};
 use crate::discover::Discovery;
 use crate::host::{HostConfig, Hosts};
 use crate::slots::Slots;
-use crate::store::{self, Lease, Store, journal};
+use crate::supervisor::store::{self, Lease, Store, journal};
 use crate::{Config, Error, RunHandle, supervisor};
 
 /// Runs plans. Clones share their runs and their pool. It needs a tokio runtime.

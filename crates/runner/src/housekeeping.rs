@@ -10,7 +10,7 @@ use muster_core::{Refusal, RunId, Status, StepId};
 use serde::Serialize;
 
 use crate::shim::Capture;
-use crate::store::Lease;
+use crate::supervisor::store::Lease;
 use crate::worktree::StepWorktree;
 use crate::{Engine, Error, RunHandle, select_steps, supervisor};
 

@@ -9,17 +9,17 @@ mod discover;
 mod doctor;
 mod engine;
 mod error;
+mod executor;
+mod files;
 mod git;
 mod handle;
 mod host;
 mod housekeeping;
+mod jsonl;
 mod platform;
-#[doc(hidden)]
-pub mod remote;
 #[doc(hidden)]
 pub mod shim;
 mod slots;
-mod store;
 mod supervisor;
 mod worktree;
 
@@ -32,4 +32,4 @@ pub use error::Error;
 pub use handle::{Feed, PatchOutcome, PatchReport, Patches, RunHandle, Update};
 pub use housekeeping::{Collected, Export, Kept, Sweep};
 #[doc(hidden)]
-pub use {config::SHIM_COMMAND, detach::SUPERVISE_COMMAND, handle::select_steps};
+pub use {config::SHIM_COMMAND, detach::SUPERVISE_COMMAND, executor::remote, handle::select_steps};

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use tokio::sync::{Mutex, Notify, OwnedSemaphorePermit, Semaphore};
 
-use crate::store::{append_private, create_private};
+use crate::files::{append_private, create_private};
 
 /// Nothing can wait on "any of these locks", so the first in each process's queue looks this often.
 const RETRY: Duration = Duration::from_millis(100);

@@ -90,10 +90,10 @@ impl Mirror {
         let digest = Sha256::new().chain_update(shipment.worktree.base.root.as_os_str().as_bytes());
         let digest = digest.chain_update(&shipment.object_format).finalize();
         let root = folder.join(digest.iter().take(8).map(|byte| format!("{byte:02x}")).collect::<String>());
-        let root = crate::store::create_private(&root).and_then(|()| root.canonicalize()).cannot("make", &root)?;
+        let root = crate::files::create_private(&root).and_then(|()| root.canonicalize()).cannot("make", &root)?;
         let path = root.with_extension("lock");
         let lock =
-            crate::store::append_private(&path).and_then(|file| file.lock().map(|()| file)).cannot("lock", &path)?;
+            crate::files::append_private(&path).and_then(|file| file.lock().map(|()| file)).cannot("lock", &path)?;
         let mirror = Self { root, shipment, _lock: lock };
         if mirror.latest()?.is_none() {
             let format = format!("--object-format={}", mirror.shipment.object_format);

@@ -7,8 +7,8 @@ use tokio::sync::broadcast;
 
 use super::released;
 use crate::Error;
-use crate::store::journal::Reader;
 use crate::supervisor::Notice;
+use crate::supervisor::store::journal::Reader;
 
 /// A subscription to a run.
 #[derive(Debug)]

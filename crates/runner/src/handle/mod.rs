@@ -16,10 +16,10 @@ use tokio::time::timeout;
 pub use self::feed::{Feed, Update};
 pub use self::patches::{PatchOutcome, PatchReport, Patches};
 use crate::Config;
+use crate::Error;
 use crate::host::cancel_jobs;
-use crate::store::{Lease, journal};
+use crate::supervisor::store::{self, Lease, journal};
 use crate::supervisor::{self, Link, socket};
-use crate::{Error, store};
 
 /// A supervisor that takes longer than this is suspended, or stuck.
 const ANSWER_LIMIT: Duration = Duration::from_secs(10);

@@ -1,12 +1,10 @@
 //! One task for each run. It turns every source into an event for core, and performs the effects.
 
 mod clock;
-mod jobs;
 mod link;
 pub(crate) mod socket;
-pub(crate) mod step_files;
-mod transcript;
-pub(crate) mod worker;
+pub(crate) mod store;
+pub(crate) mod transcript;
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
@@ -27,14 +25,14 @@ pub(crate) use self::clock::wall_clock;
 use self::clock::{Clock, sleep_until};
 use self::link::Request;
 pub(crate) use self::link::{Link, Notice};
+use self::store::Lease;
+use self::store::journal::Journal;
 use self::transcript::Transcript;
-use self::worker::{Order, Worker};
+use crate::executor::local::{Order, Worker, step_files};
+use crate::executor::remote::Machines;
 use crate::host::cancel_jobs;
 use crate::platform::{self, Sweep};
-use crate::remote::Machines;
 use crate::shim::Marker;
-use crate::store::Lease;
-use crate::store::journal::Journal;
 use crate::worktree::Bases;
 use crate::{Engine, Error, RunHandle};
 

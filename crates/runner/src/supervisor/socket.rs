@@ -12,14 +12,14 @@ use muster_core::Refusal;
 use muster_core::control::Control;
 use muster_core::layout::RunDir;
 use muster_core::view::Document;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncReadExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::broadcast::{self, error::RecvError};
 use tokio::task::JoinSet;
 
 use super::{Link, NOTICES_QUEUED, Notice};
+use crate::jsonl::{receive, send};
 
 const NAME: &str = "control.sock";
 /// A socket's address holds about a hundred bytes.
@@ -131,17 +131,4 @@ pub(crate) async fn watch(dir: &RunDir) -> Option<broadcast::Receiver<Notice>> {
         }
     });
     Some(notices)
-}
-
-pub(crate) async fn send(stream: &mut (impl AsyncWriteExt + Unpin), message: &impl Serialize) -> io::Result<()> {
-    let mut line = serde_json::to_vec(message)?;
-    line.push(b'\n');
-    stream.write_all(&line).await?;
-    stream.flush().await
-}
-
-pub(crate) async fn receive<T: DeserializeOwned>(stream: &mut (impl AsyncBufReadExt + Unpin)) -> io::Result<T> {
-    let mut line = Vec::new();
-    stream.read_until(b'\n', &mut line).await?;
-    Ok(serde_json::from_slice(&line)?)
 }

@@ -10,7 +10,7 @@ use muster_core::text::printable;
 const MAX_BYTES: u64 = 50 << 20;
 const CUT_MARKER: &str = "\n[muster] This log has reached 50 MiB, and ends here. session.jsonl has the rest.\n";
 
-pub(super) struct Transcript {
+pub(crate) struct Transcript {
     file: File,
     bytes: u64,
     /// Whether the reply that is arriving has been written piece by piece.
@@ -19,7 +19,7 @@ pub(super) struct Transcript {
 
 impl Transcript {
     pub fn open(path: &Path) -> io::Result<Self> {
-        let file = crate::store::append_private(path)?;
+        let file = crate::files::append_private(path)?;
         Ok(Self { bytes: file.metadata()?.len(), file, streaming: false })
     }
 

@@ -14,7 +14,7 @@ impl StepWorktree {
     pub fn reserve(dir: StepDir, base: &Base) -> Result<Self, String> {
         let worktree = Self::replace(dir, |path| git::reserve(base, path).map_err(text))?;
         let _ = fs::remove_file(worktree.patch_path());
-        crate::store::write_private(&worktree.patch_path(), "").map_err(text)?;
+        crate::files::write_private(&worktree.patch_path(), "").map_err(text)?;
         Ok(worktree)
     }
 

@@ -11,8 +11,8 @@ use muster_core::layout::StepDir;
 use muster_core::{NodeId, acceptance};
 use tokio::sync::OnceCell;
 
+use crate::files::{read_json, write_json};
 use crate::git::{self, Applied, ApplyError, Base, Removal};
-use crate::store::{read_json, write_json};
 
 /// Every call blocks. An error is text that names its cause and its fix.
 #[derive(Clone)]
@@ -77,7 +77,7 @@ impl Bases {
 
 impl StepWorktree {
     pub fn open(dir: StepDir) -> Option<Self> {
-        Some(Self { git: read_json(&dir.path().join(RECORD))?, dir })
+        Some(Self { git: read_json(&dir.path().join(RECORD)).ok()??, dir })
     }
 
     /// The one that a step goes on with.
@@ -202,7 +202,7 @@ impl StepWorktree {
     }
 
     pub fn fate(&self) -> Option<Fate> {
-        read_json(&self.dir.path().join(FATE))
+        read_json(&self.dir.path().join(FATE)).ok()?
     }
 
     /// Whether removing the step's folder would lose work.

@@ -8,9 +8,9 @@ use muster_core::backend::Cli;
 use muster_protocol::pi::LINE_LIMIT;
 use tempfile::TempDir;
 
+use crate::files::private_scratch;
 use crate::host::output::{Line, Output};
 use crate::shim::{Input, Marker, Pipes, Program, Tree};
-use crate::store::private_scratch;
 
 /// The shim's own stdin stays open as its lifeline, so a program that reads to the end gets a file.
 const WITH_STDIN: &str = r#"exec "$@" < "$0""#;

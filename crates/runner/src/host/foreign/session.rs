@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use muster_core::backend::CommandLine;
 use serde::{Deserialize, Serialize};
 
-use crate::store::write_json;
+use crate::files::write_json;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]

@@ -12,14 +12,14 @@ use muster_core::child::{Answer, ChildCommand, ChildEvent};
 use muster_core::layout::RunDir;
 use muster_core::run::{Prepare, WorktreeOrder};
 
-use super::Home;
-use super::messages::{self, Files, Opened};
-use super::parcel::{Name, Parcel, shared_files};
 use super::paths::PathMap;
+use crate::executor::local::step_files::{fork_session, move_session};
+use crate::executor::local::{Order, Outcome};
+use crate::executor::remote::Home;
+use crate::executor::remote::messages::{self, Files, Opened};
+use crate::executor::remote::transfer::{Name, Parcel, shared_files};
+use crate::files::{read_json, write_json};
 use crate::git;
-use crate::store::{read_json, write_json};
-use crate::supervisor::step_files::{fork_session, move_session};
-use crate::supervisor::worker::{Order, Outcome};
 use crate::worktree::{StepWorktree, blocking};
 
 const MAX_UNHEARD: usize = 64;
@@ -45,7 +45,8 @@ impl Export {
             _ => Some(blocking(move || git::base(&cwd).map_err(|error| error.to_string())).await?.uncommitted()),
         };
         blocking(move || {
-            let copy = read_json(&messages::copy_record(&dir)).filter(|_| base.is_none());
+            let copy =
+                read_json(&messages::copy_record(&dir)).map_err(|error| error.to_string())?.filter(|_| base.is_none());
             let worktree = match base {
                 Some(base) => StepWorktree::reserve(dir, &base)?,
                 None => StepWorktree::reopen(dir)?,

@@ -1,7 +1,7 @@
 //! The far end's life: it greets, takes on its environment, and serves until it is done or has lost the near end.
 
-mod copy;
-mod stay;
+mod replica;
+mod step;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -14,7 +14,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
-use self::stay::Stay;
+use self::step::Stay;
 use super::messages::{GREETING, Greeting, Terms, ToFar, ToNear, VERSION};
 use super::wire::{Inbox, Item, Lines, Outbox};
 use super::{ORDERS_QUEUED, REMOTE_COMMAND, REPORTS_QUEUED};

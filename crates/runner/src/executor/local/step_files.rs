@@ -10,9 +10,9 @@ use muster_core::run::{Prepare, Save, Saved};
 use muster_core::view::StepRow;
 use serde_json::{Map, Value};
 
-use super::transcript::Transcript;
 use crate::Error;
-use crate::store::{create_private, write_json, write_private};
+use crate::files::{create_private, write_json, write_private};
+use crate::supervisor::transcript::Transcript;
 
 const MAX_OUTPUT_FILE_BYTES: u64 = 64 << 20;
 
@@ -35,7 +35,7 @@ impl Stamp {
 }
 
 /// Makes a step's folder, with its input, and opens its transcript.
-pub(super) fn begin(dir: &StepDir, prepare: &Prepare) -> Result<Transcript, String> {
+pub(crate) fn begin(dir: &StepDir, prepare: &Prepare) -> Result<Transcript, String> {
     let create = || {
         create_private(dir.path())?;
         write_private(&dir.input(), &prepare.input)?;
@@ -84,7 +84,7 @@ impl OutputWatch {
 }
 
 /// The answer has a file of its own, and the journal has all of this, so a failure loses nothing.
-pub(super) fn write_metadata(dir: &StepDir, row: StepRow) {
+pub(crate) fn write_metadata(dir: &StepDir, row: StepRow) {
     let mut fields = serde_json::to_value(row).unwrap_or_default();
     fields.as_object_mut().map(|fields| fields.shift_remove("output"));
     if let Err(error) = write_json(&dir.metadata(), &fields) {

@@ -10,8 +10,8 @@ use tempfile::TempDir;
 use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout};
 
-use super::REMOTE_COMMAND;
 use super::launcher::{Launcher, succeeds};
+use crate::executor::remote::REMOTE_COMMAND;
 use crate::shim::Input;
 
 /// sshd allows ten sessions on a connection by default, and counts one for a moment after it has ended.
@@ -88,7 +88,7 @@ impl Master {
     async fn start(shim: &[OsString], ssh: &Ssh<'_>) -> Result<Self, String> {
         let fits = |folder: &PathBuf| folder.as_os_str().len() <= MAX_FOLDER_BYTES;
         let above = Some(std::env::temp_dir()).filter(fits).unwrap_or_else(|| "/tmp".into());
-        let folder = crate::store::private_scratch(&above);
+        let folder = crate::files::private_scratch(&above);
         let folder = folder.map_err(|error| format!("cannot make a folder in {}: {error}", above.display()))?;
         let (mut launcher, _) = Launcher::spawn(shim, ssh.master(&socket(&folder)), Input::Null)?;
         let deadline = Instant::now() + CONNECT_LIMIT;

@@ -11,16 +11,16 @@ use muster_core::run::{Prepare, WorktreeOrder};
 use tokio::time::Instant;
 
 use super::Orders;
-use super::copy::Copy;
+use super::replica::Copy;
 use crate::Engine;
 use crate::doctor::shared_folder;
+use crate::executor::local::{Order, Outcome, Worker};
+use crate::executor::remote::messages::{Files, ToFar, ToNear};
+use crate::executor::remote::wire::{Item, Outbox};
+use crate::files::{append_private, create_private};
 use crate::git::Base;
 use crate::platform::{self, Sweep};
-use crate::remote::messages::{Files, ToFar, ToNear};
-use crate::remote::wire::{Item, Outbox};
 use crate::shim::Marker;
-use crate::store::{append_private, create_private};
-use crate::supervisor::worker::{Order, Outcome, Worker};
 use crate::worktree::Bases;
 
 const LOCK: &str = "far-end.lock";

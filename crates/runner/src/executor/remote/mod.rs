@@ -1,23 +1,18 @@
 //! Steps that run on other machines.
 //!
 //! A launcher (`ssh` or `srun`) starts a hidden subcommand of muster there, the far end. That has a
-//! [`Worker`](crate::supervisor::worker::Worker) like the supervisor's own, and takes one step's orders over the
+//! [`Worker`](crate::executor::local::Worker) like the supervisor's own, and takes one step's orders over the
 //! launcher's pipe, from `Prepare` to `Save`. The step's reviewers and nested children go over the same pipe, so they
 //! see its edits and wait in no queue. All decisions stay with the run, here.
 //!
 //! Either end gives up when the pipe closes or falls silent, and the far end then ends all that it has started.
 
-mod connection;
+mod client;
 mod diagnose;
-mod export;
-mod far;
-mod launcher;
 mod messages;
-mod parcel;
-mod paths;
-mod slurm;
-mod ssh;
-mod visit;
+mod server;
+mod transfer;
+mod transport;
 mod wire;
 
 use std::collections::HashMap;
@@ -28,12 +23,12 @@ use muster_core::run::Event;
 use muster_core::{RunId, StepId};
 use tokio::sync::mpsc;
 
-use self::connection::Route;
+use self::client::Visit;
 pub(crate) use self::diagnose::diagnose;
-pub use self::far::main;
-use self::visit::Visit;
+pub use self::server::main;
+use self::transport::Route;
 use crate::Config;
-use crate::supervisor::worker::Order;
+use crate::executor::local::Order;
 use crate::worktree::Bases;
 
 /// The hidden subcommand that runs [`main`].

@@ -7,8 +7,8 @@ use std::time::Duration;
 use muster_core::child::Job;
 use muster_core::machine::{Files, Machine};
 
-use super::connection::{Connection, Route};
 use super::messages::{ToFar, ToNear, VERSION};
+use super::transport::{Connection, Route};
 use super::wire::Item;
 use crate::{Check, Config, Health};
 

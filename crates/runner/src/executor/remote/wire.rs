@@ -16,7 +16,7 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use super::parcel::{Label, Parcel};
+use super::transfer::{Label, Parcel};
 
 /// Room for the longest reply that a child may give, with its escapes.
 const MAX_LINE_BYTES: usize = 160 << 20;

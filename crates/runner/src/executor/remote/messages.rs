@@ -8,8 +8,8 @@ use muster_core::{RunId, StepId};
 use serde::{Deserialize, Serialize};
 
 use crate::Check;
+use crate::executor::local::{Order, Outcome};
 use crate::git::{Base, Shipment, Wanted};
-use crate::supervisor::worker::{Order, Outcome};
 
 /// Starts the far end's first line. A login shell may have printed anything before it.
 pub(super) const GREETING: &str = "muster-remote ";

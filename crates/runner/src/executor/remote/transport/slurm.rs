@@ -5,7 +5,7 @@ use std::path::Path;
 
 use muster_core::machine::{Files, Machine, Resources};
 
-use super::REMOTE_COMMAND;
+use crate::executor::remote::REMOTE_COMMAND;
 
 /// Asks for one job that runs the far end. `own` is this muster, which is there too if the files are.
 pub(super) fn srun(machine: &Machine, resources: &Resources, job_name: &str, own: &Path) -> Vec<OsString> {

@@ -76,7 +76,7 @@ impl Parcel {
             let folder = path.parent().unwrap_or(path);
             fs::create_dir_all(folder)?;
             if self.label.appends {
-                return io::copy(&mut self.content, &mut crate::store::append_private(path)?).map(drop);
+                return io::copy(&mut self.content, &mut crate::files::append_private(path)?).map(drop);
             }
             let mode = fs::metadata(path).map_or(Permissions::from_mode(0o666), |old| old.permissions());
             let mut draft = tempfile::Builder::new().permissions(mode).tempfile_in(folder)?;

@@ -1,5 +1,9 @@
 //! The near end of a connection, from the wait for a slot to the end of the launcher.
 
+mod launcher;
+mod slurm;
+mod ssh;
+
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -15,11 +19,11 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use super::launcher::{Launcher, succeeds};
+use self::launcher::{Launcher, succeeds};
+use self::ssh::{Masters, Seat};
 use super::messages::{GREETING, Greeting, Terms, ToFar, ToNear, VERSION};
-use super::ssh::{Masters, Seat};
 use super::wire::{Inbox, Item, Lines, Outbox};
-use super::{ORDERS_QUEUED, REPORTS_QUEUED, slurm};
+use super::{ORDERS_QUEUED, REPORTS_QUEUED};
 use crate::Config;
 use crate::shim::Input;
 use crate::slots::{Slot, Slots};

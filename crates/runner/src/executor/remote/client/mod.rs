@@ -1,5 +1,8 @@
 //! One step's stay on a machine, as the near end sees it. Every order gets its outcome, whatever the connection does.
 
+mod export;
+mod paths;
+
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -10,13 +13,13 @@ use muster_core::machine;
 use muster_core::run::{Event, MachineEvent, Prepare, Save, Saved, WorktreeOrder};
 use tokio::sync::mpsc;
 
+use self::export::Export;
 use super::Home;
-use super::connection::{Connection, Link, Route};
-use super::export::Export;
 use super::messages::{Files, ToFar, ToNear};
+use super::transport::{Connection, Link, Route};
 use super::wire::Item;
-use crate::supervisor::step_files::OutputWatch;
-use crate::supervisor::worker::{Order, Outcome};
+use crate::executor::local::step_files::OutputWatch;
+use crate::executor::local::{Order, Outcome};
 use crate::worktree::{StepWorktree, blocking};
 
 const ENDED: &str = "the step has ended";

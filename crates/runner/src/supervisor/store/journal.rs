@@ -14,8 +14,8 @@ use muster_core::{Ledger, Refusal, text};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::{append_private, create_private};
 use crate::Error;
+use crate::files::{append_private, create_private};
 
 const TEXTS: &str = "texts";
 const LONG_TEXT_BYTES: usize = 64 << 10;

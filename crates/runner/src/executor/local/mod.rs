@@ -1,5 +1,10 @@
 //! Performs steps' effects on the machine that it runs on: under a supervisor, or at the far end of a connection.
 
+mod jobs;
+mod shell;
+pub(crate) mod step_files;
+mod workplace;
+
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -13,11 +18,11 @@ use muster_core::run::{Event, Prepare, Save, Saved, Shell};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Semaphore, mpsc};
 
-use super::jobs::Jobs;
-use super::step_files::OutputWatch;
+use self::jobs::Jobs;
+use self::step_files::OutputWatch;
+use crate::files::create_private;
 use crate::host::ChildHandle;
 use crate::slots::{Slot, Slots};
-use crate::store::create_private;
 use crate::worktree::Bases;
 use crate::{Engine, Error};
 

@@ -3,8 +3,8 @@
 pub(crate) mod journal;
 
 use std::fs::{self, DirBuilder, File, TryLockError};
-use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -12,10 +12,9 @@ use muster_core::journal::FORMAT_VERSION;
 use muster_core::layout::RunDir;
 use muster_core::view::{Document, RunList, RunSummary};
 use muster_core::{Refusal, RunId, Status};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 
 use crate::Error;
+use crate::files::{append_private, create_private, read_json, write_json, write_private};
 
 /// Held by a run's supervisor. It dies with its holder, so it also tells a live run from a lost one.
 const LOCK: &str = "supervisor.lock";
@@ -145,7 +144,7 @@ pub(crate) fn abandon(dir: &RunDir) {
 
 fn summary(dir: &RunDir) -> Result<RunSummary, Error> {
     match read_json::<RunSummary>(&dir.path().join(LISTING)) {
-        Some(run) if run.state != Status::Running || is_live(dir) => Ok(run),
+        Ok(Some(run)) if run.state != Status::Running || is_live(dir) => Ok(run),
         _ => Ok(document(dir)?.summary()),
     }
 }
@@ -164,40 +163,9 @@ pub(crate) fn document(dir: &RunDir) -> Result<Document, Error> {
     let live = is_live(dir);
     // A folder that was moved has a document whose paths are no longer true.
     let is_current = |document: &Document| document.format_version == FORMAT_VERSION && document.run_dir == *dir;
-    match read_json(&dir.status()).filter(is_current) {
+    match read_json(&dir.status()).ok().flatten().filter(is_current) {
         Some(document) if live || document.state.is_over() => Ok(document),
         _ if live => Ok(journal::replay(dir)?.document()),
         _ => Ok(journal::replay(dir)?.lost_document()),
     }
-}
-
-pub(crate) fn create_private(folder: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)
-}
-
-/// Opens a file to append to. One that it creates is for the user alone.
-pub(crate) fn append_private(path: &Path) -> io::Result<File> {
-    File::options().append(true).create(true).mode(0o600).open(path)
-}
-
-pub(crate) fn write_private(path: &Path, text: &str) -> io::Result<()> {
-    File::options().write(true).create(true).truncate(true).mode(0o600).open(path)?.write_all(text.as_bytes())
-}
-
-pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Option<T> {
-    serde_json::from_slice(&fs::read(path).ok()?).ok()
-}
-
-/// A reader sees the old file or the new one, never a part. Returns the size.
-pub(crate) fn write_json(path: &Path, value: &impl Serialize) -> io::Result<u64> {
-    let mut file = BufWriter::new(tempfile::NamedTempFile::new_in(path.with_file_name(""))?);
-    serde_json::to_writer(&mut file, value)?;
-    file.write_all(b"\n")?;
-    Ok(file.into_inner()?.persist(path)?.metadata()?.len())
-}
-
-/// A folder in `above` that only the user can enter, and that goes when it is dropped.
-pub(crate) fn private_scratch(above: &Path) -> io::Result<tempfile::TempDir> {
-    let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
-    tempfile::Builder::new().prefix("muster-").permissions(private).tempdir_in(above)
 }

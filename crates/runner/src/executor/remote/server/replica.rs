@@ -12,10 +12,10 @@ use muster_core::layout::{RunDir, StepDir};
 use muster_core::run::{Prepare, Saved, WorktreeOrder};
 use muster_core::{NodeId, StepId};
 
+use crate::executor::remote::messages::{self, Opened};
+use crate::executor::remote::transfer::{Growth, Known, Name, Parcel, shared_files};
+use crate::files::{create_private, read_json, write_json};
 use crate::git::{Base, Mirror, Shipment};
-use crate::remote::messages::{self, Opened};
-use crate::remote::parcel::{Growth, Known, Name, Parcel, shared_files};
-use crate::store::{create_private, read_json, write_json};
 use crate::worktree::{StepWorktree, blocking};
 
 pub(super) struct Copy {
@@ -66,7 +66,8 @@ impl Copy {
         let (mirrors, dir) = (home.join("remote/repositories"), RunDir::new(folder.join("run")));
         blocking(move || {
             let step = dir.step(&owner);
-            let latest = latest.filter(|name| read_json(&messages::copy_record(&step)).as_ref() == Some(name));
+            let here: Option<String> = read_json(&messages::copy_record(&step)).map_err(text)?;
+            let latest = latest.filter(|name| here.as_ref() == Some(name));
             if latest.is_none() && dir.path().exists() {
                 clear(&step, dir.path())?;
             }
@@ -211,7 +212,7 @@ impl State {
         }
         self.stage = if restores { Stage::Restoring } else { Stage::Creating };
         // Others append to this at the same time, so it must never go back whole.
-        crate::store::append_private(&self.dir.progress()).map_err(text)?;
+        crate::files::append_private(&self.dir.progress()).map_err(text)?;
         self.note(&self.name_of(&self.dir.progress())?)
     }
 
