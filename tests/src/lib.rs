@@ -10,11 +10,14 @@
 
 #![allow(clippy::expect_used, clippy::panic, reason = "a panic is how a test fails")]
 
+pub mod breaks;
+pub mod builds;
 mod lab;
 pub mod manual;
 mod model;
 pub mod paths;
 mod process;
+pub mod released;
 mod rpc;
 mod terminal;
 mod tmux;

@@ -80,7 +80,7 @@ impl Tools {
 const NPM_QUIET: [&str; 3] = ["--no-audit", "--no-fund", "--loglevel=error"];
 
 /// Keeps other threads and processes out of `dir` until the file is dropped.
-fn lock(dir: &Path) -> Result<File> {
+pub(crate) fn lock(dir: &Path) -> Result<File> {
     fs::create_dir_all(dir)?;
     let file = File::create(dir.join("lock"))?;
     file.lock()?;
@@ -120,7 +120,7 @@ fn is_new_enough(node: &Path) -> bool {
     })
 }
 
-fn run(command: &mut Command) -> Result<()> {
+pub(crate) fn run(command: &mut Command) -> Result<()> {
     let program = command.get_program().display().to_string();
     let status = command.stdin(Stdio::null()).stdout(stderr()).status();
     let status = status.with_context(|| format!("cannot start `{program}`; install it and put it on PATH"))?;

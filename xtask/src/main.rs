@@ -8,6 +8,7 @@ mod demo;
 mod dist;
 mod fuzz;
 mod install;
+mod semver;
 mod shell;
 
 use std::process::ExitCode;
@@ -23,7 +24,7 @@ enum Task {
     Demo,
     /// Run the tests
     Test {
-        /// Run those against other people's servers and agents instead; they need root, namespaces and apt
+        /// Run those against other people's servers and agents, and the last release; most need root, namespaces and apt
         #[arg(long)]
         external: bool,
         /// Passed to each test binary, such as a part of a test's name
@@ -32,6 +33,8 @@ enum Task {
     },
     /// Check formatting, lints, TypeScript types and generated files
     Lint,
+    /// Check that the Rust API of the last release still holds
+    Semver,
     /// Write schemas/, extension/generated/ and crates/runner/child/generated/
     Codegen {
         /// Change nothing, and fail if a file is out of date
@@ -67,6 +70,7 @@ fn run(task: Task) -> Result<()> {
         Task::Chaos(options) => chaos::run(&options),
         Task::Fuzz(options) => fuzz::fuzz(&options),
         Task::Lint => checks::lint(),
+        Task::Semver => semver::check(),
         Task::Codegen { check: true } => codegen::check(&shell::build_debug()?),
         Task::Codegen { check: false } => codegen::write(&shell::build_debug()?),
     }

@@ -1,4 +1,5 @@
-//! Tests against other people's servers and agents, each in namespaces of its own: `cargo xtask test --external`.
+//! Tests against other people's servers and agents, each in namespaces of its own, and against the released muster:
+//! `cargo xtask test --external`.
 
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a panic is how a test fails")]
 
@@ -16,4 +17,5 @@ mod over_ssh;
 mod overhead;
 mod packages;
 mod relay;
+mod released;
 mod sshd;
