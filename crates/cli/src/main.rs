@@ -23,7 +23,7 @@ use crate::output::Output;
 fn main() -> ExitCode {
     let mut arguments = std::env::args_os().skip(1);
     match arguments.next().as_ref().and_then(|first| first.to_str()) {
-        Some(SHIM_COMMAND) => return muster_runner::shim::main(arguments.collect()),
+        Some(SHIM_COMMAND) => return muster_platform::shim::main(arguments.collect()),
         Some(REMOTE_COMMAND) => return muster_runner::remote::main(arguments.collect()),
         _ => {}
     }

@@ -9,8 +9,9 @@ use etcetera::BaseStrategy;
 use muster_core::Refusal;
 use muster_core::agent::Ceiling;
 use muster_core::plan::Host;
+use muster_platform::process::Shim;
 
-/// The hidden subcommand that runs [`crate::shim::main`].
+/// The hidden subcommand that runs [`muster_platform::shim::main`].
 pub const SHIM_COMMAND: &str = "__shim";
 
 const DEFAULT_MAX_LIVE: NonZeroUsize = NonZeroUsize::new(128).unwrap();
@@ -79,8 +80,8 @@ impl Config {
         variables
     }
 
-    pub(crate) fn shim(&self) -> Vec<OsString> {
-        vec![self.muster.clone().into(), SHIM_COMMAND.into()]
+    pub(crate) fn shim(&self) -> Shim {
+        Shim::new(&self.muster, SHIM_COMMAND)
     }
 }
 

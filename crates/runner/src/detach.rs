@@ -61,8 +61,7 @@ impl Engine {
     /// The life of a detached supervisor. It returns when its run ends, or `interrupt` fires.
     #[doc(hidden)]
     pub async fn serve_detached(&self, interrupt: impl Future<Output = ()>) {
-        // A session of its own keeps the terminal's signals away.
-        let _ = rustix::process::setsid();
+        muster_platform::this_process::leave_terminal();
         let Ok(Assignment { work, pi }) = receive(&mut BufReader::new(tokio::io::stdin())).await else { return };
         self.prefer_pi(pi);
         let run = self.attach(work).await;

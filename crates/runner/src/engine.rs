@@ -44,7 +44,7 @@ struct State {
 impl Engine {
     /// An engine that has started nothing yet. It raises this process's limit on open files.
     pub fn new(config: Config) -> Self {
-        raise_file_limit();
+        muster_platform::this_process::raise_file_limit();
         let slots = Arc::new(Slots::new(config.home.join("slots"), config.max_live.get()));
         Self { slots, store: Store::new(&config.home), config: Arc::new(config), state: Arc::default() }
     }
@@ -247,12 +247,4 @@ fn as_chain(plan: Value) -> Value {
 
 pub(crate) fn callers_cwd(caller: &Caller) -> Result<PathBuf, Refusal> {
     absolute(caller.cwd.as_deref().unwrap_or(Path::new(".")), "cwd")
-}
-
-/// A child takes several descriptors, and the usual soft limit of 1,024 is soon reached.
-fn raise_file_limit() {
-    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-    let limit = getrlimit(Resource::Nofile);
-    let current = limit.current.max(limit.maximum.min(Some(65_536)));
-    let _ = setrlimit(Resource::Nofile, Rlimit { current, ..limit });
 }

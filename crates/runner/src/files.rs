@@ -1,10 +1,10 @@
 //! Small helpers for muster's own files.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs;
 use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+pub(crate) use muster_platform::files::{append_private, create_private, private_scratch, write_private};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -28,19 +28,6 @@ impl<T> Cannot<T> for io::Result<T> {
     }
 }
 
-pub(crate) fn create_private(folder: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)
-}
-
-/// Opens a file to append to. One that it creates is for the user alone.
-pub(crate) fn append_private(path: &Path) -> io::Result<File> {
-    File::options().append(true).create(true).mode(0o600).open(path)
-}
-
-pub(crate) fn write_private(path: &Path, text: &str) -> io::Result<()> {
-    File::options().write(true).create(true).truncate(true).mode(0o600).open(path)?.write_all(text.as_bytes())
-}
-
 /// `None` only if there is no such file. One that cannot be read or parsed is an error, since damaged is not absent.
 pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, FileError> {
     match fs::read(path) {
@@ -57,10 +44,4 @@ pub(crate) fn write_json(path: &Path, value: &impl Serialize) -> io::Result<u64>
     serde_json::to_writer(&mut file, value)?;
     file.write_all(b"\n")?;
     Ok(file.into_inner()?.persist(path)?.metadata()?.len())
-}
-
-/// A folder in `above` that only the user can enter, and that goes when it is dropped.
-pub(crate) fn private_scratch(above: &Path) -> io::Result<tempfile::TempDir> {
-    let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
-    tempfile::Builder::new().prefix("muster-").permissions(private).tempdir_in(above)
 }

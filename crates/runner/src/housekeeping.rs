@@ -7,9 +7,10 @@ use std::time::Duration;
 use muster_core::layout::RunDir;
 use muster_core::view::RunSummary;
 use muster_core::{Refusal, RunId, Status, StepId};
+use muster_platform::process::{Capture, Ending, Program, Stdout};
 use serde::Serialize;
+use tokio_util::sync::CancellationToken;
 
-use crate::shim::Capture;
 use crate::supervisor::store::Lease;
 use crate::worktree::StepWorktree;
 use crate::{Engine, Error, RunHandle, select_steps, supervisor};
@@ -91,19 +92,14 @@ impl Engine {
 
     async fn run_program(&self, argv: Vec<OsString>, hint: &str) -> Result<String, Error> {
         let program = argv.first().cloned().unwrap_or_default();
-        let capture = Capture {
-            shim: &self.config.shim(),
-            argv,
-            cwd: &self.config.home,
-            env: Vec::new(),
-            limit: PROGRAM_LIMIT,
-            tail_bytes: 4000,
+        let capture = Capture { stdout: Stdout::Tail(4000), stderr_bytes: 4000, timeout: PROGRAM_LIMIT };
+        let command = Program::new(argv).cwd(&self.config.home);
+        let why = match command.run(&self.config.shim(), capture, &CancellationToken::new()).await {
+            Ok(finished) if finished.success() => return Ok(finished.stdout.text().trim().to_owned()),
+            Ok(finished) if finished.ending == Ending::TimedOut => "it did not finish".to_owned(),
+            Ok(finished) => finished.stderr.text().trim().to_owned(),
+            Err(error) => format!("it could not start: {error}"),
         };
-        let outcome = capture.run(std::future::pending()).await;
-        if outcome.exit_code == Some(0) {
-            return Ok(outcome.stdout.trim().to_owned());
-        }
-        let why = if outcome.timed_out { "it did not finish" } else { outcome.stderr.trim() };
         Err(Error::Failed(Refusal::new(program.display(), format!("it failed: {why}"), hint)))
     }
 

@@ -16,9 +16,6 @@ mod handle;
 mod host;
 mod housekeeping;
 mod jsonl;
-mod platform;
-#[doc(hidden)]
-pub mod shim;
 mod slots;
 mod supervisor;
 mod worktree;

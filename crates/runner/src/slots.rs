@@ -3,15 +3,14 @@
 //! A slot is a lock on one of a fixed number of files, so it holds across processes and cannot
 //! leak: it dies with its holder.
 
-use std::fs::{File, TryLockError};
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use muster_platform::files::create_private;
+use muster_platform::lock::Lock;
 use tokio::sync::{Mutex, Notify, OwnedSemaphorePermit, Semaphore};
-
-use crate::files::{append_private, create_private};
 
 /// Nothing can wait on "any of these locks", so the first in each process's queue looks this often.
 const RETRY: Duration = Duration::from_millis(100);
@@ -29,7 +28,7 @@ pub(crate) struct Slots {
 /// work always has somewhere to run.
 #[derive(Debug, Default)]
 pub(crate) struct Slot {
-    lock: Option<(File, Arc<Notify>)>,
+    lock: Option<(Lock, Arc<Notify>)>,
     _loan: Option<OwnedSemaphorePermit>,
 }
 
@@ -53,7 +52,7 @@ impl Slots {
         }
     }
 
-    async fn next_free(&self) -> Option<File> {
+    async fn next_free(&self) -> Option<Lock> {
         let mut next = self.queue.lock().await;
         loop {
             match self.search(&mut next) {
@@ -68,15 +67,12 @@ impl Slots {
         }
     }
 
-    fn search(&self, next: &mut usize) -> io::Result<Option<File>> {
+    fn search(&self, next: &mut usize) -> io::Result<Option<Lock>> {
         create_private(&self.folder)?;
         for _ in 0..self.count {
             *next = (*next + 1) % self.count;
-            let file = append_private(&self.folder.join(next.to_string()))?;
-            match file.try_lock() {
-                Ok(()) => return Ok(Some(file)),
-                Err(TryLockError::WouldBlock) => {}
-                Err(TryLockError::Error(error)) => return Err(error),
+            if let Some(lock) = Lock::try_acquire(&self.folder.join(next.to_string()))? {
+                return Ok(Some(lock));
             }
         }
         Ok(None)

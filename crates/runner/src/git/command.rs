@@ -7,12 +7,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
+use muster_platform::process::{MARKER, Marker};
 use serde::{Deserialize, Serialize};
 
 use super::error::{Context, GitError};
 use super::guard::Guard;
-use crate::platform::MARKER;
-use crate::shim::Marker;
 
 /// Enough for a listing of about a million files.
 const MAX_OUTPUT_BYTES: usize = 128 << 20;
@@ -86,7 +85,7 @@ impl Git {
             ("GIT_COMMITTER_EMAIL", "muster@localhost"),
         ]);
         // Whoever takes a killed supervisor's run over waits until its git commands have ended.
-        command.env(MARKER, Marker::of_supervisor().as_str());
+        command.env(MARKER, Marker::of_this_process().as_str());
         command.args(SETTINGS.into_iter().flat_map(|setting| ["-c", setting])).args(args);
         Self { command, name: args.join(" "), dir: dir.to_owned(), input: Vec::new(), guard: None }
     }

@@ -24,11 +24,10 @@ use muster_core::StepId;
 use muster_core::backend::{Backend, Cli, Recipe};
 use muster_core::child::{Ambient, Background, ChildCommand, ChildEvent, Exit, Launch, Models, Powers};
 use muster_core::plan::Host;
+use muster_platform::process::{MARKER, Marker, Shim};
 use tokio::sync::{OnceCell, Semaphore, mpsc, watch};
 use tokio::time::Instant;
 
-use crate::platform::MARKER;
-use crate::shim::Marker;
 use crate::slots::Slot;
 
 /// Passes a capability ceiling down to any muster that a child starts.
@@ -41,8 +40,7 @@ const SURVEY_LIMIT: Duration = Duration::from_secs(60);
 /// How to start children.
 #[derive(Clone, Debug)]
 pub struct HostConfig {
-    /// The command that runs [`crate::shim::main`].
-    pub shim: Vec<OsString>,
+    pub shim: Shim,
     /// pi's program and leading arguments.
     pub pi: Vec<OsString>,
     /// muster's state folder.

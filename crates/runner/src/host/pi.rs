@@ -4,13 +4,13 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use muster_platform::process::Program;
 use muster_protocol::{Frame, Framer};
 use semver::Version;
 use serde::Deserialize;
 
 use super::HostConfig;
 use super::output::{Line, Output};
-use crate::shim::{Input, Marker, Program, Tree};
 
 const PACKAGE: &str = "@earendil-works/pi-coding-agent";
 /// The oldest pi that muster is tested with.
@@ -82,9 +82,8 @@ fn module_table(entry: &Path) -> Option<PathBuf> {
 }
 
 async fn reported_version(config: &HostConfig, argv: &[OsString]) -> Option<Version> {
-    let argv = argv.iter().cloned().chain(["--version".into()]).collect();
-    let program = Program { argv, cwd: Path::new("."), env: Vec::new(), input: Input::Null, marker: Marker::new() };
-    let mut output = Output::new(Tree::spawn(&config.shim, program).ok()?, Framer::new(200), |frame| match frame {
+    let running = Program::new(argv).args(["--version"]).spawn(&config.shim).ok()?;
+    let mut output = Output::new(running, Framer::new(200), |frame| match frame {
         Frame::Line(line) => version_in(str::from_utf8(line).ok()?),
         Frame::TooLong(_) => None,
     });
@@ -97,7 +96,7 @@ async fn reported_version(config: &HostConfig, argv: &[OsString]) -> Option<Vers
         }
     };
     let version = tokio::time::timeout(VERSION_LIMIT, first).await.ok().flatten();
-    output.tree.end().await;
+    output.tree().end().await;
     version
 }
 

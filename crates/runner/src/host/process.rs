@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use muster_core::child::{Ambient, Background, ChildEvent, Exit, Launch};
+use muster_platform::process::{Descendants, Input, Marker, Program};
 use muster_protocol::pi::{self, Command, Message};
 use tempfile::NamedTempFile;
 use tokio::sync::{SemaphorePermit, mpsc};
@@ -13,7 +14,6 @@ use super::output::{Line, Output};
 use super::pi::{LOCK_WARNING, Pi};
 use super::scripts::Scripts;
 use super::{Shared, child_env};
-use crate::shim::{Input, Marker, Program, Tree};
 
 /// A start-up that takes longer is waiting for something other than a core.
 const PERMIT_LIMIT: Duration = Duration::from_secs(5);
@@ -31,7 +31,11 @@ pub(super) async fn run(shared: &Shared, pi: &Pi, launch: &Launch, conversation:
     match conversation.converse(ready, &mut process).await {
         Stop::Ended => Exit::Died(format!("pi {}", process.output.epitaph())),
         Stop::Closed(background) => {
-            process.output.tree.close(background).await;
+            process
+                .output
+                .tree()
+                .close(if background == Background::Keep { Descendants::Keep } else { Descendants::End })
+                .await;
             conversation.drain(&mut process, DRAIN_LIMIT).await;
             Exit::Closed
         }
@@ -63,10 +67,10 @@ async fn start(
                 return Err(Exit::Unstartable(format!("pi did not start; it {}", process.output.epitaph())));
             }
             Err(Stop::Closed(_)) => {
-                process.output.tree.end().await;
+                process.output.tree().end().await;
                 return Err(Exit::Closed);
             }
-            _ => process.output.tree.close(Background::End).await,
+            _ => process.output.tree().close(Descendants::End).await,
         }
     }
     Err(Exit::Unstartable("pi's config files stay locked; end the pi that holds a `.lock` in its agent folder".into()))
@@ -95,17 +99,17 @@ impl PiProcess {
     fn spawn(shared: &Shared, pi: &Pi, launch: &Launch) -> Result<Self, String> {
         let scripts = Scripts::install(&shared.config.home, pi)?;
         let setup = scripts.scratch(&serde_json::to_vec(&launch.setup).map_err(|error| error.to_string())?)?;
-        let marker = Marker::new();
-        let env = child_env(&marker, &launch.powers).into_iter().map(|(name, value)| (name.into(), value.into()));
+        let marker = Marker::unique();
+        let env = child_env(&marker, &launch.powers);
         let (input, lines) = mpsc::unbounded_channel();
-        let program = Program {
-            argv: [pi.rpc(&scripts.process()), arguments(launch)].concat(),
-            cwd: &launch.cwd,
-            env: env.chain([pi.env(), ("MUSTER_SETUP".into(), setup.path().into())]).collect(),
-            input: Input::Pipe(lines),
-            marker,
-        };
-        let spawned = Tree::spawn(&shared.config.shim, program).map_err(|error| format!("cannot start pi: {error}"))?;
+        let program = Program::new(pi.rpc(&scripts.process()))
+            .args(arguments(launch))
+            .cwd(&launch.cwd)
+            .envs(env)
+            .envs([pi.env(), ("MUSTER_SETUP".into(), setup.path().into())])
+            .stdin(Input::Texts(lines))
+            .marker(marker);
+        let spawned = program.spawn(&shared.config.shim).map_err(|error| format!("cannot start pi: {error}"))?;
         Ok(Self { input, output: Output::new(spawned, pi::framer(), pi::decode), hit_lock: false, _setup: setup })
     }
 }

@@ -3,9 +3,7 @@
 //! Its source is the TypeScript in `child/`. After a change there, run
 //! `cargo xtask codegen`. A test fails if that was forgotten.
 
-use std::fs::DirBuilder;
 use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
@@ -76,7 +74,7 @@ impl Scripts {
 }
 
 fn write_all(folder: &Path, manifest: (&str, &str)) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    muster_platform::files::create_private(folder)?;
     for (name, text) in FILES.iter().chain([&manifest]) {
         let path = folder.join(name);
         if !std::fs::read(&path).is_ok_and(|found| found == text.as_bytes()) {

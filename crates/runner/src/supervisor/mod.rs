@@ -17,6 +17,7 @@ use muster_core::run::{Delegation, Effect, Event, Identity, Prepare, Run};
 use muster_core::view::Document;
 use muster_core::workflow::Workflow;
 use muster_core::{Ledger, Status, StepId, text};
+use muster_platform::process::{Marker, terminate_marked};
 use tokio::sync::{broadcast, mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
@@ -31,8 +32,6 @@ use self::transcript::Transcript;
 use crate::executor::local::{Order, Worker, step_files};
 use crate::executor::remote::Machines;
 use crate::host::cancel_jobs;
-use crate::platform::{self, Sweep};
-use crate::shim::Marker;
 use crate::worktree::Bases;
 use crate::{Engine, Error, RunHandle};
 
@@ -105,10 +104,8 @@ pub(crate) async fn order_in_absence(lease: &Lease, order: &Control) -> Result<D
 /// A dead supervisor's children take a moment to end, and a session file must never have two writers.
 async fn take_over(lease: &Lease) -> Result<(Journal, Ledger), Error> {
     let (journal, ledger) = Journal::reopen(&lease.dir)?;
-    if let Some(marker) =
-        lease.signature().filter(|marker| !ledger.is_over() && marker != Marker::of_supervisor().as_str())
-    {
-        Sweep::run(|| platform::marked(&marker)).await;
+    if let Some(marker) = lease.signature().filter(|marker| !ledger.is_over() && marker != Marker::of_this_process()) {
+        terminate_marked(marker).await;
     }
     Ok((journal, ledger))
 }
@@ -126,7 +123,7 @@ impl Supervisor {
         (run, effects): (Run, Vec<Effect>),
     ) -> Result<RunHandle, Error> {
         let Folder { lease, journal } = folder;
-        lease.sign(Marker::of_supervisor().as_str()).map_err(|error| Error::storage(lease.dir.path(), &error))?;
+        lease.sign(Marker::of_this_process().as_str()).map_err(|error| Error::storage(lease.dir.path(), &error))?;
         let (id, dir) = (lease.id.clone(), lease.dir.clone());
         let bases = Bases::default();
         let (requests, from_callers) = mpsc::channel(REQUESTS_QUEUED);

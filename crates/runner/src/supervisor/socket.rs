@@ -2,19 +2,16 @@
 //!
 //! A connection carries one [`Call`] as a line of JSON, and then its answer.
 
-use std::fs::File;
 use std::io;
-use std::os::fd::AsRawFd;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use muster_core::Refusal;
 use muster_core::control::Control;
 use muster_core::layout::RunDir;
 use muster_core::view::Document;
+use muster_platform::socket::{Listener, Stream, connect};
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, BufReader};
-use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::broadcast::{self, error::RecvError};
 use tokio::task::JoinSet;
 
@@ -22,8 +19,6 @@ use super::{Link, NOTICES_QUEUED, Notice};
 use crate::jsonl::{receive, send};
 
 const NAME: &str = "control.sock";
-/// A socket's address holds about a hundred bytes.
-const MAX_ADDRESS_BYTES: usize = 100;
 /// The largest call is an admitted plan to append.
 const MAX_CALL_BYTES: u64 = 256 << 20;
 const MAX_CONNECTIONS: usize = 256;
@@ -37,21 +32,10 @@ enum Call {
     Watch,
 }
 
-/// The socket's address, and the open folder that a long one is reached through.
-fn address(dir: &RunDir) -> io::Result<(PathBuf, Option<File>)> {
-    let path = dir.path().join(NAME);
-    if path.as_os_str().len() <= MAX_ADDRESS_BYTES || !cfg!(target_os = "linux") {
-        return Ok((path, None));
-    }
-    let folder = File::open(dir.path())?;
-    Ok((format!("/proc/self/fd/{}/{NAME}", folder.as_raw_fd()).into(), Some(folder)))
-}
-
 /// Only the holder of the run's lease may call this, so a socket that is there is a dead supervisor's.
-pub(super) fn bind(dir: &RunDir) -> io::Result<UnixListener> {
+pub(super) fn bind(dir: &RunDir) -> io::Result<Listener> {
     remove(dir);
-    let (address, _folder) = address(dir)?;
-    UnixListener::bind(address)
+    Listener::bind(&dir.path().join(NAME))
 }
 
 pub(super) fn remove(dir: &RunDir) {
@@ -59,14 +43,12 @@ pub(super) fn remove(dir: &RunDir) {
 }
 
 /// Serves until the run has ended, and the answers under way have gone out.
-pub(super) async fn serve(listener: UnixListener, link: Link) {
+pub(super) async fn serve(listener: Listener, link: Link) {
     let mut connections = JoinSet::new();
     loop {
         tokio::select! {
             accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
-                // The folder is private too. This holds even if someone opens it up.
-                Ok((stream, _)) if is_the_users(&stream) => drop(connections.spawn(answer(stream, link.clone()))),
-                Ok(_) => {}
+                Ok(stream) => drop(connections.spawn(answer(stream, link.clone()))),
                 // Descriptors have run out, and the run must be stoppable once some are free.
                 Err(_) => tokio::time::sleep(ACCEPT_RETRY).await,
             },
@@ -76,11 +58,7 @@ pub(super) async fn serve(listener: UnixListener, link: Link) {
     }
 }
 
-fn is_the_users(stream: &UnixStream) -> bool {
-    stream.peer_cred().is_ok_and(|peer| peer.uid() == rustix::process::geteuid().as_raw())
-}
-
-async fn answer(stream: UnixStream, link: Link) -> io::Result<()> {
+async fn answer(stream: Stream, link: Link) -> io::Result<()> {
     let mut stream = BufReader::new(stream);
     match receive(&mut (&mut stream).take(MAX_CALL_BYTES)).await? {
         Call::Ask(order) => match link.ask(order).await {
@@ -102,9 +80,8 @@ async fn answer(stream: UnixStream, link: Link) -> io::Result<()> {
     }
 }
 
-async fn call(dir: &RunDir, call: &Call) -> io::Result<BufReader<UnixStream>> {
-    let (address, _folder) = address(dir)?;
-    let mut stream = BufReader::new(UnixStream::connect(address).await?);
+async fn call(dir: &RunDir, call: &Call) -> io::Result<BufReader<Stream>> {
+    let mut stream = BufReader::new(connect(&dir.path().join(NAME)).await?);
     send(&mut stream, call).await.map(|()| stream)
 }
 

@@ -1,12 +1,12 @@
 //! Effects that take time: git and shell commands. Each ends in one outcome.
 
 use std::collections::HashMap;
-use std::ffi::OsString;
 use std::path::PathBuf;
 
 use muster_core::StepId;
 use muster_core::layout::StepDir;
 use muster_core::run::{Prepare, Saved, Shell};
+use muster_platform::process::Shim;
 use tokio::task::JoinSet;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -14,7 +14,7 @@ use super::{Outcome, workplace};
 use crate::worktree::Bases;
 
 pub(super) struct Jobs {
-    shim: Vec<OsString>,
+    shim: Shim,
     running: JoinSet<(StepId, Outcome)>,
     /// Dropping a guard ends that step's command.
     interrupts: HashMap<StepId, DropGuard>,
@@ -22,7 +22,7 @@ pub(super) struct Jobs {
 }
 
 impl Jobs {
-    pub fn new(shim: Vec<OsString>, bases: Bases) -> Self {
+    pub fn new(shim: Shim, bases: Bases) -> Self {
         Self { shim, running: JoinSet::new(), interrupts: HashMap::new(), bases }
     }
 

@@ -1,23 +1,40 @@
 //! A plan's shell commands: `verify`, and a worktree's `setup`.
 
-use std::ffi::OsString;
 use std::time::Duration;
 
 use muster_core::acceptance::CommandOutcome;
 use muster_core::run::Shell;
+use muster_platform::process::{Capture, Ending, Program, Shim, Stdout, Tail};
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use crate::shim::Capture;
-
 /// Runs the command under the shim. Its processes are gone when this returns, also after `cancel`.
-pub(super) async fn run(shim: &[OsString], shell: Shell, cancel: &CancellationToken) -> CommandOutcome {
+pub(super) async fn run(shim: &Shim, shell: Shell, cancel: &CancellationToken) -> CommandOutcome {
+    let started = Instant::now();
+    let program = Program::new(muster_platform::shell::argv(&shell.script)).cwd(shell.cwd).envs(shell.env);
     let capture = Capture {
-        shim,
-        argv: ["sh", "-c", &shell.script].map(Into::into).into(),
-        cwd: &shell.cwd,
-        env: shell.env.into_iter().map(|(name, value)| (name.into(), value.into())).collect(),
-        limit: Duration::from_millis(shell.timeout_ms),
-        tail_bytes: shell.tail_bytes,
+        stdout: Stdout::Tail(shell.tail_bytes),
+        stderr_bytes: shell.tail_bytes,
+        timeout: Duration::from_millis(shell.timeout_ms),
     };
-    capture.run(cancel.cancelled()).await
+    let finished = match program.run(shim, capture, cancel).await {
+        Ok(finished) => finished,
+        Err(error) => return CommandOutcome::not_run(format!("it could not start: {error}")),
+    };
+    let mut outcome = CommandOutcome::default();
+    if let Ending::Exited(status) = finished.ending {
+        outcome.exit_code = status.code();
+    }
+    outcome.timed_out = finished.ending == Ending::TimedOut;
+    outcome.duration_ms = started.elapsed().as_millis() as u64;
+    outcome.stdout = text_of(&finished.stdout);
+    outcome.stderr = text_of(&finished.stderr);
+    outcome
+}
+
+fn text_of(tail: &Tail) -> String {
+    match tail.dropped() {
+        0 => tail.text(),
+        dropped => format!("[{dropped} earlier bytes are left out]\n{}", tail.text()),
+    }
 }

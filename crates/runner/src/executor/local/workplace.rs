@@ -1,12 +1,12 @@
 //! The parts of `Prepare`, `Inspect` and `Save` that use git: a step's worktree, its baseline and its patch.
 
-use std::ffi::OsString;
 use std::path::PathBuf;
 
 use muster_core::acceptance::{Changes, Worktree};
 use muster_core::journal::Workplace;
 use muster_core::layout::StepDir;
 use muster_core::run::{Prepare, Shell, WorktreeOrder};
+use muster_platform::process::Shim;
 use tokio_util::sync::CancellationToken;
 
 use super::shell;
@@ -19,7 +19,7 @@ const DIFF_BYTES: usize = 200 << 10;
 
 /// Makes or restores the step's worktree, forks its session, and notes its baseline.
 pub(super) async fn prepare(
-    shim: &[OsString],
+    shim: &Shim,
     dir: StepDir,
     prepare: Prepare,
     bases: &Bases,
@@ -53,7 +53,7 @@ pub(super) async fn prepare(
 }
 
 async fn set_up(
-    shim: &[OsString],
+    shim: &Shim,
     mut worktree: StepWorktree,
     setup: Option<Shell>,
     cancel: &CancellationToken,
@@ -75,7 +75,7 @@ async fn set_up(
 
 /// What has changed in a folder's tree since its baseline.
 pub(super) async fn changes(
-    _shim: &[OsString],
+    _shim: &Shim,
     cwd: PathBuf,
     baseline: String,
     _cancel: &CancellationToken,
@@ -98,7 +98,7 @@ pub(super) async fn changes(
 
 /// Takes the patch of a step's worktree, and removes the worktree unless `keep` says why it must stay.
 pub(super) async fn collect_worktree(
-    _shim: &[OsString],
+    _shim: &Shim,
     dir: StepDir,
     keep: Option<String>,
     _cancel: &CancellationToken,

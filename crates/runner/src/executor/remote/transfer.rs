@@ -1,9 +1,8 @@
 //! Files that cross between machines that share none.
 
 use std::collections::HashMap;
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom, Take};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 use std::time::SystemTime;
 
@@ -78,8 +77,7 @@ impl Parcel {
             if self.label.appends {
                 return io::copy(&mut self.content, &mut crate::files::append_private(path)?).map(drop);
             }
-            let mode = fs::metadata(path).map_or(Permissions::from_mode(0o666), |old| old.permissions());
-            let mut draft = tempfile::Builder::new().permissions(mode).tempfile_in(folder)?;
+            let mut draft = muster_platform::files::replacement_for(path)?;
             io::copy(&mut self.content, &mut draft)?;
             draft.as_file().sync_all()?;
             draft.persist(path).map(drop).map_err(|failure| failure.error)

@@ -4,7 +4,8 @@ use std::fs::File;
 use std::io::Write;
 use std::time::Duration;
 
-use muster_core::child::{Background, ChildEvent, Exit};
+use muster_core::child::{ChildEvent, Exit};
+use muster_platform::process::{Descendants, Input};
 use muster_protocol::codex::GATE_VARIABLE;
 use muster_protocol::dialect::{self, Action, Actions, Dialect};
 use tokio::sync::mpsc;
@@ -15,7 +16,6 @@ use super::{Child, Life};
 use crate::host::SETTLE_LIMIT;
 use crate::host::channel::Order;
 use crate::host::output::{Line, Output};
-use crate::shim::Input;
 
 /// How long a process that answers one prompt may stay after its result.
 const LINGER_LIMIT: Duration = Duration::from_secs(2);
@@ -30,7 +30,7 @@ pub(super) enum End {
 pub(super) async fn run(dialect: &mut dyn Dialect, child: &mut Child<'_>) -> Life {
     let (input, lines) = mpsc::unbounded_channel();
     let gate = if child.launch.setup.ask_before_model { Some(make_gate(child).await?) } else { None };
-    let mut process = Process { input: Some(input), gate, ..Process::spawn(dialect, child, Input::Pipe(lines))? };
+    let mut process = Process { input: Some(input), gate, ..Process::spawn(dialect, child, Input::Texts(lines))? };
     process.converse(child).await?;
     Err(process.death(child))
 }
@@ -38,9 +38,7 @@ pub(super) async fn run(dialect: &mut dyn Dialect, child: &mut Child<'_>) -> Lif
 /// A named pipe. We hold it open both ways, so that neither end ever waits for the other to open it.
 async fn make_gate(child: &mut Child<'_>) -> Life<File> {
     let path = child.spawner.scratch("gate").map_err(Exit::Unstartable)?;
-    // The system call has no safe binding that macOS shares.
-    let made = tokio::process::Command::new("mkfifo").arg(&path).output().await;
-    let gate = made.and_then(|_| File::options().read(true).write(true).open(&path));
+    let gate = muster_platform::files::create_named_pipe(&path);
     child.spawner.env.push((GATE_VARIABLE, path.into()));
     gate.map_err(|error| Exit::Unstartable(format!("cannot make a named pipe: {error}; check TMPDIR")))
 }
@@ -69,9 +67,9 @@ impl<'a> Process<'a> {
         match outcome {
             Err(Exit::Closed) if self.input.is_some() => {
                 self.wind_down(child).await;
-                self.output.tree.close(Background::End).await;
+                self.output.tree().close(Descendants::End).await;
             }
-            _ => self.output.tree.end().await,
+            _ => self.output.tree().end().await,
         }
         self.dialect.close(&mut self.actions);
         let performed = self.perform(child).await;

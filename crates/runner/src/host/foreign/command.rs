@@ -20,7 +20,7 @@ pub(super) async fn run(program: &Program, child: &mut Child<'_>) -> Life {
     let mut plain = child.spawner.plain(program.command.argv(), Some(&stdin)).map_err(Exit::Unstartable)?;
     child.run.emit(ChildEvent::Heard(prompt.to_string())).await;
     let watched = watch(&mut plain, Duration::from_millis(program.look_after_ms), child).await;
-    plain.output.tree.end().await;
+    plain.output.tree().end().await;
     let end = match watched {
         Ok(()) if plain.is_full() => ReplyEnd::Length,
         Ok(()) if plain.output.succeeded() => ReplyEnd::Done,

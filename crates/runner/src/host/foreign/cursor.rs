@@ -1,11 +1,11 @@
 //! A Cursor child: one process for each prompt.
 
 use muster_core::child::{ChildEvent, Exit};
+use muster_platform::process::Input;
 use muster_protocol::cursor::{Cursor, Prompt};
 
 use super::agent::{End, Process};
 use super::{Child, Life};
-use crate::shim::Input;
 
 /// Linux takes 128 KiB in one argument.
 const MAX_ARGUMENT_BYTES: usize = 100 << 10;

@@ -3,7 +3,6 @@
 //! The session file says that a job is being submitted before `start` runs, and which job it is afterwards. So a resume
 //! finds the job again, or knows that it cannot. It is cleared only once the job is known to have failed.
 
-use std::ffi::OsString;
 use std::path::Path;
 use std::time::Duration;
 
@@ -11,6 +10,7 @@ use muster_core::backend::{Backend, CommandLine, JobCommands};
 use muster_core::child::{ChildEvent, Exit, Job, ReplyEnd};
 use muster_core::text::excerpt;
 use muster_core::view::Document;
+use muster_platform::process::Shim;
 use muster_protocol::job::{self, Status};
 
 use super::command::reply;
@@ -121,12 +121,12 @@ async fn wait(commands: &JobCommands, child: &mut Child<'_>) -> Life<Result<(), 
 async fn call(command: &CommandLine, child: &mut Child<'_>) -> Life<Result<String, String>> {
     let mut plain = child.spawner.plain(command.argv(), None).map_err(Exit::Died)?;
     let outcome = child.run.unless_closed(plain.finish(COMMAND_LIMIT)).await;
-    plain.output.tree.end().await;
+    plain.output.tree().end().await;
     Ok(outcome.ok_or(Exit::Closed)?.map_err(|failure| failure.to_string()))
 }
 
 /// A job outlives a supervisor or a step that has lost sight of it, but not a stop. Returns what went wrong.
-pub(crate) async fn cancel_jobs(shim: &[OsString], run: &Document) -> Vec<String> {
+pub(crate) async fn cancel_jobs(shim: &Shim, run: &Document) -> Vec<String> {
     let mut problems = Vec::new();
     for row in run.all_steps().into_iter().filter(|row| row.backend == Backend::Job) {
         problems.extend(cancel_left(shim, &row.session_file).await.err());
@@ -134,7 +134,7 @@ pub(crate) async fn cancel_jobs(shim: &[OsString], run: &Document) -> Vec<String
     problems
 }
 
-async fn cancel_left(shim: &[OsString], session: &Path) -> Result<(), String> {
+async fn cancel_left(shim: &Shim, session: &Path) -> Result<(), String> {
     let mut session = Session::open(Some(session.into()))?;
     let Some(Record::Job { cwd, .. }) = &session.record else { return Ok(()) };
     cancel(&mut Spawner::new(shim, cwd.clone()), &mut session).await

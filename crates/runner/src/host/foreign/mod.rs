@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 use muster_core::backend::Recipe;
 use muster_core::child::{ChildCommand, ChildEvent, Exit, Launch};
+use muster_platform::process::Marker;
 use muster_protocol::claude::Claude;
 use muster_protocol::codex::Codex;
 
@@ -21,7 +22,6 @@ use self::session::Session;
 pub(super) use self::version::Versions;
 use super::channel::{Channel, Order};
 use super::{Shared, child_env};
-use crate::shim::Marker;
 
 /// A child's life. The error is how it ended: it never ends otherwise, and `?` passes that on.
 type Life<T = std::convert::Infallible> = Result<T, Exit>;
@@ -43,7 +43,9 @@ async fn live(shared: &Shared, launch: Launch, mut run: Channel) -> Life {
     run.emit(ChildEvent::Spawned).await;
     let (recipe, session) = (launch.recipe.clone(), Session::open(launch.session.clone()).map_err(Exit::Unstartable)?);
     let mut spawner = Spawner::new(&shared.config.shim, launch.cwd.clone());
-    spawner.env.extend(child_env(&Marker::new(), &launch.powers).into_iter().map(|(name, value)| (name, value.into())));
+    spawner
+        .env
+        .extend(child_env(&Marker::unique(), &launch.powers).into_iter().map(|(name, value)| (name, value.into())));
     if let Recipe::Codex(cli) | Recipe::Claude(cli) | Recipe::Cursor(cli) = &recipe {
         let checked = run.unless_closed(shared.versions.check(&shared.config.shim, recipe.backend(), cli)).await;
         checked.ok_or(Exit::Closed)?.map_err(Exit::Unstartable)?;

@@ -5,18 +5,15 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use muster_core::backend::Cli;
+use muster_platform::process::{Input, Program, Running, Shim};
 use muster_protocol::pi::LINE_LIMIT;
 use tempfile::TempDir;
 
 use crate::files::private_scratch;
 use crate::host::output::{Line, Output};
-use crate::shim::{Input, Marker, Pipes, Program, Tree};
-
-/// The shim's own stdin stays open as its lifeline, so a program that reads to the end gets a file.
-const WITH_STDIN: &str = r#"exec "$@" < "$0""#;
 
 pub(super) struct Spawner<'a> {
-    shim: &'a [OsString],
+    shim: &'a Shim,
     pub cwd: PathBuf,
     pub env: Vec<(&'static str, OsString)>,
     /// With this, arguments follow its command, and only the variables that it lists are inherited.
@@ -25,7 +22,7 @@ pub(super) struct Spawner<'a> {
 }
 
 impl<'a> Spawner<'a> {
-    pub fn new(shim: &'a [OsString], cwd: PathBuf) -> Self {
+    pub fn new(shim: &'a Shim, cwd: PathBuf) -> Self {
         Self { shim, cwd, env: Vec::new(), cli: None, scratch: None }
     }
 
@@ -44,25 +41,17 @@ impl<'a> Spawner<'a> {
         Ok(path)
     }
 
-    pub fn spawn(&self, arguments: Vec<String>, input: Input) -> Result<(Tree, Pipes), String> {
+    pub fn spawn(&self, arguments: Vec<String>, input: Input) -> Result<Running, String> {
         let command = self.cli.iter().flat_map(|cli| cli.command.iter().cloned());
-        let program = Program {
-            argv: command.chain(arguments).map(Into::into).collect(),
-            cwd: &self.cwd,
-            env: self.env.iter().map(|(name, value)| (name.into(), value.clone())).collect(),
-            input,
-            marker: Marker::new(),
-        };
         let inherits = |name: &OsStr| self.cli.as_ref().is_none_or(|cli| cli.inherits(&name.to_string_lossy()));
-        Tree::spawn_inheriting(self.shim, program, inherits).map_err(|error| format!("it cannot start: {error}"))
+        let program =
+            Program::new(command).args(arguments).cwd(&self.cwd).envs(self.env.clone()).inherit_only(inherits);
+        program.stdin(input).spawn(self.shim).map_err(|error| format!("it cannot start: {error}"))
     }
 
-    pub fn plain(&mut self, mut argv: Vec<String>, stdin: Option<&str>) -> Result<Plain, String> {
-        if let Some(text) = stdin {
-            let file = self.task_file(text)?.display().to_string();
-            argv.splice(..0, ["sh".into(), "-c".into(), WITH_STDIN.into(), file]);
-        }
-        let output = Output::unframed(self.spawn(argv, Input::Null)?);
+    pub fn plain(&mut self, argv: Vec<String>, stdin: Option<&str>) -> Result<Plain, String> {
+        let input = stdin.map(|text| self.task_file(text)).transpose()?.map_or(Input::Null, Input::File);
+        let output = Output::unframed(self.spawn(argv, input)?);
         Ok(Plain { output, decoder: encoding_rs::UTF_8.new_decoder_with_bom_removal(), stdout: String::new() })
     }
 }
@@ -98,7 +87,7 @@ impl Plain {
     /// Its stdout, if it succeeds in time. Its processes are dead when this returns. Safe to cancel.
     pub async fn finish(&mut self, limit: Duration) -> Result<String, Failure> {
         let in_time = tokio::time::timeout(limit, async { while self.next().await.is_some() {} }).await.is_ok();
-        self.output.tree.end().await;
+        self.output.tree().end().await;
         match (in_time, self.is_full()) {
             (false, _) => Err(Failure::CutOff(format!("did not end within {} s", limit.as_secs()))),
             (_, true) => Err(Failure::CutOff(format!("wrote over {} MiB", LINE_LIMIT >> 20))),

@@ -1,11 +1,11 @@
 //! Whether another agent's program is there, and is new enough.
 
 use std::collections::HashMap;
-use std::ffi::OsString;
 use std::time::Duration;
 
 use muster_core::backend::{Backend, Cli};
 use muster_core::text::excerpt;
+use muster_platform::process::Shim;
 use semver::Version;
 use tokio::sync::Mutex;
 
@@ -18,7 +18,7 @@ const VERSION_LIMIT: Duration = Duration::from_secs(30);
 pub(in crate::host) struct Versions(Mutex<HashMap<Vec<String>, String>>);
 
 impl Versions {
-    pub async fn check(&self, shim: &[OsString], backend: Backend, cli: &Cli) -> Result<String, String> {
+    pub async fn check(&self, shim: &Shim, backend: Backend, cli: &Cli) -> Result<String, String> {
         let mut passed = self.0.lock().await;
         if let Some(version) = passed.get(&cli.command) {
             return Ok(version.clone());

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use muster_core::child::{Background, Exit};
+use muster_core::child::Exit;
+use muster_platform::process::{Descendants, Input, Marker, Process, Program, StartTime};
 use muster_protocol::pi::Message;
 use muster_protocol::pi::pool::{self, Control, Tag};
 use tokio::sync::{Notify, mpsc, watch};
@@ -18,8 +19,6 @@ use crate::host::Shared;
 use crate::host::output::{Line, Output};
 use crate::host::pi::LOCK_WARNING;
 use crate::host::scripts::Scripts;
-use crate::platform::{Moment, Process};
-use crate::shim::{Input, Marker, Program, Tree};
 
 const START_LIMIT: Duration = Duration::from_secs(30);
 const PING_AFTER: Duration = Duration::from_secs(3);
@@ -57,7 +56,7 @@ enum Phase {
 
 struct Occupant {
     messages: mpsc::Sender<Message>,
-    since: Moment,
+    since: StartTime,
 }
 
 struct State {
@@ -88,8 +87,12 @@ impl PoolHost {
             shim: None,
             fixtures: Vec::new(),
         };
-        let host =
-            Arc::new(Self { marker: Marker::new(), input, state: Mutex::new(state), occupancy_changed: Notify::new() });
+        let host = Arc::new(Self {
+            marker: Marker::unique(),
+            input,
+            state: Mutex::new(state),
+            occupancy_changed: Notify::new(),
+        });
         host.control(Tag::HOST, &Control::Ping);
         let closing = shared.closing.subscribe();
         tokio::spawn(Arc::clone(&host).live(Arc::clone(shared), cwd.to_owned(), lines, closing));
@@ -133,7 +136,7 @@ impl PoolHost {
         let tag = Tag(state.last_tag.0 + 1);
         let (messages, receiver) = mpsc::channel(BACKLOG);
         state.last_tag = tag;
-        state.occupants.insert(tag, Occupant { messages, since: Moment::now() });
+        state.occupants.insert(tag, Occupant { messages, since: StartTime::now() });
         Ok((tag, receiver))
     }
 
@@ -175,11 +178,11 @@ impl PoolHost {
         };
         match spawned {
             Ok(mut output) => {
-                lock(&self.state).shim = output.tree.shim();
+                lock(&self.state).shim = output.tree().shim();
                 let cause = self.serve(&mut output, &mut closing).await;
                 let idle = self.is_up() && lock(&self.state).occupants.is_empty();
                 self.record_end(&cause);
-                if idle { output.tree.close(Background::End).await } else { output.tree.end().await }
+                if idle { output.tree().close(Descendants::End).await } else { output.tree().end().await }
             }
             Err(problem) => self.record_end(&problem),
         }
@@ -204,8 +207,8 @@ impl PoolHost {
         let mut argv = pi.rpc(&Scripts::install(&shared.config.home, pi)?.pool());
         argv.extend(ARGUMENTS.map(OsString::from));
         let program =
-            Program { argv, cwd, env: vec![pi.env()], input: Input::Pipe(lines), marker: self.marker.clone() };
-        let spawned = Tree::spawn(&shared.config.shim, program).map_err(|error| error.to_string())?;
+            Program::new(argv).cwd(cwd).envs([pi.env()]).stdin(Input::Texts(lines)).marker(self.marker.clone());
+        let spawned = program.spawn(&shared.config.shim).map_err(|error| error.to_string())?;
         Ok(Output::new(spawned, pool::framer(), pool::decode))
     }
 

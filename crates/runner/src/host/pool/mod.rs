@@ -9,13 +9,13 @@ use std::time::Duration;
 
 use host::PoolHost;
 use muster_core::child::{ChildEvent, Exit, Launch};
+use muster_platform::process::terminate;
 use muster_protocol::pi::pool::{Control, Tag};
 use muster_protocol::pi::{Command, Message};
 use tokio::sync::mpsc;
 
 use super::conversation::{Conversation, Link, Stop};
 use super::{Shared, child_env, working_folder};
-use crate::platform::Sweep;
 
 /// How long a session gets to shut down before its host is no longer trusted with new children.
 const CLOSE_LIMIT: Duration = Duration::from_secs(2);
@@ -89,7 +89,7 @@ impl Seat {
         let Self { host, tag, messages, .. } = self;
         drop(messages);
         host.release(tag);
-        Sweep::run(|| host.strays(tag)).await;
+        terminate(move || host.strays(tag)).await;
     }
 }
 

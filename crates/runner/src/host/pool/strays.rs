@@ -1,13 +1,11 @@
 //! Telling one pooled child's processes from those of the others.
 
-use crate::platform::{self, Moment, Process};
-use crate::shim::Marker;
+use muster_platform::process::{self, Marker, Process, StartTime};
 
 /// The shim, and the processes below it that belong to the host itself.
 pub(super) fn fixtures(shim: Option<Process>, host: &Marker) -> Vec<Process> {
-    let mut found = platform::with_descendants(shim.into_iter().collect());
-    let childs_prefix = format!("{}/", host.as_str());
-    found.retain(|process| !process.marker().is_some_and(|marker| marker.starts_with(&childs_prefix)));
+    let mut found = process::with_descendants(shim.into_iter().collect());
+    found.retain(|process| !process.marker().is_some_and(|marker| marker.is_part_of(host)));
     found
 }
 
@@ -16,18 +14,18 @@ pub(super) struct Census<'a> {
     pub fixtures: &'a [Process],
     pub leaver: Marker,
     /// The other children, and when each came.
-    pub live: Vec<(Marker, Moment)>,
+    pub live: Vec<(Marker, StartTime)>,
 }
 
 impl Census<'_> {
     /// The leaver's processes, and those that can belong to no live child. Not their descendants.
     pub fn strays(&self) -> Vec<Process> {
-        let mut strays = if platform::ADOPTS_ORPHANS { Vec::new() } else { platform::marked(self.leaver.as_str()) };
+        let mut strays = if process::ADOPTS_ORPHANS { Vec::new() } else { process::marked(&self.leaver) };
         let mut unsorted: Vec<Process> = self.fixtures.iter().flat_map(Process::children).collect();
         unsorted.retain(|process| !self.fixtures.contains(process));
         while let Some(process) = unsorted.pop() {
             let marker = process.marker();
-            let bears = |owner: &Marker| marker.as_deref() == Some(owner.as_str());
+            let bears = |owner: &Marker| marker.as_ref() == Some(owner);
             if self.live.iter().any(|(owner, _)| bears(owner)) {
                 continue;
             }

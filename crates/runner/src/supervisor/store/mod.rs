@@ -2,9 +2,8 @@
 
 pub(crate) mod journal;
 
-use std::fs::{self, DirBuilder, File, TryLockError};
-use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::fs;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -12,9 +11,12 @@ use muster_core::journal::FORMAT_VERSION;
 use muster_core::layout::RunDir;
 use muster_core::view::{Document, RunList, RunSummary};
 use muster_core::{Refusal, RunId, Status};
+use muster_platform::files::create_new_private;
+use muster_platform::lock::{self, Lock};
+use muster_platform::process::Marker;
 
 use crate::Error;
-use crate::files::{append_private, create_private, read_json, write_json, write_private};
+use crate::files::{create_private, read_json, write_json, write_private};
 
 /// Held by a run's supervisor. It dies with its holder, so it also tells a live run from a lost one.
 const LOCK: &str = "supervisor.lock";
@@ -31,7 +33,7 @@ pub(crate) struct Store {
 pub(crate) struct Lease {
     pub id: RunId,
     pub dir: RunDir,
-    lock: File,
+    lock: Lock,
 }
 
 impl Store {
@@ -43,13 +45,12 @@ impl Store {
         let id = RunId::new(&uuid::Uuid::new_v4().simple().to_string()[..12]);
         let dir = RunDir::new(self.runs.join(id.as_str()));
         let furnish = || {
-            let lock = append_private(&dir.path().join(LOCK))?;
-            lock.lock()?;
+            let lock = Lock::acquire(&dir.path().join(LOCK))?;
             create_private(&dir.shared()).map(|()| lock)
         };
         let create = || {
             create_private(&self.runs)?;
-            DirBuilder::new().mode(0o700).create(dir.path())?;
+            create_new_private(dir.path())?;
             furnish().inspect_err(|_| abandon(&dir))
         };
         let lock = create().map_err(|error| Error::storage(dir.path(), &error))?;
@@ -103,12 +104,10 @@ impl Lease {
     /// `None` if a supervisor has it. Readers hold the lock for an instant, and one that is ending soon lets go.
     pub async fn take(id: &RunId, dir: &RunDir) -> Result<Option<Self>, Error> {
         let path = dir.path().join(LOCK);
-        let lock = append_private(&path).map_err(|error| Error::storage(&path, &error))?;
         for _ in 0..50 {
-            match lock.try_lock() {
-                Ok(()) => return Ok(Some(Self { id: id.clone(), dir: dir.clone(), lock })),
-                Err(TryLockError::WouldBlock) => tokio::time::sleep(Duration::from_millis(20)).await,
-                Err(TryLockError::Error(error)) => return Err(Error::storage(&path, &error)),
+            match Lock::try_acquire(&path).map_err(|error| Error::storage(&path, &error))? {
+                Some(lock) => return Ok(Some(Self { id: id.clone(), dir: dir.clone(), lock })),
+                None => tokio::time::sleep(Duration::from_millis(20)).await,
             }
         }
         Ok(None)
@@ -116,13 +115,12 @@ impl Lease {
 
     /// Notes the marker that this supervisor's processes carry.
     pub fn sign(&self, marker: &str) -> io::Result<()> {
-        self.lock.set_len(0)?;
-        (&self.lock).write_all(marker.as_bytes())
+        self.lock.write_note(marker)
     }
 
     /// The marker of the supervisor before this one.
-    pub fn signature(&self) -> Option<String> {
-        fs::read_to_string(self.dir.path().join(LOCK)).ok().filter(|marker| marker.len() >= 32)
+    pub fn signature(&self) -> Option<Marker> {
+        Marker::parse(&self.lock.read_note().ok()?)
     }
 
     pub fn write_status(&self, document: &Document) -> io::Result<u64> {
@@ -150,12 +148,12 @@ fn summary(dir: &RunDir) -> Result<RunSummary, Error> {
 }
 
 pub(crate) fn is_live(dir: &RunDir) -> bool {
-    File::open(dir.path().join(LOCK)).is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    lock::is_held(&dir.path().join(LOCK))
 }
 
 /// Blocks until the run has no supervisor.
 pub(crate) fn wait_for_release(dir: &RunDir) -> io::Result<()> {
-    File::open(dir.path().join(LOCK))?.lock_shared()
+    lock::wait_until_free(&dir.path().join(LOCK))
 }
 
 /// The journal is the truth. The stored documents only save replaying it.

@@ -5,12 +5,11 @@ mod step;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
-use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
 use std::time::Duration;
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use tokio::signal::unix::{SignalKind, signal};
+use muster_platform::signals::Interrupts;
+use muster_platform::this_process;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
@@ -20,7 +19,7 @@ use super::wire::{Inbox, Item, Lines, Outbox};
 use super::{ORDERS_QUEUED, REMOTE_COMMAND, REPORTS_QUEUED};
 use crate::{Config, Engine};
 
-const TERMS_LIMIT: Timespec = Timespec { tv_sec: 60, tv_nsec: 0 };
+const TERMS_LIMIT: Duration = Duration::from_secs(60);
 const MAX_TERMS_BYTES: usize = 1 << 20;
 /// Slurm kills a job 30 s after it has asked it to end, by default.
 const PARTING_LIMIT: Duration = Duration::from_secs(10);
@@ -52,7 +51,8 @@ fn greet() -> io::Error {
         again.envs(basics.into_iter().filter(|(name, _)| var(name).is_none()));
         // Or bash would take each tool call for a new login, and run `.bashrc` again.
         again.env("SHLVL", "1");
-        Err(again.envs(terms.env).arg(REMOTE_COMMAND).arg(terms.lost_after_ms.to_string()).exec())
+        again.envs(terms.env).arg(REMOTE_COMMAND).arg(terms.lost_after_ms.to_string());
+        Err(this_process::replace_with(&mut again))
     };
     let Err::<std::convert::Infallible, _>(error) = attempt();
     error
@@ -60,15 +60,14 @@ fn greet() -> io::Error {
 
 /// Reads no byte past the line's end.
 fn first_line() -> io::Result<Vec<u8>> {
-    let (stdin, mut line, mut byte) = (io::stdin(), Vec::new(), [0]);
+    let mut line = Vec::new();
     while line.len() < MAX_TERMS_BYTES
-        && poll(&mut [PollFd::new(&stdin, PollFlags::IN)], Some(&TERMS_LIMIT))? > 0
-        && rustix::io::read(&stdin, &mut byte)? > 0
+        && let Some(byte) = this_process::read_stdin_byte(TERMS_LIMIT)?
     {
-        match byte {
-            [b'\n'] => return Ok(line),
-            _ => line.extend(byte),
+        if byte == b'\n' {
+            return Ok(line);
         }
+        line.push(byte);
     }
     Err(io::Error::other("no supervisor has answered"))
 }
@@ -84,8 +83,7 @@ fn serve_on_stdio(lost_after: Duration) -> Result<(), String> {
 }
 
 async fn serve(engine: Engine, lost_after: Duration) -> Result<(), String> {
-    let listen = |kind| signal(kind).map_err(|error| error.to_string());
-    let (mut terminate, mut hang_up) = (listen(SignalKind::terminate())?, listen(SignalKind::hangup())?);
+    let mut interrupts = Interrupts::catch().map_err(|error| error.to_string())?;
     let outbox = Outbox::start(tokio::io::stdout(), lost_after, REPORTS_QUEUED);
     let (arrived, mut orders) = mpsc::channel(ORDERS_QUEUED);
     let mut lost = tokio::spawn(Inbox::new(Lines::new(tokio::io::stdin()), lost_after).pass_to(arrived));
@@ -107,8 +105,7 @@ async fn serve(engine: Engine, lost_after: Duration) -> Result<(), String> {
     let told_to_end = || Err("muster was told to end there, as by `scancel`, a time limit or a shutdown".to_owned());
     let (outcome, is_heard) = tokio::select! {
         biased;
-        _ = terminate.recv() => (told_to_end(), true),
-        _ = hang_up.recv() => (told_to_end(), true),
+        () = interrupts.next() => (told_to_end(), true),
         why = &mut lost => (Err(format!("the supervisor was lost: {}", why.unwrap_or_default())), false),
         outcome = work => (outcome, true),
     };

@@ -1,13 +1,13 @@
 //! One step at the far end: its orders go to a worker, and each outcome back behind the work that it stands on.
 
-use std::fs::{self, File, TryLockError};
-use std::io::Write;
 use std::path::Path;
 use std::time::Duration;
 
 use muster_core::StepId;
 use muster_core::child::{ChildEvent, ReplyEnd};
 use muster_core::run::{Prepare, WorktreeOrder};
+use muster_platform::lock::Lock;
+use muster_platform::process::{Marker, terminate_marked};
 use tokio::time::Instant;
 
 use super::Orders;
@@ -17,10 +17,8 @@ use crate::doctor::shared_folder;
 use crate::executor::local::{Order, Outcome, Worker};
 use crate::executor::remote::messages::{Files, ToFar, ToNear};
 use crate::executor::remote::wire::{Item, Outbox};
-use crate::files::{append_private, create_private};
+use crate::files::create_private;
 use crate::git::Base;
-use crate::platform::{self, Sweep};
-use crate::shim::Marker;
 use crate::worktree::Bases;
 
 const LOCK: &str = "far-end.lock";
@@ -35,7 +33,7 @@ pub(super) struct Stay {
     /// What the owner's worktree starts from.
     base: Option<Base>,
     copy: Option<Copy>,
-    _claim: File,
+    _claim: Lock,
 }
 
 impl Stay {
@@ -162,26 +160,25 @@ impl Stay {
 }
 
 /// A far end whose connection was cut may not know that yet, and a session must never have two writers.
-async fn claim(folder: &Path, patience: Duration) -> Result<File, String> {
+async fn claim(folder: &Path, patience: Duration) -> Result<Lock, String> {
     let (path, began) = (folder.join(LOCK), Instant::now());
     let failed = |error| format!("cannot lock {}: {error}; use a file system that has `flock`", path.display());
-    let mut lock = append_private(&path).map_err(failed)?;
-    while let Err(error) = lock.try_lock() {
-        match error {
-            TryLockError::Error(error) => return Err(failed(error)),
-            TryLockError::WouldBlock if began.elapsed() < patience => tokio::time::sleep(LOCK_RETRY).await,
-            TryLockError::WouldBlock => {
+    let lock = loop {
+        match Lock::try_acquire(&path).map_err(failed)? {
+            Some(lock) => break lock,
+            None if began.elapsed() < patience => tokio::time::sleep(LOCK_RETRY).await,
+            None => {
                 return Err(format!(
                     "an earlier muster still works on this step; end the one that holds {}",
                     path.display()
                 ));
             }
         }
-    }
+    };
     // One that was killed has let go of the lock, but its children take a moment to end.
-    if let Some(marker) = fs::read_to_string(&path).ok().filter(|marker| marker.len() >= 32) {
-        Sweep::run(|| platform::marked(&marker)).await;
+    if let Some(marker) = lock.read_note().ok().and_then(|note| Marker::parse(&note)) {
+        terminate_marked(marker).await;
     }
-    lock.set_len(0).and_then(|()| lock.write_all(Marker::of_supervisor().as_str().as_bytes())).map_err(failed)?;
+    lock.write_note(Marker::of_this_process().as_str()).map_err(failed)?;
     Ok(lock)
 }

@@ -4,7 +4,6 @@ mod launcher;
 mod slurm;
 mod ssh;
 
-use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,6 +11,7 @@ use std::time::Duration;
 use muster_core::child::Job;
 use muster_core::machine::{Machine, Transport};
 use muster_core::text::excerpt;
+use muster_platform::process::{Descendants, Input, Shim};
 use sha2::{Digest, Sha256};
 use tokio::io::{AsyncWriteExt, DuplexStream};
 use tokio::process::ChildStdout;
@@ -25,7 +25,6 @@ use super::messages::{GREETING, Greeting, Terms, ToFar, ToNear, VERSION};
 use super::wire::{Inbox, Item, Lines, Outbox};
 use super::{ORDERS_QUEUED, REPORTS_QUEUED};
 use crate::Config;
-use crate::shim::Input;
 use crate::slots::{Slot, Slots};
 
 const PIPE_BYTES: usize = 64 << 10;
@@ -37,7 +36,7 @@ const EXIT_LIMIT: Duration = Duration::from_secs(15);
 /// The way to one machine.
 pub(super) struct Route {
     pub machine: Arc<Machine>,
-    shim: Vec<OsString>,
+    shim: Shim,
     muster: PathBuf,
     slots: Slots,
     masters: Masters,
@@ -104,13 +103,12 @@ impl Connection {
         };
         let (input, stdin) = tokio::io::duplex(PIPE_BYTES);
         let (launcher, stdout) = Launcher::spawn(&route.shim, argv, Input::Stream(stdin))?;
-        let (mut said, mut lines) = (self.launcher.insert(launcher).said.clone(), Lines::new(stdout));
+        let mut stderr = self.launcher.insert(launcher).stderr.clone();
+        let mut lines = Lines::new(stdout);
         let is_slurm = matches!(route.machine.transport, Transport::Slurm(_));
         let greeting = loop {
-            let queued =
-                async { slurm::queued_job(&said.wait_for(|said| slurm::queued_job(said).is_some()).await.ok()?) };
             tokio::select! {
-                Some(id) = queued, if is_slurm && self.job.is_none() => {
+                Some(id) = stderr.find(slurm::queued_job), if is_slurm && self.job.is_none() => {
                     self.job = Some(id.clone());
                     placed(Job::new(id, None)).await;
                 }
@@ -132,7 +130,7 @@ impl Connection {
     /// After the far end has been told that it is done.
     pub async fn wait_for_exit(&mut self) {
         if let Some(launcher) = &mut self.launcher
-            && timeout(EXIT_LIMIT, launcher.tree.wait()).await.is_ok_and(|status| status.is_ok_and(|it| it.success()))
+            && timeout(EXIT_LIMIT, launcher.tree.wait()).await.is_ok_and(|status| status.success())
         {
             (self.launcher, self.job) = (None, None);
         }
@@ -145,7 +143,7 @@ impl Connection {
         if let Some(job) = &self.job {
             succeeds(&self.route.shim, slurm::scancel(job)).await;
         }
-        launcher.tree.close(muster_core::child::Background::End).await;
+        launcher.tree.close(Descendants::End).await;
         let said = launcher.last_words().await;
         if said.is_empty() { said } else { format!(" ({said})") }
     }

@@ -6,21 +6,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use muster_core::machine::Machine;
+use muster_platform::process::{Input, Shim};
 use tempfile::TempDir;
 use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout};
 
 use super::launcher::{Launcher, succeeds};
 use crate::executor::remote::REMOTE_COMMAND;
-use crate::shim::Input;
 
 /// sshd allows ten sessions on a connection by default, and counts one for a moment after it has ended.
 const SESSIONS: usize = 8;
 const CONNECT_LIMIT: Duration = Duration::from_secs(30);
 /// ssh says that it is ready only by making its socket.
 const POLL: Duration = Duration::from_millis(5);
-/// A socket's path has about 100 bytes, and ssh adds to it.
-const MAX_FOLDER_BYTES: usize = 60;
 
 /// One run's connections to one machine. Each is an ssh of its own, so no child's end takes it along.
 #[derive(Default)]
@@ -49,7 +47,7 @@ pub(super) struct Seat {
 }
 
 impl Masters {
-    pub async fn seat(&self, shim: &[OsString], machine: &Machine, host: &str) -> Result<Seat, String> {
+    pub async fn seat(&self, shim: &Shim, machine: &Machine, host: &str) -> Result<Seat, String> {
         let ssh = Ssh { machine, host };
         let (asked, mut state) = (Instant::now(), self.state.lock().await);
         state.live.retain(|master| master.launcher.tree.shim().is_some_and(|shim| shim.is_alive()));
@@ -85,9 +83,8 @@ fn socket(folder: &TempDir) -> PathBuf {
 }
 
 impl Master {
-    async fn start(shim: &[OsString], ssh: &Ssh<'_>) -> Result<Self, String> {
-        let fits = |folder: &PathBuf| folder.as_os_str().len() <= MAX_FOLDER_BYTES;
-        let above = Some(std::env::temp_dir()).filter(fits).unwrap_or_else(|| "/tmp".into());
+    async fn start(shim: &Shim, ssh: &Ssh<'_>) -> Result<Self, String> {
+        let above = muster_platform::socket::short_temp_dir();
         let folder = crate::files::private_scratch(&above);
         let folder = folder.map_err(|error| format!("cannot make a folder in {}: {error}", above.display()))?;
         let (mut launcher, _) = Launcher::spawn(shim, ssh.master(&socket(&folder)), Input::Null)?;

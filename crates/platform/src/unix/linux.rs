@@ -1,28 +1,32 @@
-//! Processes on Linux: `/proc`, subreapers and pidfds.
+//! Linux: `/proc`, subreapers and pidfds.
 
-use std::fs;
-use std::path::Path;
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use rustix::fs::{CWD, Mode, mkfifoat};
 use rustix::io::Errno;
 use rustix::process::{self, Pid, PidfdFlags, Signal};
 use rustix::time::{ClockId, clock_gettime};
 
-use super::MARKER;
+use crate::process::{MARKER, Marker};
 
-/// Whether [`adopt_orphans`] works, so that no descendant can leave the tree.
+/// Whether a shim becomes the parent of orphans, so that no descendant can leave its tree.
 pub const ADOPTS_ORPHANS: bool = true;
 
 /// Makes this process the parent of every descendant that loses its own.
-pub fn adopt_orphans() -> std::io::Result<()> {
+pub fn adopt_orphans() -> io::Result<()> {
     Ok(process::set_child_subreaper(Some(process::getpid()))?)
 }
 
 /// A time on the clock that dates processes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Moment(u64);
+pub struct StartTime(u64);
 
-impl Moment {
+impl StartTime {
+    /// The start time of a process that started now.
     pub fn now() -> Self {
         let (time, ticks) = (clock_gettime(ClockId::Boottime), rustix::param::clock_ticks_per_second());
         Self(time.tv_sec as u64 * ticks + time.tv_nsec as u64 * ticks / 1_000_000_000)
@@ -33,7 +37,7 @@ impl Moment {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Process {
     pid: Pid,
-    started: Moment,
+    started: StartTime,
 }
 
 impl Process {
@@ -46,12 +50,14 @@ impl Process {
         self.pid.as_raw_nonzero().get().unsigned_abs()
     }
 
+    /// Whether it is still running.
     pub fn is_alive(&self) -> bool {
         Self::find(self.id()) == Some(*self)
     }
 
-    pub fn started_before(&self, moment: Moment) -> bool {
-        self.started < moment
+    /// Whether it is known to have started before this time.
+    pub fn started_before(&self, time: StartTime) -> bool {
+        self.started < time
     }
 
     /// Its live children.
@@ -71,15 +77,15 @@ impl Process {
     }
 
     /// The value of [`MARKER`] that it was started with.
-    pub fn marker(&self) -> Option<String> {
+    pub fn marker(&self) -> Option<Marker> {
         let environment = fs::read(format!("/proc/{}/environ", self.id())).ok()?;
         let mut entries = environment.split(|&byte| byte == 0);
         let value = entries.find_map(|entry| entry.strip_prefix(MARKER.as_bytes())?.strip_prefix(b"="))?;
-        String::from_utf8(value.to_vec()).ok()
+        Marker::parse(str::from_utf8(value).ok()?)
     }
 
     /// Signals it, unless it has ended.
-    pub fn signal(&self, signal: Signal) {
+    pub(super) fn signal(&self, signal: Signal) {
         // The pidfd pins one process; only then is it safe to check that it is ours.
         let handle = process::pidfd_open(self.pid, PidfdFlags::empty());
         if !self.is_alive() {
@@ -97,7 +103,23 @@ impl Process {
 /// Every process on the machine whose marker starts with `prefix`.
 pub fn marked(prefix: &str) -> Vec<Process> {
     let processes = all_pids().filter_map(Process::find);
-    processes.filter(|process| process.marker().is_some_and(|marker| marker.starts_with(prefix))).collect()
+    processes.filter(|process| process.marker().is_some_and(|marker| marker.as_str().starts_with(prefix))).collect()
+}
+
+/// Whether this process was started with SIGHUP ignored, as by `nohup`. SIGHUP is the lowest bit of the mask.
+pub fn ignores_hangup() -> bool {
+    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    mask.is_some_and(|mask| mask & 1 == 1)
+}
+
+/// A short path to an open file or folder.
+pub fn path_of_descriptor(file: &File) -> Option<PathBuf> {
+    Some(format!("/proc/self/fd/{}", file.as_raw_fd()).into())
+}
+
+pub fn make_fifo(path: &Path) -> io::Result<()> {
+    Ok(mkfifoat(CWD, path, Mode::RUSR | Mode::WUSR)?)
 }
 
 fn all_pids() -> impl Iterator<Item = u32> {
@@ -115,6 +137,6 @@ fn stat(pid: u32) -> Option<(Process, u32)> {
     if matches!(field(3)?, "Z" | "X") && matches!(field(20)?, "0" | "1") {
         return None;
     }
-    let process = Process { pid: Pid::from_raw(pid.try_into().ok()?)?, started: Moment(field(22)?.parse().ok()?) };
+    let process = Process { pid: Pid::from_raw(pid.try_into().ok()?)?, started: StartTime(field(22)?.parse().ok()?) };
     Some((process, field(4)?.parse().ok()?))
 }

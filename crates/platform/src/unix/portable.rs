@@ -1,24 +1,28 @@
-//! Processes without `/proc`, as on macOS: parents, process groups and markers, as `ps` shows them.
+//! Systems without `/proc`, such as macOS. Parents, process groups and markers are as `ps` shows them.
 
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use rustix::process::{self, Pid, Signal};
 
-use super::MARKER;
+use crate::process::{MARKER, Marker};
 
-/// Whether [`adopt_orphans`] works, so that no descendant can leave the tree.
+/// Whether a shim becomes the parent of orphans, so that no descendant can leave its tree.
 pub const ADOPTS_ORPHANS: bool = false;
 
 /// Only Linux can do this.
-pub fn adopt_orphans() -> std::io::Result<()> {
+pub fn adopt_orphans() -> io::Result<()> {
     Ok(())
 }
 
 /// A time on the clock that dates processes. Here there is none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Moment;
+pub struct StartTime;
 
-impl Moment {
+impl StartTime {
+    /// The start time of a process that started now.
     pub fn now() -> Self {
         Self
     }
@@ -34,11 +38,13 @@ impl Process {
         Pid::from_raw(pid.try_into().ok()?).map(Self).filter(Self::is_alive)
     }
 
+    /// Whether it is still running.
     pub fn is_alive(&self) -> bool {
         process::test_kill_process(self.0).is_ok()
     }
 
-    pub fn started_before(&self, _: Moment) -> bool {
+    /// Whether it is known to have started before this time.
+    pub fn started_before(&self, _: StartTime) -> bool {
         false
     }
 
@@ -49,27 +55,43 @@ impl Process {
     }
 
     /// The value of [`MARKER`] that it was started with.
-    pub fn marker(&self) -> Option<String> {
+    pub fn marker(&self) -> Option<Marker> {
         table().into_iter().find(|row| row.process == *self)?.marker
     }
 
     /// Signals it, unless it has ended.
-    pub fn signal(&self, signal: Signal) {
+    pub(super) fn signal(&self, signal: Signal) {
         let _ = process::kill_process(self.0, signal);
     }
 }
 
 /// Every process on the machine whose marker starts with `prefix`.
 pub fn marked(prefix: &str) -> Vec<Process> {
-    let matches = |row: &Row| row.marker.as_ref().is_some_and(|marker| marker.starts_with(prefix));
+    let matches = |row: &Row| row.marker.as_ref().is_some_and(|marker| marker.as_str().starts_with(prefix));
     table().into_iter().filter(matches).map(|row| row.process).collect()
+}
+
+/// There is no safe way to ask here.
+pub fn ignores_hangup() -> bool {
+    false
+}
+
+/// Only Linux has paths that lead through an open folder.
+pub fn path_of_descriptor(_: &File) -> Option<PathBuf> {
+    None
+}
+
+/// The system call has no safe binding on macOS.
+pub fn make_fifo(path: &Path) -> io::Result<()> {
+    let output = Command::new("mkfifo").args(["-m", "600"]).arg(path).output()?;
+    if output.status.success() { Ok(()) } else { Err(io::Error::other(String::from_utf8_lossy(&output.stderr))) }
 }
 
 struct Row {
     process: Process,
     parent: Option<Process>,
     group: Option<Process>,
-    marker: Option<String>,
+    marker: Option<Marker>,
 }
 
 fn table() -> Vec<Row> {
@@ -86,6 +108,6 @@ fn row(line: &str) -> Option<Row> {
     let mut pid = || Pid::from_raw(words.next()?.parse::<u32>().ok()?.try_into().ok()?).map(Process);
     let (process, parent, group) = (pid()?, pid(), pid());
     words.next().filter(|state| !state.starts_with('Z'))?;
-    let marker = words.rev().find_map(|word| word.strip_prefix(MARKER)?.strip_prefix('=')).map(str::to_owned);
+    let marker = words.rev().find_map(|word| word.strip_prefix(MARKER)?.strip_prefix('=')).and_then(Marker::parse);
     Some(Row { process, parent, group, marker })
 }

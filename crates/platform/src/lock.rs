@@ -1,0 +1,54 @@
+//! Locks between processes. A lock is held on a file and ends with its holder, so none is ever stale.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use crate::files::append_private;
+
+/// An exclusive lock, held until it is dropped.
+#[derive(Debug)]
+pub struct Lock {
+    file: File,
+    path: PathBuf,
+}
+
+impl Lock {
+    /// Blocks until the lock is free, and takes it. The file is created if it is missing.
+    pub fn acquire(path: &Path) -> io::Result<Self> {
+        let file = append_private(path)?;
+        file.lock()?;
+        Ok(Self { file, path: path.to_owned() })
+    }
+
+    /// As [`Self::acquire`], but gives `None` at once if the lock is held.
+    pub fn try_acquire(path: &Path) -> io::Result<Option<Self>> {
+        let file = append_private(path)?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(Self { file, path: path.to_owned() })),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error),
+        }
+    }
+
+    /// Leaves a note in the file, for the next holder.
+    pub fn write_note(&self, note: &str) -> io::Result<()> {
+        self.file.set_len(0)?;
+        (&self.file).write_all(note.as_bytes())
+    }
+
+    /// The latest note, which is empty if no holder has left one.
+    pub fn read_note(&self) -> io::Result<String> {
+        fs::read_to_string(&self.path)
+    }
+}
+
+/// Whether someone holds the lock. Asking shares the lock for an instant.
+pub fn is_held(path: &Path) -> bool {
+    File::open(path).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+}
+
+/// Blocks until no one holds the lock.
+pub fn wait_until_free(path: &Path) -> io::Result<()> {
+    File::open(path)?.lock_shared()
+}

@@ -1,0 +1,28 @@
+//! Running programs so that none of their processes is ever left behind.
+//!
+//! Describe a [`Program`], and start it under a [`Shim`], the small process that ends whatever the program leaves.
+//!
+//! | To | Call | Which gives |
+//! |---|---|---|
+//! | run it to its end | [`Program::run`], [`Program::run_blocking`] | how it [`Finished`], and its output |
+//! | read its output as it comes | [`Program::spawn`] | the [`Running`] program |
+//! | use it as a byte stream | [`Running::split`] | its [`Tree`], its stdout, and the end of its stderr |
+
+mod marker;
+mod program;
+mod run;
+mod running;
+mod tail;
+mod terminate;
+mod tree;
+
+pub use marker::{MARKER, Marker};
+pub use program::{Input, Program, Shim};
+pub use run::{Capture, Ending, Finished, Stdout};
+pub use running::{Chunk, Running, StderrWatch};
+pub use tail::Tail;
+pub(crate) use terminate::Termination;
+pub use terminate::{marked, terminate, terminate_marked, with_descendants};
+pub use tree::{Descendants, Status, Tree};
+
+pub use crate::os::{ADOPTS_ORPHANS, Process, StartTime};

@@ -1,0 +1,199 @@
+//! The shim: a small process above a program, which leaves none of its descendants behind.
+//!
+//! A program may start others in sessions of their own, as pi does with each shell command, so killing a process group
+//! misses them. The shim adopts them instead. Its stdin is its lifeline: when that pipe closes, even because the
+//! process that started it was killed, the whole tree ends.
+//!
+//! | Cause | What the shim does |
+//! |---|---|
+//! | the program exits | ends its descendants, and exits with its status (128 + N for a signal) |
+//! | stdin closes | gives the program a moment to exit, then ends the tree |
+//! | SIGTERM, SIGINT, SIGHUP | ends the tree |
+//! | SIGUSR1 | from now on, ends only the program and spares its descendants |
+
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::process::{Command, ExitCode, Stdio};
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
+use rustix::process::{Pid, Signal, WaitOptions};
+use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM, SIGUSR1};
+use signal_hook::iterator::backend::SignalDelivery;
+use signal_hook::iterator::exfiltrator::SignalOnly;
+
+use crate::process::{Descendants, Process, Termination, with_descendants};
+
+/// How long a program that reads the lifeline gets to exit by itself once that has closed.
+pub(crate) const GRACE: Duration = Duration::from_secs(1);
+/// The exit code for a program that did not start, as in a shell.
+pub(crate) const CANNOT_START: u8 = 127;
+
+/// Runs the shim. `args` are `CWD STDIN PROGRAM [ARG]...`, where `STDIN` is `pipe`, `null` or an absolute path.
+pub fn main(args: Vec<OsString>) -> ExitCode {
+    match Shim::start(&args) {
+        Ok(shim) => shim.run().into(),
+        Err(error) => {
+            let _ = writeln!(io::stderr(), "{error}");
+            CANNOT_START.into()
+        }
+    }
+}
+
+/// Tells a shim to end only its program.
+pub(crate) fn spare_descendants(shim: Process) {
+    shim.signal(Signal::USR1);
+}
+
+/// A command that takes the arguments of [`main`], and simply becomes the program.
+pub(crate) fn substitute() -> (PathBuf, Vec<OsString>) {
+    let script = r#"
+        case $2 in pipe) ;; null) exec </dev/null ;; *) command exec <"$2" || exit 127 ;; esac
+        cd "$1" || exit 127
+        shift 2
+        exec "$@"
+    "#;
+    ("/bin/sh".into(), ["-c", script, "shim"].map(OsString::from).into())
+}
+
+/// What the program gets as its stdin.
+pub(crate) enum Stdin {
+    /// The shim's own.
+    Lifeline,
+    Null,
+    /// The path is absolute.
+    File(PathBuf),
+}
+
+impl Stdin {
+    pub fn to_argument(&self) -> &OsStr {
+        match self {
+            Self::Lifeline => "pipe".as_ref(),
+            Self::Null => "null".as_ref(),
+            Self::File(path) => path.as_ref(),
+        }
+    }
+
+    fn from_argument(argument: &OsStr) -> Self {
+        let named = [Self::Lifeline, Self::Null].into_iter().find(|stdin| stdin.to_argument() == argument);
+        named.unwrap_or_else(|| Self::File(argument.into()))
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+enum StartError {
+    #[error("the shim is for muster's own use; see `muster --help`")]
+    Usage,
+    #[error("cannot watch for signals: {0}")]
+    Signals(#[source] io::Error),
+    #[error("cannot work in {}: {}", .0.display(), .1)]
+    Folder(PathBuf, #[source] io::Error),
+    #[error("cannot read {}: {}", .0.display(), .1)]
+    Input(PathBuf, #[source] io::Error),
+    #[error("cannot start {}: {}", .0.display(), .1)]
+    Program(PathBuf, #[source] io::Error),
+}
+
+struct Shim {
+    signals: SignalDelivery<UnixStream, SignalOnly>,
+    program: Pid,
+    status: Option<u8>,
+    grace: Duration,
+    descendants: Descendants,
+}
+
+impl Shim {
+    fn start(args: &[OsString]) -> Result<Self, StartError> {
+        let [cwd, stdin, program, args @ ..] = args else { return Err(StartError::Usage) };
+        // The terminal's Ctrl-C is for the process that started us, which decides what becomes of the tree.
+        super::this_process::leave_terminal();
+        let _ = super::flavor::adopt_orphans();
+        let watched = [SIGCHLD, SIGHUP, SIGINT, SIGTERM, SIGUSR1];
+        let signals = UnixStream::pair()
+            .and_then(|(read, write)| SignalDelivery::with_pipe(read, write, SignalOnly, watched))
+            .map_err(StartError::Signals)?;
+        std::env::set_current_dir(cwd).map_err(|error| StartError::Folder(cwd.into(), error))?;
+        let (stdin, grace) = match Stdin::from_argument(stdin) {
+            Stdin::Lifeline => (Stdio::inherit(), GRACE),
+            Stdin::Null => (Stdio::null(), Duration::ZERO),
+            Stdin::File(path) => {
+                (File::open(&path).map_err(|error| StartError::Input(path, error))?.into(), Duration::ZERO)
+            }
+        };
+        let spawned = Command::new(program).args(args).stdin(stdin).spawn();
+        let child = spawned.map_err(|error| StartError::Program(program.into(), error))?;
+        Ok(Self { signals, program: Pid::from_child(&child), status: None, grace, descendants: Descendants::End })
+    }
+
+    fn run(mut self) -> u8 {
+        let mut deadline: Option<Instant> = None;
+        while self.status.is_none() && deadline.is_none_or(|deadline| Instant::now() < deadline) {
+            if self.sleep(deadline) {
+                deadline = Some(Instant::now() + self.grace);
+            }
+            for signal in self.signals.pending() {
+                match signal {
+                    SIGCHLD => {}
+                    SIGUSR1 => self.descendants = Descendants::Keep,
+                    _ => deadline = Some(Instant::now()),
+                }
+            }
+            self.reap();
+        }
+        self.end_tree();
+        self.status.unwrap_or(CANNOT_START)
+    }
+
+    /// Waits for a signal or the deadline. With no deadline it watches the lifeline, and returns whether that closed.
+    fn sleep(&self, deadline: Option<Instant>) -> bool {
+        let stdin = io::stdin();
+        // Stdin is only watched: its bytes are the program's.
+        let mut watched = [PollFd::new(self.signals.get_read(), PollFlags::IN), PollFd::new(&stdin, PollFlags::HUP)];
+        let left = deadline.and_then(|at| Timespec::try_from(at.saturating_duration_since(Instant::now())).ok());
+        let count = if deadline.is_some() { 1 } else { 2 };
+        let _ = poll(&mut watched[..count], left.as_ref());
+        !watched[1].revents().is_empty()
+    }
+
+    /// Collects the children that have ended. Returns whether any is left.
+    fn reap(&mut self) -> bool {
+        loop {
+            match rustix::process::wait(WaitOptions::NOHANG) {
+                Ok(Some((pid, status))) if pid == self.program => {
+                    let code = status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal));
+                    self.status = code.map(|code| code as u8);
+                }
+                Ok(Some(_)) | Err(Errno::INTR) => {}
+                Ok(None) => return true,
+                Err(_) => return false,
+            }
+        }
+    }
+
+    fn end_tree(&mut self) {
+        let mut termination = Termination::begin();
+        while self.has_more_to_end() && !termination.is_overdue() {
+            termination.round(self.processes_to_end());
+            std::thread::sleep(Termination::PAUSE);
+        }
+    }
+
+    fn has_more_to_end(&mut self) -> bool {
+        self.reap() && (self.descendants == Descendants::End || self.status.is_none())
+    }
+
+    fn processes_to_end(&self) -> Vec<Process> {
+        match self.descendants {
+            Descendants::End => {
+                with_descendants(Process::find(std::process::id()).map(|shim| shim.children()).unwrap_or_default())
+            }
+            Descendants::Keep => {
+                Process::find(self.program.as_raw_nonzero().get().unsigned_abs()).into_iter().collect()
+            }
+        }
+    }
+}
