@@ -17,8 +17,8 @@ use serde_json::{Value, json};
 use crate::config::absolute;
 use crate::detach::{Attachment, Work};
 use crate::discover::Discovery;
-use crate::host::{HostConfig, Hosts};
-use crate::slots::Slots;
+use crate::executor::local::backend::{HostConfig, Hosts};
+use crate::executor::slots::Slots;
 use crate::supervisor::store::{self, Lease, Store, journal};
 use crate::{Config, Error, RunHandle, supervisor};
 

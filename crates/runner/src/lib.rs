@@ -13,10 +13,8 @@ mod executor;
 mod files;
 mod git;
 mod handle;
-mod host;
 mod housekeeping;
 mod jsonl;
-mod slots;
 mod supervisor;
 mod worktree;
 

@@ -2,3 +2,4 @@
 
 pub(crate) mod local;
 pub mod remote;
+pub(crate) mod slots;

@@ -17,7 +17,7 @@ pub use self::feed::{Feed, Update};
 pub use self::patches::{PatchOutcome, PatchReport, Patches};
 use crate::Config;
 use crate::Error;
-use crate::host::cancel_jobs;
+use crate::executor::local::backend::cancel_jobs;
 use crate::supervisor::store::{self, Lease, journal};
 use crate::supervisor::{self, Link, socket};
 

@@ -29,9 +29,9 @@ pub(crate) use self::link::{Link, Notice};
 use self::store::Lease;
 use self::store::journal::Journal;
 use self::transcript::Transcript;
+use crate::executor::local::backend::cancel_jobs;
 use crate::executor::local::{Order, Worker, step_files};
 use crate::executor::remote::Machines;
-use crate::host::cancel_jobs;
 use crate::worktree::Bases;
 use crate::{Engine, Error, RunHandle};
 

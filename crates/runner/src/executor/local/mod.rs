@@ -1,5 +1,6 @@
 //! Performs steps' effects on the machine that it runs on: under a supervisor, or at the far end of a connection.
 
+pub(crate) mod backend;
 mod jobs;
 mod shell;
 pub(crate) mod step_files;
@@ -20,9 +21,9 @@ use tokio::sync::{Semaphore, mpsc};
 
 use self::jobs::Jobs;
 use self::step_files::OutputWatch;
+use crate::executor::local::backend::ChildHandle;
+use crate::executor::slots::{Slot, Slots};
 use crate::files::create_private;
-use crate::host::ChildHandle;
-use crate::slots::{Slot, Slots};
 use crate::worktree::Bases;
 use crate::{Engine, Error};
 

@@ -25,7 +25,7 @@ use super::messages::{GREETING, Greeting, Terms, ToFar, ToNear, VERSION};
 use super::wire::{Inbox, Item, Lines, Outbox};
 use super::{ORDERS_QUEUED, REPORTS_QUEUED};
 use crate::Config;
-use crate::slots::{Slot, Slots};
+use crate::executor::slots::{Slot, Slots};
 
 const PIPE_BYTES: usize = 64 << 10;
 /// How long a login shell may take. Slurm's queue has no limit of ours.

@@ -9,8 +9,8 @@ use muster_platform::process::{Input, Program, Running, Shim};
 use muster_protocol::pi::LINE_LIMIT;
 use tempfile::TempDir;
 
+use crate::executor::local::backend::output::{Line, Output};
 use crate::files::private_scratch;
-use crate::host::output::{Line, Output};
 
 pub(super) struct Spawner<'a> {
     shim: &'a Shim,

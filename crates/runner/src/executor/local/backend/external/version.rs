@@ -15,7 +15,7 @@ const VERSION_LIMIT: Duration = Duration::from_secs(30);
 
 /// The commands that have passed. A failure is not remembered: the user may install the program meanwhile.
 #[derive(Default)]
-pub(in crate::host) struct Versions(Mutex<HashMap<Vec<String>, String>>);
+pub(in crate::executor::local::backend) struct Versions(Mutex<HashMap<Vec<String>, String>>);
 
 impl Versions {
     pub async fn check(&self, shim: &Shim, backend: Backend, cli: &Cli) -> Result<String, String> {

@@ -13,7 +13,7 @@ use tempfile::NamedTempFile;
 use super::pi::Pi;
 
 macro_rules! embed {
-    ($($name:literal),*) => { [$(($name, include_str!(concat!("../../child/generated/", $name)))),*] };
+    ($($name:literal),*) => { [$(($name, include_str!(concat!("../../../../child/generated/", $name)))),*] };
 }
 
 const FILES: &[(&str, &str)] = &embed![

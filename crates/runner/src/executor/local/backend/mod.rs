@@ -1,9 +1,9 @@
 //! Where children run. A pi child is in the shared pool, or in a process of its own; both speak pi's RPC mode, so one
-//! [`conversation`] drives either. Any other is [`foreign`].
+//! [`conversation`] drives either. Any other is [`external`].
 
 mod channel;
 mod conversation;
-mod foreign;
+mod external;
 mod output;
 mod pi;
 mod pool;
@@ -19,7 +19,7 @@ use std::time::Duration;
 
 use channel::{Channel, Order, Purpose};
 use conversation::Conversation;
-pub(crate) use foreign::cancel_jobs;
+pub(crate) use external::cancel_jobs;
 use muster_core::StepId;
 use muster_core::backend::{Backend, Cli, Recipe};
 use muster_core::child::{Ambient, Background, ChildCommand, ChildEvent, Exit, Launch, Models, Powers};
@@ -28,7 +28,7 @@ use muster_platform::process::{MARKER, Marker, Shim};
 use tokio::sync::{OnceCell, Semaphore, mpsc, watch};
 use tokio::time::Instant;
 
-use crate::slots::Slot;
+use crate::executor::slots::Slot;
 
 /// Passes a capability ceiling down to any muster that a child starts.
 const CEILING: &str = "MUSTER_CEILING";
@@ -57,7 +57,7 @@ struct Shared {
     /// pi's start-up is all CPU, and too many at once time out on its config locks.
     startups: Semaphore,
     pool: pool::Pool,
-    versions: foreign::Versions,
+    versions: external::Versions,
     /// True from shutdown on. Every task that owns a process holds a receiver until that is dead.
     closing: watch::Sender<bool>,
 }
@@ -86,7 +86,7 @@ impl Hosts {
             pi: OnceCell::new(),
             startups: Semaphore::new(std::thread::available_parallelism().map_or(1, NonZero::get)),
             pool: pool::Pool::default(),
-            versions: foreign::Versions::default(),
+            versions: external::Versions::default(),
             closing: watch::Sender::new(false),
         }))
     }
@@ -179,7 +179,7 @@ impl Shared {
             Err(problem) => return (Exit::Unstartable(problem), None),
         }
         if launch.recipe != Recipe::Pi {
-            return (Box::pin(foreign::run(&self, launch, run)).await, None);
+            return (Box::pin(external::run(&self, launch, run)).await, None);
         }
         let pi = run.unless_closed(self.pi()).await;
         let mut conversation = Conversation::new(run);

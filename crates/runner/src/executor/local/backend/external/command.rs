@@ -10,8 +10,8 @@ use tokio::time::timeout;
 
 use super::program::Plain;
 use super::{Child, Life};
+use crate::executor::local::backend::output::Line;
 use crate::git::Fingerprint;
-use crate::host::output::Line;
 
 pub(super) async fn run(program: &Program, child: &mut Child<'_>) -> Life {
     child.ready().await;

@@ -13,9 +13,9 @@ use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::session::Record;
 use super::{Child, Life};
-use crate::host::SETTLE_LIMIT;
-use crate::host::channel::Order;
-use crate::host::output::{Line, Output};
+use crate::executor::local::backend::SETTLE_LIMIT;
+use crate::executor::local::backend::channel::Order;
+use crate::executor::local::backend::output::{Line, Output};
 
 /// How long a process that answers one prompt may stay after its result.
 const LINGER_LIMIT: Duration = Duration::from_secs(2);

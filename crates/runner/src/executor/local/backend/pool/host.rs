@@ -15,10 +15,10 @@ use tokio::time::{Instant, sleep_until};
 
 use super::lock;
 use super::strays::{self, Census};
-use crate::host::Shared;
-use crate::host::output::{Line, Output};
-use crate::host::pi::LOCK_WARNING;
-use crate::host::scripts::Scripts;
+use crate::executor::local::backend::Shared;
+use crate::executor::local::backend::output::{Line, Output};
+use crate::executor::local::backend::pi::LOCK_WARNING;
+use crate::executor::local::backend::scripts::Scripts;
 
 const START_LIMIT: Duration = Duration::from_secs(30);
 const PING_AFTER: Duration = Duration::from_secs(3);
