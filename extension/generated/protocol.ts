@@ -320,7 +320,7 @@ export type AcceptanceStatus = "attested" | "checked" | "verified" | "reviewed" 
 /**
  * How a verify command went.
  */
-export type VerifyStatus = "passed" | "failed" | "timed-out" | "allowed-failure";
+export type VerifyStatus = "passed" | "failed" | "timed-out" | "allowed-failure" | "not-started";
 /**
  * A reviewer's judgement.
  */
@@ -568,6 +568,10 @@ export type Entry1 =
        * The state of its tree before it started, in the runner's own terms.
        */
       baseline?: string | null;
+      /**
+       * What kept verify commands from starting before the child set to work.
+       */
+      obstacles?: string[];
     }
   | {
       type: "step.placed";
@@ -663,7 +667,17 @@ export type Entry1 =
     })
   | (StepEnd & {
       type: "step.failed";
-    });
+    })
+  | {
+      type: "worktree.written";
+      step: StepId;
+      path: string;
+    }
+  | {
+      type: "worktree.settled";
+      step: StepId;
+      fate: Fate;
+    };
 /**
  * Why a plan runs on behalf of a step.
  */
@@ -673,6 +687,10 @@ export type Purpose = "delegation" | "review" | "watchdog";
  */
 export type NoticeReason =
   "time_threshold" | "turn_threshold" | "token_threshold" | "idle" | "stalled" | "tool_failures";
+/**
+ * What has become of a worktree's patch.
+ */
+export type Fate = "applied" | "discarded";
 /**
  * News of a running child. It is shown as it happens, and never stored.
  */
@@ -2430,6 +2448,10 @@ export interface Worktree {
    */
   cwd: string;
   /**
+   * The root of the checkout that it is a copy of.
+   */
+  checkout?: string | null;
+  /**
    * Everything that the child changed, once it has ended.
    */
   patchPath?: string | null;
@@ -2453,6 +2475,14 @@ export interface Worktree {
    * Why the worktree is still there after the child has ended.
    */
   kept?: string | null;
+  /**
+   * Whether its patch is in the checkout.
+   */
+  applied?: boolean;
+  /**
+   * Whether it and its patch have been deleted.
+   */
+  discarded?: boolean;
 }
 /**
  * A message for a child, and its receipt.

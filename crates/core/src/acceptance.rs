@@ -59,6 +59,8 @@ pub enum VerifyStatus {
     TimedOut,
     /// It did not pass, and has `allowFailure`.
     AllowedFailure,
+    /// It could not start, through no doing of the child's.
+    NotStarted,
 }
 
 /// What a reviewer said.
@@ -95,7 +97,7 @@ pub enum AcceptanceStatus {
     Attested,
     /// The report meets the criteria, holds the evidence, and agrees with git.
     Checked,
-    /// Commands have passed.
+    /// A command has passed, and so has every one that must.
     Verified,
     /// A reviewer has found no blockers.
     Reviewed,
@@ -117,12 +119,26 @@ pub struct CommandOutcome {
     pub stderr: String,
     /// How long it took.
     pub duration_ms: u64,
+    /// Set if it could not start.
+    #[doc(hidden)]
+    #[serde(default)]
+    pub start_error: Option<StartError>,
+}
+
+/// Why a command could not start.
+#[doc(hidden)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum StartError {
+    /// Its program or its folder is missing or unusable, as this says. The child may have caused that.
+    Obstacle(String),
+    /// muster or the machine failed.
+    Fault(String),
 }
 
 impl CommandOutcome {
     /// A command that never ran, for this reason.
     pub fn not_run(why: String) -> Self {
-        Self { stderr: why, ..Self::default() }
+        Self { stderr: why.clone(), start_error: Some(StartError::Fault(why)), ..Self::default() }
     }
 }
 
@@ -153,6 +169,9 @@ pub struct Worktree {
     pub path: PathBuf,
     /// The child's folder in it.
     pub cwd: PathBuf,
+    /// The root of the checkout that it is a copy of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checkout: Option<PathBuf>,
     /// Everything that the child changed, once it has ended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub patch_path: Option<PathBuf>,
@@ -171,4 +190,41 @@ pub struct Worktree {
     /// Why the worktree is still there after the child has ended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kept: Option<String>,
+    /// Whether its patch is in the checkout.
+    #[serde(default)]
+    pub applied: bool,
+    /// Whether it and its patch have been deleted.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub discarded: bool,
+}
+
+impl Worktree {
+    /// Whether it has changes that are neither applied nor discarded.
+    #[doc(hidden)]
+    pub fn is_pending(&self) -> bool {
+        self.files_changed > 0 && !self.applied && !self.discarded
+    }
+
+    /// Notes what has become of the patch.
+    #[doc(hidden)]
+    pub fn settle(&mut self, fate: Fate) {
+        match fate {
+            Fate::Applied => self.applied = true,
+            Fate::Discarded => {
+                self.discarded = true;
+                self.kept = None;
+            }
+        }
+    }
+}
+
+/// What has become of a worktree's patch.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Fate {
+    /// It is in the checkout.
+    Applied,
+    /// It has been deleted, with its worktree.
+    Discarded,
 }

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::StepId;
+use crate::acceptance::Fate;
 use crate::plan::UsageBudget;
 use crate::workflow::Workflow;
 
@@ -27,6 +29,9 @@ pub enum Control {
     Reply { step: Option<String>, text: String },
     /// Add this workflow's nodes to the end of the chain. See [`crate::Ledger::scope_for_appending`].
     Append { workflow: Box<Workflow> },
+    /// Record what has become of a step's patch.
+    #[doc(hidden)]
+    Settle { step: StepId, fate: Fate },
 }
 
 /// How a run that has ended, or was lost, goes on.
@@ -121,4 +126,13 @@ impl std::fmt::Display for SteerState {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         crate::outcome::display_as_serialized(self, f)
     }
+}
+
+/// Which steps' patches `apply` takes.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Only {
+    /// Those of complete steps.
+    Complete,
 }

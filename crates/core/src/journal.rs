@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::acceptance::{AcceptanceStatus, Round, Worktree};
+use crate::acceptance::{AcceptanceStatus, Fate, Round, Worktree};
 use crate::child::Job;
 use crate::control::{Activity, NoticeReason, Question, Steer};
 use crate::layout::RunDir;
@@ -201,6 +201,12 @@ pub enum Fact {
     /// A step has ended in any other way; `status` says which.
     #[serde(rename = "step.failed")]
     StepFailed(StepEnd),
+    /// A file tool writes this path in a step's worktree, which keeps the file even if git ignores it.
+    #[serde(rename = "worktree.written")]
+    WorktreeWritten { step: StepId, path: PathBuf },
+    /// A step's patch has been applied or discarded. This may follow the end of the run.
+    #[serde(rename = "worktree.settled")]
+    WorktreeSettled { step: StepId, fate: Fate },
 }
 
 impl Fact {
@@ -232,6 +238,14 @@ pub struct Workplace {
     /// The state of its tree before it started, in the runner's own terms.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub baseline: Option<String>,
+    /// What kept verify commands from starting before the child set to work.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub obstacles: Vec<String>,
+    /// What the user should know of it. The journal has these as the run's warnings.
+    #[doc(hidden)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(skip)]
+    pub warnings: Vec<String>,
 }
 
 /// One item of a fan-out.

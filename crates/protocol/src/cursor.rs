@@ -82,6 +82,9 @@ impl Cursor {
             other => other,
         };
         out.tool_started(id, tool, main_argument(&call["args"]));
+        if let ("edit" | "write", Some(path)) = (tool, call["args"]["path"].as_str()) {
+            out.emit(ChildEvent::Writing(path.into()));
+        }
     }
 
     fn result(&mut self, line: &Value) -> Reply {

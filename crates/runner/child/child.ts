@@ -5,6 +5,7 @@ import { ai } from "./pi.ts";
 import { type Answer, ASK_TITLE, HALT_COMMAND, type Request, type Setup } from "./protocol.ts";
 import { structuredOutputTool } from "./structured-output.ts";
 import { contactTool, subagentTool } from "./supervisor-tools.ts";
+import { contextFiles, fileOfCall } from "./worktree.ts";
 
 export type Ask = (request: Request, signal?: AbortSignal) => Promise<Answer>;
 
@@ -38,6 +39,8 @@ export function installChild(pi: ExtensionAPI, setup: Setup): void {
   pi.on("before_agent_start", ({ systemPromptOptions: options }) => {
     if (setup.replacePrompt !== null) options.customPrompt = setup.replacePrompt;
     options.appendSystemPrompt = [options.appendSystemPrompt, setup.appendPrompt].filter(Boolean).join("\n\n");
+    if (setup.worktree?.contextFiles)
+      options.contextFiles = contextFiles(options.contextFiles, setup.worktree);
   });
 
   // Even with no limit: a child that ran ahead of a slow supervisor would spend what a kill leaves uncounted.
@@ -51,7 +54,7 @@ export function installChild(pi: ExtensionAPI, setup: Setup): void {
 
   pi.registerTool(contactTool(ask));
   if (setup.subagent !== null) pi.registerTool(subagentTool(setup.subagent, ask));
-  if (setup.askBeforeTools) gateToolCalls(pi, ask);
+  if (setup.askBeforeTools || setup.worktree) gateToolCalls(pi, setup, ask);
   if (setup.outputSchema !== null) pi.registerTool(structuredOutputTool(setup.outputSchema, ask));
 }
 
@@ -89,10 +92,13 @@ function gateModelCalls(pi: ExtensionAPI, permit: (signal?: AbortSignal) => Prom
   );
 }
 
-function gateToolCalls(pi: ExtensionAPI, ask: Ask): void {
+function gateToolCalls(pi: ExtensionAPI, { worktree, askBeforeTools }: Setup, ask: Ask): void {
   pi.on("tool_call", async ({ toolName, input }, ctx) => {
-    const cut = JSON.stringify(input).slice(0, ARGUMENT_CHARS);
-    const answer = await ask({ kind: "tool_call", tool: toolName, arguments: cut }, ctx.signal);
+    const file = worktree && fileOfCall(toolName, input, ctx.cwd, worktree);
+    if (!file && !askBeforeTools) return undefined;
+    const call = { tool: toolName, arguments: JSON.stringify(input).slice(0, ARGUMENT_CHARS) };
+    const request: Request = file ? { kind: "file_tool_call", ...call, ...file } : { kind: "tool_call", ...call };
+    const answer = await ask(request, ctx.signal);
     return answer.kind === "denied" ? { block: true, reason: answer.reason } : undefined;
   });
 }

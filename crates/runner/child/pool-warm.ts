@@ -69,6 +69,7 @@ function bareLaunch(cwd: string): Launch {
       askBeforeTools: false,
       askBeforeModel: false,
       subagent: null,
+      worktree: null,
     },
     env: {},
   };

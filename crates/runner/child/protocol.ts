@@ -11,11 +11,21 @@ export interface Setup {
   askBeforeTools: boolean;
   askBeforeModel: boolean;
   subagent: string | null;
+  worktree: WorktreeRoots | null;
 }
+
+export interface WorktreeRoots {
+  path: string;
+  checkout: string;
+  contextFiles: boolean;
+}
+
+export type FileAccess = "write" | "read" | "read_uncopied";
 
 export type Request =
   | { kind: "model_call" }
   | { kind: "tool_call"; tool: string; arguments: string }
+  | { kind: "file_tool_call"; tool: string; arguments: string; path: string; access: FileAccess }
   | { kind: "structured_output"; value: unknown }
   | { kind: "question" | "progress"; text: string }
   | { kind: "delegate"; plan: unknown }

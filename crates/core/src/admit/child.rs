@@ -89,8 +89,8 @@ impl<'a> Admission<'a> {
                 let message = format!("{} is not in a git repository", cwd.display());
                 return Err(Refusal::new(place.key("worktree"), message, "run `git init` there, or remove `worktree`"));
             }
-            // pi's saved trust covers the checkout, and a worktree lies outside it.
-            powers.project_trusted = powers.project_trusted.or(self.world.surroundings.trusts(&cwd).then_some(true));
+            // pi would look up its saved trust for the worktree's folder, not for the checkout.
+            powers.project_trusted = powers.project_trusted.or(Some(self.world.surroundings.trusts(&cwd)));
         }
         let spec = ChildSpec {
             recipe,

@@ -32,6 +32,10 @@ pub struct Launch {
     pub powers: Powers,
     /// How it behaves.
     pub setup: Setup,
+    /// Variables for it and for all that it starts. The runner fills this in.
+    #[doc(hidden)]
+    #[serde(default)]
+    pub env: Vec<(String, String)>,
 }
 
 impl Launch {
@@ -130,6 +134,23 @@ pub struct Setup {
     pub ask_before_model: bool,
     /// The agents that it may delegate to, if any. It then gets the `subagent` tool.
     pub subagent: Option<String>,
+    /// Set if it works in a worktree. It then asks before each file tool runs.
+    #[doc(hidden)]
+    #[serde(default)]
+    pub worktree: Option<WorktreeRoots>,
+}
+
+/// A worktree, and what it is a copy of.
+#[doc(hidden)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct WorktreeRoots {
+    /// The worktree's root.
+    pub path: PathBuf,
+    /// The root of the user's checkout.
+    pub checkout: PathBuf,
+    /// Whether the child reads the `AGENTS.md` files above that.
+    pub context_files: bool,
 }
 
 /// An agent's system prompt.

@@ -2,6 +2,7 @@
 
 mod launch;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
@@ -9,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub(crate) use self::launch::Persona;
-pub use self::launch::{Ambient, Launch, ModelChoice, Models, Powers, Setup};
+pub use self::launch::{Ambient, Launch, ModelChoice, Models, Powers, Setup, WorktreeRoots};
 use crate::Usage;
 use crate::plan::Thinking;
 
@@ -82,6 +83,9 @@ pub enum ChildEvent {
     Warning(String),
     /// It has ended, and so have its processes. This is its last event, and it comes exactly once.
     Gone(Exit),
+    /// A file tool that cannot ask first writes this file.
+    #[doc(hidden)]
+    Writing(PathBuf),
 }
 
 /// Work as a scheduler knows it.
@@ -182,6 +186,31 @@ pub enum Request {
     },
     /// The failed reply that follows means that its conversation no longer fits the model.
     ContextOverflow,
+    /// As [`Request::ToolCall`], for a file tool of a child that works in a worktree.
+    #[doc(hidden)]
+    FileToolCall {
+        /// The tool's name.
+        tool: String,
+        /// Its arguments as JSON, cut short.
+        arguments: String,
+        /// The file or folder, with links resolved where the child's program can do that.
+        path: PathBuf,
+        /// What the tool does with it.
+        access: FileAccess,
+    },
+}
+
+/// What a file tool does with its path.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum FileAccess {
+    /// It writes there.
+    Write,
+    /// It reads there.
+    Read,
+    /// It reads something of the checkout's that the worktree lacks, such as ignored data.
+    ReadUncopied,
 }
 
 /// A run's answer to a [`Request`].

@@ -24,7 +24,7 @@ impl Ledger {
     fn change(&mut self, fact: &Fact, at: Timestamp) -> Result<(), String> {
         let may_follow_the_end = match fact {
             Fact::RunCompleted { verdict, .. } => verdict.status == Status::Stopped,
-            other => matches!(other, Fact::RunResumed { .. } | Fact::Warning { .. }),
+            other => matches!(other, Fact::RunResumed { .. } | Fact::Warning { .. } | Fact::WorktreeSettled { .. }),
         };
         ensure(!self.is_over() || may_follow_the_end, "the run has ended")?;
         match fact {
@@ -98,6 +98,10 @@ impl Ledger {
             Fact::StepNotice { step, activity_state, .. } => self.step(step)?.inbox.activity = *activity_state,
             Fact::StepProgress { step, text } => self.step(step)?.inbox.progress = Some(text.clone()),
             Fact::StepPrepared { step, workplace } => self.step(step)?.workplace = workplace.clone(),
+            Fact::WorktreeWritten { step, path } => drop(self.step(step)?.work.written.insert(path.clone())),
+            Fact::WorktreeSettled { step, fate } => {
+                self.step(step)?.workplace.worktree.as_mut().ok_or("the step has no worktree")?.settle(*fate)
+            }
             Fact::StepPlaced { step, job } => self.step(step)?.work.job = Some(job.clone()),
             Fact::StepMoved { step, .. } => {
                 self.step(step)?.start.iter_mut().for_each(|start| start.host = Host::Process)

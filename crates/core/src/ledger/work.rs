@@ -1,5 +1,7 @@
 //! What a step has produced and spent, and how far that has been judged.
 
+use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -42,6 +44,8 @@ pub(crate) struct Work {
     pub unreported: Vec<FlowIx>,
     /// Reviews of its present answer that are not yet part of a round.
     pub reviews: Vec<FlowIx>,
+    /// What file tools have written in its worktree, from the worktree's root.
+    pub written: BTreeSet<PathBuf>,
 }
 
 /// Where a step would take up its work, if it were interrupted now.

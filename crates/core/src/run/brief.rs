@@ -5,10 +5,11 @@ use std::path::Path;
 use sha2::{Digest, Sha256};
 
 use super::budget;
+use super::worktree::Enclosure;
 use crate::acceptance::{Changes, ReviewResult, VerifyRun, VerifyStatus};
 use crate::agent::PromptMode;
-use crate::backend::Ability;
-use crate::child::{Launch, Setup};
+use crate::backend::{Ability, Backend};
+use crate::child::{Ambient, Launch, Setup, WorktreeRoots};
 use crate::journal::Purpose;
 use crate::ledger::{FlowIx, Scope, StepIx};
 use crate::plan::Permission;
@@ -92,10 +93,44 @@ pub(super) fn command_failed(run: &VerifyRun) -> String {
     let how = match (run.status, run.exit_code) {
         (VerifyStatus::TimedOut, _) => format!("timed out after {}", duration(run.duration_ms)),
         (_, Some(code)) => format!("exited with {code}"),
-        (_, None) => "was ended by a signal, or could not start".into(),
+        (_, None) => "was ended by a signal".into(),
     };
     let streams = [&run.stdout, &run.stderr].into_iter().map(|text| text.trim_end()).filter(|text| !text.is_empty());
     streams.fold(format!("The command `{}` {how}.", run.command), |message, text| message + "\n" + text)
+}
+
+/// For the user: the child is not asked to repair this.
+pub(super) fn command_did_not_start(run: &VerifyRun, why: &str) -> String {
+    format!(
+        "The check `{}` could not start: {why}. That is not the child's doing, and its work is unchecked. Provide what \
+         is missing and resume the run, or correct the command.",
+        run.command
+    )
+}
+
+pub(super) fn use_the_worktree(refused: &Path, instead: &Path) -> String {
+    format!(
+        "{} is in the user's checkout, and you work in a copy of that. Use {} instead.",
+        refused.display(),
+        instead.display()
+    )
+}
+
+/// A plain program gets its task on stdin, and would take this for a part of it.
+fn worktree_note(ledger: &Ledger, step: StepIx) -> Option<String> {
+    if matches!(ledger[step].spec.recipe.backend(), Backend::Command | Backend::Job) {
+        return None;
+    }
+    let Some((worktree, checkout)) = Enclosure::of(ledger, step).and_then(|enclosure| enclosure.roots()) else {
+        let note = "You work in a copy of the user's checkout (a git worktree). Your changes go back as a patch.";
+        return ledger[step].workplace.worktree.as_ref().map(|_| note.into());
+    };
+    Some(format!(
+        "You work in {}, a copy (git worktree) of the user's checkout {}. Where your task names a path in the checkout, \
+         use the same path in the copy, in shell commands too. Your changes go back as a patch, committed or not.",
+        worktree.display(),
+        checkout.display()
+    ))
 }
 
 pub(super) fn blockers(review: &ReviewResult) -> String {
@@ -196,7 +231,7 @@ pub(super) fn task(ledger: &Ledger, step: StepIx) -> Result<String, Verdict> {
         checks.and_then(|checks| {
             list(
                 "When you have answered, these commands must pass:",
-                checks.verify.iter().map(|verify| verify.command.as_str()).collect(),
+                checks.verify.iter().filter(|it| !it.allow_failure).map(|it| it.command.as_str()).collect(),
             )
         }),
         checks.and_then(|checks| {
@@ -214,7 +249,7 @@ pub(super) fn launch(ledger: &Ledger, step: StepIx) -> Launch {
     let skills = spec.skills.iter().map(|skill| {
         Some(format!("Use the skill \"{}\", from {}:\n\n{}", skill.name, skill.path.display(), skill.text.trim()))
     });
-    let notes = [ledger.output_file(step).map(|path| output_note(&path)), submit(spec)];
+    let notes = [worktree_note(ledger, step), ledger.output_file(step).map(|path| output_note(&path)), submit(spec)];
     let append = [persona(PromptMode::Append).map(|text| text.to_string())].into_iter().chain(skills).chain(notes);
     let mut powers = spec.powers.clone();
     let subagent = may_delegate(ledger, step).then(|| spec.spawns.join(", "));
@@ -223,6 +258,7 @@ pub(super) fn launch(ledger: &Ledger, step: StepIx) -> Launch {
         // Another runner's tool of this name would delegate outside our limits.
         (None, _) => powers.exclude_tools.push("subagent".into()),
     }
+    let roots = Enclosure::of(ledger, step).and_then(|enclosure| enclosure.roots());
     let tool_budget = spec.limits.tool_budget.as_ref();
     Launch {
         cwd: ledger.cwd(step).to_owned(),
@@ -240,7 +276,13 @@ pub(super) fn launch(ledger: &Ledger, step: StepIx) -> Launch {
             ask_before_model: budget::is_limited(ledger, step)
                 || tool_budget.is_some_and(|budget| budget.soft.is_some()),
             subagent,
+            worktree: roots.map(|(path, checkout)| WorktreeRoots {
+                path: path.to_owned(),
+                checkout: checkout.to_owned(),
+                context_files: spec.powers.context_files == Ambient::On,
+            }),
         },
+        env: Vec::new(),
     }
 }
 

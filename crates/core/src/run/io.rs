@@ -103,6 +103,14 @@ pub struct Prepare {
     pub machine: Option<Arc<Machine>>,
     /// The step that it runs for. If that is on another machine, so is this one, whatever `machine` says.
     pub parent: Option<StepId>,
+    /// Its verify commands. Note what keeps any from starting, and what could make one load the checkout's code.
+    #[doc(hidden)]
+    #[serde(default)]
+    pub verify: Vec<Shell>,
+    /// The setup command of its worktree, for when that has to be made again.
+    #[doc(hidden)]
+    #[serde(default)]
+    pub setup: Option<Shell>,
 }
 
 /// How a step comes by its worktree.
@@ -173,6 +181,20 @@ pub struct Save {
     pub keep_worktree: Option<String>,
     /// Whether the worktree stands in for the checkout, which then gets its patch.
     pub applies_patch: bool,
+    /// Which of the files that git ignores keep the worktree from going.
+    #[doc(hidden)]
+    #[serde(default)]
+    pub keep_ignored: KeepIgnored,
+}
+
+/// The ignored files in a worktree that count as its child's work. Tools' caches never do.
+#[doc(hidden)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct KeepIgnored {
+    /// These, from the worktree's root, wherever they lie.
+    pub written: Vec<PathBuf>,
+    /// Whether new files in folders that git ignores whole count too. Otherwise those are build output.
+    pub in_folders: bool,
 }
 
 /// How storing an answer went.
@@ -185,6 +207,10 @@ pub struct Saved {
     pub error: Option<String>,
     /// The worktree, with its patch.
     pub worktree: Option<Worktree>,
-    /// Why its patch is not in the checkout, if it should be.
+    /// Why its patch could not be taken, or is not in the checkout though it should be.
     pub stranded: Option<String>,
+    /// What the user should know of its worktree.
+    #[doc(hidden)]
+    #[serde(default)]
+    pub warnings: Vec<String>,
 }

@@ -11,13 +11,14 @@ mod io;
 mod orders;
 mod schedule;
 mod timers;
+mod worktree;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use self::child::Child;
 use self::context::Context;
-pub use self::io::{Delegation, Effect, Event, MachineEvent, Prepare, Save, Saved, Shell, WorktreeOrder};
+pub use self::io::{Delegation, Effect, Event, KeepIgnored, MachineEvent, Prepare, Save, Saved, Shell, WorktreeOrder};
 use self::timers::Timer;
 use crate::journal::{Entry, FORMAT_VERSION, Fact};
 use crate::layout::RunDir;

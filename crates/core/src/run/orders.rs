@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::{Context, Effect, Run, budget};
+use crate::acceptance::Fate;
 use crate::backend::Ability;
 use crate::control::{Control, MAX_MESSAGE_BYTES, Resume, SteerMode};
 use crate::journal::{Entry, Fact};
@@ -26,6 +27,10 @@ impl Run {
             Control::Steer { step, text, mode } => self.steer(step.as_deref(), &text, mode)?,
             Control::Reply { step, text } => self.reply(step.as_deref(), text)?,
             Control::Append { workflow } => self.append(*workflow)?,
+            Control::Settle { step, fate } => {
+                let entry = self.cx.ledger.settling_entry(now, &step, fate)?;
+                self.cx.record(entry.fact);
+            }
         }
         Ok(self.conclude())
     }
@@ -175,6 +180,15 @@ impl Ledger {
             at: now,
             fact,
         })
+    }
+
+    /// The entry that records what has become of a step's patch.
+    #[doc(hidden)]
+    pub fn settling_entry(&self, now: Timestamp, step: &StepId, fate: Fate) -> Result<Entry, Refusal> {
+        if self[self.find_step(step.as_str())?].workplace.worktree.is_none() {
+            return Err(Refusal::new("step", format!("step {step} has no worktree"), "name one that has"));
+        }
+        Ok(Entry { seq: self.seq + 1, at: now, fact: Fact::WorktreeSettled { step: step.clone(), fate } })
     }
 
     fn find_step(&self, id: &str) -> Result<StepIx, Refusal> {

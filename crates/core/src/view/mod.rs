@@ -4,6 +4,7 @@ mod agents;
 mod document;
 mod graph;
 mod outline;
+mod patches;
 mod rows;
 mod summary;
 

@@ -3,7 +3,7 @@
 mod reply;
 mod start;
 
-use muster_core::child::{Answer, ChildCommand, ChildEvent, Launch, Request};
+use muster_core::child::{Answer, ChildCommand, ChildEvent, FileAccess, Launch, Request};
 use muster_core::text;
 use serde_json::{Value, json};
 
@@ -72,7 +72,8 @@ impl Claude {
             ("interrupt", _) | ("totals", Some(_)) => {}
             (_, Some(error)) => out.push(Action::Fail(format!("it refused a control request: {error}"))),
             ("initialize", _)
-                if (setup.ask_before_model || setup.ask_before_tools) && body["hooks_applied"] != true =>
+                if (setup.ask_before_model || setup.ask_before_tools || setup.worktree.is_some())
+                    && body["hooks_applied"] != true =>
             {
                 out.push(Action::Fail("it did not take our hooks, so its limits could not hold".into()));
             }
@@ -102,8 +103,16 @@ impl Claude {
             out.send(json!({"type": "control_response", "response": response}));
         } else if event == BEFORE_TOOL {
             let arguments = text::excerpt(&input["tool_input"].to_string(), ARGUMENT_CHARS);
-            let tool = tool_name(string(&input["tool_name"])).into();
-            out.ask(format!("{event} {id}"), Request::ToolCall { tool, arguments });
+            let tool: String = tool_name(string(&input["tool_name"])).into();
+            let path = ["file_path", "path"].iter().find_map(|name| input["tool_input"][name].as_str());
+            let request = match path.filter(|_| self.launch.setup.worktree.is_some()) {
+                Some(path) => {
+                    let access = if tool == "edit" || tool == "write" { FileAccess::Write } else { FileAccess::Read };
+                    Request::FileToolCall { tool, arguments, path: path.into(), access }
+                }
+                None => Request::ToolCall { tool, arguments },
+            };
+            out.ask(format!("{event} {id}"), request);
         } else if self.granted {
             // A steer joins a request that has been allowed already.
             respond(id, json!({}), out);

@@ -62,7 +62,7 @@ pub(super) fn initialize(launch: &Launch) -> Value {
     let events = [
         (BEFORE_PROMPT, setup.ask_before_model),
         (AFTER_TOOLS, setup.ask_before_model),
-        (BEFORE_TOOL, setup.ask_before_tools),
+        (BEFORE_TOOL, setup.ask_before_tools || setup.worktree.is_some()),
     ];
     let hook = |(event, _): (&str, bool)| {
         (event.to_owned(), json!([{"hookCallbackIds": [event], "timeout": HOOK_LIMIT_SECONDS}]))

@@ -84,6 +84,9 @@ impl Replies {
             (_, Some((tool, summary))) => {
                 self.draft.used_tools = true;
                 out.tool_started(string(&item["id"]), tool, summary);
+                for change in item["changes"].as_array().into_iter().flatten() {
+                    out.emit(ChildEvent::Writing(string(&change["path"]).into()));
+                }
             }
             ("contextCompaction", _) => {
                 self.compacting = true;

@@ -2,6 +2,7 @@ import { ai } from "./pi.js";
 import { ASK_TITLE, HALT_COMMAND } from "./protocol.js";
 import { structuredOutputTool } from "./structured-output.js";
 import { contactTool, subagentTool } from "./supervisor-tools.js";
+import { contextFiles, fileOfCall } from "./worktree.js";
 const ARGUMENT_CHARS = 2000;
 const UNANSWERED = { kind: "denied", reason: "The supervisor did not accept this call." };
 export function installChild(pi, setup) {
@@ -27,6 +28,8 @@ export function installChild(pi, setup) {
         if (setup.replacePrompt !== null)
             options.customPrompt = setup.replacePrompt;
         options.appendSystemPrompt = [options.appendSystemPrompt, setup.appendPrompt].filter(Boolean).join("\n\n");
+        if (setup.worktree?.contextFiles)
+            options.contextFiles = contextFiles(options.contextFiles, setup.worktree);
     });
     gateModelCalls(pi, (signal) => ask({ kind: "model_call" }, signal));
     pi.on("message_end", ({ message }) => {
@@ -37,8 +40,8 @@ export function installChild(pi, setup) {
     pi.registerTool(contactTool(ask));
     if (setup.subagent !== null)
         pi.registerTool(subagentTool(setup.subagent, ask));
-    if (setup.askBeforeTools)
-        gateToolCalls(pi, ask);
+    if (setup.askBeforeTools || setup.worktree)
+        gateToolCalls(pi, setup, ask);
     if (setup.outputSchema !== null)
         pi.registerTool(structuredOutputTool(setup.outputSchema, ask));
 }
@@ -66,10 +69,14 @@ function gateModelCalls(pi, permit) {
     pi.on("session_before_compact", async ({ signal }) => (await permit(signal)).kind === "denied" ? { cancel: true } : undefined);
     pi.on("cache_warming_decision", async ({ action }) => action === "warm" && (await permit()).kind === "denied" ? { action: "stop" } : undefined);
 }
-function gateToolCalls(pi, ask) {
+function gateToolCalls(pi, { worktree, askBeforeTools }, ask) {
     pi.on("tool_call", async ({ toolName, input }, ctx) => {
-        const cut = JSON.stringify(input).slice(0, ARGUMENT_CHARS);
-        const answer = await ask({ kind: "tool_call", tool: toolName, arguments: cut }, ctx.signal);
+        const file = worktree && fileOfCall(toolName, input, ctx.cwd, worktree);
+        if (!file && !askBeforeTools)
+            return undefined;
+        const call = { tool: toolName, arguments: JSON.stringify(input).slice(0, ARGUMENT_CHARS) };
+        const request = file ? { kind: "file_tool_call", ...call, ...file } : { kind: "tool_call", ...call };
+        const answer = await ask(request, ctx.signal);
         return answer.kind === "denied" ? { block: true, reason: answer.reason } : undefined;
     });
 }

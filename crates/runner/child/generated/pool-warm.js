@@ -56,6 +56,7 @@ function bareLaunch(cwd) {
             askBeforeTools: false,
             askBeforeModel: false,
             subagent: null,
+            worktree: null,
         },
         env: {},
     };

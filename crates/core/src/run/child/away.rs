@@ -4,6 +4,7 @@ use super::{Child, Ending, Job, Phase};
 use crate::ledger::StepIx;
 use crate::machine::Files;
 use crate::run::context::Context;
+use crate::run::worktree::Enclosure;
 use crate::run::{MachineEvent, Shell, WorktreeOrder};
 use crate::workflow::{self, Workflow};
 use crate::{Ledger, Refusal, StopReason, Verdict};
@@ -54,8 +55,14 @@ impl Child {
         }
     }
 
-    /// A child's own plan runs on that child's machine, in its files.
+    /// A child's own plan runs on that child's machine, and in its files.
     pub(super) fn may_run_here(&self, cx: &Context, plan: &Workflow) -> Result<(), Refusal> {
+        if let Some(enclosure) = Enclosure::of(&cx.ledger, self.step)
+            && let Some(instead) = workflow::specs(&plan.nodes).iter().find_map(|it| enclosure.counterpart(&it.cwd))
+        {
+            let message = "it is in the user's checkout, and your children work in your copy of that";
+            return Err(Refusal::new("cwd", message, format!("use {}", instead.display())));
+        }
         let Some(traveller) = cx.ledger.traveller(self.step).map(|step| &cx.ledger[step].spec) else { return Ok(()) };
         let Some(machine) = &traveller.machine else { return Ok(()) };
         let fault = |spec: &workflow::ChildSpec| {

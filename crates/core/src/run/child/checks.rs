@@ -7,14 +7,14 @@ use serde_json::Value;
 
 use super::{Child, Job, Phase};
 use crate::acceptance::{
-    AcceptanceStatus, Changes, CommandOutcome, ReviewResult, ReviewVerdict, Round, VerifyRun, VerifyStatus,
+    AcceptanceStatus, Changes, CommandOutcome, ReviewResult, ReviewVerdict, Round, StartError, VerifyRun, VerifyStatus,
 };
 use crate::control::SteerMode;
 use crate::journal::{Fact, Purpose};
 use crate::ledger::{FlowIx, Standing};
 use crate::plan::Level;
 use crate::run::context::Context;
-use crate::run::{Effect, Shell, brief};
+use crate::run::{Effect, brief, worktree};
 use crate::workflow::{Checks, ChildSpec, Reviewer, Role, Workflow};
 use crate::{Status, StopReason, Verdict, report};
 
@@ -126,7 +126,7 @@ impl Child {
         let Some(command) = self.checks().verify.get(self.checking.round.verify_runs.len()) else {
             return self.next_review(cx);
         };
-        cx.emit(Effect::Verify(self.id.clone(), Box::new(Shell::of(command, cx.ledger.cwd(self.step)))));
+        cx.emit(Effect::Verify(self.id.clone(), Box::new(worktree::verify_command(&cx.ledger, self.step, command))));
         (self.phase, self.job) = (Phase::Checking(Stage::Verifying), Some(Job::Verify));
     }
 
@@ -138,6 +138,12 @@ impl Child {
         else {
             return;
         };
+        // An obstacle that was not there when the child began is the child's own doing.
+        let start_error = match &outcome.start_error {
+            Some(StartError::Obstacle(why)) if !cx.ledger[self.step].workplace.obstacles.contains(why) => None,
+            Some(StartError::Obstacle(why) | StartError::Fault(why)) => Some(why.clone()),
+            None => None,
+        };
         let run = VerifyRun {
             id: command.id.clone().unwrap_or_else(|| format!("verify-{}", number + 1)),
             command: command.command.clone(),
@@ -145,6 +151,7 @@ impl Child {
             status: match outcome {
                 CommandOutcome { exit_code: Some(0), timed_out: false, .. } => VerifyStatus::Passed,
                 _ if command.allow_failure => VerifyStatus::AllowedFailure,
+                _ if start_error.is_some() => VerifyStatus::NotStarted,
                 CommandOutcome { timed_out: true, .. } => VerifyStatus::TimedOut,
                 _ => VerifyStatus::Failed,
             },
@@ -153,8 +160,11 @@ impl Child {
             stderr: outcome.stderr,
             duration_ms: outcome.duration_ms,
         };
-        let failed = matches!(run.status, VerifyStatus::Failed | VerifyStatus::TimedOut);
-        self.checking.round.failures.extend(failed.then(|| brief::command_failed(&run)));
+        self.checking.round.failures.extend(match run.status {
+            VerifyStatus::Passed | VerifyStatus::AllowedFailure => None,
+            VerifyStatus::NotStarted => start_error.map(|why| brief::command_did_not_start(&run, &why)),
+            VerifyStatus::Failed | VerifyStatus::TimedOut => Some(brief::command_failed(&run)),
+        });
         self.checking.round.verify_runs.push(run);
         self.next_command(cx);
     }
@@ -246,7 +256,11 @@ impl Child {
             }
             return;
         }
-        let has_tries = cx.ledger[self.step].work.rejections <= self.checks().max_repairs;
+        let work = &cx.ledger[self.step].work;
+        // No repair can pass a check that cannot start.
+        let mut commands = work.rounds.last().into_iter().flat_map(|round| &round.verify_runs);
+        let can_pass = commands.all(|run| run.status != VerifyStatus::NotStarted);
+        let has_tries = can_pass && work.rejections <= self.checks().max_repairs;
         let spent = self.out_of_budget(cx).and_then(|verdict| verdict.error).filter(|_| has_tries);
         if has_tries && spent.is_none() {
             return self.prompt(cx, brief::repair(&failures, &self.spec).into());
@@ -309,7 +323,7 @@ fn status(checks: &Checks, round: &Round) -> AcceptanceStatus {
         AcceptanceStatus::Rejected
     } else if !round.reviews.is_empty() {
         AcceptanceStatus::Reviewed
-    } else if !round.verify_runs.is_empty() {
+    } else if round.verify_runs.iter().any(|run| run.status == VerifyStatus::Passed) {
         AcceptanceStatus::Verified
     } else if checks.report.as_ref().is_some_and(demanding) {
         AcceptanceStatus::Checked

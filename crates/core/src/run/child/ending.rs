@@ -8,7 +8,7 @@ use crate::child::Background;
 use crate::journal::StepEnd;
 use crate::run::context::Context;
 use crate::run::timers::ChildTimer;
-use crate::run::{Effect, Save, Saved};
+use crate::run::{Effect, Save, Saved, worktree};
 use crate::{Status, StopReason, TimeoutPhase, Verdict};
 
 impl Ending {
@@ -94,6 +94,7 @@ impl Child {
                 _ => self.spec.keep_background.then(|| "`keepBackground` may have left processes in it".into()),
             },
             applies_patch: self.spec.worktree.is_none(),
+            keep_ignored: worktree::keep_ignored(&cx.ledger, self.step, status),
         };
         cx.emit(Effect::Save(self.id.clone(), save));
         self.phase = Phase::Saving(ending);
@@ -107,8 +108,8 @@ impl Child {
         let Phase::Saving(ending) = &self.phase else { return };
         let verdict = ending.verdict().clone();
         let complete = verdict.is_complete();
-        if let Some(error) = &saved.error {
-            cx.warn(format!("{}: {error}", self.id));
+        for warning in saved.error.iter().chain(&saved.warnings) {
+            cx.warn(format!("{}: {warning}", self.id));
         }
         let stand_in = saved.worktree.as_ref().filter(|_| complete && self.spec.worktree.is_none());
         if let Some((path, why)) = stand_in.and_then(|copy| Some((copy.path.display(), copy.kept.as_ref()?))) {

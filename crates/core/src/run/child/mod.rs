@@ -31,7 +31,7 @@ use self::turns::Conversation;
 use self::watch::Watch;
 use super::context::Context;
 use super::timers::{ChildTimer, Timer};
-use super::{Effect, Prepare, brief, budget};
+use super::{Effect, Prepare, Shell, brief, budget, worktree};
 use crate::child::{ChildCommand, ChildEvent, Exit, Launch};
 use crate::journal::{Fact, Workplace};
 use crate::ledger::{Scope, StepIx};
@@ -114,6 +114,8 @@ impl Child {
             parent: ledger[ledger.flow_of(step)].owner.map(|owner| ledger[owner.step].id.clone()),
             baseline: spec.baseline && workplace.baseline.is_none(),
             machine: spec.machine.clone(),
+            verify: spec.checks.iter().flat_map(|checks| &checks.verify).map(|it| Shell::of(it, "".as_ref())).collect(),
+            setup: spec.worktree.as_ref().and_then(|it| it.setup.as_ref()).map(|setup| Shell::of(setup, "".as_ref())),
         };
         let job = Some(if ledger.traveller(step) == Some(step) { Job::Travel } else { Job::Prepare });
         let talk = Conversation::of(&ledger[step], task.clone());
@@ -182,6 +184,9 @@ impl Child {
         self.job = None;
         match outcome {
             Ok(mut workplace) => {
+                for warning in std::mem::take(&mut workplace.warnings) {
+                    cx.warn(format!("{}: {warning}", self.id));
+                }
                 workplace.baseline = workplace.baseline.or_else(|| cx.ledger[self.step].workplace.baseline.clone());
                 if workplace != cx.ledger[self.step].workplace {
                     cx.record(Fact::StepPrepared { step: self.id.clone(), workplace });
@@ -227,6 +232,7 @@ impl Child {
         match (&self.phase, event) {
             (_, ChildEvent::Gone(exit)) => self.gone(cx, exit),
             (_, ChildEvent::Warning(text)) => cx.warn(format!("{}: {text}", self.id)),
+            (_, ChildEvent::Writing(path)) => worktree::note_written(cx, self.step, &path),
             (Phase::Queued, ChildEvent::Spawned) => self.await_ready(cx),
             (_, event) => self.converse(cx, event),
         }

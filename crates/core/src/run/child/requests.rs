@@ -6,14 +6,14 @@ use serde_json::Value;
 
 use super::{Child, Phase};
 use crate::agent::matches;
-use crate::child::{Answer, ChildCommand, Request};
+use crate::child::{Answer, ChildCommand, FileAccess, Request};
 use crate::control::{MAX_MESSAGE_BYTES, Question};
 use crate::journal::Fact;
 use crate::ledger::FlowIx;
 use crate::plan::Permission;
-use crate::run::brief;
 use crate::run::budget::{self, Gate};
 use crate::run::context::Context;
+use crate::run::{brief, worktree};
 use crate::{Timestamp, text};
 
 const GRANTED: Answer = Answer::Granted { note: None };
@@ -51,6 +51,17 @@ impl Child {
             _ if self.asks.len() >= MAX_OPEN_ASKS => Some(denied("Too many calls are open at once.")),
             Request::ModelCall => Some(self.may_call_model(cx)),
             Request::ToolCall { tool, arguments } => self.may_call_tool(cx, &id, &tool, &arguments),
+            Request::FileToolCall { tool, arguments, path, access } => {
+                match worktree::redirection(&cx.ledger, self.step, &path, access) {
+                    Some(instead) => Some(denied(brief::use_the_worktree(&path, &instead))),
+                    None => {
+                        if access == FileAccess::Write {
+                            worktree::note_written(cx, self.step, &path);
+                        }
+                        self.may_call_tool(cx, &id, &tool, &arguments)
+                    }
+                }
+            }
             Request::StructuredOutput { value } => self.submitted(cx, value),
             Request::Question { text } => self.ask(cx, &id, &text, About::Decision),
             Request::Progress { text } => {

@@ -31,7 +31,8 @@ const FILES: &[(&str, &str)] = &embed![
     "process.js",
     "protocol.js",
     "structured-output.js",
-    "supervisor-tools.js"
+    "supervisor-tools.js",
+    "worktree.js"
 ];
 
 /// Names the folder, so that different versions of muster can share a home.

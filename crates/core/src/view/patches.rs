@@ -1,0 +1,55 @@
+//! Which worktrees' patches are on offer, and what is said of each.
+
+use super::{Document, StepRow};
+use crate::Status;
+use crate::acceptance::{AcceptanceStatus, VerifyRun, VerifyStatus};
+
+impl Document {
+    /// The steps that are complete, and that run for no step that is not.
+    #[doc(hidden)]
+    pub fn complete_steps(&self) -> Vec<&StepRow> {
+        let mut rows = Vec::new();
+        let mut stack: Vec<_> = self.steps.iter().rev().collect();
+        while let Some(row) = stack.pop() {
+            if row.status == Status::Complete {
+                stack.extend(row.children.iter().rev());
+                rows.push(row);
+            }
+        }
+        rows
+    }
+
+    /// The steps whose patches a hint may offer: complete work that is neither applied nor discarded.
+    #[doc(hidden)]
+    pub fn patches_on_offer(&self) -> Vec<&StepRow> {
+        let mut rows = self.complete_steps();
+        rows.retain(|row| row.worktree.as_ref().is_some_and(|worktree| worktree.is_pending()));
+        rows
+    }
+}
+
+impl StepRow {
+    /// Its patch in a few words, as in `2 files, +5 -1, applied`.
+    #[doc(hidden)]
+    pub fn patch_summary(&self) -> Option<String> {
+        let tree = self.worktree.as_ref().filter(|tree| tree.files_changed > 0)?;
+        let files = if tree.files_changed == 1 { "file" } else { "files" };
+        let fate = match self.status {
+            _ if tree.applied => ", applied",
+            _ if tree.discarded => ", discarded",
+            Status::Complete => "",
+            _ => ", not accepted",
+        };
+        Some(format!("{} {files}, +{} -{}{fate}", tree.files_changed, tree.insertions, tree.deletions))
+    }
+
+    /// The commands that failed in the round that accepted its work, which `allowFailure` let pass.
+    #[doc(hidden)]
+    pub fn allowed_failures(&self) -> Vec<&VerifyRun> {
+        let Some(checks) = self.acceptance.as_ref().filter(|it| it.status != AcceptanceStatus::Rejected) else {
+            return Vec::new();
+        };
+        let last_round = checks.verify_runs.iter().filter(|run| run.round == checks.rounds.len() as u64);
+        last_round.filter(|run| run.status == VerifyStatus::AllowedFailure).collect()
+    }
+}
