@@ -28,6 +28,7 @@ pub fn lint() -> Result<()> {
         run(cargo().args(["fmt", "--all", "--check"])),
         run(cargo().args(["clippy", "--workspace", "--all-targets", "--", "-D", "warnings"])),
         run(cargo().args(["clippy", "--workspace"]).args(EXTERNAL).args(["--", "-D", "warnings"])),
+        crate::layers::check(),
         crate::fuzz::lint(),
         run(tools.command("biome").args(["check", "--error-on-warnings"])),
         run(tools.command("tsc").arg("--strict")),

@@ -8,6 +8,7 @@ mod demo;
 mod dist;
 mod fuzz;
 mod install;
+mod layers;
 mod semver;
 mod shell;
 
@@ -31,8 +32,10 @@ enum Task {
         #[arg(allow_hyphen_values = true)]
         filter: Vec<String>,
     },
-    /// Check formatting, lints, TypeScript types and generated files
+    /// Check formatting, lints, layers, TypeScript types and generated files
     Lint,
+    /// Check only the layers: cycles among modules, and what each crate may know
+    Layers,
     /// Check that the Rust API of the last release still holds
     Semver,
     /// Write schemas/, extension/generated/ and crates/runner/child/generated/
@@ -70,6 +73,7 @@ fn run(task: Task) -> Result<()> {
         Task::Chaos(options) => chaos::run(&options),
         Task::Fuzz(options) => fuzz::fuzz(&options),
         Task::Lint => checks::lint(),
+        Task::Layers => layers::check(),
         Task::Semver => semver::check(),
         Task::Codegen { check: true } => codegen::check(&shell::build_debug()?),
         Task::Codegen { check: false } => codegen::write(&shell::build_debug()?),
