@@ -14,7 +14,7 @@ mod task;
 mod files;
 #[path = "../../crates/runner/src/discover/front_matter.rs"]
 mod front_matter;
-#[path = "../../crates/core/src/template.rs"]
+#[path = "../../crates/core/src/config/template.rs"]
 mod template;
 
 use std::sync::LazyLock;

@@ -124,7 +124,7 @@ pub enum NoticeReason {
 
 impl std::fmt::Display for SteerState {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        crate::outcome::display_as_serialized(self, f)
+        crate::types::outcome::display_as_serialized(self, f)
     }
 }
 

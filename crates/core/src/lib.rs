@@ -7,34 +7,35 @@
 //!
 //! `examples/embed.rs` drives a whole run with this crate alone.
 
-pub mod acceptance;
-pub mod admit;
-pub mod agent;
-pub mod backend;
+// The layers, from the bottom up. Each uses only those before it, which `cargo xtask layers` checks.
+
+mod types;
+
+mod config;
+
 pub mod child;
-pub mod control;
-mod ids;
-mod input;
-pub mod journal;
-pub mod layout;
-mod ledger;
-pub mod machine;
-mod outcome;
-pub mod plan;
-mod refusal;
-mod report;
-pub mod run;
-mod schema;
-mod template;
-#[doc(hidden)]
-pub mod text;
-mod usage;
-pub mod view;
+
 pub mod workflow;
 
-pub use ids::{NodeId, RunId, StepId, Timestamp};
+pub mod admit;
+
+pub mod control;
+
+pub mod journal;
+
+mod ledger;
+
+pub mod run;
+
+pub mod view;
+
+pub use config::schema::OutputSchema;
+pub use config::{agent, backend, machine, plan};
 pub use ledger::{Damage, Ledger};
-pub use outcome::{Status, StopReason, TimeoutPhase, Verdict};
-pub use refusal::Refusal;
-pub use schema::OutputSchema;
-pub use usage::Usage;
+pub use types::ids::{NodeId, RunId, StepId, Timestamp};
+pub use types::outcome::{Status, StopReason, TimeoutPhase, Verdict};
+pub use types::refusal::Refusal;
+#[doc(hidden)]
+pub use types::text;
+pub use types::usage::Usage;
+pub use types::{acceptance, layout};

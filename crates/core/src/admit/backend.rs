@@ -3,9 +3,10 @@
 use super::Admission;
 use super::child::{Said, Stack};
 use crate::Refusal;
-use crate::agent::{DEFAULT_AGENT, Origin, PromptMode, READ_ONLY, matches};
+use crate::agent::{DEFAULT_AGENT, Origin, PromptMode};
 use crate::backend::{Ability, Backend, Program, Recipe};
 use crate::child::ModelChoice;
+use crate::config::tools::{READ_ONLY, matches};
 use crate::plan::{ChildOptions, Host, Permission, Thinking, Thresholds};
 use crate::workflow::ChildSpec;
 

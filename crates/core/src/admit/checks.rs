@@ -8,7 +8,7 @@ use serde_json::json;
 use super::Admission;
 use super::child::Stack;
 use crate::backend::Ability;
-use crate::input::{Place, Read, same_name};
+use crate::config::input::{Place, Read, same_name};
 use crate::plan::{self, Acceptance, ChildOptions, Isolation, Level, Names, OutputTarget, Review};
 use crate::workflow::{Checks, ChildSpec, ReportTerms, Reviewer, Role};
 use crate::{OutputSchema, Refusal};

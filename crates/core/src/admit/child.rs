@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 
 use super::{Admission, folder, resolve};
 use crate::Refusal;
-use crate::agent::{Agent, DEFAULT_AGENT, Layer, Origin, PromptMode, Traits, matches};
+use crate::agent::{Agent, DEFAULT_AGENT, Layer, Origin, PromptMode, Traits};
 use crate::backend::Recipe;
 use crate::child::{Ambient, Persona, Powers};
-use crate::input::Place;
+use crate::config::input::Place;
+use crate::config::tools::matches;
 use crate::plan::{ChildOptions, Context, Host, Isolation, Limits, OutputMode, OutputTarget, Step};
 use crate::workflow::{Checks, ChildSpec, OutputFile, Role, Skill, WorktreeSpec};
 

@@ -1,10 +1,12 @@
 //! The machine that a step runs on.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use super::Admission;
 use super::child::Stack;
 use crate::Refusal;
+use crate::backend::Backend;
 use crate::machine::{Files, LOCAL, Machine};
 use crate::workflow::ChildSpec;
 
@@ -53,5 +55,32 @@ impl Admission<'_> {
             };
             refusal
         })
+    }
+}
+
+impl Machine {
+    /// The first setting of a child that cannot work here, as a refusal at that field. `project` is what is copied.
+    pub(crate) fn obstacle(&self, spec: &ChildSpec, project: &Path) -> Option<Refusal> {
+        let refuse = |field: &str, why: String, hint: &str| {
+            Some(Refusal::new(field, format!("on machine `{}`, {why}", self.name), hint))
+        };
+        if spec.keep_background {
+            return refuse("keepBackground", "every process ends with its step".into(), "remove it, or `machine`");
+        }
+        if spec.recipe.backend() == Backend::Job {
+            return refuse(
+                "backend",
+                "a job could be submitted twice if the connection were lost".into(),
+                "remove `machine`",
+            );
+        }
+        let reads = spec.reads.iter().map(|path| ("reads", path.as_path()));
+        let extensions = spec.powers.extensions.iter().map(|source| ("extensions", Path::new(source)));
+        let mut paths = [("cwd", spec.cwd.as_path())].into_iter().chain(reads).chain(extensions);
+        let is_left_behind =
+            |path: &Path| self.files == Files::Copied && path.is_absolute() && !path.starts_with(project);
+        let (field, path) = paths.find(|(_, path)| is_left_behind(path))?;
+        let why = format!("there is a copy of {}, and nothing of {}", project.display(), path.display());
+        refuse(field, why, "move it into the repository, or set `sharedFiles` if the machine has it")
     }
 }

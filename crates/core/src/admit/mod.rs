@@ -10,58 +10,20 @@ mod powers;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU64;
-use std::path::{Component, Path, PathBuf};
-
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use std::path::{Path, PathBuf};
 
 use self::nodes::Scope;
 use crate::Refusal;
 use crate::agent::{Catalog, Ceiling};
 use crate::child::{Models, Powers};
-use crate::input::Place;
-use crate::plan::{Host, Plan, RunOptions, Thinking};
-use crate::workflow::{self, MAX_STEPS, Node, NodeKind, Seed, Skill, Workflow};
+use crate::config::input::Place;
+use crate::plan::{Host, MAX_STEPS, Plan, RunOptions};
+use crate::types::paths::normalized;
+pub use crate::workflow::caller::Caller;
+use crate::workflow::{self, Node, NodeKind, Seed, Skill, Workflow};
 
 const DEFAULT_MAX_CHILDREN: u64 = 64;
 const MAX_WARNINGS: usize = 100;
-
-/// Who hands over the plan. Children inherit from it.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", default)]
-#[non_exhaustive]
-pub struct Caller {
-    /// The folder that a plan's relative paths start from.
-    pub cwd: Option<PathBuf>,
-    /// The parent's model, as `provider/id`.
-    pub model: Option<String>,
-    /// The parent's thinking level.
-    pub thinking: Option<Thinking>,
-    /// The parent's session, for `context: "fork"`.
-    pub session_file: Option<PathBuf>,
-    /// Whether the user trusts the project at `cwd`. Left out, pi's saved decision holds.
-    pub project_trusted: Option<bool>,
-    /// The most that any child may have.
-    pub ceiling: Ceiling,
-    /// Extensions that every child loads, whatever its own list says.
-    pub required_extensions: Vec<String>,
-    /// Nobody is likely to see a child's question, so it waits only briefly for a reply.
-    pub unattended: bool,
-    /// Set when the caller is itself a child. Its plan may then do nothing that its own tools could not.
-    #[schemars(skip)]
-    pub(crate) is_child: bool,
-}
-
-impl Caller {
-    /// This context in place of an earlier one, whose ceiling and required extensions still hold.
-    #[must_use]
-    pub fn after(mut self, earlier: &Self) -> Self {
-        self.ceiling = self.ceiling.narrowed_by(&earlier.ceiling);
-        self.required_extensions.retain(|extension| !earlier.required_extensions.contains(extension));
-        self.required_extensions.extend(earlier.required_extensions.iter().cloned());
-        self
-    }
-}
 
 /// What admission needs to know of the machine.
 pub trait Surroundings {
@@ -238,17 +200,5 @@ fn folder(
 /// `path` from `base`, with `~`, `.` and `..` worked out, so that equal places compare equal.
 fn resolve(base: &Path, path: &Path, surroundings: &dyn Surroundings) -> PathBuf {
     let in_home = path.strip_prefix("~").ok().and_then(|rest| Some(surroundings.home()?.join(rest)));
-    tidy(&in_home.unwrap_or_else(|| base.join(path)))
-}
-
-pub(crate) fn tidy(path: &Path) -> PathBuf {
-    let mut resolved = PathBuf::new();
-    for part in path.components() {
-        match part {
-            Component::CurDir => {}
-            Component::ParentDir => drop(resolved.pop()),
-            other => resolved.push(other),
-        }
-    }
-    resolved
+    normalized(&in_home.unwrap_or_else(|| base.join(path)))
 }

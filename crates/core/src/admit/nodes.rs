@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use super::Admission;
 use crate::Refusal;
-use crate::input::Place;
+use crate::config::input::Place;
+use crate::config::template::{Placeholder, Template};
 use crate::plan::{self, Caption, GroupOptions, Shape, Source};
-use crate::template::{Placeholder, Template};
 use crate::workflow::{ChildSpec, FanOut, Member, Mode, Node, NodeKind, Seed, Sharing};
 
 const DEFAULT_CONCURRENCY: u64 = 8;

@@ -6,9 +6,10 @@ use std::path::Path;
 use super::child::{Said, Stack};
 use super::{Admission, resolve};
 use crate::Refusal;
-use crate::agent::{Ceiling, Origin, intersect, is_known, matches, tool_name};
+use crate::agent::{Ceiling, Origin};
 use crate::backend::Backend;
 use crate::child::{Ambient, Powers};
+use crate::config::tools::{intersect, is_known, matches, tool_name};
 use crate::plan::Permission;
 
 /// Tools that a ceiling may allow, but that a child gets only by naming them.

@@ -90,7 +90,7 @@ pub struct Powers {
 impl Powers {
     /// Whether its lists leave a child this tool.
     pub(crate) fn allow(&self, tool: &str) -> bool {
-        let covers = |patterns: &[String]| patterns.iter().any(|pattern| crate::agent::matches(pattern, tool));
+        let covers = |patterns: &[String]| patterns.iter().any(|pattern| crate::config::tools::matches(pattern, tool));
         self.tools.as_deref().is_none_or(covers) && !covers(&self.exclude_tools)
     }
 

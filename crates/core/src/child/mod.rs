@@ -106,6 +106,13 @@ impl Job {
     }
 }
 
+impl std::fmt::Display for Job {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "job {}", self.id)?;
+        self.node.iter().try_for_each(|node| write!(f, " on {node}"))
+    }
+}
+
 /// One reply of a model.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]

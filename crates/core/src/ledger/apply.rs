@@ -2,11 +2,10 @@
 
 use super::states::ensure;
 use super::tree::Start;
-use super::{Damage, FlowIx, Ledger, NodeIx, NodeState, Owner, Step, StepIx, StepState, WrapUp};
+use super::{Damage, FlowIx, Ledger, ModelAttempt, NodeIx, NodeState, Owner, Step, StepIx, StepState, WrapUp};
 use crate::control::SteerState;
 use crate::journal::{Entry, Fact, Purpose};
 use crate::plan::Host;
-use crate::view::ModelAttempt;
 use crate::{NodeId, Status, StepId, Timestamp, Usage, workflow};
 
 impl Ledger {

@@ -12,10 +12,12 @@ use std::sync::Arc;
 
 pub(crate) use self::outputs::Scope;
 pub(crate) use self::tree::{Flow, FlowIx, Node, NodeIx, NodeState, Owner, Step, StepIx, StepState};
+pub use self::work::ModelAttempt;
 pub(crate) use self::work::{Standing, WrapUp};
 use crate::journal::{Entry, FORMAT_VERSION, Fact};
 use crate::layout::RunDir;
-use crate::workflow::{self, MAX_STEPS, Workflow};
+use crate::plan::MAX_STEPS;
+use crate::workflow::{self, Workflow};
 use crate::{NodeId, RunId, StepId, Timestamp, Usage, Verdict};
 
 /// What a journal says of its run.

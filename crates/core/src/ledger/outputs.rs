@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 use super::{FlowIx, Ledger, NodeIx, StepIx};
 use crate::Status;
 use crate::admit::Caller;
+use crate::config::template::{Placeholder, Template, item_text};
 use crate::plan::{Condition, OutputMode, Source};
-use crate::template::{Placeholder, Template, item_text};
-use crate::view::NamedOutput;
+use crate::workflow::seed::NamedOutput;
 use crate::workflow::{Mode, NodeKind, Seed};
 
 /// Where a named output's value is.

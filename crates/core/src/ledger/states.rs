@@ -5,7 +5,8 @@ use super::tree::Start;
 use super::{FlowIx, Ledger, NodeIx, NodeState, StepIx, StepState};
 use crate::control::SteerState;
 use crate::journal::{Item, Purpose, StepEnd};
-use crate::workflow::{self, MAX_STEPS, NodeKind};
+use crate::plan::MAX_STEPS;
+use crate::workflow::{self, NodeKind};
 use crate::{Status, Timestamp, Verdict};
 
 pub(super) fn ensure(holds: bool, otherwise: &str) -> Result<(), String> {

@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::FlowIx;
 use crate::acceptance::{AcceptanceStatus, Round};
 use crate::child::Job;
-use crate::view::ModelAttempt;
 use crate::{StopReason, Usage};
 
 #[derive(Clone, Debug, Default)]
@@ -108,4 +109,19 @@ impl Work {
         self.standing = standing;
         self.reviews.clear();
     }
+}
+
+/// A child's time on one model.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct ModelAttempt {
+    /// `provider/id`.
+    pub model: String,
+    /// Whether the model carried the step to an answer.
+    pub success: bool,
+    /// How it failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    /// What the attempt consumed.
+    pub usage: Usage,
 }

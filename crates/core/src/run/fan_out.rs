@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use crate::config::template::{Placeholder, Template, item_text};
 use crate::journal::Item;
 use crate::ledger::FlowIx;
 use crate::plan::OnEmpty;
-use crate::template::{Placeholder, Template, item_text};
 use crate::workflow::FanOut;
 use crate::{Ledger, StopReason, Verdict};
 

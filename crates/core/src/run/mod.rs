@@ -9,6 +9,7 @@ mod context;
 mod fan_out;
 mod io;
 mod orders;
+mod report;
 mod schedule;
 mod timers;
 mod worktree;

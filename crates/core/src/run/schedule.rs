@@ -5,7 +5,8 @@ use super::timers::Timer;
 use super::{Run, budget, fan_out};
 use crate::journal::Fact;
 use crate::ledger::{FlowIx, NodeIx, NodeState};
-use crate::workflow::{self, MAX_STEPS, NodeKind, Role};
+use crate::plan::MAX_STEPS;
+use crate::workflow::{self, NodeKind, Role};
 use crate::{Status, StopReason, Verdict};
 
 /// What the node at the front of an agenda needs.

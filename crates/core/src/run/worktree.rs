@@ -1,6 +1,6 @@
 //! What it means for a child to work in a worktree: its own, or that of a step that it runs for.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use super::context::Context;
 use super::{KeepIgnored, Shell};
@@ -9,6 +9,7 @@ use crate::child::FileAccess;
 use crate::journal::Fact;
 use crate::ledger::StepIx;
 use crate::plan::Command;
+use crate::types::paths::normalized;
 use crate::{Ledger, Status};
 
 /// Past this many, a step's written files are no longer noted one by one.
@@ -60,17 +61,6 @@ fn names_of_checkout<'a>(cwd: &'a Path, worktree: &'a Worktree) -> impl Iterator
     let prefix = worktree.cwd.strip_prefix(&worktree.path).ok().filter(|prefix| cwd.ends_with(prefix));
     let as_given = prefix.and_then(|prefix| cwd.ancestors().nth(prefix.components().count()));
     as_given.into_iter().chain(worktree.checkout.as_deref())
-}
-
-fn normalized(path: &Path) -> PathBuf {
-    let mut normal = PathBuf::new();
-    for part in path.components() {
-        match part {
-            Component::ParentDir => drop(normal.pop()),
-            other => normal.push(other),
-        }
-    }
-    normal
 }
 
 /// The path that a file tool must use instead of this one, if it must.

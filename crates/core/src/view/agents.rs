@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::agent::{Agent, Catalog, Origin, matches};
+use crate::agent::{Agent, Catalog, Origin};
+use crate::config::tools::matches;
 use crate::plan::Thinking;
 
 /// The agents in reach of a folder.

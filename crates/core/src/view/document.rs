@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Graph;
+use super::{Graph, ModelAttempt, NamedOutput};
 use crate::acceptance::{AcceptanceStatus, ReviewResult, VerifyRun, Worktree};
 use crate::backend::Backend;
 use crate::child::Job;
@@ -68,17 +68,6 @@ pub struct Document {
     pub steps: Vec<StepRow>,
     /// The same steps, in the plan's structure.
     pub workflow_graph: Graph,
-}
-
-/// An answer that has a name.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct NamedOutput {
-    /// The answer.
-    pub text: Arc<str>,
-    /// Its structured output.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub structured: Option<Arc<Value>>,
 }
 
 /// One child.
@@ -221,21 +210,6 @@ pub struct AcceptanceRound {
     pub reviews: Vec<ReviewResult>,
     /// Why the work was not accepted. Empty if it was.
     pub failures: Vec<String>,
-}
-
-/// A child's time on one model.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct ModelAttempt {
-    /// `provider/id`.
-    pub model: String,
-    /// Whether the model carried the step to an answer.
-    pub success: bool,
-    /// How it failed.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub error: Option<String>,
-    /// What the attempt consumed.
-    pub usage: Usage,
 }
 
 /// Runs, the newest first.

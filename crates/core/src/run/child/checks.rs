@@ -14,9 +14,9 @@ use crate::journal::{Fact, Purpose};
 use crate::ledger::{FlowIx, Standing};
 use crate::plan::Level;
 use crate::run::context::Context;
-use crate::run::{Effect, brief, worktree};
+use crate::run::{Effect, brief, report, worktree};
 use crate::workflow::{Checks, ChildSpec, Reviewer, Role, Workflow};
-use crate::{Status, StopReason, Verdict, report};
+use crate::{Status, StopReason, Verdict};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Stage {

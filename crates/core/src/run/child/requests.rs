@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{Child, Phase};
-use crate::agent::matches;
 use crate::child::{Answer, ChildCommand, FileAccess, Request};
+use crate::config::tools::matches;
 use crate::control::{MAX_MESSAGE_BYTES, Question};
 use crate::journal::Fact;
 use crate::ledger::FlowIx;

@@ -12,8 +12,8 @@ use crate::ledger::{Standing, Step};
 use crate::run::budget::{self, Gate};
 use crate::run::context::Context;
 use crate::run::timers::ChildTimer;
-use crate::run::{Effect, brief};
-use crate::{StopReason, Usage, Verdict, report, text};
+use crate::run::{Effect, brief, report};
+use crate::{StopReason, Usage, Verdict, text};
 
 /// How long a child that has answered may take to say that it is done.
 const SETTLE_LIMIT_MS: u64 = 10_000;

@@ -9,10 +9,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Acceptance, Isolation, Limits};
-use crate::agent::ToolList;
 use crate::backend::{Backend, CommandLine, JobCommands};
-use crate::input::{Fields, Names, Place, Read, as_bool, word};
-use crate::outcome::display_as_serialized;
+use crate::config::input::{Fields, Names, Place, Read, as_bool, word};
+use crate::config::tools::ToolList;
+use crate::types::outcome::display_as_serialized;
 use crate::{OutputSchema, Refusal};
 
 /// The settings of one child.

@@ -17,16 +17,19 @@ pub(crate) use self::acceptance::{Acceptance, Command, Criterion, Evidence, Isol
 #[doc(hidden)]
 pub use self::arguments::Arguments;
 pub(crate) use self::limits::Attention;
-pub use self::limits::{Amount, Limits, Thresholds, ToolBudget, UsageBudget};
+pub use self::limits::{Limits, Thresholds, ToolBudget, UsageBudget};
 pub(crate) use self::options::{ChildOptions, Context, OutputMode, OutputTarget, Permission};
 pub use self::options::{Host, Thinking};
-pub(crate) use crate::input::Names;
+pub use crate::config::amount::Amount;
+pub(crate) use crate::config::input::Names;
 use crate::{OutputSchema, Refusal};
 
 /// The largest plan, as text.
 pub const MAX_PLAN_BYTES: usize = 8 << 20;
 /// How deep a plan's objects may nest, not counting its schemas.
 pub const MAX_PLAN_DEPTH: usize = 16;
+/// The most steps that a run may have, started or not.
+pub(crate) const MAX_STEPS: u64 = 100_000;
 
 /// What to run: one child, children side by side, or a chain.
 #[derive(Clone, Debug, JsonSchema)]

@@ -13,8 +13,7 @@ pub use self::commands::{CommandLine, JobCommands, Program};
 pub(crate) use self::setup::CliSettings;
 pub use self::setup::{Cli, Price};
 use crate::Refusal;
-use crate::input::{Place, Read, word};
-use crate::workflow::ChildSpec;
+use crate::config::input::{Place, Read, word};
 
 /// The kind of program that a child is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -135,23 +134,6 @@ impl Backend {
     ];
 }
 
-impl ChildSpec {
-    /// Codex names no cost, so that is known only if the user has priced every model that the child may use.
-    pub(crate) fn can(&self, ability: Ability) -> bool {
-        match (&self.recipe, ability) {
-            (Recipe::Codex(cli), Ability::Cost) => {
-                let mut models = [&self.model].into_iter().chain(&self.fallbacks);
-                models.all(|model| model.id.as_ref().is_some_and(|id| cli.prices.contains_key(id)))
-            }
-            (recipe, _) => recipe.backend().can(ability),
-        }
-    }
-
-    pub(crate) fn require(&self, ability: Ability, place: impl fmt::Display) -> Result<(), Refusal> {
-        if self.can(ability) { Ok(()) } else { Err(self.recipe.backend().lacks(ability, place)) }
-    }
-}
-
 impl Read for Backend {
     fn read(value: &Value, place: &Place) -> Result<Self, Refusal> {
         word(value, place, &Self::WORDS)
@@ -160,6 +142,6 @@ impl Read for Backend {
 
 impl fmt::Display for Backend {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        crate::outcome::display_as_serialized(self, f)
+        crate::types::outcome::display_as_serialized(self, f)
     }
 }

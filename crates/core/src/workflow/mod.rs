@@ -2,26 +2,21 @@
 //!
 //! The journal stores it, so a run means the same after an agent file or a setting has changed.
 
-use std::collections::BTreeMap;
+pub(crate) mod caller;
+pub(crate) mod seed;
+mod spec;
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::OutputSchema;
-use crate::admit::Caller;
-use crate::backend::Recipe;
-use crate::child::{ModelChoice, Persona, Powers};
-use crate::machine::Machine;
-use crate::plan::{
-    Attention, Caption, Collect, Command, Condition, Criterion, Evidence, Expand, Host, Level, Limits, MaxOutput,
-    OutputMode, Permission, UsageBudget,
-};
-use crate::view::NamedOutput;
-
-/// The most rows that a run may have, started or not.
-pub(crate) const MAX_STEPS: u64 = 100_000;
+use self::caller::Caller;
+pub use self::seed::Seed;
+pub use self::spec::Skill;
+pub(crate) use self::spec::{Checks, ChildSpec, OutputFile, ReportTerms, Reviewer, Role, WorktreeSpec};
+use crate::plan::{Attention, Caption, Collect, Condition, Expand, MaxOutput, UsageBudget};
 
 /// An admitted plan, ready to run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -94,15 +89,8 @@ pub enum Mode {
 
 impl std::fmt::Display for Mode {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        crate::outcome::display_as_serialized(self, f)
+        crate::types::outcome::display_as_serialized(self, f)
     }
-}
-
-/// What a run starts from: the result of an earlier one.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Seed {
-    pub(crate) previous: Option<Arc<str>>,
-    pub(crate) outputs: BTreeMap<String, NamedOutput>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -177,122 +165,4 @@ pub(crate) struct FanOut {
     /// Its own acceptance.
     pub check: Option<Arc<ChildSpec>>,
     pub sharing: Sharing,
-}
-
-/// One child. A relative path in it is under the run's shared folder.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub(crate) struct ChildSpec {
-    pub role: Role,
-    pub agent: String,
-    pub task: String,
-    pub name: Option<String>,
-    pub caption: Caption,
-    pub cwd: PathBuf,
-    pub reads: Vec<PathBuf>,
-    pub progress: bool,
-    /// The session that its conversation is a copy of.
-    pub fork: Option<PathBuf>,
-    pub persona: Option<Persona>,
-    pub skills: Vec<Skill>,
-    pub model: ModelChoice,
-    pub fallbacks: Vec<ModelChoice>,
-    pub powers: Powers,
-    pub permissions: BTreeMap<String, Permission>,
-    pub output: Option<OutputFile>,
-    pub output_schema: Option<OutputSchema>,
-    /// Patterns of the agents that it may delegate to.
-    pub spawns: Vec<String>,
-    pub max_depth: Option<u64>,
-    pub limits: Limits,
-    pub checks: Option<Checks>,
-    pub completion_guard: bool,
-    /// Whether the state of its tree is noted before it starts.
-    pub baseline: bool,
-    pub worktree: Option<WorktreeSpec>,
-    pub keep_background: bool,
-    pub host: Host,
-    pub recipe: Recipe,
-    pub machine: Option<Arc<Machine>>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) enum Role {
-    #[default]
-    Child,
-    /// A fan-out's acceptance: checks, with no child to run or to repair.
-    GroupCheck,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct WorktreeSpec {
-    pub setup: Option<Command>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct Checks {
-    pub verify: Vec<Command>,
-    pub report: Option<ReportTerms>,
-    pub reviewers: Vec<Reviewer>,
-    pub stop_rules: Vec<String>,
-    pub max_repairs: u64,
-}
-
-impl Checks {
-    pub fn can_reject(&self) -> bool {
-        !self.verify.is_empty() || self.needs_changes()
-    }
-
-    pub fn needs_changes(&self) -> bool {
-        self.report.is_some() || !self.reviewers.is_empty()
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct ReportTerms {
-    pub level: Level,
-    pub criteria: Vec<Criterion>,
-    pub evidence: Vec<Evidence>,
-    /// Evidence that the fan-out needs from at least one of its children.
-    pub also_asked: Vec<Evidence>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct Reviewer {
-    pub spec: Arc<ChildSpec>,
-    pub focus: Option<String>,
-    /// Set for a watchdog.
-    pub every_tools: Option<u64>,
-}
-
-/// A skill that a child gets in its system prompt.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Skill {
-    /// Its name.
-    pub name: String,
-    /// Its file, which its relative paths start from.
-    pub path: PathBuf,
-    /// The file's contents.
-    pub text: Arc<str>,
-}
-
-impl Skill {
-    /// The skill of this name, whose file at `path` holds `text`.
-    pub fn new(name: String, path: PathBuf, text: Arc<str>) -> Self {
-        Self { name, path, text }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct OutputFile {
-    pub path: PathBuf,
-    pub mode: OutputMode,
-    /// Children side by side name this file, so each gets one with its step's ID in the name.
-    pub contested: bool,
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::Refusal;
-use crate::input::{Place, Read, as_bool, object, word};
+use crate::config::input::{Place, Read, as_bool, object, word};
 
 const MAX_REPAIRS: u64 = 10;
 const MAX_ENTRIES: usize = 100;
@@ -39,7 +39,7 @@ pub(crate) struct Acceptance {
 /// A shell command. A string is short for `{command}`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[schemars(transform = crate::input::or_text)]
+#[schemars(transform = crate::config::input::or_text)]
 pub(crate) struct Command {
     /// Its name in results.
     pub id: Option<String>,
@@ -59,7 +59,7 @@ pub(crate) struct Command {
 
 /// Something that the child must report on. A string is short for `{must}`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[schemars(transform = crate::input::or_text)]
+#[schemars(transform = crate::config::input::or_text)]
 pub(crate) struct Criterion {
     /// Its name in the report. Default `criterion-N`.
     #[serde(default)]
@@ -146,7 +146,7 @@ pub(crate) enum Isolation {
 }
 
 /// A list of bounded length, or its one entry by itself.
-fn list<T: Read>(fields: &mut crate::input::Fields, name: &'static str) -> Result<Vec<T>, Refusal> {
+fn list<T: Read>(fields: &mut crate::config::input::Fields, name: &'static str) -> Result<Vec<T>, Refusal> {
     let place = fields.place.key(name);
     match fields.take::<Value>(name)? {
         Some(Value::Array(items)) if items.len() > MAX_ENTRIES => {

@@ -7,10 +7,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Origin, ToolList, Traits, intersect};
+use super::{Origin, Traits};
 use crate::Refusal;
 use crate::backend::CliSettings;
-use crate::input::{Fields, Names, Place, Read, object};
+use crate::config::input::{Fields, Names, Place, Read, object};
+use crate::config::tools::{ToolList, intersect};
 use crate::machine::Machine;
 use crate::plan::{Permission, Thinking};
 

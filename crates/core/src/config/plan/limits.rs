@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::Refusal;
-use crate::agent::ToolList;
-use crate::input::{Fields, Place, Read, as_number, object};
+use crate::config::amount::Amount;
+use crate::config::input::{Fields, Place, Read, object};
+use crate::config::tools::{READ_ONLY, ToolList};
 
 /// What one child may spend, over all its attempts and repair turns.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -75,11 +76,6 @@ impl Limits {
     }
 }
 
-/// A number of dollars or tokens, 0 or more.
-#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Serialize, Deserialize, JsonSchema)]
-#[schemars(inline)]
-pub struct Amount(pub f64);
-
 /// Limits the number of a child's tool calls.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
@@ -94,7 +90,7 @@ pub struct ToolBudget {
 }
 
 fn looking_tools() -> Vec<String> {
-    crate::agent::READ_ONLY.map(Into::into).into()
+    READ_ONLY.map(Into::into).into()
 }
 
 /// What a run may spend, with every reviewer and nested run.
@@ -154,15 +150,6 @@ pub(crate) struct Attention {
     /// How long a child waits for a reply to a question. Default 10 minutes, or 30 s if nobody watches.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub question_timeout_ms: Option<NonZeroU64>,
-}
-
-impl Read for Amount {
-    fn read(value: &Value, place: &Place) -> Result<Self, Refusal> {
-        as_number(value)
-            .filter(|number| *number >= 0.0)
-            .map(Self)
-            .ok_or_else(|| place.expected("a number, 0 or more,", value))
-    }
 }
 
 fn levels<T: Read + PartialOrd>(fields: &mut Fields) -> Result<(Option<T>, Option<T>), Refusal> {

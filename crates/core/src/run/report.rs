@@ -6,10 +6,11 @@ use std::path::Path;
 use serde_json::{Map, Value};
 
 use crate::acceptance::Changes;
-use crate::input::{as_bool, same_name};
+use crate::config::input::{as_bool, same_name};
+use crate::config::schema::fences;
 use crate::plan::{Evidence, Severity};
-use crate::schema::fences;
 use crate::text::excerpt;
+use crate::types::paths::normalized;
 use crate::workflow::ReportTerms;
 
 const TAG: &str = "acceptance-report";
@@ -132,8 +133,8 @@ fn false_claims(report: &Value, changes: &Changes) -> Vec<String> {
 fn has_changed(changes: &Changes, claim: &str) -> bool {
     let Some(files) = &changes.files else { return changes.changed };
     let claim = Path::new(claim.trim());
-    let readings = [changes.root.join(claim), changes.root.join(&changes.prefix).join(claim)]
-        .map(|path| crate::admit::tidy(&path));
+    let readings =
+        [changes.root.join(claim), changes.root.join(&changes.prefix).join(claim)].map(|path| normalized(&path));
     files.iter().any(|file| readings.iter().any(|reading| changes.root.join(file).starts_with(reading)))
 }
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::Refusal;
-use crate::input::{Place, Read};
+use crate::config::input::{Place, Read};
 use crate::text::excerpt;
 
 const ERRORS_SHOWN: usize = 20;

@@ -6,7 +6,7 @@
 use serde_json::{Map, Value, json};
 
 use crate::Refusal;
-use crate::input::{Place, Read, as_bool, as_number, same_name, word};
+use crate::config::input::{Place, Read, as_bool, as_number, same_name, word};
 use crate::plan::{MAX_PLAN_DEPTH, Plan};
 
 type Object = Map<String, Value>;

@@ -1,8 +1,8 @@
 //! Agents: a system prompt and default settings, under a name.
 
+mod backends;
 mod dialect;
 mod settings;
-mod tools;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize};
 
 pub use self::dialect::AgentFile;
 pub use self::settings::{Ceiling, Settings};
-pub(crate) use self::tools::{READ_ONLY, ToolList, intersect, is_known, matches, tool_name};
 use crate::Refusal;
+use crate::machine::Machine;
 use crate::plan::ChildOptions;
 
 /// The agent of a step that names none.
@@ -96,6 +96,12 @@ impl Catalog {
             )),
             Some(_) => {}
         }
+    }
+
+    /// The user's machines. A project cannot define one: it would choose where the user's code and commands go.
+    pub fn machines(&self) -> impl Iterator<Item = Machine> {
+        let users = self.settings.iter().filter(|settings| settings.origin == Origin::User);
+        users.flat_map(|settings| &settings.machines).map(|(name, it)| Machine { name: name.clone(), ..it.clone() })
     }
 
     pub(crate) fn find(&self, name: &str) -> Option<&Agent> {

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde_json::Value;
 
 use crate::Refusal;
-use crate::input::{Place, Read, as_bool, same_name};
+use crate::config::input::{Place, Read, as_bool, same_name};
 
 const PI_TOOLS: [&str; 10] =
     ["read", "bash", "edit", "write", "grep", "find", "ls", "powershell", "codemode", "tool_search"];
@@ -67,7 +67,7 @@ impl ToolList {
             .chain(self.unusable.iter().map(|entry| format!("`{entry}` grants nothing: it is not a tool's name")))
     }
 
-    pub(super) fn narrow_to(&mut self, allowed: &[&str]) {
+    pub(crate) fn narrow_to(&mut self, allowed: &[&str]) {
         let allowed: Vec<String> = allowed.iter().map(|&name| name.to_owned()).collect();
         self.names = if self.all { allowed } else { intersect(&self.names, &allowed) };
         self.all = false;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::Refusal;
-use crate::input::{Place, Read, object};
+use crate::config::input::{Place, Read, object};
 
 /// Text for `sh -c`, or a program and its arguments. No placeholder is filled in.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

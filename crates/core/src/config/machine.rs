@@ -2,17 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU64;
-use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::Refusal;
-use crate::agent::{Catalog, Origin};
-use crate::backend::Backend;
-use crate::child::Job;
-use crate::input::{Fields, Names, Place, Read, object};
-use crate::workflow::ChildSpec;
+use crate::config::input::{Fields, Names, Place, Read, object};
 
 /// What plans call the supervisor's own machine.
 pub(crate) const LOCAL: &str = "local";
@@ -83,41 +78,6 @@ pub enum Files {
     Shared,
     /// Each step takes a copy there, and its changes come back.
     Copied,
-}
-
-impl Catalog {
-    /// The user's machines. A project cannot define one: it would choose where the user's code and commands go.
-    pub fn machines(&self) -> impl Iterator<Item = Machine> {
-        let users = self.settings.iter().filter(|settings| settings.origin == Origin::User);
-        users.flat_map(|settings| &settings.machines).map(|(name, it)| Machine { name: name.clone(), ..it.clone() })
-    }
-}
-
-impl Machine {
-    /// The first setting of a child that cannot work here, as a refusal at that field. `project` is what is copied.
-    pub(crate) fn obstacle(&self, spec: &ChildSpec, project: &Path) -> Option<Refusal> {
-        let refuse = |field: &str, why: String, hint: &str| {
-            Some(Refusal::new(field, format!("on machine `{}`, {why}", self.name), hint))
-        };
-        if spec.keep_background {
-            return refuse("keepBackground", "every process ends with its step".into(), "remove it, or `machine`");
-        }
-        if spec.recipe.backend() == Backend::Job {
-            return refuse(
-                "backend",
-                "a job could be submitted twice if the connection were lost".into(),
-                "remove `machine`",
-            );
-        }
-        let reads = spec.reads.iter().map(|path| ("reads", path.as_path()));
-        let extensions = spec.powers.extensions.iter().map(|source| ("extensions", Path::new(source)));
-        let mut paths = [("cwd", spec.cwd.as_path())].into_iter().chain(reads).chain(extensions);
-        let is_left_behind =
-            |path: &Path| self.files == Files::Copied && path.is_absolute() && !path.starts_with(project);
-        let (field, path) = paths.find(|(_, path)| is_left_behind(path))?;
-        let why = format!("there is a copy of {}, and nothing of {}", project.display(), path.display());
-        refuse(field, why, "move it into the repository, or set `sharedFiles` if the machine has it")
-    }
 }
 
 impl Read for Machine {
@@ -198,12 +158,5 @@ impl Read for Resources {
                 time: fields.take("time")?,
             })
         })
-    }
-}
-
-impl std::fmt::Display for Job {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "job {}", self.id)?;
-        self.node.iter().try_for_each(|node| write!(f, " on {node}"))
     }
 }

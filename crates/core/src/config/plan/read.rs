@@ -5,8 +5,7 @@ use std::num::NonZeroU64;
 use serde_json::Value;
 
 use super::*;
-use crate::input::{Fields, Place, Read, object, same_name, word};
-use crate::workflow::MAX_STEPS;
+use crate::config::input::{Fields, Place, Read, object, same_name, word};
 
 const MAX_ROUNDS: u64 = 1000;
 /// Schemas and compared values nest for their own reasons, and get a limit of their own.

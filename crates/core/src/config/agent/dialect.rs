@@ -4,10 +4,11 @@ use std::path::PathBuf;
 
 use serde_json::{Map, Value};
 
-use super::tools::READ_ONLY;
-use super::{Agent, Origin, PromptMode, ToolList, Traits};
+use super::{Agent, Origin, PromptMode, Traits};
 use crate::Refusal;
-use crate::input::{Fields, Names, Place, Read, as_bool, as_number, same_name, word};
+use crate::config::input::{Fields, Names, Place, Read, as_bool, as_number, same_name, word};
+use crate::config::tools::READ_ONLY;
+use crate::config::tools::ToolList;
 use crate::plan::{ChildOptions, Context, Isolation};
 use crate::text::excerpt;
 

@@ -1,0 +1,11 @@
+//! What users write: plans, agent files and settings, and the lenient reader that they share.
+
+pub mod agent;
+pub(crate) mod amount;
+pub mod backend;
+pub(crate) mod input;
+pub mod machine;
+pub mod plan;
+pub(crate) mod schema;
+pub(crate) mod template;
+pub(crate) mod tools;

@@ -1,0 +1,11 @@
+//! Plain values that every other layer uses.
+
+pub mod acceptance;
+pub(crate) mod ids;
+pub mod layout;
+pub(crate) mod outcome;
+pub(crate) mod paths;
+pub(crate) mod refusal;
+#[doc(hidden)]
+pub mod text;
+pub(crate) mod usage;

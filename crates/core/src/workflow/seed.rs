@@ -1,0 +1,26 @@
+//! What one run passes on to another.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// What a run starts from: the result of an earlier one.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Seed {
+    pub(crate) previous: Option<Arc<str>>,
+    pub(crate) outputs: BTreeMap<String, NamedOutput>,
+}
+
+/// An answer that has a name.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct NamedOutput {
+    /// The answer.
+    pub text: Arc<str>,
+    /// Its structured output.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub structured: Option<Arc<Value>>,
+}

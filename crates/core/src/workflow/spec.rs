@@ -1,0 +1,149 @@
+//! Everything that is settled about one child before it starts.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::backend::{Ability, Recipe};
+use crate::child::{ModelChoice, Persona, Powers};
+use crate::machine::Machine;
+use crate::plan::{Caption, Command, Criterion, Evidence, Host, Level, Limits, OutputMode, Permission};
+use crate::{OutputSchema, Refusal};
+
+/// One child. A relative path in it is under the run's shared folder.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub(crate) struct ChildSpec {
+    pub role: Role,
+    pub agent: String,
+    pub task: String,
+    pub name: Option<String>,
+    pub caption: Caption,
+    pub cwd: PathBuf,
+    pub reads: Vec<PathBuf>,
+    pub progress: bool,
+    /// The session that its conversation is a copy of.
+    pub fork: Option<PathBuf>,
+    pub persona: Option<Persona>,
+    pub skills: Vec<Skill>,
+    pub model: ModelChoice,
+    pub fallbacks: Vec<ModelChoice>,
+    pub powers: Powers,
+    pub permissions: BTreeMap<String, Permission>,
+    pub output: Option<OutputFile>,
+    pub output_schema: Option<OutputSchema>,
+    /// Patterns of the agents that it may delegate to.
+    pub spawns: Vec<String>,
+    pub max_depth: Option<u64>,
+    pub limits: Limits,
+    pub checks: Option<Checks>,
+    pub completion_guard: bool,
+    /// Whether the state of its tree is noted before it starts.
+    pub baseline: bool,
+    pub worktree: Option<WorktreeSpec>,
+    pub keep_background: bool,
+    pub host: Host,
+    pub recipe: Recipe,
+    pub machine: Option<Arc<Machine>>,
+}
+
+impl ChildSpec {
+    /// Codex names no cost, so that is known only if the user has priced every model that the child may use.
+    pub(crate) fn can(&self, ability: Ability) -> bool {
+        match (&self.recipe, ability) {
+            (Recipe::Codex(cli), Ability::Cost) => {
+                let mut models = [&self.model].into_iter().chain(&self.fallbacks);
+                models.all(|model| model.id.as_ref().is_some_and(|id| cli.prices.contains_key(id)))
+            }
+            (recipe, _) => recipe.backend().can(ability),
+        }
+    }
+
+    pub(crate) fn require(&self, ability: Ability, place: impl fmt::Display) -> Result<(), Refusal> {
+        if self.can(ability) { Ok(()) } else { Err(self.recipe.backend().lacks(ability, place)) }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Role {
+    #[default]
+    Child,
+    /// A fan-out's acceptance: checks, with no child to run or to repair.
+    GroupCheck,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct WorktreeSpec {
+    pub setup: Option<Command>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Checks {
+    pub verify: Vec<Command>,
+    pub report: Option<ReportTerms>,
+    pub reviewers: Vec<Reviewer>,
+    pub stop_rules: Vec<String>,
+    pub max_repairs: u64,
+}
+
+impl Checks {
+    pub fn can_reject(&self) -> bool {
+        !self.verify.is_empty() || self.needs_changes()
+    }
+
+    pub fn needs_changes(&self) -> bool {
+        self.report.is_some() || !self.reviewers.is_empty()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct ReportTerms {
+    pub level: Level,
+    pub criteria: Vec<Criterion>,
+    pub evidence: Vec<Evidence>,
+    /// Evidence that the fan-out needs from at least one of its children.
+    pub also_asked: Vec<Evidence>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Reviewer {
+    pub spec: Arc<ChildSpec>,
+    pub focus: Option<String>,
+    /// Set for a watchdog.
+    pub every_tools: Option<u64>,
+}
+
+/// A skill that a child gets in its system prompt.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Skill {
+    /// Its name.
+    pub name: String,
+    /// Its file, which its relative paths start from.
+    pub path: PathBuf,
+    /// The file's contents.
+    pub text: Arc<str>,
+}
+
+impl Skill {
+    /// The skill of this name, whose file at `path` holds `text`.
+    pub fn new(name: String, path: PathBuf, text: Arc<str>) -> Self {
+        Self { name, path, text }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct OutputFile {
+    pub path: PathBuf,
+    pub mode: OutputMode,
+    /// Children side by side name this file, so each gets one with its step's ID in the name.
+    pub contested: bool,
+}
