@@ -1,9 +1,10 @@
 /** muster's pi extension: a `subagent` tool that hands its calls to `muster serve`, which makes every decision. */
 
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
+import { TOOL } from "./generated/constants.ts";
 import { Runs } from "./runs.ts";
 import { agentMenu } from "./server.ts";
-import { subagentTool, TOOL_NAME } from "./tool.ts";
+import { subagentTool } from "./tool.ts";
 import { isHeadless, partingNote, wakeParent } from "./wake.ts";
 
 const COMMANDS = {
@@ -42,7 +43,7 @@ export default async function muster(pi: ExtensionAPI): Promise<void> {
   pi.on("message_update", ({ assistantMessageEvent: event }, ctx) => {
     if (event.type !== "toolcall_start") return;
     const call = event.partial.content[event.contentIndex];
-    if (call?.type === "toolCall" && call.name === TOOL_NAME) runs.server.warm(ctx);
+    if (call?.type === "toolCall" && call.name === TOOL.name) runs.server.warm(ctx);
   });
 
   pi.on("session_shutdown", async (_event, ctx) => {

@@ -3,24 +3,23 @@
 import type { AgentToolResult, ToolDefinition } from "@earendil-works/pi-coding-agent";
 import { piUsage, total } from "./account.ts";
 import { errorText } from "./connection.ts";
+import { TOOL } from "./generated/constants.ts";
 import type { Document } from "./generated/protocol.ts";
-import { type Arguments, description, PARAMETERS, shield, unshield } from "./parameters.ts";
+import { type Arguments, shield, unshield } from "./parameters.ts";
 import type { Run, Runs } from "./runs.ts";
-
-export const TOOL_NAME = "subagent";
 
 /** The run document. A call that is about several runs has the rest in `otherRuns`. */
 export type Details = (Document & { otherRuns?: Document[] }) | undefined;
-export type Tool = ToolDefinition<typeof PARAMETERS, Details>;
+export type Tool = ToolDefinition<{ type: "object" }, Details>;
 type Result = AgentToolResult<Details>;
 
 export function subagentTool(runs: Runs, agents?: string): Tool {
   return {
-    name: TOOL_NAME,
+    name: TOOL.name,
     label: "Subagent",
-    description: description(agents),
-    promptSnippet: "Delegate work to child agents: one, several in parallel, or a chain",
-    parameters: PARAMETERS,
+    description: TOOL.description + (agents ?? TOOL.unknownAgents),
+    promptSnippet: TOOL.summary,
+    parameters: TOOL.parameters,
     prepareArguments: shield,
 
     async execute(_id, written, signal, onUpdate, ctx) {

@@ -914,9 +914,7 @@ export interface Protocol {
         /**
          * A plan, one node, or a list of nodes.
          */
-        plan: {
-          [k: string]: unknown;
-        };
+        plan: unknown;
       };
       result: Document;
     };
@@ -1025,9 +1023,7 @@ export interface Protocol {
         /**
          * As the model wrote them.
          */
-        arguments: {
-          [k: string]: unknown;
-        };
+        arguments: unknown;
         own?: OwnRuns;
       };
       result: Called;
@@ -1080,9 +1076,7 @@ export interface Protocol {
         /**
          * What `run.subscribe` returned.
          */
-        subscription: {
-          [k: string]: unknown;
-        };
+        subscription: unknown;
       };
       result: boolean;
     };
@@ -1782,9 +1776,7 @@ export interface Condition {
   /**
    * The value.
    */
-  equals: {
-    [k: string]: unknown;
-  };
+  equals: unknown;
 }
 /**
  * What a run may spend, with every reviewer and nested run.
@@ -2123,9 +2115,7 @@ export interface NamedOutput {
   /**
    * Its structured output.
    */
-  structured?: {
-    [k: string]: unknown;
-  };
+  structured?: unknown;
 }
 /**
  * What a reply, a child or a run consumed.
@@ -2223,9 +2213,7 @@ export interface StepRow {
   /**
    * The value that matched its `outputSchema`.
    */
-  structuredOutput?: {
-    [k: string]: unknown;
-  };
+  structuredOutput?: unknown;
   /**
    * The model that answered; before that, the one that will.
    */
@@ -2406,9 +2394,7 @@ export interface AcceptanceRound {
   /**
    * The child's report block.
    */
-  report?: {
-    [k: string]: unknown;
-  };
+  report?: unknown;
   /**
    * What reviewers said.
    */
@@ -2768,9 +2754,7 @@ export interface Item {
   /**
    * The item.
    */
-  value: {
-    [k: string]: unknown;
-  };
+  value: unknown;
 }
 /**
  * One pass over everything that is configured.
@@ -2779,9 +2763,7 @@ export interface Round {
   /**
    * The child's report block.
    */
-  report?: {
-    [k: string]: unknown;
-  };
+  report?: unknown;
   /**
    * The commands that ran.
    */

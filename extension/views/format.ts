@@ -8,6 +8,7 @@ export type Paint = (color: ThemeColor, text: string) => string;
 
 /** Control characters, and those that reorder a line. */
 const UNSAFE = /[^\P{Cc}\n]|[\u202a-\u202e\u2066-\u2069\u2028\u2029]/gu;
+const LINE_CHARS = 1000;
 
 export function painter(theme: Theme): Paint {
   return (color, text) => (process.env.NO_COLOR ? text : theme.fg(color, text));
@@ -18,7 +19,8 @@ export function printable(text: string): string {
 }
 
 export function oneLine(text: string): string {
-  return printable(text.slice(0, 1000)).replace(/\s+/g, " ").trim();
+  const start = text.length > LINE_CHARS ? `${text.slice(0, LINE_CHARS)}…` : text;
+  return printable(start).replace(/\s+/g, " ").trim();
 }
 
 export function wrap(text: string, width: number): string[] {

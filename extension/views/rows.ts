@@ -2,6 +2,7 @@
 
 import type { ThemeColor } from "@earendil-works/pi-coding-agent";
 import { visibleWidth } from "@earendil-works/pi-tui";
+import { DONE } from "../generated/constants.ts";
 import type { Document, Status, StepRow } from "../generated/protocol.ts";
 import { clip, dollars, elapsed, oneLine, type Paint, tokens } from "./format.ts";
 
@@ -35,7 +36,7 @@ export function wantsAttention(step: StepRow): boolean {
 
 export function runLine(run: Document, paint: Paint): string {
   const [mark, color] = MARKS[run.state];
-  const done = run.steps.filter((step) => step.status === "complete").length;
+  const done = run.steps.filter((step) => DONE.some((status) => status === step.status)).length;
   const limit = run.usageBudget?.costUsd?.hard ?? run.usageBudget?.costUsd?.soft;
   const cost = limit ? `${dollars(run.usage.cost)} of ${dollars(limit)}` : dollars(run.usage.cost);
   const time = run.state === "lost" ? "" : elapsed(run);

@@ -18,9 +18,25 @@ struct Generated {
     content: String,
 }
 
+impl Generated {
+    fn new(path: impl Into<PathBuf>, content: String) -> Self {
+        Self { path: path.into(), content }
+    }
+
+    fn is_stale(&self) -> bool {
+        !fs::read_to_string(paths::root().join(&self.path)).is_ok_and(|now| now == self.content)
+    }
+}
+
 /// Brings the files up to date.
 pub fn write(muster: &Path) -> Result<()> {
-    for file in stale(muster)? {
+    save(from_rust(muster)?)?;
+    // The child scripts import a file that was just written.
+    save(child_scripts()?)
+}
+
+fn save(files: Vec<Generated>) -> Result<()> {
+    for file in files.into_iter().filter(Generated::is_stale) {
         let path = paths::root().join(&file.path);
         path.parent().map(fs::create_dir_all).transpose()?;
         fs::write(path, file.content)?;
@@ -31,24 +47,33 @@ pub fn write(muster: &Path) -> Result<()> {
 
 /// Fails unless the files are up to date.
 pub fn check(muster: &Path) -> Result<()> {
-    let names: Vec<String> = stale(muster)?.iter().map(|file| file.path.display().to_string()).collect();
+    let stale = from_rust(muster)?.into_iter().chain(child_scripts()?).filter(Generated::is_stale);
+    let names: Vec<String> = stale.map(|file| file.path.display().to_string()).collect();
     ensure!(names.is_empty(), "out of date: {}; run `cargo xtask codegen`", names.join(", "));
     Ok(())
 }
 
-fn stale(muster: &Path) -> Result<Vec<Generated>> {
+fn from_rust(muster: &Path) -> Result<Vec<Generated>> {
     let schema = |name| read(Command::new(muster).args(["schema", name]));
     let openrpc = schema("rpc")?;
+    let extension: Value = serde_json::from_str(&schema("extension")?)?;
+    let scripts: Value = serde_json::from_str(&schema("child-scripts")?)?;
     let mut files = vec![
-        Generated { path: "extension/generated/protocol.ts".into(), content: typescript(&protocol_schema(&openrpc)?)? },
-        Generated { path: "schemas/openrpc.json".into(), content: openrpc },
+        Generated::new("extension/generated/protocol.ts", typescript(protocol_schema(&openrpc)?)?),
+        Generated::new("extension/generated/constants.ts", format!("{BANNER}\n{}", constants(&extension))),
+        Generated::new("crates/runner/child/protocol.ts", typescript(scripts["types"].clone())? + &constants(&scripts)),
+        Generated::new("schemas/openrpc.json", openrpc),
     ];
     for name in ["plan", "document", "event"] {
-        files.push(Generated { path: format!("schemas/{name}.schema.json").into(), content: schema(name)? });
+        files.push(Generated::new(format!("schemas/{name}.schema.json"), schema(name)?));
     }
-    files.extend(child_scripts()?);
-    files.retain(|file| !fs::read_to_string(paths::root().join(&file.path)).is_ok_and(|now| now == file.content));
     Ok(files)
+}
+
+/// An interface's `constants`, as TypeScript.
+fn constants(interface: &Value) -> String {
+    let constants = interface["constants"].as_object().into_iter().flatten();
+    constants.map(|(name, value)| format!("\nexport const {name} = {value:#} as const;\n")).collect()
 }
 
 /// The binary embeds these compiled, so that building it needs no Node.
@@ -94,7 +119,23 @@ fn object<'a>(properties: impl IntoIterator<Item = (&'a str, Value)>) -> Value {
     json!({"type": "object", "required": properties.keys().collect::<Vec<_>>(), "properties": properties})
 }
 
-fn typescript(schema: &Value) -> Result<String> {
+/// json2ts would type a field that takes any value as an object, if the field has a description.
+fn mark_unknowns(schema: &mut Value) {
+    let fields = schema.get_mut("properties").and_then(Value::as_object_mut).into_iter().flat_map(Map::values_mut);
+    for field in fields.filter_map(Value::as_object_mut) {
+        if field.keys().all(|keyword| keyword == "description" || keyword == "default") {
+            field.insert("tsType".into(), "unknown".into());
+        }
+    }
+    match schema {
+        Value::Object(keywords) => keywords.values_mut().for_each(mark_unknowns),
+        Value::Array(items) => items.iter_mut().for_each(mark_unknowns),
+        _ => {}
+    }
+}
+
+fn typescript(mut schema: Value) -> Result<String> {
+    mark_unknowns(&mut schema);
     let mut convert = Tools::get()?.command("json2ts");
     convert.args(["--bannerComment", BANNER, "--no-additionalProperties", "--style.printWidth=120"]);
     let converted = Running::start(&mut convert, schema.to_string().as_bytes()).finish();

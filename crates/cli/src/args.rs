@@ -198,4 +198,10 @@ pub enum SchemaOf {
     Event,
     /// The JSON-RPC methods, as OpenRPC
     Rpc,
+    /// For `cargo xtask codegen`: the extension's constants
+    #[value(hide = true)]
+    Extension,
+    /// For `cargo xtask codegen`: the types and constants of the scripts inside pi
+    #[value(hide = true)]
+    ChildScripts,
 }

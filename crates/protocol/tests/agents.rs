@@ -5,12 +5,13 @@
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 use muster_core::backend::Cli;
-use muster_core::child::{Answer, ChildCommand, ChildEvent, Launch};
+use muster_core::child::{Answer, ChildCommand, ChildEvent, Launch, Request};
 use muster_protocol::claude::Claude;
 use muster_protocol::codex::Codex;
 use muster_protocol::dialect::{Action, Actions, Dialect, Line};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
+use serde_json::json;
 
 const STREAMS: [(&str, &str); 2] =
     [("codex", include_str!("streams/codex.jsonl")), ("claude", include_str!("streams/claude.jsonl"))];
@@ -50,6 +51,17 @@ fn recorded_streams() {
         let lines = replay(agent, stream.lines()).into_iter().map(|action| serde_json::to_string(&action).unwrap());
         insta::assert_snapshot!(agent, lines.collect::<Vec<_>>().join("\n"));
     }
+}
+
+#[test]
+fn a_long_call_reaches_the_run_whole() {
+    let arguments = json!({"command": format!("{}; the end", "x".repeat(9000))});
+    let input = json!({"tool_name": "Bash", "tool_input": arguments});
+    let request = json!({"subtype": "hook_callback", "callback_id": "PreToolUse", "input": input});
+    let line = json!({"type": "control_request", "request_id": "1", "request": request}).to_string();
+    let request = Request::ToolCall { tool: "bash".into(), arguments: arguments.to_string() };
+    let asked = Action::Emit(ChildEvent::Asked { id: "PreToolUse 1".into(), request });
+    assert!(replay("claude", [line.as_str()].into_iter()).contains(&asked));
 }
 
 proptest! {

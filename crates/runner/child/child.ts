@@ -9,7 +9,6 @@ import { contextFiles, fileOfCall } from "./worktree.ts";
 
 export type Ask = (request: Request, signal?: AbortSignal) => Promise<Answer>;
 
-const ARGUMENT_CHARS = 2000;
 const UNANSWERED: Answer = { kind: "denied", reason: "The supervisor did not accept this call." };
 
 /** Must load before every other extension, so that none of them gets to wait on a dialog. */
@@ -39,8 +38,7 @@ export function installChild(pi: ExtensionAPI, setup: Setup): void {
   pi.on("before_agent_start", ({ systemPromptOptions: options }) => {
     if (setup.replacePrompt !== null) options.customPrompt = setup.replacePrompt;
     options.appendSystemPrompt = [options.appendSystemPrompt, setup.appendPrompt].filter(Boolean).join("\n\n");
-    if (setup.worktree?.contextFiles)
-      options.contextFiles = contextFiles(options.contextFiles, setup.worktree);
+    if (setup.worktree?.contextFiles) options.contextFiles = contextFiles(options.contextFiles, setup.worktree);
   });
 
   // Even with no limit: a child that ran ahead of a slow supervisor would spend what a kill leaves uncounted.
@@ -96,7 +94,7 @@ function gateToolCalls(pi: ExtensionAPI, { worktree, askBeforeTools }: Setup, as
   pi.on("tool_call", async ({ toolName, input }, ctx) => {
     const file = worktree && fileOfCall(toolName, input, ctx.cwd, worktree);
     if (!file && !askBeforeTools) return undefined;
-    const call = { tool: toolName, arguments: JSON.stringify(input).slice(0, ARGUMENT_CHARS) };
+    const call = { tool: toolName, arguments: JSON.stringify(input) };
     const request: Request = file ? { kind: "file_tool_call", ...call, ...file } : { kind: "tool_call", ...call };
     const answer = await ask(request, ctx.signal);
     return answer.kind === "denied" ? { block: true, reason: answer.reason } : undefined;

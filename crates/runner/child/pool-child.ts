@@ -2,10 +2,11 @@
 
 import { setTimeout } from "node:timers/promises";
 import type { AgentSession, AgentSessionEvent, ExtensionUIContext } from "@earendil-works/pi-coding-agent";
+import type { Launch, SessionCommand } from "./pool-io.ts";
 import { backPressure, flush, send } from "./pool-io.ts";
 import { describe, type Scope, scopes } from "./pool-scope.ts";
 import { createSession, type Shared } from "./pool-session.ts";
-import type { Ending, Launch, SessionCommand } from "./protocol.ts";
+import type { Ending } from "./protocol.ts";
 
 const LOG_CHARS = 2000;
 const FAILURE_LIMIT_MS = 2000;

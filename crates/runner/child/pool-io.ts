@@ -1,7 +1,13 @@
 // The pool's pipes. Each line is a child's number, a space, and JSON.
 
 import { once } from "node:events";
-import type { PoolCommand } from "./protocol.ts";
+import type { Command, Control } from "./protocol.ts";
+
+/** What a pooled child is started with. */
+export type Launch = Omit<Extract<Control, { type: "open" }>, "type">;
+/** The commands that go to a child's session. */
+export type SessionCommand = Exclude<Command, { type: "extension_ui_response" }>;
+type PoolCommand = Command | Control;
 
 /** The number of the pool itself. */
 export const HOST = 0;

@@ -10,8 +10,8 @@ import type {
 } from "@earendil-works/pi-coding-agent";
 import { dropUngatedRetries, installChild } from "./child.ts";
 import { sdk } from "./pi.ts";
+import type { Launch } from "./pool-io.ts";
 import { withFreshModules } from "./pool-modules.ts";
-import type { Launch } from "./protocol.ts";
 
 export interface Resources {
   settingsManager: SettingsManager;

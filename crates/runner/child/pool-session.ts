@@ -8,9 +8,9 @@ import type {
   SettingsManager,
 } from "@earendil-works/pi-coding-agent";
 import { sdk } from "./pi.ts";
+import type { Launch } from "./pool-io.ts";
 import type { SharedModels } from "./pool-models.ts";
 import { loadResources } from "./pool-resources.ts";
-import type { Launch } from "./protocol.ts";
 
 /** What all children of a pool use. */
 export interface Shared {
@@ -60,7 +60,7 @@ async function chooseModel(
     if (!model) throw new Error(`the pool does not know the model ${provider}/${id}`);
     return model;
   };
-  if (choice.id !== undefined) {
+  if (choice.id) {
     const [provider = "", ...id] = choice.id.split("/");
     return { ...options, model: exactly(provider, id.join("/")) };
   }

@@ -4,8 +4,8 @@ import { setImmediate } from "node:timers/promises";
 import type { Api, Model, SimpleStreamOptions, StreamFunction, TranscriptContext } from "@earendil-works/pi-ai";
 import type { AgentSession } from "@earendil-works/pi-coding-agent";
 import { ai } from "./pi.ts";
+import type { Launch } from "./pool-io.ts";
 import { createSession, type Shared } from "./pool-session.ts";
-import type { Launch } from "./protocol.ts";
 
 /** The clients that are known to reach the network only through the `fetch` that they are given. */
 const REHEARSABLE = new Set(["anthropic-messages", "openai-completions", "openai-responses"]);

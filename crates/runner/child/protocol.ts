@@ -1,78 +1,382 @@
-// The types that cross from Rust: muster_core::child and muster_protocol::pi.
+// Generated from the Rust types by `cargo xtask codegen`. Do not edit.
 
+/**
+ * What a child asks of its run.
+ */
+export type Request =
+  | {
+      kind: "model_call";
+    }
+  | {
+      kind: "tool_call";
+      /**
+       * The tool's name.
+       */
+      tool: string;
+      /**
+       * Its arguments as JSON, whole: somebody may be asked to approve them.
+       */
+      arguments: string;
+    }
+  | {
+      kind: "structured_output";
+      /**
+       * The argument, exactly as the model wrote it.
+       */
+      value: unknown;
+    }
+  | {
+      kind: "question";
+      /**
+       * The question.
+       */
+      text: string;
+    }
+  | {
+      kind: "progress";
+      /**
+       * The news.
+       */
+      text: string;
+    }
+  | {
+      kind: "delegate";
+      /**
+       * The tool's arguments.
+       */
+      plan: unknown;
+    }
+  | {
+      kind: "context_overflow";
+    }
+  | {
+      kind: "file_tool_call";
+      /**
+       * The tool's name.
+       */
+      tool: string;
+      /**
+       * Its arguments as JSON, whole.
+       */
+      arguments: string;
+      /**
+       * The file or folder, with links resolved where the child's program can do that.
+       */
+      path: string;
+      /**
+       * What the tool does with it.
+       */
+      access: FileAccess;
+    };
+/**
+ * What a file tool does with its path.
+ */
+export type FileAccess = "write" | "read" | "read_uncopied";
+/**
+ * A run's answer to a [`Request`].
+ */
+export type Answer =
+  | {
+      kind: "granted";
+      /**
+       * For a model call: a last user message for this one request. For a tool of ours: its result.
+       */
+      note: string | null;
+    }
+  | {
+      kind: "denied";
+      /**
+       * What the model is told.
+       */
+      reason: string;
+    };
+/**
+ * A line for pi's stdin.
+ */
+export type Command =
+  | {
+      type: "get_state";
+    }
+  | {
+      type: "get_available_models";
+    }
+  | {
+      type: "prompt";
+      id?: string | null;
+      message: string;
+      streamingBehavior?: "steer" | null;
+    }
+  | {
+      type: "abort";
+    }
+  | {
+      type: "set_model";
+      provider: string;
+      modelId: string;
+    }
+  | {
+      type: "set_thinking_level";
+      level: Thinking;
+    }
+  | {
+      type: "extension_ui_response";
+      id: string;
+      value: string;
+    }
+  | {
+      type: "extension_ui_response";
+      id: string;
+      cancelled: boolean;
+    };
+/**
+ * How hard a model thinks.
+ */
 export type Thinking = "off" | "minimal" | "low" | "medium" | "high" | "xhigh" | "max";
-export type JsonSchema = boolean | Record<string, unknown>;
-type Ambient = "on" | "off";
+/**
+ * What the pool takes besides pi's [commands](super::Command).
+ */
+export type Control =
+  | {
+      type: "ping";
+    }
+  | {
+      type: "warm";
+      /**
+       * Where that child will work.
+       */
+      cwd: string;
+    }
+  | {
+      type: "open";
+      /**
+       * The folder that it works in.
+       */
+      cwd: string;
+      /**
+       * Its session file.
+       */
+      session: string | null;
+      /**
+       * Its model.
+       */
+      model: ModelChoice;
+      /**
+       * What it may use.
+       */
+      powers: Powers;
+      /**
+       * How it behaves.
+       */
+      setup: Setup;
+      /**
+       * Variables for every process that it starts.
+       */
+      env: {
+        [k: string]: string;
+      };
+    }
+  | {
+      type: "close";
+    };
+/**
+ * Whether a child gets something that pi would find by itself.
+ */
+export type Ambient = "on" | "off";
+/**
+ * How a pooled child ends. One that is declined or evicted can go on in a process of its own.
+ */
+export type Ending = "muster_closed" | "muster_declined" | "muster_died" | "muster_evicted";
 
+/**
+ * The messages that pass between muster and its scripts.
+ */
+export interface Messages {
+  request: Request;
+  answer: Answer;
+  command: Command;
+  control: Control;
+  ending: Ending;
+}
+/**
+ * A model, and how hard it thinks.
+ */
+export interface ModelChoice {
+  /**
+   * `provider/id`. `None` is pi's default model.
+   */
+  id?: string | null;
+  /**
+   * `None` is pi's default level.
+   */
+  thinking?: Thinking | null;
+}
+/**
+ * What a child may use.
+ */
+export interface Powers {
+  /**
+   * Its only tools, as names and `*` patterns. `None` is pi's default set.
+   */
+  tools?: string[] | null;
+  /**
+   * Tools that it never gets.
+   */
+  excludeTools: string[];
+  /**
+   * Whether it may reach MCP servers.
+   */
+  mcp: Ambient & string;
+  /**
+   * Whether it loads the extensions that pi finds.
+   */
+  ambientExtensions: Ambient & string;
+  /**
+   * Extensions that it loads besides, as pi's `-e` takes them.
+   */
+  extensions?: string[];
+  /**
+   * Whether it is offered the skills that pi finds.
+   */
+  ambientSkills: Ambient & string;
+  /**
+   * Whether it reads `AGENTS.md` and `CLAUDE.md`.
+   */
+  contextFiles: Ambient & string;
+  /**
+   * Whether pi trusts the project. `None` leaves that to pi's saved decision.
+   */
+  projectTrusted?: boolean | null;
+  /**
+   * The ceiling that any muster it starts must inherit.
+   */
+  ceiling?: Ceiling | null;
+}
+/**
+ * The most that any child may have. It is inherited, and can only narrow.
+ */
+export interface Ceiling {
+  /**
+   * Children get no other tools.
+   */
+  allowedTools?: string[] | null;
+  /**
+   * Children get none of these tools.
+   */
+  deniedTools?: string[];
+  /**
+   * No other agent may run.
+   */
+  allowedAgents?: string[] | null;
+  /**
+   * Children load no extensions.
+   */
+  denyExtensions?: boolean;
+  /**
+   * Children think no harder.
+   */
+  maxThinking?: Thinking | null;
+}
+/**
+ * What muster's code inside a child does for it.
+ */
 export interface Setup {
+  /**
+   * Takes the place of pi's system prompt.
+   */
   replacePrompt: string | null;
+  /**
+   * Follows the system prompt, and the user's own additions to it.
+   */
   appendPrompt: string;
-  outputSchema: JsonSchema | null;
+  /**
+   * With a schema, the child gets the `structured_output` tool.
+   */
+  outputSchema: OutputSchema | null;
+  /**
+   * Whether it asks before each tool runs.
+   */
   askBeforeTools: boolean;
+  /**
+   * Whether it must ask before each request to a model. A pi child always does.
+   */
   askBeforeModel: boolean;
+  /**
+   * The agents that it may delegate to, if any. It then gets the `subagent` tool.
+   */
   subagent: string | null;
+  /**
+   * Set if it works in a worktree. It then asks before each file tool runs.
+   */
   worktree: WorktreeRoots | null;
 }
-
+/**
+ * A JSON Schema with no remote `$ref`.
+ */
+export interface OutputSchema {}
+/**
+ * A worktree, and what it is a copy of.
+ */
 export interface WorktreeRoots {
+  /**
+   * The worktree's root.
+   */
   path: string;
+  /**
+   * The root of the user's checkout.
+   */
   checkout: string;
+  /**
+   * Whether the child reads the `AGENTS.md` files above that.
+   */
   contextFiles: boolean;
 }
 
-export type FileAccess = "write" | "read" | "read_uncopied";
+export const ASK_TITLE = "muster:ask" as const;
 
-export type Request =
-  | { kind: "model_call" }
-  | { kind: "tool_call"; tool: string; arguments: string }
-  | { kind: "file_tool_call"; tool: string; arguments: string; path: string; access: FileAccess }
-  | { kind: "structured_output"; value: unknown }
-  | { kind: "question" | "progress"; text: string }
-  | { kind: "delegate"; plan: unknown }
-  | { kind: "context_overflow" };
+export const HALT_COMMAND = "muster-halt" as const;
 
-export type Answer = { kind: "granted"; note: string | null } | { kind: "denied"; reason: string };
-
-export interface Powers {
-  tools?: string[];
-  excludeTools: string[];
-  mcp: Ambient;
-  ambientExtensions: Ambient;
-  extensions?: string[];
-  ambientSkills: Ambient;
-  contextFiles: Ambient;
-  projectTrusted?: boolean;
-}
-
-export interface Launch {
-  cwd: string;
-  session: string | null;
-  model: { id?: string; thinking?: Thinking };
-  powers: Powers;
-  setup: Setup;
-  env: Record<string, string>;
-}
-
-/** The part of pi's RPC mode that muster uses. */
-export type SessionCommand =
-  | { type: "get_state" | "get_available_models" | "abort" }
-  | { type: "prompt"; id?: string; message: string; streamingBehavior?: "steer" }
-  | { type: "set_model"; provider: string; modelId: string }
-  | { type: "set_thinking_level"; level: Thinking };
-
-export type PoolCommand =
-  | SessionCommand
-  | { type: "extension_ui_response"; id: string; value?: string }
-  | { type: "ping" }
-  | { type: "warm"; cwd: string }
-  | ({ type: "open" } & Launch)
-  | { type: "close" };
-
-/** How a pooled child ends. One that is declined or evicted can go on in a process of its own. */
-export type Ending = "muster_closed" | "muster_declined" | "muster_died" | "muster_evicted";
-
-/** The title of the dialog that carries a request. */
-export const ASK_TITLE = "muster:ask";
-
-/** The command after which no request to a model may leave. */
-export const HALT_COMMAND = "muster-halt";
+export const SUBAGENT_TOOL = {
+  "name": "subagent",
+  "summary": "Delegate work to child agents: one, several in parallel, or a chain",
+  "description": "Delegates work, and returns the answers. Give one of: `task`; `tasks`, which run side by side; or `chain`, whose steps run in order and see {previous}. A child knows only its task. Allowed agents: ",
+  "unknownAgents": "Action \"list\" names them.",
+  "parameters": {
+    "type": "object",
+    "properties": {
+      "agent": {
+        "type": "string"
+      },
+      "task": {
+        "type": "string"
+      },
+      "tasks": {
+        "type": "array",
+        "items": {
+          "type": "object",
+          "properties": {
+            "agent": {
+              "type": "string"
+            },
+            "task": {
+              "type": "string"
+            }
+          }
+        }
+      },
+      "chain": {
+        "type": "array",
+        "items": {
+          "type": "object",
+          "properties": {
+            "agent": {
+              "type": "string"
+            },
+            "task": {
+              "type": "string"
+            }
+          }
+        }
+      }
+    }
+  }
+} as const;

@@ -3,7 +3,6 @@
 import type { ToolDefinition } from "@earendil-works/pi-coding-agent";
 import type { Ask } from "./child.ts";
 import { ai } from "./pi.ts";
-import type { JsonSchema } from "./protocol.ts";
 
 type Parameters = ToolDefinition["parameters"];
 
@@ -14,7 +13,7 @@ const DATA_KEYWORDS = new Set(["const", "default", "enum", "examples"]);
 /** Keywords whose values map names to schemas, where "enum" is only a name. */
 const MAP_KEYWORDS = new Set(["properties", "patternProperties", "dependentSchemas", "$defs", "definitions"]);
 
-export function structuredOutputTool(schema: JsonSchema, ask: Ask): ToolDefinition {
+export function structuredOutputTool(schema: unknown, ask: Ask): ToolDefinition {
   const exact = wrap(rebase(schema));
   // Some providers reject a boolean where they expect a schema.
   const usable = typeof schema === "object" && compiles(exact);

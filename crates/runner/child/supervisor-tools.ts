@@ -2,7 +2,7 @@
 
 import type { ToolDefinition } from "@earendil-works/pi-coding-agent";
 import type { Ask } from "./child.ts";
-import type { Request } from "./protocol.ts";
+import { type Request, SUBAGENT_TOOL } from "./protocol.ts";
 
 type Parameters = ToolDefinition["parameters"];
 type Result = Awaited<ReturnType<ToolDefinition["execute"]>>;
@@ -24,16 +24,17 @@ export function contactTool(ask: Ask): ToolDefinition {
 }
 
 export function subagentTool(agents: string, ask: Ask): ToolDefinition {
-  const step = { agent: { type: "string" }, task: { type: "string" } };
-  const steps = { type: "array", items: object(step, []) };
   return {
-    name: "subagent",
+    name: SUBAGENT_TOOL.name,
     label: "Subagent",
-    description:
-      "Delegates work, and returns the answers. Give one of: `task`; `tasks`, which run side by side; or `chain`, " +
-      `whose steps run in order and see {previous}. A child knows only its task. Allowed agents: ${agents}.`,
-    parameters: object({ ...step, tasks: steps, chain: steps }, []),
-    execute: (_call, plan, signal) => relay(ask, { kind: "delegate", plan }, signal),
+    description: SUBAGENT_TOOL.description + agents,
+    parameters: SUBAGENT_TOOL.parameters,
+    // pi would refuse a sloppy value that the run can read. Under an undeclared name, the call passes unchecked.
+    prepareArguments: (plan) => ({ plan }),
+    execute(_call, prepared, signal) {
+      const { plan = {} } = prepared as { plan?: unknown };
+      return relay(ask, { kind: "delegate", plan }, signal);
+    },
   };
 }
 

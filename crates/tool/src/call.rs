@@ -69,24 +69,28 @@ type Reader = fn(Arguments) -> Result<Call, Refusal>;
 const ACTIONS: [(&str, Reader); 13] = [
     ("run", |call| call.launch()),
     ("list", |_| Ok(Call::List)),
-    ("guide", |_| Ok(Call::Guide)),
     ("status", |mut call| call.runs().map(Call::Status)),
     ("wait", |mut call| call.runs().map(Call::Wait)),
     ("steer", |mut call| {
         let text = call.needed_message()?;
         call.order(|step| Control::Steer { step, text, mode: SteerMode::Steer })
     }),
+    ("pause", |call| call.order(|step| Control::Pause { step })),
+    ("stop", |call| call.order(|step| Control::Stop { step })),
+    ("resume", |call| call.resume()),
     ("reply", |mut call| {
         let text = call.needed_message()?;
         call.order(|step| Control::Reply { step, text })
     }),
-    ("pause", |call| call.order(|step| Control::Pause { step })),
-    ("stop", |call| call.order(|step| Control::Stop { step })),
-    ("resume", |call| call.resume()),
     ("diff", |mut call| call.target().map(Call::Diff)),
     ("apply", |mut call| call.target().map(Call::Apply)),
     ("discard", |mut call| call.target().map(Call::Discard)),
+    ("guide", |_| Ok(Call::Guide)),
 ];
+
+pub(crate) fn action_names() -> [&'static str; ACTIONS.len()] {
+    ACTIONS.map(|(name, _)| name)
+}
 
 impl Call {
     /// Reads a model's arguments as they were meant.

@@ -14,7 +14,13 @@ const ANSWER_BYTES: usize = 40_000;
 const MIN_PREVIEW_BYTES: usize = 300;
 /// Shared among its failures.
 const FAILURE_BYTES: usize = 8000;
+/// Shared among its open questions. Any one request for a permission fits.
+const QUESTION_BYTES: usize = 64 << 10;
+const CUT_QUESTION_BYTES: usize = 2000;
 const STEPS_SHOWN: usize = 200;
+
+/// The steps that count in "2 of 5 done", for a model and on a screen. A failed step is over, but not done.
+pub const DONE: [Status; 2] = [Status::Complete, Status::Skipped];
 
 /// A run, and what its parent is told of it.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -99,17 +105,22 @@ fn is_stuck(step: &StepRow) -> bool {
 }
 
 fn progress(run: &Document) -> String {
-    let done = run.steps.iter().filter(|step| step.status.is_over()).count();
+    let done = run.steps.iter().filter(|step| DONE.contains(&step.status)).count();
     let mut lines = vec![format!("{}, {done} of {} steps done", headline(run), run.steps.len())];
     lines.extend(run.steps.iter().take(STEPS_SHOWN).map(|step| {
         let doing = step.current_tool.iter().chain(&step.progress).map(|text| format!(", {}", excerpt(text, 200)));
         format!("{}: {}{}", title(step), verdict(step.status, step.stop_reason), doing.collect::<String>())
     }));
+    let mut question_room = QUESTION_BYTES;
     for step in run.all_steps() {
         let to_step = format!(r#","step":"{}","message":"...""#, step.id);
         if let Some(question) = &step.question {
             let (reply, wait) = (call(run, "reply", &to_step), call(run, "wait", ""));
-            lines.push(format!("\n{} asks, and waits:\n{}", title(step), head(&question.text, 8000, 200)));
+            lines.push(format!(
+                "\n{} asks, and waits:\n{}",
+                title(step),
+                fitted_question(run, &question.text, &mut question_room)
+            ));
             lines.push(format!("Answer with {reply}. If that returns before the run ends, {wait} waits for it."));
         } else if is_stuck(step) {
             let (steer, stop) = (call(run, "steer", &to_step), call(run, "stop", ""));
@@ -119,6 +130,16 @@ fn progress(run: &Document) -> String {
         }
     }
     lines.join("\n")
+}
+
+/// A question may ask for a permission, so one that is not shown whole says so.
+fn fitted_question(run: &Document, text: &str, room: &mut usize) -> String {
+    if text.len() <= CUT_QUESTION_BYTES.max(*room) {
+        *room = room.saturating_sub(text.len());
+        return text.to_owned();
+    }
+    let (start, whole) = (head(text, CUT_QUESTION_BYTES, usize::MAX), run.run_dir.status());
+    format!("{start}\n[Cut short. Approve nothing before you have read all of it, in {}]", whole.display())
 }
 
 fn result(run: &Document, heading: Heading) -> String {

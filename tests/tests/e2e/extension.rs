@@ -195,6 +195,20 @@ fn a_question_in_the_foreground_returns_at_once_and_the_reply_waits() {
 }
 
 #[test]
+fn a_call_is_shown_whole_for_approval_or_is_not_offered() {
+    let lab = Lab::new();
+    let padded = |bytes, file| bash(&format!(": {}; touch {file}", "x".repeat(bytes)));
+    lab.model.on("KID", [padded(70_000, "unseen"), padded(20_000, "seen"), say("ok")]);
+    let calls = [json!({"task": "KID", "permissions": {"bash": "ask"}}), json!({"action": "reply", "message": "yes"})];
+    lab.model.on("PARENT", calls.map(|arguments| call("subagent", arguments)).into_iter().chain([say("bye")]));
+    let results = tool_results(lab.parent("PARENT"));
+
+    assert_has!(*text(&results[0]), "xxx; touch seen");
+    assert_has!(lab.model.last("KID").tool_results()[0], "too long to show");
+    assert!(lab.has("seen") && !lab.has("unseen"));
+}
+
+#[test]
 fn long_answers_share_the_result_and_short_ones_stay_whole() {
     let lab = Lab::new();
     lab.model.on("LONG", [say(format!("start {}END", "word ".repeat(20_000)))]).on("SHORT", [say("all of it")]);

@@ -7,7 +7,11 @@ use serde_json::{Value, json};
 
 use crate::support::{Text, cents, column, complete, each, ending};
 
-on_both_hosts!(a_tree_shares_one_slot_and_one_budget_and_its_powers_narrow, orders_cascade_down_one_subtree);
+on_both_hosts!(
+    a_tree_shares_one_slot_and_one_budget_and_its_powers_narrow,
+    orders_cascade_down_one_subtree,
+    a_childs_call_is_read_as_leniently_as_a_parents
+);
 
 fn delegate(plan: Value) -> Turn {
     call("subagent", plan)
@@ -34,6 +38,19 @@ fn a_tree_shares_one_slot_and_one_budget_and_its_powers_narrow(lab: Lab) {
     assert_has!(results[0], "refused", "scout");
     assert_has!(results[1], "from the leaf");
     assert_eq!(lab.model.last("LEAF").tools(), ["bash", "contact_supervisor", "edit", "read"]);
+}
+
+fn a_childs_call_is_read_as_leniently_as_a_parents(lab: Lab) {
+    lab.model.on("LEAF", [say("from the leaf")]);
+    let filled = json!({"task": "LEAF", "agent": null, "tasks": [], "chain": [], "action": "run", "async": "false"});
+    let calls = [filled, json!({"tasks": r#"["LEAF"]"#}), json!({"action": "stop", "task": "LEAF"})];
+    lab.model.on("TOP", calls.map(delegate).into_iter().chain([say("bye")]));
+    complete(lab.run(json!({"task": "TOP", "spawns": "*"})));
+
+    let results = lab.model.last("TOP").tool_results();
+    assert_has!(results[0], "from the leaf");
+    assert_has!(results[1], "from the leaf");
+    assert_has!(results[2], "refused", "action");
 }
 
 fn orders_cascade_down_one_subtree(lab: Lab) {

@@ -3,18 +3,16 @@
 mod control;
 mod logs;
 mod run;
+mod schema;
 
 use std::process::ExitCode;
 
 use muster_core::Refusal;
 use muster_core::admit::Caller;
 use muster_core::control::{Control, SteerMode};
-use muster_core::plan::Plan;
-use muster_core::view::Document;
 use muster_runner::{Config, Engine, Error, Sweep};
-use schemars::generate::SchemaSettings;
 
-use crate::args::{Cli, Command, Message, SchemaOf};
+use crate::args::{Cli, Command, Message};
 use crate::output::{Output, print, say, warning};
 use crate::render;
 use crate::signals::Interrupts;
@@ -101,7 +99,7 @@ async fn dispatch(engine: &Engine, command: Command, output: Output) -> Result<E
             output.result(&diagnosis, render::diagnosis)?;
             return Ok(if diagnosis.ok { ExitCode::SUCCESS } else { ExitCode::FAILURE });
         }
-        Command::Schema { of } => print(&format!("{:#}", schema(of)))?,
+        Command::Schema { of } => print(&format!("{:#}", schema::schema(of)))?,
         Command::Serve => {
             let mut interrupts = Interrupts::catch()?;
             let served =
@@ -111,14 +109,4 @@ async fn dispatch(engine: &Engine, command: Command, output: Output) -> Result<E
         }
     }
     Ok(ExitCode::SUCCESS)
-}
-
-fn schema(of: SchemaOf) -> serde_json::Value {
-    let (read, written) = (SchemaSettings::draft2020_12(), SchemaSettings::draft2020_12().for_serialize());
-    match of {
-        SchemaOf::Plan => read.into_generator().root_schema_for::<Plan>().to_value(),
-        SchemaOf::Document => written.into_generator().root_schema_for::<Document>().to_value(),
-        SchemaOf::Event => written.into_generator().root_schema_for::<muster_rpc_server::RunEvent>().to_value(),
-        SchemaOf::Rpc => muster_rpc_server::openrpc(),
-    }
 }

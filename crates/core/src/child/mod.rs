@@ -167,7 +167,7 @@ pub enum Request {
     ToolCall {
         /// The tool's name.
         tool: String,
-        /// Its arguments as JSON, cut short.
+        /// Its arguments as JSON, whole: somebody may be asked to approve them.
         arguments: String,
     },
     /// It called `structured_output`.
@@ -198,7 +198,7 @@ pub enum Request {
     FileToolCall {
         /// The tool's name.
         tool: String,
-        /// Its arguments as JSON, cut short.
+        /// Its arguments as JSON, whole.
         arguments: String,
         /// The file or folder, with links resolved where the child's program can do that.
         path: PathBuf,

@@ -83,8 +83,8 @@ fn spawns_and_tools_only_narrow() {
 
 #[test]
 fn a_child_cannot_have_its_plan_do_what_it_may_not() {
-    let list = json!({"task": "t", "as": "list", "outputSchema": {}});
-    let fan_out = json!({"expand": {"from": {"output": "list"}, "maxItems": 1}, "parallel": {}, "acceptance": {"verify": "true"}});
+    let list = json!({"task": "t", "as": "list", "outputSchema": {"type": "array"}});
+    let fan_out = json!({"expand": {"from": {"output": "list"}, "maxItems": 1}, "parallel": {"task": "{item}"}, "acceptance": {"verify": "true"}});
     let plans = [
         json!({"task": "t", "acceptance": {"verify": "true"}}),
         json!({"task": "t", "worktree": {"setup": "true"}}),

@@ -4,14 +4,12 @@ mod reply;
 mod start;
 
 use muster_core::child::{Answer, ChildCommand, ChildEvent, FileAccess, Launch, Request};
-use muster_core::text;
 use serde_json::{Value, json};
 
 use self::reply::Replies;
 use self::start::{BEFORE_TOOL, tool_name};
 use crate::dialect::{Action, Actions, Dialect, content_text, count, list, main_argument, string};
 
-const ARGUMENT_CHARS: usize = 1000;
 /// The ID of a request that has left already.
 const LATE: &str = "late";
 
@@ -102,7 +100,7 @@ impl Claude {
             let response = json!({"subtype": "error", "request_id": id, "error": "Nobody is here to answer."});
             out.send(json!({"type": "control_response", "response": response}));
         } else if event == BEFORE_TOOL {
-            let arguments = text::excerpt(&input["tool_input"].to_string(), ARGUMENT_CHARS);
+            let arguments = input["tool_input"].to_string();
             let tool: String = tool_name(string(&input["tool_name"])).into();
             let path = ["file_path", "path"].iter().find_map(|name| input["tool_input"][name].as_str());
             let request = match path.filter(|_| self.launch.setup.worktree.is_some()) {

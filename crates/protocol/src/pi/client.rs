@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use muster_core::child::{ChildCommand, ChildEvent};
 use muster_core::plan::Thinking;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Message;
@@ -13,10 +14,10 @@ pub(super) const HALT_ID: &str = "halt";
 /// Marks a steer, whose refusal does not end the work.
 pub(super) const STEER_ID: &str = "steer";
 /// A command of muster's extension: from then on, it lets no request to a model out.
-const HALT_COMMAND: &str = "/muster-halt";
+pub(super) const HALT_COMMAND: &str = "/muster-halt";
 
 /// A line for pi's stdin.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "these are pi's RPC commands, under pi's names")]
@@ -28,6 +29,7 @@ pub enum Command {
         id: Option<&'static str>,
         message: Arc<str>,
         #[serde(skip_serializing_if = "Option::is_none")]
+        #[schemars(extend("const" = "steer"))]
         streaming_behavior: Option<&'static str>,
     },
     Abort,

@@ -14,7 +14,7 @@ use crate::dialect::SUMMARY_CHARS;
 use crate::json::{parse, word_after};
 
 /// The title of the dialogs that carry a request from muster's own extension.
-const ASK_TITLE: &str = "muster:ask";
+pub(super) const ASK_TITLE: &str = "muster:ask";
 const DIAGNOSTIC_BYTES: usize = 2000;
 
 // pi writes these keys first, so most lines are judged by their first bytes.

@@ -4,6 +4,8 @@ mod client;
 mod decode;
 #[doc(hidden)]
 pub mod pool;
+#[doc(hidden)]
+pub mod scripts;
 mod wire;
 
 use muster_core::child::{ChildEvent, Exit};

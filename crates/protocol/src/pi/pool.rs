@@ -5,6 +5,7 @@ use std::fmt;
 use std::path::Path;
 
 use muster_core::child::{ModelChoice, Powers, Setup};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{LINE_LIMIT, Message};
@@ -26,7 +27,7 @@ impl fmt::Display for Tag {
 }
 
 /// What the pool takes besides pi's [commands](super::Command).
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Control<'a> {

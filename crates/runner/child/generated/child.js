@@ -3,7 +3,6 @@ import { ASK_TITLE, HALT_COMMAND } from "./protocol.js";
 import { structuredOutputTool } from "./structured-output.js";
 import { contactTool, subagentTool } from "./supervisor-tools.js";
 import { contextFiles, fileOfCall } from "./worktree.js";
-const ARGUMENT_CHARS = 2000;
 const UNANSWERED = { kind: "denied", reason: "The supervisor did not accept this call." };
 export function installChild(pi, setup) {
     let input;
@@ -74,7 +73,7 @@ function gateToolCalls(pi, { worktree, askBeforeTools }, ask) {
         const file = worktree && fileOfCall(toolName, input, ctx.cwd, worktree);
         if (!file && !askBeforeTools)
             return undefined;
-        const call = { tool: toolName, arguments: JSON.stringify(input).slice(0, ARGUMENT_CHARS) };
+        const call = { tool: toolName, arguments: JSON.stringify(input) };
         const request = file ? { kind: "file_tool_call", ...call, ...file } : { kind: "tool_call", ...call };
         const answer = await ask(request, ctx.signal);
         return answer.kind === "denied" ? { block: true, reason: answer.reason } : undefined;

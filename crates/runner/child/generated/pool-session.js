@@ -36,7 +36,7 @@ async function chooseModel(choice, continuing, runtime, settings) {
             throw new Error(`the pool does not know the model ${provider}/${id}`);
         return model;
     };
-    if (choice.id !== undefined) {
+    if (choice.id) {
         const [provider = "", ...id] = choice.id.split("/");
         return { ...options, model: exactly(provider, id.join("/")) };
     }

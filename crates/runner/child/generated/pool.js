@@ -27,7 +27,7 @@ function serve(ctx) {
             case "close":
                 return children.get(tag)?.end("muster_closed");
             case "extension_ui_response":
-                return children.get(tag)?.answer(command.id, command.value);
+                return children.get(tag)?.answer(command.id, "value" in command ? command.value : undefined);
             default:
                 return children.get(tag)?.obey(command);
         }

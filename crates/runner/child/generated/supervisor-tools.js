@@ -1,3 +1,4 @@
+import { SUBAGENT_TOOL } from "./protocol.js";
 export function contactTool(ask) {
     const reason = { type: "string", enum: ["need_decision", "progress_update"] };
     return {
@@ -13,15 +14,16 @@ export function contactTool(ask) {
     };
 }
 export function subagentTool(agents, ask) {
-    const step = { agent: { type: "string" }, task: { type: "string" } };
-    const steps = { type: "array", items: object(step, []) };
     return {
-        name: "subagent",
+        name: SUBAGENT_TOOL.name,
         label: "Subagent",
-        description: "Delegates work, and returns the answers. Give one of: `task`; `tasks`, which run side by side; or `chain`, " +
-            `whose steps run in order and see {previous}. A child knows only its task. Allowed agents: ${agents}.`,
-        parameters: object({ ...step, tasks: steps, chain: steps }, []),
-        execute: (_call, plan, signal) => relay(ask, { kind: "delegate", plan }, signal),
+        description: SUBAGENT_TOOL.description + agents,
+        parameters: SUBAGENT_TOOL.parameters,
+        prepareArguments: (plan) => ({ plan }),
+        execute(_call, prepared, signal) {
+            const { plan = {} } = prepared;
+            return relay(ask, { kind: "delegate", plan }, signal);
+        },
     };
 }
 function object(properties, required) {

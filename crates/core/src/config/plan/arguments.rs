@@ -56,6 +56,13 @@ impl Arguments {
     pub fn into_plan(self) -> Value {
         plan(self.0)
     }
+
+    /// The plan in a child's call. A child may copy its parent's calls, but it can only start a plan and wait for it.
+    pub(crate) fn into_nested_plan(mut self) -> Result<Value, Refusal> {
+        self.take_word("action", &[("run", ())])?;
+        self.take::<bool>(&["async", "background"])?;
+        Ok(self.into_plan())
+    }
 }
 
 /// Removes a field, however its name is spelt.

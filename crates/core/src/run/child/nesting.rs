@@ -11,16 +11,20 @@ use crate::agent::Ceiling;
 use crate::child::{Ambient, Answer, ChildCommand};
 use crate::journal::{Fact, Purpose};
 use crate::ledger::FlowIx;
-use crate::plan::Permission;
+use crate::plan::{Arguments, Permission};
 use crate::run::context::Context;
 use crate::run::{Delegation, Effect, brief};
 use crate::workflow::{self, Workflow};
 
 impl Child {
-    pub(super) fn delegate(&mut self, cx: &mut Context, request: &str, plan: Value) -> Option<Answer> {
+    pub(super) fn delegate(&mut self, cx: &mut Context, request: &str, arguments: Value) -> Option<Answer> {
         if !brief::may_delegate(&cx.ledger, self.step) {
             return Some(denied("You may not delegate. Do the work yourself."));
         }
+        let plan = match Arguments::read(arguments).and_then(Arguments::into_nested_plan) {
+            Ok(plan) => plan,
+            Err(refusal) => return Some(denied(format!("The plan was refused: {refusal}"))),
+        };
         self.asks.push((request.to_owned(), Waiting::Admission));
         let delegation = Delegation { request: request.to_owned(), plan, caller: self.as_caller(cx) };
         cx.emit(Effect::Admit(self.id.clone(), Box::new(delegation)));

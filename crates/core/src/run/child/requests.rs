@@ -20,6 +20,8 @@ const GRANTED: Answer = Answer::Granted { note: None };
 const QUESTION_LIMIT_MS: u64 = 600_000;
 const UNATTENDED_QUESTION_LIMIT_MS: u64 = 30_000;
 const MAX_OPEN_ASKS: usize = 64;
+/// Arguments that somebody is asked to approve. Every view shows this much whole; an event cuts a text at 64 KiB.
+const MAX_APPROVAL_BYTES: usize = 60 << 10;
 const MAX_PROGRESS_BYTES: usize = 2000;
 /// A child can always hand in its result and speak to its supervisor.
 const ALWAYS_ALLOWED: [&str; 2] = ["structured_output", "contact_supervisor"];
@@ -119,6 +121,10 @@ impl Child {
         let rule = rules.max_by_key(|(pattern, rule)| (!pattern.contains('*'), pattern.len(), **rule));
         match rule.map_or(Permission::Allow, |(_, rule)| *rule) {
             Permission::Allow => Some(GRANTED),
+            Permission::Ask if tool.len() + arguments.len() > MAX_APPROVAL_BYTES => Some(denied(format!(
+                "This call needs approval, and arguments of over {} KiB are too long to show. Split it up.",
+                MAX_APPROVAL_BYTES >> 10
+            ))),
             Permission::Ask => self.ask(
                 cx,
                 request,

@@ -1,0 +1,188 @@
+// Generated from the Rust types by `cargo xtask codegen`. Do not edit.
+
+export const TOOL = {
+  "name": "subagent",
+  "summary": "Delegate work to child agents: one, several in parallel, or a chain",
+  "description": "Delegate to child agents and get their answers. A child sees only its task, so make that self-contained. Give one of:\n- task: one child\n- tasks: children side by side\n- chain: steps in order; a failure ends it. A task may hold {previous}, {outputs.NAME} and {task}.\nOr give an action, with a run's id. Action \"guide\" explains fan-out, loops, conditions, structured output, reviews, limits and all other fields.\nAgents (default: delegate):\n",
+  "unknownAgents": "Action \"list\" names them.",
+  "parameters": {
+    "type": "object",
+    "properties": {
+      "agent": {
+        "type": "string"
+      },
+      "task": {
+        "type": "string"
+      },
+      "label": {
+        "type": "string",
+        "description": "Short name shown to the user"
+      },
+      "model": {
+        "type": "string",
+        "description": "provider/id; default: yours"
+      },
+      "context": {
+        "type": "string",
+        "description": "fork: the child also sees this conversation",
+        "enum": [
+          "fresh",
+          "fork"
+        ]
+      },
+      "cwd": {
+        "type": "string"
+      },
+      "worktree": {
+        "type": "boolean",
+        "description": "Edit a copy of the checkout; apply the changes afterwards"
+      },
+      "acceptance": {
+        "type": "object",
+        "properties": {
+          "verify": {
+            "type": "array",
+            "description": "Shell commands that must pass; the child repairs failures",
+            "items": {
+              "type": "string"
+            }
+          }
+        }
+      },
+      "tasks": {
+        "type": "array",
+        "items": {
+          "type": "object",
+          "properties": {
+            "agent": {
+              "type": "string"
+            },
+            "task": {
+              "type": "string"
+            },
+            "label": {
+              "type": "string"
+            },
+            "model": {
+              "type": "string"
+            },
+            "options": {
+              "type": "string"
+            }
+          }
+        }
+      },
+      "chain": {
+        "type": "array",
+        "items": {
+          "type": "object",
+          "properties": {
+            "agent": {
+              "type": "string"
+            },
+            "task": {
+              "type": "string"
+            },
+            "label": {
+              "type": "string"
+            },
+            "model": {
+              "type": "string"
+            },
+            "options": {
+              "type": "string"
+            },
+            "as": {
+              "type": "string",
+              "description": "Names the answer"
+            },
+            "parallel": {
+              "type": "array",
+              "items": {
+                "type": "object",
+                "properties": {
+                  "agent": {
+                    "type": "string"
+                  },
+                  "task": {
+                    "type": "string"
+                  },
+                  "label": {
+                    "type": "string"
+                  },
+                  "model": {
+                    "type": "string"
+                  },
+                  "options": {
+                    "type": "string"
+                  }
+                }
+              }
+            }
+          }
+        }
+      },
+      "concurrency": {
+        "type": "integer",
+        "description": "For tasks; default 8"
+      },
+      "usageBudget": {
+        "type": "object",
+        "properties": {
+          "costUsd": {
+            "type": "number",
+            "description": "Dollar limit of the whole run"
+          }
+        }
+      },
+      "timeoutMs": {
+        "type": "integer",
+        "description": "For the whole run"
+      },
+      "options": {
+        "type": "string",
+        "description": "Here or on a step: any other fields, as a JSON object"
+      },
+      "async": {
+        "type": "boolean",
+        "description": "Return at once; you are woken when the run ends. Do not poll"
+      },
+      "action": {
+        "type": "string",
+        "description": "Default: run. wait without id waits for all your runs",
+        "enum": [
+          "run",
+          "list",
+          "status",
+          "wait",
+          "steer",
+          "pause",
+          "stop",
+          "resume",
+          "reply",
+          "diff",
+          "apply",
+          "discard",
+          "guide"
+        ]
+      },
+      "id": {
+        "type": "string",
+        "description": "A run's ID"
+      },
+      "step": {
+        "type": "string",
+        "description": "One child's ID"
+      },
+      "message": {
+        "type": "string",
+        "description": "For steer, reply and resume"
+      }
+    }
+  }
+} as const;
+
+export const DONE = [
+  "complete",
+  "skipped"
+] as const;
