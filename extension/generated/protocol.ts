@@ -572,6 +572,14 @@ export type Entry1 =
        * What kept verify commands from starting before the child set to work.
        */
       obstacles?: string[];
+      /**
+       * The state of its `output` file before it started.
+       */
+      outputBaseline?: OutputBaseline | null;
+      /**
+       * The name of the latest copy of its files, on a machine that shares none.
+       */
+      remoteCopy?: string | null;
     }
   | {
       type: "step.placed";
@@ -682,6 +690,21 @@ export type Entry1 =
  * Why a plan runs on behalf of a step.
  */
 export type Purpose = "delegation" | "review" | "watchdog";
+/**
+ * What a step found at the path of its `output` file. A file that differs from this was written by the child.
+ */
+export type OutputBaseline =
+  | {
+      state: "absent";
+    }
+  | {
+      state: "present";
+      stamp: string;
+    }
+  | {
+      state: "unattributed";
+      stamp: string;
+    };
 /**
  * The threshold behind a notice.
  */

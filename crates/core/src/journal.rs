@@ -246,6 +246,26 @@ pub struct Workplace {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(skip)]
     pub warnings: Vec<String>,
+    /// The state of its `output` file before it started.
+    #[serde(default, rename = "outputBaseline", skip_serializing_if = "Option::is_none")]
+    pub output_baseline: Option<OutputBaseline>,
+    /// The name of the latest copy of its files, on a machine that shares none.
+    #[serde(default, rename = "remoteCopy", skip_serializing_if = "Option::is_none")]
+    pub remote_copy: Option<String>,
+}
+
+/// What a step found at the path of its `output` file. A file that differs from this was written by the child.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "state", rename_all = "snake_case")]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "a variant's sentence explains its fields")]
+pub enum OutputBaseline {
+    /// There was no file.
+    Absent,
+    /// There was a file, which the answer may replace. `stamp` is in the runner's own terms.
+    Present { stamp: String },
+    /// The file was first noted after the child had run. It may be the child's work, so nothing may replace it.
+    Unattributed { stamp: String },
 }
 
 /// One item of a fan-out.

@@ -4,7 +4,7 @@ use super::states::ensure;
 use super::tree::Start;
 use super::{Damage, FlowIx, Ledger, ModelAttempt, NodeIx, NodeState, Owner, Step, StepIx, StepState, WrapUp};
 use crate::control::SteerState;
-use crate::journal::{Entry, Fact, Purpose};
+use crate::journal::{Entry, Fact, OutputBaseline, Purpose};
 use crate::plan::Host;
 use crate::{NodeId, Status, StepId, Timestamp, Usage, workflow};
 
@@ -82,6 +82,7 @@ impl Ledger {
                 let step = self.running(step)?;
                 self.charge(step, *usage);
                 let work = &mut self[step].work;
+                work.is_under_way = true;
                 work.answered_by = model.clone().or(work.answered_by.take());
                 if usage.turns > 0 || text.is_some() || *answer {
                     work.replied(text.as_ref(), *answer);
@@ -101,14 +102,21 @@ impl Ledger {
             Fact::WorktreeSettled { step, fate } => {
                 self.step(step)?.workplace.worktree.as_mut().ok_or("the step has no worktree")?.settle(*fate)
             }
-            Fact::StepPlaced { step, job } => self.step(step)?.work.job = Some(job.clone()),
+            Fact::StepPlaced { step, job } => {
+                let step = self.step(step)?;
+                step.work.job = Some(job.clone());
+                // A job on a `machine` is only a place in its queue. Any other job is the child itself.
+                step.work.is_under_way |= step.spec.machine.is_none();
+            }
             Fact::StepMoved { step, .. } => {
                 self.step(step)?.start.iter_mut().for_each(|start| start.host = Host::Process)
             }
             Fact::AttemptStarted { step, model } => {
                 let attempt =
                     ModelAttempt { model: model.clone(), success: true, error: None, usage: Usage::default() };
-                self.step(step)?.work.attempts.push(attempt);
+                let work = &mut self.step(step)?.work;
+                work.attempts.push(attempt);
+                work.is_under_way = true;
             }
             Fact::AttemptFailed { step, error } => {
                 let attempt = self.step(step)?.work.attempts.last_mut().ok_or("no attempt has started")?;
@@ -171,6 +179,17 @@ impl Ledger {
 }
 
 impl Step {
+    /// The baseline of its `output` file, given the state that has just been `found`. The first one stands.
+    pub(crate) fn output_baseline(&self, found: Option<OutputBaseline>) -> Option<OutputBaseline> {
+        self.workplace.output_baseline.clone().or(match found {
+            // Only a journal from before baselines were recorded has a child at work without one.
+            Some(OutputBaseline::Present { stamp }) if self.work.is_under_way => {
+                Some(OutputBaseline::Unattributed { stamp })
+            }
+            found => found,
+        })
+    }
+
     fn settle_steer(&mut self, id: &str, state: SteerState) -> Result<(), String> {
         let steer = self.inbox.steers.iter_mut().find(|steer| steer.id == id && steer.state == SteerState::Queued);
         steer.ok_or_else(|| format!("`{id}` is not queued"))?.state = state;

@@ -108,6 +108,11 @@ impl Ledger {
         let step = &mut self[ix];
         step.work.text = end.output.clone();
         step.workplace.worktree = end.worktree.as_deref().cloned().or(step.workplace.worktree.take());
+        if end.verdict.is_complete() {
+            // The `output` file now holds this answer, which a follow-up's may replace.
+            step.workplace.output_baseline = None;
+            step.work.is_under_way = false;
+        }
         self.set_state(ix, StepState::Ended(Box::new(end.clone()), at));
         Ok(())
     }

@@ -24,6 +24,8 @@ pub(crate) struct Work {
     pub wrap_up: Option<WrapUp>,
     pub attempts: Vec<ModelAttempt>,
     pub job: Option<Job>,
+    /// Whether a child has been at work since the step was last complete.
+    pub is_under_way: bool,
     /// The model of its last reply.
     pub answered_by: Option<String>,
     /// Its last text.

@@ -9,14 +9,14 @@ use serde_json::Value;
 use crate::acceptance::{Changes, CommandOutcome, Worktree};
 use crate::admit::Caller;
 use crate::child::{Background, ChildCommand, ChildEvent, Launch};
-use crate::journal::{Entry, Live, Workplace};
+use crate::journal::{Entry, Live, OutputBaseline, Workplace};
 use crate::machine::Machine;
 use crate::plan::Command;
 use crate::workflow::Workflow;
 use crate::{NodeId, StepId, Timestamp};
 
-/// Something that happened to a run.
-#[derive(Clone, Debug)]
+/// Something that happened to a run. Only what a step's own machine can report is serialisable.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Event {
     /// The outcome of [`Effect::Prepare`].
@@ -28,17 +28,25 @@ pub enum Event {
     /// The outcome of [`Effect::Verify`].
     Verified(StepId, CommandOutcome),
     /// The outcome of [`Effect::Admit`], for that request.
+    #[serde(skip)]
     Admitted(StepId, String, Result<Box<Workflow>, String>),
     /// The outcome of [`Effect::Save`].
     Saved(StepId, Saved),
     /// News of a step's machine.
+    #[serde(skip)]
     Machine(StepId, MachineEvent),
     /// The time of the last [`Effect::Wake`] has come.
+    #[serde(skip)]
     Tick,
     /// Something has gone wrong that changes no verdict, but that the user should know.
+    #[serde(skip)]
     Warning(String),
     /// The journal cannot be written, for this reason.
+    #[serde(skip)]
     StorageFailed(String),
+    /// The run's caller has been suspended since the last event, so that time is no child's silence.
+    #[serde(skip)]
+    Suspended,
 }
 
 /// What has become of the way to a step's machine.
@@ -51,13 +59,15 @@ pub enum MachineEvent {
     Lost(String),
 }
 
-/// Something for the run's caller to do.
-#[derive(Clone, Debug)]
+/// Something for the run's caller to do. Only what is done on a step's own machine is serialisable.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Effect {
     /// Append this to the journal.
+    #[serde(skip)]
     Record(Entry),
     /// Show this to whoever watches.
+    #[serde(skip)]
     Show(Live),
     /// Set up a step's files and its workplace, then send [`Event::Prepared`].
     Prepare(StepId, Box<Prepare>),
@@ -71,13 +81,15 @@ pub enum Effect {
     Inspect(StepId, PathBuf, String),
     /// Run a command, then send [`Event::Verified`] once its processes are gone.
     Verify(StepId, Box<Shell>),
-    /// End the command that is running for a step, if any. Its outcome is still sent.
+    /// Cancel the step's `Prepare`, `Inspect`, `Verify` or `Save`, if one is running. Its outcome is still sent.
     Interrupt(StepId),
     /// Admit a child's own plan, then send [`Event::Admitted`].
+    #[serde(skip)]
     Admit(StepId, Box<Delegation>),
     /// Store a step's answer and its patch, then send [`Event::Saved`].
     Save(StepId, Save),
     /// Send [`Event::Tick`] at this time, or never. This replaces any earlier request.
+    #[serde(skip)]
     Wake(Option<Timestamp>),
 }
 
@@ -92,7 +104,7 @@ pub struct Prepare {
     pub cwd: PathBuf,
     /// The session to copy as the start of its own, unless it has one.
     pub fork: Option<PathBuf>,
-    /// Its `output` file. Note its state, to tell later whether the child wrote it.
+    /// Its `output` file. Note its state in [`Workplace::output_baseline`].
     pub output_file: Option<PathBuf>,
     /// Whether it gets a worktree.
     pub worktree: Option<WorktreeOrder>,
@@ -111,6 +123,8 @@ pub struct Prepare {
     #[doc(hidden)]
     #[serde(default)]
     pub setup: Option<Shell>,
+    /// The [`Workplace::remote_copy`] that it has worked in before, if any.
+    pub remote_copy: Option<String>,
 }
 
 /// How a step comes by its worktree.
@@ -175,6 +189,8 @@ pub struct Save {
     pub path: PathBuf,
     /// A file that gets it too. If the child wrote that file itself, its contents are the answer.
     pub output_file: Option<PathBuf>,
+    /// The state of that file before the child first started.
+    pub output_baseline: Option<OutputBaseline>,
     /// The worktree to take the patch of.
     pub worktree: Option<Worktree>,
     /// Why the worktree must stay. Otherwise it goes, once the patch is known to rebuild it.

@@ -9,6 +9,7 @@ mod context;
 mod fan_out;
 mod io;
 mod orders;
+mod pending;
 mod report;
 mod schedule;
 mod timers;
@@ -20,6 +21,8 @@ use std::sync::Arc;
 use self::child::Child;
 use self::context::Context;
 pub use self::io::{Delegation, Effect, Event, KeepIgnored, MachineEvent, Prepare, Save, Saved, Shell, WorktreeOrder};
+#[doc(hidden)]
+pub use self::pending::{OutcomeKind, Pending};
 use self::timers::Timer;
 use crate::journal::{Entry, FORMAT_VERSION, Fact};
 use crate::layout::RunDir;
@@ -27,6 +30,9 @@ use crate::ledger::{FlowIx, StepIx};
 use crate::view::Document;
 use crate::workflow::Workflow;
 use crate::{Ledger, RunId, StepId, StopReason, Timestamp, Verdict, text};
+
+/// A busy machine may wake a run this late. Any later, and the run's caller is taken to have been suspended.
+const MAX_WAKE_DELAY_MS: u64 = 2000;
 
 /// Who runs a workflow, and where its files go.
 #[derive(Clone, Debug)]
@@ -79,8 +85,12 @@ impl Run {
         if self.is_over() {
             return Vec::new();
         }
-        self.cx.now = now;
+        if matches!(event, Event::Suspended) {
+            self.excuse_silence(now);
+        }
+        self.advance_clock(now);
         match event {
+            Event::Suspended => {}
             Event::Prepared(step, outcome) => self.with_named(&step, |child, cx| child.prepared(cx, outcome)),
             Event::Child(step, event) => self.with_named(&step, |child, cx| child.observe(cx, event)),
             Event::Inspected(step, changes) => self.with_named(&step, |child, cx| child.inspected(cx, changes)),
@@ -95,6 +105,23 @@ impl Run {
             Event::StorageFailed(error) => self.cx.halt(FlowIx::ROOT, Verdict::failed(StopReason::StorageError, error)),
         }
         self.conclude()
+    }
+
+    /// A caller that has missed the time it was asked to wake at was not running, whether or not it says so.
+    fn advance_clock(&mut self, now: Timestamp) {
+        if self.cx.timers.next().is_some_and(|due| now.since(due) > MAX_WAKE_DELAY_MS) {
+            self.excuse_silence(now);
+        }
+        self.cx.now = now;
+    }
+
+    /// No child could be heard during a suspension. When that began is unknown, so all since the last event is excused.
+    fn excuse_silence(&mut self, now: Timestamp) {
+        let unheard_ms = now.since(self.cx.now);
+        self.cx.now = now;
+        for child in self.children.values_mut() {
+            child.excuse_silence(&mut self.cx, unheard_ms);
+        }
     }
 
     /// Draws every consequence of what has just been decided.

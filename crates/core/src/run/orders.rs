@@ -20,7 +20,7 @@ impl Run {
         if self.is_over() {
             return self.cx.ledger.too_late_for(&order).map(|()| Vec::new());
         }
-        self.cx.now = now;
+        self.advance_clock(now);
         match order {
             Control::Stop { step } => self.interrupt(step.as_deref(), Verdict::stopped())?,
             Control::Pause { step } => self.interrupt(step.as_deref(), Verdict::paused())?,

@@ -20,6 +20,8 @@ pub(super) enum ChildTimer {
     Settle,
     /// One of its time limits or notices is due.
     Watch,
+    /// It has been cancelled, and its `Save` has had its time.
+    Save,
 }
 
 #[derive(Debug, Default)]
@@ -39,6 +41,13 @@ impl Timers {
     pub fn set_by(&mut self, timer: Timer, at: Timestamp) {
         if self.due.get(&timer).is_none_or(|due| at < *due) {
             self.set(timer, at);
+        }
+    }
+
+    /// Puts a timer off, if it is set.
+    pub fn postpone(&mut self, timer: Timer, ms: u64) {
+        if let Some(at) = self.due.get(&timer) {
+            self.set(timer, at.plus(ms));
         }
     }
 

@@ -86,6 +86,49 @@ fn time_in_a_queue_is_not_the_childs() {
 }
 
 #[test]
+fn time_that_muster_was_suspended_for_is_no_childs_silence() {
+    let limits = json!({"task": "t", "stallAfterMs": 2000, "stallKillAfterMs": 1000, "toolTimeoutMs": 3000});
+    let table = [(1, tool("bash", 0)), (1000, Act::Hang(String::new())), (1000, tool("bash", 9 * HOUR))];
+    for ((from, act), reason) in table.into_iter().zip(["complete", "failed stalled", "failed tool_timeout"]) {
+        let mut sim = start(&limits, in_turn(vec![act, say("ok")]));
+        sim.until_time(from).hear(Event::Tick);
+        sim.now += HOUR;
+        sim.hear(Event::Tick);
+        assert_eq!(ending(&sim.finish()), reason);
+        // The 2 s that were left of its limit still run out.
+        assert!(reason == "complete" || (2000..2300).contains(&(sim.now - from - HOUR)), "{reason} at {}", sim.now);
+    }
+}
+
+#[test]
+fn a_suspension_that_ends_before_a_limit_is_excused_too_but_timeout_ms_counts_it() {
+    for (timeout_ms, reason, seconds) in [(HOUR, "failed tool_timeout", 19), (12_000, "failed timeout", 12)] {
+        let plan = json!({"task": "t", "toolTimeoutMs": 10_000, "timeoutMs": timeout_ms});
+        let mut sim = start(&plan, |_| tool("bash", HOUR));
+        sim.until_time(1000).hear(Event::Tick);
+        sim.now += 9000;
+        sim.hear(Event::Suspended);
+        assert_eq!((ending(&sim.finish()).as_str(), sim.now / 1000), (reason, seconds));
+    }
+}
+
+#[test]
+fn a_save_has_a_limit_only_once_its_step_is_cancelled() {
+    let stop = json!({"order": "stop"});
+    for (act, stop_at, seconds) in
+        [(say("ok"), None, 3600), (say("ok"), Some(60_000), 75), (tool("bash", HOUR), Some(5000), 20)]
+    {
+        let mut sim = start(&json!({"task": "t"}), |_| act.clone());
+        sim.save_ms = HOUR;
+        if let Some(time) = stop_at {
+            sim.until_time(time).order(stop.clone());
+        }
+        sim.finish();
+        assert_eq!(sim.now / 1000, seconds);
+    }
+}
+
+#[test]
 fn a_tick_that_comes_early_is_asked_for_again() {
     let mut sim = start(&json!({"task": "t", "timeoutMs": 1000}), |_| say("ok"));
     assert!(matches!(sim.run.handle(Timestamp(999), Event::Tick)[..], [Effect::Wake(Some(Timestamp(1000)))]));

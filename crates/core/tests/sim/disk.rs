@@ -4,8 +4,11 @@ use std::path::{Path, PathBuf};
 
 use muster_core::StepId;
 use muster_core::acceptance::{Changes, CommandOutcome, Worktree};
-use muster_core::journal::Workplace;
+use muster_core::journal::{OutputBaseline, Workplace};
 use muster_core::run::{Prepare, Save, Saved, Shell};
+
+/// What a file holds once a child has changed it.
+pub const CHILDS_TEXT: &str = "written by the child";
 
 #[derive(Clone, Debug)]
 pub enum Write {
@@ -13,6 +16,8 @@ pub enum Write {
     Requested(StepId),
     UsedTool(StepId, String),
     File(PathBuf, &'static str),
+    /// An `output` file gets this text, from someone other than a child.
+    Output(PathBuf, String),
 }
 
 /// Each write is kept with the length that the journal had then, so that a crash can undo the later ones.
@@ -56,6 +61,23 @@ impl Disk {
         self.writes().filter_map(in_folder).collect()
     }
 
+    /// Every text that a file has held. Their number serves as its stamp.
+    pub fn versions(&self, path: &Path) -> Vec<&str> {
+        let texts = self.writes().filter_map(|write| match write {
+            Write::File(folder, file) if folder.join(file) == path => Some(CHILDS_TEXT),
+            Write::Output(file, text) if file == path => Some(text.as_str()),
+            _ => None,
+        });
+        texts.collect()
+    }
+
+    fn output_state(&self, path: &Path) -> OutputBaseline {
+        match self.versions(path).len() {
+            0 => OutputBaseline::Absent,
+            count => OutputBaseline::Present { stamp: count.to_string() },
+        }
+    }
+
     pub fn prepare(&self, step: &StepId, prepare: &Prepare) -> Workplace {
         let path = Path::new("/trees").join(step.as_str());
         let (mut workplace, mut worktree) = (Workplace::default(), Worktree::default());
@@ -63,6 +85,7 @@ impl Disk {
         workplace.worktree = prepare.worktree.as_ref().map(|_| worktree);
         let cwd = workplace.worktree.as_ref().map_or(&prepare.cwd, |worktree| &worktree.cwd);
         workplace.baseline = prepare.baseline.then(|| self.edits(cwd).len().to_string());
+        workplace.output_baseline = prepare.output_file.as_ref().map(|path| self.output_state(path));
         workplace
     }
 
@@ -90,8 +113,20 @@ impl Disk {
         outcome
     }
 
-    pub fn save(&self, save: &Save) -> Saved {
+    pub fn save(&mut self, entries: usize, save: &Save) -> Saved {
         let mut saved = Saved::default();
+        if let Some(path) = &save.output_file {
+            let versions = self.versions(path);
+            match save.output_baseline.as_ref().unwrap() {
+                OutputBaseline::Unattributed { stamp } if *stamp == versions.len().to_string() => {
+                    saved.error = Some("the file is left as it is".into());
+                }
+                before if *before == self.output_state(path) => {
+                    self.0.push((entries, Write::Output(path.clone(), save.text.to_string())));
+                }
+                _ => saved.written_by_child = versions.last().map(|text| (*text).into()),
+            }
+        }
         saved.worktree = save.worktree.clone();
         if let Some(worktree) = &mut saved.worktree {
             worktree.patch_path = Some(save.path.with_extension("patch"));

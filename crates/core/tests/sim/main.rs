@@ -11,6 +11,7 @@ mod disk;
 mod machines;
 mod nesting;
 mod orders;
+mod outputs;
 mod plans;
 mod pretend;
 mod properties;

@@ -65,6 +65,8 @@ pub struct Sim<'a> {
     pub queue_ms: u64,
     /// How long a step waits for another machine.
     pub travel_ms: u64,
+    /// How long a `Save` takes, unless it is interrupted.
+    pub save_ms: u64,
     /// Why no patch can go into the checkout.
     pub conflict: Option<String>,
     pub disk: Disk,
@@ -120,6 +122,7 @@ impl<'a> Sim<'a> {
             setting: Setting::new(),
             queue_ms: 0,
             travel_ms: 0,
+            save_ms: 0,
             conflict: None,
             disk: Disk::default(),
             script: Box::new(script),
@@ -269,6 +272,11 @@ impl<'a> Sim<'a> {
                     );
                     self.soon(Event::Prepared(step.clone(), Err("it left the queue".into())));
                 }
+                for (due, _) in
+                    self.agenda.iter_mut().filter(|(_, event)| matches!(event, Event::Saved(of, _) if *of == step))
+                {
+                    *due = self.now;
+                }
                 let running = |(_, event): &mut (u64, Event)| matches!(event, Event::Verified(of, _) if *of == step);
                 if self.agenda.extract_if(.., running).count() > 0 {
                     self.soon(Event::Verified(step, CommandOutcome::default()));
@@ -283,9 +291,10 @@ impl<'a> Sim<'a> {
             Effect::Save(step, save) => {
                 assert!(!self.children.contains_key(&step), "{step} ends before its child is gone");
                 let stranded = self.conflict.clone().filter(|_| save.applies_patch && save.worktree.is_some());
-                let mut saved = self.disk.save(&save);
+                let mut saved = self.disk.save(self.journal.len(), &save);
                 saved.stranded = stranded;
-                self.soon(Event::Saved(step, saved));
+                let done = self.now + self.save_ms + self.random.u64(..3);
+                self.at(done, Event::Saved(step, saved));
             }
             Effect::Launch(step, launch) => {
                 self.launches.push((step.clone(), *launch.clone()));

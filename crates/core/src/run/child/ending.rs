@@ -7,9 +7,12 @@ use crate::backend::Backend;
 use crate::child::Background;
 use crate::journal::StepEnd;
 use crate::run::context::Context;
-use crate::run::timers::ChildTimer;
+use crate::run::timers::{ChildTimer, Timer};
 use crate::run::{Effect, Save, Saved, worktree};
 use crate::{Status, StopReason, TimeoutPhase, Verdict};
+
+/// A cancelled child's work is still stored. This limit keeps a git that hangs from holding a stop for ever.
+const SAVE_LIMIT_MS: u64 = 15_000;
 
 impl Ending {
     pub(super) fn verdict(&self) -> &Verdict {
@@ -35,6 +38,7 @@ impl Child {
     /// Cuts the child off, unless it has earned a verdict already.
     pub fn cancel(&mut self, cx: &mut Context, mut verdict: Verdict) {
         self.halt_nested(cx, &verdict);
+        cx.timers.set_by(Timer::Child(self.step, ChildTimer::Save), cx.now.plus(SAVE_LIMIT_MS));
         if matches!(verdict.stop_reason, Some(StopReason::Timeout | StopReason::ToolTimeout | StopReason::Stalled)) {
             verdict.timeout_phase = Some(match self.phase {
                 _ if !cx.ledger[self.step].work.attempts.is_empty() => TimeoutPhase::Running,
@@ -87,6 +91,7 @@ impl Child {
             path: cx.ledger.dir.step(&self.id).output(step.work.earlier.len()),
             // Only a complete answer may replace what the user has in that file.
             output_file: cx.ledger.output_file(self.step).filter(|_| complete),
+            output_baseline: step.workplace.output_baseline.clone(),
             worktree: step.workplace.worktree.clone(),
             keep_worktree: match status {
                 Status::Paused => Some("the step is paused".into()),
@@ -98,6 +103,17 @@ impl Child {
         };
         cx.emit(Effect::Save(self.id.clone(), save));
         self.phase = Phase::Saving(ending);
+        if cx.timers.is_set(Timer::Child(self.step, ChildTimer::Save)) {
+            self.set_timer(cx, ChildTimer::Save, SAVE_LIMIT_MS);
+        }
+    }
+
+    /// The limit counts from the start of the `Save`, so it is set again while that has not begun.
+    pub(super) fn interrupt_save(&self, cx: &mut Context) {
+        match self.phase {
+            Phase::Saving(_) => cx.emit(Effect::Interrupt(self.id.clone())),
+            _ => self.set_timer(cx, ChildTimer::Save, SAVE_LIMIT_MS),
+        }
     }
 
     pub fn saved(&mut self, cx: &mut Context, saved: Saved) {
@@ -124,6 +140,7 @@ impl Child {
             worktree: saved.worktree.map(Box::new),
         };
         cx.end_step(self.step, end);
+        self.clear_timer(cx, ChildTimer::Save);
         self.phase = Phase::Done;
     }
 

@@ -116,6 +116,7 @@ impl Child {
             machine: spec.machine.clone(),
             verify: spec.checks.iter().flat_map(|checks| &checks.verify).map(|it| Shell::of(it, "".as_ref())).collect(),
             setup: spec.worktree.as_ref().and_then(|it| it.setup.as_ref()).map(|setup| Shell::of(setup, "".as_ref())),
+            remote_copy: workplace.remote_copy.clone(),
         };
         let job = Some(if ledger.traveller(step) == Some(step) { Job::Travel } else { Job::Prepare });
         let talk = Conversation::of(&ledger[step], task.clone());
@@ -188,6 +189,7 @@ impl Child {
                     cx.warn(format!("{}: {warning}", self.id));
                 }
                 workplace.baseline = workplace.baseline.or_else(|| cx.ledger[self.step].workplace.baseline.clone());
+                workplace.output_baseline = cx.ledger[self.step].output_baseline(workplace.output_baseline);
                 if workplace != cx.ledger[self.step].workplace {
                     cx.record(Fact::StepPrepared { step: self.id.clone(), workplace });
                 }
@@ -257,6 +259,7 @@ impl Child {
                 self.converse(cx, ChildEvent::Settled);
             }
             ChildTimer::Watch => self.check_watch(cx),
+            ChildTimer::Save => self.interrupt_save(cx),
         }
     }
 

@@ -88,6 +88,16 @@ impl Child {
         }
     }
 
+    /// Takes time that muster was suspended for off the stall, tool and start-up clocks. Limits on the whole still count it.
+    pub fn excuse_silence(&mut self, cx: &mut Context, ms: u64) {
+        self.watch.quiet_since = self.watch.quiet_since.plus(ms);
+        self.watch.unblocked_at = self.watch.unblocked_at.plus(ms);
+        self.watch.tools.iter_mut().for_each(|open| open.since = open.since.plus(ms));
+        for timer in [ChildTimer::Start, ChildTimer::Settle, ChildTimer::Save] {
+            cx.timers.postpone(Timer::Child(self.step, timer), ms);
+        }
+    }
+
     pub(super) fn tool_started(&mut self, cx: &mut Context, call: String, tool: &str, summary: String) {
         if self.watch.tools.len() < MAX_OPEN_TOOLS {
             self.watch.tools.push(OpenTool { call, tool: excerpt(tool, 100), summary, since: cx.now });
