@@ -3,6 +3,8 @@
 //! An [`Engine`] admits and starts plans. A [`RunHandle`] watches and controls one run. Children run under
 //! hidden subcommands of a `muster` binary of the same version, so another program must name one in [`Config::muster`].
 
+mod admission;
+mod blocking;
 mod config;
 mod detach;
 mod discover;
@@ -15,15 +17,17 @@ mod git;
 mod handle;
 mod housekeeping;
 mod jsonl;
+mod lazy_hosts;
 mod supervisor;
 mod worktree;
 
 pub use config::Config;
 pub use detach::Attachment;
 pub use discover::{parse_plan, read_plan};
-pub use doctor::{Check, Diagnosis, Health};
+pub use doctor::Diagnosis;
 pub use engine::Engine;
 pub use error::Error;
+pub use executor::health::{Check, Health};
 pub use handle::{Feed, PatchOutcome, PatchReport, Patches, RunHandle, Update};
 pub use housekeeping::{Collected, Export, Kept, Sweep};
 #[doc(hidden)]

@@ -15,6 +15,11 @@ pub fn leave_terminal() {
     let _ = rustix::process::setsid();
 }
 
+/// Makes `file` this process's stderr.
+pub fn redirect_stderr(file: &std::fs::File) -> io::Result<()> {
+    Ok(rustix::stdio::dup2_stderr(file)?)
+}
+
 /// Raises the limit on open files as far as is allowed and useful. The usual 1,024 is soon reached.
 pub fn raise_file_limit() {
     let limit = getrlimit(Resource::Nofile);

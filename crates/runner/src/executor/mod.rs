@@ -1,5 +1,32 @@
-//! Performs the effects that a run asks for, on this machine or on another.
+//! Performs the effects that a run asks for: [`local`] on this machine, [`remote`] on others.
+//!
+//! An executor decides nothing, and remembers nothing that a resumed run needs. That goes into its outcomes, which
+//! the run records.
 
+mod cancellations;
+pub(crate) mod health;
 pub(crate) mod local;
 pub mod remote;
+mod router;
 pub(crate) mod slots;
+mod tasks;
+
+use muster_core::run::{Effect, Event};
+use muster_core::view::Document;
+
+pub(crate) use self::router::{Admit, Router};
+
+/// Takes the effects of a run's steps, and gives their events.
+///
+/// Every effect that has an outcome ([`Effect::pending`]) ends in exactly one, even if its task panics or its machine
+/// is lost. [`Effect::Interrupt`] cancels a step's effect, and [`Effect::Close`] its child; the outcome still comes.
+pub(crate) trait Executor: Send + 'static {
+    /// Starts an effect. It never waits, and touches no file.
+    fn submit(&mut self, effect: Effect);
+
+    /// The next event. Safe to cancel.
+    fn next(&mut self) -> impl Future<Output = Event> + Send;
+
+    /// Releases what is left once the run has ended as `run` says. Returns warnings for the user.
+    fn close(&mut self, run: &Document) -> impl Future<Output = Vec<String>> + Send;
+}

@@ -2,6 +2,7 @@
 
 mod feed;
 mod patches;
+mod release;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,16 +11,18 @@ use muster_core::control::Control;
 use muster_core::layout::RunDir;
 use muster_core::view::{Document, StepRow};
 use muster_core::{Refusal, RunId};
-use tokio::sync::oneshot;
 use tokio::time::timeout;
 
 pub use self::feed::{Feed, Update};
 pub use self::patches::{PatchOutcome, PatchReport, Patches};
-use crate::Config;
-use crate::Error;
+use self::release::released;
+use crate::blocking::blocking;
+use crate::config::Config;
+use crate::error::Error;
 use crate::executor::local::backend::cancel_jobs;
+use crate::supervisor;
+use crate::supervisor::control::{Answer, Query, SupervisorHandle, socket};
 use crate::supervisor::store::{self, Lease, journal};
-use crate::supervisor::{self, Link, socket};
 
 /// A supervisor that takes longer than this is suspended, or stuck.
 const ANSWER_LIMIT: Duration = Duration::from_secs(10);
@@ -30,7 +33,7 @@ pub struct RunHandle {
     pub(crate) id: RunId,
     pub(crate) dir: RunDir,
     /// Set if this process supervises it.
-    pub(crate) link: Option<Link>,
+    pub(crate) supervisor: Option<SupervisorHandle>,
     pub(crate) config: Arc<Config>,
 }
 
@@ -45,55 +48,62 @@ impl RunHandle {
         &self.dir
     }
 
-    async fn ask(&self, order: Option<Control>) -> Option<Result<Document, Refusal>> {
-        match &self.link {
-            Some(link) => link.ask(order).await,
-            None => timeout(ANSWER_LIMIT, socket::ask(&self.dir, order)).await.ok()?,
+    /// `None` if no supervisor answers.
+    async fn ask(&self, query: Query) -> Option<Answer> {
+        match &self.supervisor {
+            Some(supervisor) => supervisor.ask(query).await,
+            None => timeout(ANSWER_LIMIT, socket::ask(&self.dir, query)).await.ok()?,
         }
+    }
+
+    async fn stored_document(&self) -> Result<Document, Error> {
+        let dir = self.dir.clone();
+        blocking(move || store::document(&dir)).await
     }
 
     /// The run document as it is now.
     pub async fn document(&self) -> Result<Document, Error> {
-        match self.ask(None).await {
+        match self.ask(Query::Document).await {
             Some(document) => Ok(document?),
-            None if self.link.is_some() => self.wait().await,
-            None => store::document(&self.dir),
+            None if self.supervisor.is_some() => self.wait().await,
+            None => self.stored_document().await,
         }
     }
 
     /// The run document, once the run has ended and none of its children's processes is left.
     pub async fn wait(&self) -> Result<Document, Error> {
-        if let Some(link) = &self.link
-            && let Some(document) = link.result().await
+        if let Some(supervisor) = &self.supervisor
+            && let Some(document) = supervisor.result().await
         {
             return Ok(document);
         }
         // Another supervisor may take the run over in the moment that it is released.
         loop {
             released(&self.dir).await;
-            let document = store::document(&self.dir)?;
+            let document = self.stored_document().await?;
             if document.state.is_over() {
                 return Ok(document);
             }
-            tokio::task::yield_now().await;
         }
     }
 
-    /// The run's `output`, not cut at `maxOutput`.
+    /// The run's `output`, not cut at `maxOutput`. It blocks while it reads the journal.
     pub fn whole_output(&self) -> Result<Arc<str>, Error> {
         Ok(journal::replay(&self.dir)?.output())
     }
 
     /// Gives an order, and returns the document without waiting for the order to take effect.
     pub async fn control(&self, order: Control) -> Result<Document, Error> {
-        if let Some(answer) = self.ask(Some(order.clone())).await {
+        if let Some(answer) = self.ask(Query::Order(order.clone())).await {
             return Ok(answer?);
         }
         let unreachable =
             || Refusal::new("runId", "the run's supervisor does not answer", "see whether its `pid` is suspended");
         let lease = Lease::take(&self.id, &self.dir).await?.ok_or_else(|| Error::Failed(unreachable()))?;
-        let document = supervisor::order_in_absence(&lease, &order).await?;
-        let problems = cancel_jobs(&self.config.shim(), &document).await;
+        // The lease is held until the jobs are cancelled, so that no resume can take one of them up meanwhile.
+        let (lease, stops) = (Arc::new(lease), matches!(order, Control::Stop { .. }));
+        let document = supervisor::order_in_absence(&lease, order).await?;
+        let problems = if stops { cancel_jobs(&self.config.shim(), &document).await } else { Vec::new() };
         let failed = || Refusal::new("job.cancel", problems.join("; "), "stop the run again, or cancel it by hand");
         if problems.is_empty() { Ok(document) } else { Err(Error::Failed(failed())) }
     }
@@ -107,11 +117,11 @@ impl RunHandle {
 
     /// The run's events after `after_seq`: its history first, with no gaps, then what happens next.
     pub async fn subscribe(&self, after_seq: u64) -> Result<Feed, Error> {
-        let notices = match &self.link {
-            Some(link) => link.watch(),
+        let notices = match &self.supervisor {
+            Some(supervisor) => supervisor.watch(),
             None => timeout(ANSWER_LIMIT, socket::watch(&self.dir)).await.unwrap_or_default(),
         };
-        Feed::open(&self.dir, after_seq, notices)
+        Feed::open(self.dir.clone(), after_seq, notices).await
     }
 }
 
@@ -125,14 +135,4 @@ pub fn select_steps<'a>(
     let Some(step) = step else { return Ok(rows.into_iter().filter(|row| fits(row)).collect()) };
     let found = rows.iter().find(|row| row.id.as_str() == step).map(|row| vec![*row]);
     found.ok_or_else(|| Refusal::unknown("step", "step", step, rows.iter().map(|row| row.id.as_str())))
-}
-
-/// A thread of its own, because a runtime waits for its blocking tasks before it exits.
-async fn released(dir: &RunDir) {
-    let (dir, (done, released)) = (dir.clone(), oneshot::channel());
-    if store::is_live(&dir)
-        && std::thread::Builder::new().spawn(move || done.send(store::wait_for_release(&dir))).is_ok()
-    {
-        let _ = released.await;
-    }
 }

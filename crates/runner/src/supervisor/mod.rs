@@ -1,302 +1,188 @@
-//! One task for each run. It turns every source into an event for core, and performs the effects.
+//! One task for each run, which never blocks: it folds events into the run, and passes on the effects that come out.
+//!
+//! ```text
+//!  control ──orders──▶ ┌────────────┐ ──writes──▶ store::writer   (files, on another thread)
+//!    clock ───ticks──▶ │ Supervisor │ ◀─receipts─
+//! executor ──events──▶ └────────────┘ ──effects, once the facts before them are written──▶ executor
+//! ```
 
 mod clock;
-mod link;
-pub(crate) mod socket;
+pub(crate) mod control;
+mod lifecycle;
 pub(crate) mod store;
-pub(crate) mod transcript;
+#[cfg(test)]
+mod tests;
+mod transcript;
+mod write_ahead;
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use muster_core::child::{ChildCommand, ChildEvent};
-use muster_core::control::{Control, Resume};
 use muster_core::journal::{Entry, Fact, Live};
-use muster_core::run::{Delegation, Effect, Event, Identity, Prepare, Run};
-use muster_core::view::Document;
-use muster_core::workflow::Workflow;
-use muster_core::{Ledger, Status, StepId, text};
-use muster_platform::process::{Marker, terminate_marked};
-use tokio::sync::{broadcast, mpsc, watch};
-use tokio::task::JoinSet;
+use muster_core::run::{Effect, Event, Run};
+use muster_core::{StepId, text};
+use muster_platform::signals::Suspensions;
+use tokio::sync::mpsc;
 use tokio::time::Instant;
 
 pub(crate) use self::clock::wall_clock;
 use self::clock::{Clock, sleep_until};
-use self::link::Request;
-pub(crate) use self::link::{Link, Notice};
-use self::store::Lease;
-use self::store::journal::Journal;
-use self::transcript::Transcript;
-use crate::executor::local::backend::cancel_jobs;
-use crate::executor::local::{Order, Worker, step_files};
-use crate::executor::remote::Machines;
-use crate::worktree::Bases;
-use crate::{Engine, Error, RunHandle};
+use self::control::{Inbox, Notice, Query, Request};
+pub(crate) use self::lifecycle::{order_in_absence, resume, start};
+use self::store::writer::{Batch, Receipt, Write};
+use self::transcript::Transcripts;
+use self::write_ahead::{Action, WriteAhead};
+use crate::executor::Executor;
 
-const REQUESTS_QUEUED: usize = 64;
-const NOTICES_QUEUED: usize = 1024;
 const LIVE_TEXT_BYTES: usize = 16 << 10;
 const STATUS_DELAY: Duration = Duration::from_millis(100);
 /// A larger `status.json` is written less often, so that bytes written grow with time, not time × steps.
 const STATUS_BYTES_PER_SECOND: f64 = 1e6;
 
-struct Supervisor {
+struct Supervisor<E> {
     run: Run,
+    executor: E,
+    queue: WriteAhead,
+    control: Inbox,
     clock: Clock,
-    lease: Lease,
-    journal: Journal,
-    engine: Engine,
-    /// Does the work of the steps that run here.
-    worker: Worker,
-    machines: Machines,
-    transcripts: HashMap<StepId, Transcript>,
-    admissions: JoinSet<Event>,
-    notices: broadcast::Sender<Notice>,
-    /// Outcomes of effects, for core to hear next.
-    outcomes: VecDeque<Event>,
+    suspensions: Suspensions,
+    transcripts: Transcripts,
+    /// When the run wants its next [`Event::Tick`].
     wake: Option<Instant>,
     status_due: Option<Instant>,
     status_delay: Duration,
+    /// Why the journal could not be written. The run is then ending, and no more work may start.
+    journal_failure: Option<String>,
+    /// The steps whose folders could not be made, and why. Their `Prepare` fails.
+    unprepared: HashMap<StepId, String>,
 }
 
-/// Starts a run. Its journal, its `status.json` and its socket exist when this returns.
-pub(crate) fn start(engine: &Engine, lease: Lease, workflow: Workflow) -> Result<RunHandle, Error> {
-    let unwritable = |error| Error::storage(&lease.dir.journal(), &error);
-    let mut journal = Journal::create(&lease.dir).map_err(unwritable)?;
-    let identity = Identity::new(lease.id.clone(), lease.dir.clone(), std::process::id());
-    let clock = Clock::start();
-    let (run, effects) = Run::start(clock.now(), identity, workflow);
-    // Without its first entry a run could never be opened, so it does not begin.
-    let mut effects = effects.into_iter().peekable();
-    if let Some(Effect::Record(first)) = effects.next_if(|effect| matches!(effect, Effect::Record(_))) {
-        journal.append(first).map_err(unwritable)?;
-    }
-    Supervisor::spawn(engine, Folder { lease, journal }, clock, (run, effects.collect()))
-}
-
-/// Continues a run from its journal.
-pub(crate) async fn resume(engine: &Engine, lease: Lease, resume: &Resume) -> Result<RunHandle, Error> {
-    let (journal, ledger) = take_over(&lease).await?;
-    let (clock, complete) = (Clock::start(), ledger.document());
-    let Some(begun) = Run::resume(clock.now(), std::process::id(), ledger, resume)? else {
-        lease.write_result(&complete).map_err(|error| Error::storage(&lease.dir.result(), &error))?;
-        return Ok(RunHandle { id: lease.id, dir: lease.dir, link: None, config: engine.config.clone() });
-    };
-    let _ = (std::fs::remove_file(lease.dir.result()), std::fs::remove_file(lease.dir.summary()));
-    Supervisor::spawn(engine, Folder { lease, journal }, clock, begun)
-}
-
-/// An order for a run that has no supervisor. Only a stop can still change it.
-pub(crate) async fn order_in_absence(lease: &Lease, order: &Control) -> Result<Document, Error> {
-    let (mut journal, mut ledger) = take_over(lease).await?;
-    ledger.too_late_for(order)?;
-    if let Some(entry) = ledger.stopping_entry(wall_clock())
-        && ledger.apply(&entry).is_ok()
-    {
-        let stored = journal.append(entry).and_then(|()| lease.write_result(&ledger.document()));
-        stored.map_err(|error| Error::storage(lease.dir.path(), &error))?;
-    }
-    Ok(ledger.document())
-}
-
-/// A dead supervisor's children take a moment to end, and a session file must never have two writers.
-async fn take_over(lease: &Lease) -> Result<(Journal, Ledger), Error> {
-    let (journal, ledger) = Journal::reopen(&lease.dir)?;
-    if let Some(marker) = lease.signature().filter(|marker| !ledger.is_over() && marker != Marker::of_this_process()) {
-        terminate_marked(marker).await;
-    }
-    Ok((journal, ledger))
-}
-
-struct Folder {
-    lease: Lease,
-    journal: Journal,
-}
-
-impl Supervisor {
-    fn spawn(
-        engine: &Engine,
-        folder: Folder,
-        clock: Clock,
-        (run, effects): (Run, Vec<Effect>),
-    ) -> Result<RunHandle, Error> {
-        let Folder { lease, journal } = folder;
-        lease.sign(Marker::of_this_process().as_str()).map_err(|error| Error::storage(lease.dir.path(), &error))?;
-        let (id, dir) = (lease.id.clone(), lease.dir.clone());
-        let bases = Bases::default();
-        let (requests, from_callers) = mpsc::channel(REQUESTS_QUEUED);
-        let (publish, result) = watch::channel(None);
-        let mut supervisor = Self {
+impl<E: Executor> Supervisor<E> {
+    fn new(run: Run, clock: Clock, executor: E, writer: mpsc::Sender<Batch>, control: Inbox) -> Self {
+        Self {
             run,
+            executor,
+            queue: WriteAhead::new(writer),
+            control,
             clock,
-            lease,
-            journal,
-            engine: engine.clone(),
-            worker: Worker::new(engine.clone(), dir.clone(), bases.clone(), Some(engine.slots.clone())),
-            machines: Machines::new(engine.config.clone(), id.clone(), dir.clone(), bases),
-            transcripts: HashMap::new(),
-            admissions: JoinSet::new(),
-            notices: broadcast::Sender::new(NOTICES_QUEUED),
-            outcomes: VecDeque::new(),
+            suspensions: Suspensions::watch(),
+            transcripts: Transcripts::default(),
             wake: None,
             status_due: None,
             status_delay: STATUS_DELAY,
-        };
-        let link = Link { requests, notices: supervisor.notices.downgrade(), result };
-        match socket::bind(&dir) {
-            Ok(listener) => drop(tokio::spawn(socket::serve(listener, link.clone()))),
-            Err(error) => supervisor.outcomes.push_back(Event::Warning(format!(
-                "other processes cannot control this run, as its socket cannot be made: {error}"
-            ))),
+            journal_failure: None,
+            unprepared: HashMap::new(),
         }
-        supervisor.perform_all(effects);
-        supervisor.write_status();
-        tokio::spawn(async move { publish.send_replace(Some(Arc::new(supervisor.supervise(from_callers).await))) });
-        Ok(RunHandle { id, dir, link: Some(link), config: engine.config.clone() })
     }
 
-    async fn supervise(mut self, mut callers: mpsc::Receiver<Request>) -> Document {
+    /// Drives the run to its end, and publishes its result.
+    async fn supervise(mut self) {
         while !self.run.is_over() {
+            self.queue.send_batch();
             tokio::select! {
-                Some((step, outcome)) = self.worker.next() => self.handle(outcome.into_event(step)),
-                Some(event) = self.machines.next() => self.handle(event),
-                Some(Ok(admitted)) = self.admissions.join_next() => self.handle(admitted),
-                Some(request) = callers.recv() => self.serve(request),
-                () = sleep_until(self.wake) => self.handle(Event::Tick),
+                receipt = self.queue.receipt() => self.take_receipt(receipt),
+                // While the disk is behind, children wait. Clocks and orders do not.
+                event = self.executor.next(), if !self.queue.is_full() => self.handle(event),
+                Some(request) = self.control.requests.recv() => self.serve(request),
+                () = sleep_until(self.wake) => self.tick(),
                 () = sleep_until(self.status_due) => self.write_status(),
             }
+            self.perform_ready();
         }
-        self.machines.close().await;
-        socket::remove(&self.lease.dir);
-        // A full disk can keep the end out of the journal. This process may have other runs, which must not be swept.
-        let _ = self.lease.sign("");
+        self.flush().await;
         let mut document = self.run.document();
-        if document.state == Status::Stopped {
-            let problems = cancel_jobs(&self.engine.config.shim(), &document).await;
-            document.warnings.extend(problems);
-        }
-        self.journal.sync_in_background();
-        if let Err(error) = self.lease.write_result(&document) {
-            document.warnings.push(Error::storage(&self.lease.dir.result(), &error).to_string());
-        }
-        document
+        let warnings = self.executor.close(&document).await;
+        document.warnings.extend(warnings);
+        let mut document = Arc::new(document);
+        self.queue.write(Write::Result(Arc::clone(&document)));
+        let warnings = self.flush().await;
+        Arc::make_mut(&mut document).warnings.extend(warnings);
+        self.control.publish(document);
     }
 
-    fn transcribe(&mut self, step: &StepId, event: &ChildEvent) {
-        if let Some(transcript) = self.transcripts.get_mut(step).filter(|transcript| !transcript.is_full()) {
-            transcript.observe(event);
-            if transcript.is_full() {
-                self.outcomes.push_back(Event::Warning(format!("{step}: its transcript.log is full, and ends early")));
+    /// Waits until all is written, and performs what was waiting for that. Returns warnings that came too late to record.
+    async fn flush(&mut self) -> Vec<String> {
+        let mut late_warnings = Vec::new();
+        self.perform_ready();
+        while self.queue.send_batch() {
+            let mut receipt = self.queue.receipt().await;
+            if let Some(receipt) = receipt.as_mut().filter(|_| self.run.is_over()) {
+                late_warnings.append(&mut receipt.warnings);
             }
+            self.take_receipt(receipt);
+            self.perform_ready();
         }
+        late_warnings
     }
 
-    fn serve(&mut self, Request { order, answer }: Request) {
-        let effects = order.map_or(Ok(Vec::new()), |order| self.run.control(self.clock.now(), order));
-        let _ = answer.send(effects.map(|effects| self.perform_all(effects)).map(|()| self.run.document()));
+    fn tick(&mut self) {
+        self.wake = None;
+        // A child whose answer is held up, or whose events are not being read, is not silent by its own doing.
+        if self.queue.is_stalled() {
+            self.handle(Event::Suspended);
+        }
+        self.handle(Event::Tick);
     }
 
     fn handle(&mut self, event: Event) {
-        if let Event::Child(step, event) = &event {
-            self.transcribe(step, event);
+        self.note_suspension();
+        if let Some((step, text)) = self.transcripts.text_of_event(&event) {
+            self.queue.write(Write::Transcript(step, text));
         }
         let effects = self.run.handle(self.clock.now(), event);
-        self.perform_all(effects);
+        self.enqueue(effects);
     }
 
-    fn perform_all(&mut self, mut effects: Vec<Effect>) {
-        loop {
-            effects.into_iter().for_each(|effect| self.perform(effect));
-            let Some(outcome) = self.outcomes.pop_front() else { return };
-            effects = self.run.handle(self.clock.now(), outcome);
+    fn note_suspension(&mut self) {
+        if self.suspensions.take() {
+            let effects = self.run.handle(self.clock.now(), Event::Suspended);
+            self.enqueue(effects);
         }
     }
 
-    fn perform(&mut self, effect: Effect) {
-        match effect {
-            Effect::Record(entry) => self.record(entry),
-            Effect::Show(live) => self.show(live),
-            Effect::Prepare(step, prepare) => self.prepare(step, prepare),
-            Effect::Launch(step, launch) => self.order(step, Order::Launch(launch)),
-            Effect::Send(step, command) => self.send(step, command),
-            Effect::Close(step, background) => self.order(step, Order::Close(background)),
-            Effect::Inspect(step, cwd, baseline) => self.order(step, Order::Inspect(cwd, baseline)),
-            Effect::Verify(step, shell) => {
-                self.note(&step, "verify", &shell.script);
-                self.order(step, Order::Verify(shell));
+    fn serve(&mut self, Request { query, reply }: Request) {
+        self.note_suspension();
+        let taken = match query {
+            Query::Document => Ok(()),
+            Query::Order(order) => self.run.control(self.clock.now(), order).map(|effects| self.enqueue(effects)),
+        };
+        self.queue.then(Action::Reply(reply, Box::new(taken.map(|()| self.run.document()))));
+    }
+
+    /// Sorts effects into writes, and actions that wait for the writes before them.
+    fn enqueue(&mut self, effects: Vec<Effect>) {
+        for effect in effects {
+            if let Some((step, text)) = self.transcripts.text_of_effect(&effect) {
+                self.queue.write(Write::Transcript(step, text));
             }
-            Effect::Interrupt(step) => self.order(step, Order::Interrupt),
-            Effect::Admit(step, delegation) => self.admit(step, *delegation),
-            Effect::Save(step, save) => {
-                self.transcripts.remove(&step);
-                self.order(step, Order::Save(save));
+            match &effect {
+                Effect::Prepare(step, prepare) => {
+                    self.queue.write(Write::StepBegun { step: step.clone(), input: Arc::clone(&prepare.input) });
+                }
+                Effect::Save(step, _) => self.transcripts.forget(step),
+                _ => {}
             }
-            Effect::Wake(at) => self.wake = at.and_then(|at| self.clock.instant(at)),
-            other => tracing::error!(?other, "this runner cannot perform an effect of its core"),
-        }
-    }
-
-    /// Has it done where the step works.
-    fn order(&mut self, step: StepId, order: Order) {
-        let outcome = self.machines.send(&step, order).and_then(|order| self.worker.perform(&step, order));
-        self.outcomes.extend(outcome.map(|outcome| outcome.into_event(step)));
-    }
-
-    fn prepare(&mut self, step: StepId, prepare: Box<Prepare>) {
-        match step_files::begin(&self.lease.dir.step(&step), &prepare) {
-            Ok(transcript) => {
-                self.transcripts.insert(step.clone(), transcript);
-                self.order(step, Order::Prepare(prepare));
+            match effect {
+                Effect::Record(entry) => self.record(entry),
+                Effect::Show(live) => self.show(live),
+                Effect::Wake(at) => self.wake = at.and_then(|at| self.clock.instant(at)),
+                effect => self.queue.then(Action::Perform(effect)),
             }
-            Err(error) => self.outcomes.push_back(Event::Prepared(step, Err(error))),
         }
-    }
-
-    fn send(&mut self, step: StepId, command: ChildCommand) {
-        match &command {
-            ChildCommand::SwitchModel { id, .. } => self.note(&step, "model", id),
-            ChildCommand::Steer(text) => self.note(&step, "steer", text),
-            _ => {}
-        }
-        self.order(step, Order::Send(command));
-    }
-
-    fn note(&mut self, step: &StepId, source: &str, text: &str) {
-        if let Some(transcript) = self.transcripts.get_mut(step) {
-            transcript.note(source, text);
-        }
-    }
-
-    fn admit(&mut self, step: StepId, delegation: Delegation) {
-        let engine = self.engine.clone();
-        self.admissions.spawn(async move {
-            let admitted = engine.admit(delegation.plan, &delegation.caller).await;
-            Event::Admitted(step, delegation.request, admitted.map(Box::new).map_err(|error| error.to_string()))
-        });
     }
 
     fn record(&mut self, entry: Entry) {
-        tracing::debug!(run = %self.lease.id, seq = entry.seq, "recording");
         let seq = entry.seq;
         let ended = match &entry.fact {
             Fact::StepCompleted(end) | Fact::StepFailed(end) => self.run.ledger().step_row(&end.step),
             _ => None,
         };
-        let was_behind = self.journal.is_behind();
-        match self.journal.append(entry) {
-            Ok(()) => drop(self.notices.send(Notice::Recorded(seq))),
-            // Core hears of this before any other outcome, so no work starts that is not on record.
-            Err(error) if !was_behind => {
-                let error = Error::storage(&self.lease.dir.journal(), &error);
-                self.outcomes.push_front(Event::StorageFailed(error.to_string()));
-            }
-            Err(_) => {}
-        }
+        self.queue.write(Write::Entry(Box::new(entry)));
         if let Some(row) = ended {
-            step_files::write_metadata(&self.lease.dir.step(&row.id), row);
+            self.queue.write(Write::StepEnded(Box::new(row)));
         }
+        self.queue.then(Action::Notify(Notice::Recorded(seq)));
         self.status_changed();
     }
 
@@ -308,7 +194,45 @@ impl Supervisor {
             Live::Text { .. } => {}
             _ => self.status_changed(),
         }
-        let _ = self.notices.send(Notice::Live(live));
+        self.queue.then(Action::Notify(Notice::Live(live)));
+    }
+
+    /// `None` says only that the disk has stalled.
+    fn take_receipt(&mut self, receipt: Option<Receipt>) {
+        let Some(receipt) = receipt else { return };
+        if let Some(bytes) = receipt.status_bytes {
+            self.status_delay = STATUS_DELAY.max(Duration::from_secs_f64(bytes as f64 / STATUS_BYTES_PER_SECOND));
+        }
+        self.unprepared.extend(receipt.unprepared.into_iter().map(|(step, error)| (step, error.to_string())));
+        if let Some(error) = receipt.journal_error.filter(|_| self.journal_failure.is_none()) {
+            self.journal_failure = Some(error.to_string());
+            self.handle(Event::StorageFailed(error.to_string()));
+        }
+        receipt.warnings.into_iter().for_each(|warning| self.handle(Event::Warning(warning)));
+    }
+
+    fn perform_ready(&mut self) {
+        while let Some(action) = self.queue.next_ready() {
+            match action {
+                Action::Perform(effect) => self.perform(effect),
+                Action::Notify(notice) => self.control.notify(notice),
+                Action::Reply(reply, answer) => drop(reply.send(*answer)),
+            }
+        }
+    }
+
+    fn perform(&mut self, effect: Effect) {
+        let obstacle = match &effect {
+            Effect::Prepare(step, _) => self.unprepared.remove(step),
+            // No child or command may work on a fact that is not on record.
+            Effect::Launch(..) | Effect::Send(..) | Effect::Verify(..) => self.journal_failure.clone(),
+            _ => None,
+        };
+        match (obstacle, effect.pending()) {
+            (None, _) => self.executor.submit(effect),
+            (Some(why), Some(pending)) => self.handle(pending.failed(why)),
+            (Some(_), None) => {}
+        }
     }
 
     fn status_changed(&mut self) {
@@ -317,12 +241,6 @@ impl Supervisor {
 
     fn write_status(&mut self) {
         self.status_due = None;
-        self.journal.sync_in_background();
-        match self.lease.write_status(&self.run.document()) {
-            Ok(bytes) => {
-                self.status_delay = STATUS_DELAY.max(Duration::from_secs_f64(bytes as f64 / STATUS_BYTES_PER_SECOND))
-            }
-            Err(error) => tracing::warn!(run = %self.lease.id, %error, "status.json was not written"),
-        }
+        self.queue.write(Write::Status(Box::new(self.run.document())));
     }
 }

@@ -1,78 +1,70 @@
-//! A step's live log. It is safe to `cat`, and has a size limit.
+//! What a step's `transcript.log` says of its events and effects. The store writes the file.
 
-use std::fs::File;
-use std::io::{self, Write};
-use std::path::Path;
+use std::collections::HashSet;
 
-use muster_core::child::{ChildEvent, Exit, ReplyEnd};
-use muster_core::text::printable;
+use muster_core::StepId;
+use muster_core::child::{ChildCommand, ChildEvent, Exit, ReplyEnd};
+use muster_core::run::{Effect, Event};
 
-const MAX_BYTES: u64 = 50 << 20;
-const CUT_MARKER: &str = "\n[muster] This log has reached 50 MiB, and ends here. session.jsonl has the rest.\n";
-
-pub(crate) struct Transcript {
-    file: File,
-    bytes: u64,
-    /// Whether the reply that is arriving has been written piece by piece.
-    streaming: bool,
+#[derive(Default)]
+pub(super) struct Transcripts {
+    /// The steps whose reply is arriving piece by piece, so that their last line is still open.
+    streaming: HashSet<StepId>,
 }
 
-impl Transcript {
-    pub fn open(path: &Path) -> io::Result<Self> {
-        let file = crate::files::append_private(path)?;
-        Ok(Self { bytes: file.metadata()?.len(), file, streaming: false })
-    }
-
-    pub fn observe(&mut self, event: &ChildEvent) {
-        match event {
+impl Transcripts {
+    /// The text to add for an event, if any, and whose transcript that is.
+    pub fn text_of_event(&mut self, event: &Event) -> Option<(StepId, String)> {
+        let Event::Child(step, event) = event else { return None };
+        let text = match event {
             ChildEvent::Text(text) => {
-                self.streaming = true;
-                self.write(text);
+                self.streaming.insert(step.clone());
+                text.clone()
             }
             ChildEvent::Reply(reply) => {
-                if !self.streaming && !reply.text.is_empty() {
-                    self.observe(&ChildEvent::Text(reply.text.clone()));
-                }
-                self.end_line();
+                let mut text = match self.end_line(step) {
+                    "" if !reply.text.is_empty() => format!("{}\n", reply.text),
+                    line_end => line_end.to_owned(),
+                };
                 if let ReplyEnd::Error(error) = &reply.end {
-                    self.note("error", error);
+                    text += &self.note(step, "error", error);
                 }
+                text
             }
-            ChildEvent::ToolStarted { tool, summary, .. } => self.note(tool, summary),
-            ChildEvent::ToolEnded { failed: true, .. } => self.note("error", "a tool call failed"),
-            ChildEvent::Compacting => self.note("agent", "compacting the conversation"),
-            ChildEvent::Retrying { delay_ms } => self.note("agent", &format!("trying again in {delay_ms} ms")),
-            ChildEvent::Diagnostic(line) => self.note("stderr", line),
+            ChildEvent::ToolStarted { tool, summary, .. } => self.note(step, tool, summary),
+            ChildEvent::ToolEnded { failed: true, .. } => self.note(step, "error", "a tool call failed"),
+            ChildEvent::Compacting => self.note(step, "agent", "compacting the conversation"),
+            ChildEvent::Retrying { delay_ms } => self.note(step, "agent", &format!("trying again in {delay_ms} ms")),
+            ChildEvent::Diagnostic(line) => self.note(step, "stderr", line),
             ChildEvent::Refused(why)
             | ChildEvent::Gone(Exit::Unstartable(why) | Exit::Died(why) | Exit::Declined(why) | Exit::HostLost(why)) => {
-                self.note("error", why);
+                self.note(step, "error", why)
             }
-            _ => {}
-        }
+            _ => return None,
+        };
+        (!text.is_empty()).then(|| (step.clone(), text))
     }
 
-    pub fn is_full(&self) -> bool {
-        self.bytes > MAX_BYTES
+    /// As [`Self::text_of_event`], for an effect.
+    pub fn text_of_effect(&mut self, effect: &Effect) -> Option<(StepId, String)> {
+        let (step, source, text): (_, _, &str) = match effect {
+            Effect::Verify(step, shell) => (step, "verify", &shell.script),
+            Effect::Send(step, ChildCommand::SwitchModel { id, .. }) => (step, "model", id),
+            Effect::Send(step, ChildCommand::Steer(text)) => (step, "steer", text),
+            _ => return None,
+        };
+        Some((step.clone(), self.note(step, source, text)))
     }
 
-    pub fn note(&mut self, source: &str, text: &str) {
-        self.end_line();
-        self.write(&format!("[{source}] {}\n", text.trim_end()));
+    pub fn forget(&mut self, step: &StepId) {
+        self.streaming.remove(step);
     }
 
-    fn end_line(&mut self) {
-        if std::mem::take(&mut self.streaming) {
-            self.write("\n");
-        }
+    fn note(&mut self, step: &StepId, source: &str, text: &str) -> String {
+        format!("{}[{source}] {}\n", self.end_line(step), text.trim_end())
     }
 
-    /// The session file holds the same, so a log that cannot be written costs nothing but the view.
-    fn write(&mut self, text: &str) {
-        if self.is_full() {
-            return;
-        }
-        let text = printable(text);
-        self.bytes += text.len() as u64;
-        let _ = self.file.write_all(if self.is_full() { CUT_MARKER } else { &text }.as_bytes());
+    fn end_line(&mut self, step: &StepId) -> &'static str {
+        if self.streaming.remove(step) { "\n" } else { "" }
     }
 }

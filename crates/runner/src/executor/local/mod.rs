@@ -1,169 +1,183 @@
-//! Performs steps' effects on the machine that it runs on: under a supervisor, or at the far end of a connection.
+//! The executor for steps on the machine that it runs on: under a supervisor, or inside a remote server.
 
+pub(crate) mod answer;
 pub(crate) mod backend;
-mod jobs;
+pub(crate) mod session;
 mod shell;
-pub(crate) mod step_files;
 mod workplace;
 
 use std::collections::HashMap;
-use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
-use muster_core::StepId;
-use muster_core::acceptance::{Changes, CommandOutcome};
-use muster_core::child::{Background, ChildCommand, ChildEvent, Launch};
+use muster_core::child::{ChildEvent, Launch};
 use muster_core::journal::Workplace;
 use muster_core::layout::RunDir;
-use muster_core::run::{Event, Prepare, Save, Saved, Shell};
-use serde::{Deserialize, Serialize};
-use tokio::sync::{Semaphore, mpsc};
+use muster_core::run::{Effect, Event, Pending, Prepare, Save};
+use muster_core::view::Document;
+use muster_core::{Status, StepId};
+use muster_platform::process::Shim;
+use tokio::sync::Semaphore;
 
-use self::jobs::Jobs;
-use self::step_files::OutputWatch;
-use crate::executor::local::backend::ChildHandle;
-use crate::executor::slots::{Slot, Slots};
-use crate::files::create_private;
+use self::backend::{ChildHandle, Hosts, cancel_jobs};
+use super::Executor;
+use super::cancellations::Cancellations;
+use super::slots::{Slot, Slots};
+use super::tasks::Tasks;
+use crate::blocking::blocking;
 use crate::worktree::Bases;
-use crate::{Engine, Error};
 
-const CHILD_EVENTS_QUEUED: usize = 256;
+/// How long [`Local::abort`] lets a `Save` go on.
+const LAST_SAVE_LIMIT: Duration = Duration::from_secs(5);
 
-/// An effect that is performed where its step works.
-#[derive(Serialize, Deserialize)]
-pub(crate) enum Order {
-    Prepare(Box<Prepare>),
-    Launch(Box<Launch>),
-    Send(ChildCommand),
-    Close(Background),
-    Inspect(PathBuf, String),
-    Verify(Box<Shell>),
-    Interrupt,
-    Save(Save),
-}
-
-/// What comes of an order.
-#[derive(Serialize, Deserialize)]
-pub(crate) enum Outcome {
-    Prepared(Result<Workplace, String>),
-    Child(ChildEvent),
-    Inspected(Result<Changes, String>),
-    Verified(CommandOutcome),
-    Saved(Saved),
-}
-
-impl Outcome {
-    pub fn into_event(self, step: StepId) -> Event {
-        match self {
-            Self::Prepared(workplace) => Event::Prepared(step, workplace),
-            Self::Child(event) => Event::Child(step, event),
-            Self::Inspected(changes) => Event::Inspected(step, changes),
-            Self::Verified(outcome) => Event::Verified(step, outcome),
-            Self::Saved(saved) => Event::Saved(step, saved),
-        }
-    }
-}
-
-pub(crate) struct Worker {
-    engine: Engine,
+pub(crate) struct Local {
+    shim: Shim,
+    hosts: Hosts,
     dir: RunDir,
+    bases: Bases,
     /// The cap on live children, if one applies.
     slots: Option<Arc<Slots>>,
-    /// Each child, and the place under the cap that it can lend while it waits.
-    children: HashMap<StepId, (ChildHandle, Arc<Semaphore>)>,
-    outputs: HashMap<StepId, OutputWatch>,
-    jobs: Jobs,
-    child_events: mpsc::Sender<(StepId, ChildEvent)>,
-    from_children: mpsc::Receiver<(StepId, ChildEvent)>,
+    children: HashMap<StepId, Child>,
+    /// Of `Prepare`, `Inspect` and `Verify`.
+    cancellations: Cancellations,
+    save_cancellations: Cancellations,
+    tasks: Tasks,
 }
 
-impl Worker {
-    pub fn new(engine: Engine, dir: RunDir, bases: Bases, slots: Option<Arc<Slots>>) -> Self {
-        let (child_events, from_children) = mpsc::channel(CHILD_EVENTS_QUEUED);
-        let jobs = Jobs::new(engine.config.shim(), bases);
+struct Child {
+    handle: ChildHandle,
+    /// Its place under the cap, which it lends to its own children while it waits for them.
+    loan: Arc<Semaphore>,
+}
+
+impl Local {
+    /// Each step's folder in `dir` must exist before the step is prepared.
+    pub fn new(shim: Shim, hosts: Hosts, dir: RunDir, bases: Bases, slots: Option<Arc<Slots>>) -> Self {
         Self {
-            engine,
+            shim,
+            hosts,
             dir,
+            bases,
             slots,
             children: HashMap::new(),
-            outputs: HashMap::new(),
-            jobs,
-            child_events,
-            from_children,
+            cancellations: Cancellations::default(),
+            save_cancellations: Cancellations::default(),
+            tasks: Tasks::new(),
         }
     }
 
-    /// Returns the outcome if that takes no time. Any other comes from [`Self::next`].
-    pub fn perform(&mut self, step: &StepId, order: Order) -> Option<Outcome> {
-        let child = self.children.get(step).map(|(child, _)| child);
-        match order {
-            Order::Prepare(prepare) => return self.prepare(step, *prepare),
-            Order::Launch(launch) => self.launch(step, *launch),
-            Order::Send(command) => child?.send(command),
-            Order::Close(background) => child?.close(background),
-            Order::Inspect(cwd, baseline) => self.jobs.inspect(step.clone(), cwd, baseline),
-            Order::Verify(shell) => self.jobs.verify(step.clone(), *shell),
-            Order::Interrupt => self.jobs.interrupt(step),
-            Order::Save(save) => return self.save(step, save),
-        }
-        None
-    }
-
-    /// Safe to cancel.
-    pub async fn next(&mut self) -> Option<(StepId, Outcome)> {
-        tokio::select! {
-            Some(news) = self.jobs.next() => Some(news),
-            news = self.from_children.recv() => {
-                let (step, event) = news?;
-                if matches!(event, ChildEvent::Gone(_)) {
-                    self.children.remove(&step);
-                }
-                Some((step, Outcome::Child(event)))
-            }
-        }
-    }
-
-    /// Closes every child, and waits until no command or git is running.
-    pub async fn halt(&mut self) {
+    /// Ends every child and every effect, for a caller that wants no more events. No process is left when it returns.
+    pub async fn abort(&mut self) {
         self.children.clear();
-        self.from_children.close();
-        self.jobs.halt().await;
+        self.cancellations = Cancellations::default();
+        if tokio::time::timeout(LAST_SAVE_LIMIT, self.tasks.finish()).await.is_err() {
+            self.save_cancellations = Cancellations::default();
+            self.tasks.finish().await;
+        }
     }
 
-    /// Most steps need nothing that takes time, and go on at once.
-    fn prepare(&mut self, step: &StepId, prepare: Prepare) -> Option<Outcome> {
-        let dir = self.dir.step(step);
-        if let Err(error) = create_private(dir.path()) {
-            return Some(Outcome::Prepared(Err(Error::storage(dir.path(), &error).to_string())));
+    /// Starts an effect that has an outcome.
+    fn start(&mut self, pending: Pending, effect: Effect) {
+        let shim = self.shim.clone();
+        match effect {
+            Effect::Prepare(step, prepare) => self.prepare(pending, step, *prepare),
+            Effect::Launch(step, launch) => self.launch(pending, step, *launch),
+            Effect::Inspect(step, cwd, baseline) => {
+                let cancel = self.cancellations.issue(&step);
+                self.tasks.spawn(pending, async move {
+                    Event::Inspected(step, workplace::changes(&shim, cwd, baseline, &cancel).await)
+                });
+            }
+            Effect::Verify(step, command) => {
+                let cancel = self.cancellations.issue(&step);
+                let run = async move { Event::Verified(step, shell::run(&shim, *command, &cancel).await) };
+                self.tasks.spawn(pending, run);
+            }
+            Effect::Save(step, save) => self.save(pending, step, save),
+            _ => self.tasks.fail(pending, "this executor does not know that effect; upgrade muster"),
         }
-        self.outputs.insert(step.clone(), OutputWatch::of(prepare.output_file.as_deref()));
-        if prepare.worktree.is_none() && prepare.fork.is_none() && !prepare.baseline {
-            return Some(Outcome::Prepared(Ok(Workplace::default())));
-        }
-        self.jobs.prepare(step.clone(), dir, prepare);
-        None
     }
 
-    fn launch(&mut self, step: &StepId, launch: Launch) {
-        let loan = launch.parent.as_ref().and_then(|parent| self.children.get(parent)).map(|(_, loan)| loan.clone());
-        let slots = self.slots.clone();
+    fn prepare(&mut self, pending: Pending, step: StepId, prepare: Prepare) {
+        let (shim, dir, bases) = (self.shim.clone(), self.dir.step(&step), self.bases.clone());
+        let cancel = self.cancellations.issue(&step);
+        self.tasks.spawn(pending, async move {
+            let output_baseline = match prepare.output_file.clone() {
+                Some(file) => Some(blocking(move || answer::baseline(&file)).await),
+                None => None,
+            };
+            // Most steps need none of this, and are spared the way through another thread.
+            let mut outcome = if prepare.worktree.is_some() || prepare.fork.is_some() || prepare.baseline {
+                workplace::prepare(&shim, dir, prepare, &bases, &cancel).await
+            } else {
+                Ok(Workplace::default())
+            };
+            if let Ok(workplace) = &mut outcome {
+                workplace.output_baseline = output_baseline;
+            }
+            Event::Prepared(step, outcome)
+        });
+    }
+
+    fn launch(&mut self, pending: Pending, step: StepId, launch: Launch) {
+        let parent = launch.parent.as_ref().and_then(|parent| self.children.get(parent));
+        let (loan, slots) = (parent.map(|parent| Arc::clone(&parent.loan)), self.slots.clone());
         let slot = async move {
             match slots {
                 Some(slots) => slots.acquire(loan).await,
                 None => Slot::default(),
             }
         };
-        let child = self.engine.hosts().launch(launch, slot, step.clone(), self.child_events.clone());
-        self.children.insert(step.clone(), (child, Arc::new(Semaphore::new(1))));
+        let (handle, exit) = self.hosts.launch(launch, slot, step.clone(), self.tasks.sender());
+        self.children.insert(step.clone(), Child { handle, loan: Arc::new(Semaphore::new(1)) });
+        self.tasks.spawn(pending, async move { Event::Child(step, ChildEvent::Gone(exit.await)) });
     }
 
-    fn save(&mut self, step: &StepId, save: Save) -> Option<Outcome> {
-        self.jobs.interrupt(step);
-        let saved = self.outputs.remove(step).map(|output| output.save(&save)).unwrap_or_default();
-        if save.worktree.is_none() {
-            return Some(Outcome::Saved(saved));
+    fn save(&mut self, pending: Pending, step: StepId, save: Save) {
+        let (shim, dir, cancel) = (self.shim.clone(), self.dir.step(&step), self.save_cancellations.issue(&step));
+        self.tasks.spawn(pending, async move {
+            let (mut saved, save) = blocking(move || (answer::save(&save), save)).await;
+            if save.worktree.is_some() {
+                saved.worktree = workplace::collect_worktree(&shim, dir, save.keep_worktree, &cancel).await;
+            }
+            Event::Saved(step, saved)
+        });
+    }
+
+    fn cancel(&mut self, step: &StepId) {
+        self.cancellations.cancel(step);
+        self.save_cancellations.cancel(step);
+    }
+}
+
+impl Executor for Local {
+    fn submit(&mut self, effect: Effect) {
+        if let Some(pending) = effect.pending() {
+            return self.start(pending, effect);
         }
-        self.jobs.collect_worktree(step.clone(), self.dir.step(step), save.keep_worktree, saved);
-        None
+        let child = effect.step().and_then(|step| self.children.get(step));
+        match (effect, child) {
+            (Effect::Send(_, command), Some(child)) => child.handle.send(command),
+            (Effect::Close(_, background), Some(child)) => child.handle.close(background),
+            // The child has just gone, and the run is about to hear of that.
+            (Effect::Send(..) | Effect::Close(..), None) => {}
+            (Effect::Interrupt(step), _) => self.cancel(&step),
+            (effect, _) => tracing::error!(?effect, "this executor does not know an effect"),
+        }
+    }
+
+    async fn next(&mut self) -> Event {
+        let event = self.tasks.next().await;
+        match &event {
+            Event::Child(step, ChildEvent::Gone(_)) => drop(self.children.remove(step)),
+            Event::Saved(step, _) => self.cancel(step),
+            _ => {}
+        }
+        event
+    }
+
+    /// A scheduler's job outlives its step, but not a stop.
+    async fn close(&mut self, run: &Document) -> Vec<String> {
+        if run.state == Status::Stopped { cancel_jobs(&self.shim, run).await } else { Vec::new() }
     }
 }

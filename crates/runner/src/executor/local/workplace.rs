@@ -9,8 +9,8 @@ use muster_core::run::{Prepare, Shell, WorktreeOrder};
 use muster_platform::process::Shim;
 use tokio_util::sync::CancellationToken;
 
+use super::session::fork_session;
 use super::shell;
-use super::step_files::fork_session;
 use crate::git;
 use crate::worktree::{Bases, StepWorktree, blocking};
 
@@ -42,7 +42,7 @@ pub(super) async fn prepare(
     };
     let cwd = worktree.as_ref().map_or(cwd, |worktree| worktree.cwd.clone());
     blocking(move || {
-        fork.map(|parent| fork_session(&parent, &session, &cwd)).transpose()?;
+        fork.map(|parent| fork_session(&parent, &session, &cwd)).transpose().map_err(|error| error.to_string())?;
         let snapshot = baseline.then(|| git::snapshot(&cwd)).transpose().map_err(|error| error.to_string())?;
         let mut workplace = Workplace::default();
         workplace.worktree = worktree;

@@ -1,51 +1,62 @@
-//! `muster doctor` for one machine: it connects as a step would, and has the far end check itself.
+//! `muster doctor` for one machine: it connects as a step would, and has the server check itself.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
-use muster_core::child::Job;
 use muster_core::machine::{Files, Machine};
+use tokio::sync::watch;
 
-use super::messages::{ToFar, ToNear, VERSION};
-use super::transport::{Connection, Route};
+use super::client::receive;
+use super::error::RemoteError;
+use super::messages::{ToClient, ToServer, VERSION};
+use super::transport::{Channel, Connection, LaunchedConnection, Route};
 use super::wire::Item;
-use crate::{Check, Config, Health};
+use crate::config::Config;
+use crate::executor::health::{Check, Health};
 
 /// A full queue, or a machine with no free slot, is not waited for any longer.
 const QUEUE_LIMIT: Duration = Duration::from_secs(45);
 
 pub(crate) async fn diagnose(config: Arc<Config>, machine: Machine, cwd: PathBuf) -> Check {
-    let (name, shared) = (machine.name.clone(), machine.files == Files::Shared);
+    let name = machine.name.clone();
+    let folders = if machine.files == Files::Shared { vec![cwd, config.home.clone()] } else { Vec::new() };
     let route = Arc::new(Route::new(&config, Arc::new(machine)));
-    let (mut connection, place) = (Connection::new(Arc::clone(&route)), Arc::new(Mutex::new(String::new())));
-    let noted = Arc::clone(&place);
-    let placed = async move |job: Job| *noted.lock().unwrap_or_else(PoisonError::into_inner) = format!(", {job}");
-    let dialled = tokio::time::timeout(QUEUE_LIMIT, connection.dial("muster-doctor", placed)).await;
-    let place = place.lock().unwrap_or_else(PoisonError::into_inner).clone();
-    let answer = async {
-        let waiting = |_| (Health::Warning, format!("it had no room for a job in time{place}; try again later"));
-        let mut link = dialled.map_err(waiting)?.map_err(|why| (Health::Failed, why))?;
-        let folders = if shared { vec![cwd, config.home.clone()] } else { Vec::new() };
-        link.outbox.send(ToFar::Diagnose { folders }).await;
-        let checks = loop {
-            if let Item::Message(ToNear::Diagnosis(checks)) = link.next().await.map_err(|why| (Health::Failed, why))? {
-                break checks;
-            }
-        };
-        link.outbox.send(ToFar::Done).await;
-        connection.wait_for_exit().await;
-        Ok(checks)
+    let mut connection = LaunchedConnection::new(Arc::clone(&route));
+    let place = watch::Sender::new(String::new());
+    let note_job = |job| std::future::ready(drop(place.send_replace(format!(", {job}"))));
+    let answer = match tokio::time::timeout(QUEUE_LIMIT, connection.open("muster-doctor", note_job)).await {
+        Ok(Ok(channel)) => Some(ask(&mut connection, channel, folders).await),
+        Ok(Err(error)) => Some(Err(error.into())),
+        Err(_) => None,
     };
-    let (answer, last_words) = (answer.await, connection.hang_up().await);
+    let stderr = connection.close().await;
     route.close().await;
+    let stderr = if stderr.is_empty() { stderr } else { format!(" ({stderr})") };
+    let place = place.borrow().clone();
     let (health, detail) = match answer {
-        Ok(checks) => sum_up(&checks, &place),
-        Err((health, why)) => (health, why + &last_words),
+        Some(Ok(checks)) => sum_up(&checks, &place),
+        Some(Err(error)) => (Health::Failed, format!("{error}{stderr}")),
+        None => (Health::Warning, format!("it had no room for a job in time{place}; try again later{stderr}")),
     };
-    Check { name: "machine".into(), health, detail: format!("{name}: {detail}") }
+    Check::new("machine", health, format!("{name}: {detail}"))
 }
 
+async fn ask(
+    connection: &mut impl Connection,
+    mut channel: Channel,
+    folders: Vec<PathBuf>,
+) -> Result<Vec<Check>, RemoteError> {
+    channel.outbox.send(ToServer::Diagnose { folders }).await;
+    let Item::Message(ToClient::Diagnosis(checks)) = receive(&mut channel).await? else {
+        return Err(RemoteError::OutOfTurn);
+    };
+    channel.outbox.send(ToServer::Done).await;
+    connection.wait_for_exit().await;
+    Ok(checks)
+}
+
+/// The worst health, and the checks that have it.
 fn sum_up(checks: &[Check], place: &str) -> (Health, String) {
     let has = |health| checks.iter().any(|check| check.health == health);
     let health = [Health::Failed, Health::Warning].into_iter().find(|health| has(*health)).unwrap_or(Health::Ok);

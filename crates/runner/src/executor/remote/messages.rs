@@ -1,46 +1,49 @@
-//! What the two ends say to each other, in the order that they say it.
+//! What the client and the server say to each other, in the order that they say it, and the files that both know.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use muster_core::layout::{RunDir, StepDir};
+use muster_core::run::{Effect, Event};
 use muster_core::{RunId, StepId};
 use serde::{Deserialize, Serialize};
 
-use crate::Check;
-use crate::executor::local::{Order, Outcome};
+use crate::executor::health::Check;
 use crate::git::{Base, Shipment, Wanted};
 
-/// Starts the far end's first line. A login shell may have printed anything before it.
+/// The hidden subcommand that runs the server.
+pub const REMOTE_COMMAND: &str = "__remote";
+
+/// Starts the server's first line. A login shell may have printed anything before it.
 pub(super) const GREETING: &str = "muster-remote ";
 pub(super) const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-/// Every version must be able to read this.
+/// The server's first line. Every version must be able to read this.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Greeting {
     pub version: String,
-    /// Slurm's.
+    /// The Slurm job that the server runs in, if any.
     pub job: Option<String>,
     pub node: Option<String>,
 }
 
-/// The near end's first line.
+/// The client's first line.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Terms {
+pub(super) struct Settings {
     pub env: BTreeMap<String, String>,
     pub lost_after_ms: u64,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) enum ToFar {
-    /// Answered by [`ToNear::Diagnosis`]. The folders must be there.
+pub(super) enum ToServer {
+    /// Answered by [`ToClient::Diagnosis`]. The folders must be there.
     Diagnose { folders: Vec<PathBuf> },
-    /// Claims a step. With [`Files::Copied`], answered by [`ToNear::Opened`].
+    /// Claims a step. With [`Files::Copied`], answered by [`ToClient::Opened`].
     Open { step: StepId, files: Files },
     /// For that step, or for one that runs on its behalf.
-    Order(StepId, Order),
-    /// All of the step's work has arrived, so the far end may forget it.
+    Effect(Effect),
+    /// All of the step's work has arrived, so the server may delete its replica.
     Done,
 }
 
@@ -48,30 +51,30 @@ pub(super) enum ToFar {
 pub(super) enum Files {
     /// Both ends see this folder. `base` is what a new worktree starts from.
     Shared { dir: RunDir, base: Option<Base> },
-    /// The far end works on a copy. If it still has the one named `copy`, that is the latest.
-    Copied { run: RunId, shipment: Box<Shipment>, copy: Option<String> },
+    /// The server works on a replica. If it still has the one named `replica`, that is at least as new as the client's.
+    Copied { run: RunId, shipment: Box<Shipment>, replica: Option<String> },
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) enum ToNear {
+pub(super) enum ToClient {
     Diagnosis(Vec<Check>),
     Opened(Opened),
-    Outcome(StepId, Outcome),
-    /// The far end gives up, for this reason.
+    Event(Event),
+    /// The server gives up, for this reason.
     Leaving(String),
 }
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Opened {
-    /// The folder that stands for the run's.
+    /// The server's folder that stands for the run's.
     pub dir: RunDir,
-    /// Names this copy of the step.
-    pub copy: String,
+    /// The name of this replica of the step.
+    pub replica: String,
     /// Set if a bundle must come.
     pub wanted: Option<Wanted>,
 }
 
-/// The commits that the far end lacks.
+/// The commits that the server lacks.
 pub(super) fn bundle(dir: &StepDir) -> PathBuf {
     dir.path().join("commits.bundle")
 }
@@ -81,12 +84,12 @@ pub(super) fn setup_patch(dir: &StepDir) -> PathBuf {
     dir.path().join("setup.patch")
 }
 
-/// Holds the far end's stand-in for an `output` file.
+/// Holds the server's stand-in for an `output` file.
 pub(super) fn output_folder(dir: &StepDir) -> PathBuf {
     dir.path().join("output-file")
 }
 
-/// Holds the name of the step's latest copy.
-pub(super) fn copy_record(dir: &StepDir) -> PathBuf {
+/// Where a replica keeps its own name. The client has the name in its journal; muster 0.1.0 had it in this file too.
+pub(super) fn replica_name(dir: &StepDir) -> PathBuf {
     dir.path().join("copy.json")
 }

@@ -1,14 +1,16 @@
-//! Steps that run on other machines.
+//! The executor for steps that run on other machines.
 //!
-//! A launcher (`ssh` or `srun`) starts a hidden subcommand of muster there, the far end. That has a
-//! [`Worker`](crate::executor::local::Worker) like the supervisor's own, and takes one step's orders over the
-//! launcher's pipe, from `Prepare` to `Save`. The step's reviewers and nested children go over the same pipe, so they
-//! see its edits and wait in no queue. All decisions stay with the run, here.
+//! For each such step, a [`transport`] (`ssh` or `srun`) starts a [`server`] there, which is a hidden subcommand of
+//! muster with a local executor of its own. A [`client`] here sends it the step's effects, from `Prepare` to `Save`,
+//! and gets their events back. The step's reviewers and nested children use the same connection, so they see its edits
+//! and wait in no queue. All decisions stay with the run, here.
 //!
-//! Either end gives up when the pipe closes or falls silent, and the far end then ends all that it has started.
+//! Either end gives up when the connection closes or falls silent, and the server then ends all that it has started.
 
+mod changes;
 mod client;
 mod diagnose;
+mod error;
 mod messages;
 mod server;
 mod transfer;
@@ -19,91 +21,116 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use muster_core::layout::RunDir;
-use muster_core::run::Event;
+use muster_core::machine::Machine;
+use muster_core::run::{Effect, Event, Prepare};
+use muster_core::view::Document;
 use muster_core::{RunId, StepId};
 use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
 
-use self::client::Visit;
+use self::client::{Client, Queued, RunContext};
 pub(crate) use self::diagnose::diagnose;
+pub use self::messages::REMOTE_COMMAND;
 pub use self::server::main;
-use self::transport::Route;
-use crate::Config;
-use crate::executor::local::Order;
+use self::transport::{LaunchedConnection, Route};
+use super::Executor;
+use super::cancellations::Cancellations;
+use super::tasks::Tasks;
+use crate::config::Config;
 use crate::worktree::Bases;
 
-/// The hidden subcommand that runs [`main`].
-pub const REMOTE_COMMAND: &str = "__remote";
-
-/// A run has few orders open at once. This is only so large that sending one never waits.
-const ORDERS_QUEUED: usize = 1 << 16;
-const REPORTS_QUEUED: usize = 64;
-
 /// One run's work on other machines.
-pub(crate) struct Machines {
+pub(crate) struct Remote {
     config: Arc<Config>,
-    run: Home,
+    run: RunContext,
     routes: Vec<Arc<Route>>,
-    /// Where each step's orders go.
-    visits: HashMap<StepId, mpsc::UnboundedSender<(StepId, Order)>>,
-    events: mpsc::Receiver<Event>,
+    /// The queue of each step's client. The run has a bounded number of effects open for a step, which bounds it.
+    clients: HashMap<StepId, mpsc::UnboundedSender<Queued>>,
+    cancellations: Cancellations,
+    tasks: Tasks,
 }
 
-/// What a visit needs of its run.
-#[derive(Clone)]
-struct Home {
-    id: RunId,
-    dir: RunDir,
-    bases: Bases,
-    events: mpsc::Sender<Event>,
-}
-
-impl Machines {
+impl Remote {
     pub fn new(config: Arc<Config>, id: RunId, dir: RunDir, bases: Bases) -> Self {
-        let (sender, events) = mpsc::channel(REPORTS_QUEUED);
-        let run = Home { id, dir, bases, events: sender };
-        Self { config, run, routes: Vec::new(), visits: HashMap::new(), events }
-    }
-
-    /// Sends an order to its step's machine, or gives it back if that is this one.
-    pub fn send(&mut self, step: &StepId, order: Order) -> Option<Order> {
-        if let Order::Prepare(prepare) = &order {
-            let parents = prepare.parent.as_ref().and_then(|parent| self.visits.get(parent)).cloned();
-            let visit = parents.or_else(|| Some(self.start_visit(step, prepare.machine.as_ref()?)));
-            self.visits.extend(visit.map(|visit| (step.clone(), visit)));
+        let tasks = Tasks::new();
+        let run = RunContext { id, dir, bases, events: tasks.sender() };
+        Self {
+            config,
+            run,
+            routes: Vec::new(),
+            clients: HashMap::new(),
+            cancellations: Cancellations::default(),
+            tasks,
         }
-        let Some(visit) = self.visits.get(step) else { return Some(order) };
-        let _ = visit.send((step.clone(), order));
-        None
     }
 
-    fn start_visit(
-        &mut self,
-        step: &StepId,
-        machine: &Arc<muster_core::machine::Machine>,
-    ) -> mpsc::UnboundedSender<(StepId, Order)> {
-        let route = self.routes.iter().find(|route| route.machine == *machine).cloned().unwrap_or_else(|| {
+    /// Whether the effect's step works on another machine.
+    pub fn takes(&self, effect: &Effect) -> bool {
+        match effect {
+            Effect::Prepare(_, prepare) => prepare.machine.is_some() || self.parents_client(prepare).is_some(),
+            other => other.step().is_some_and(|step| self.clients.contains_key(step)),
+        }
+    }
+
+    fn parents_client(&self, prepare: &Prepare) -> Option<mpsc::UnboundedSender<Queued>> {
+        self.clients.get(prepare.parent.as_ref()?).cloned()
+    }
+
+    fn start_client(&mut self, step: &StepId, machine: &Arc<Machine>) -> mpsc::UnboundedSender<Queued> {
+        let connection = LaunchedConnection::new(self.route_to(machine));
+        let (queue, effects) = mpsc::unbounded_channel();
+        let client = Client::new(self.run.clone(), Arc::clone(machine), step.clone(), effects);
+        self.tasks.spawn_reporting(client.run(connection));
+        queue
+    }
+
+    fn route_to(&mut self, machine: &Arc<Machine>) -> Arc<Route> {
+        self.routes.iter().find(|route| route.machine == *machine).cloned().unwrap_or_else(|| {
             let route = Arc::new(Route::new(&self.config, Arc::clone(machine)));
             self.routes.push(Arc::clone(&route));
             route
-        });
-        let (visit, orders) = mpsc::unbounded_channel();
-        tokio::spawn(Visit::new(self.run.clone(), step.clone(), orders).run(route));
-        visit
+        })
+    }
+}
+
+impl Executor for Remote {
+    fn submit(&mut self, effect: Effect) {
+        let Some(step) = effect.step().cloned() else { return };
+        if let Effect::Prepare(_, prepare) = &effect
+            && let Some(client) =
+                self.parents_client(prepare).or_else(|| Some(self.start_client(&step, prepare.machine.as_ref()?)))
+        {
+            self.clients.insert(step.clone(), client);
+        }
+        // Only these two effects have a part that is done on this machine.
+        let cancel = match effect {
+            Effect::Prepare(..) | Effect::Save(..) => self.cancellations.issue(&step),
+            _ => CancellationToken::new(),
+        };
+        if matches!(effect, Effect::Interrupt(_)) {
+            self.cancellations.cancel(&step);
+        }
+        let pending = effect.pending();
+        let is_queued = self.clients.get(&step).is_some_and(|client| client.send(Queued { effect, cancel }).is_ok());
+        if let Some(pending) = pending.filter(|_| !is_queued) {
+            self.tasks.fail(pending, "the connection to its machine has ended");
+        }
     }
 
-    /// The next event. Safe to cancel.
-    pub async fn next(&mut self) -> Option<Event> {
-        let event = self.events.recv().await?;
+    async fn next(&mut self) -> Event {
+        let event = self.tasks.next().await;
         if let Event::Saved(step, _) = &event {
-            self.visits.remove(step);
+            self.clients.remove(step);
+            self.cancellations.cancel(step);
         }
-        Some(event)
+        event
     }
 
     /// Ends the connections that steps shared.
-    pub async fn close(&self) {
+    async fn close(&mut self, _: &Document) -> Vec<String> {
         for route in &self.routes {
             route.close().await;
         }
+        Vec::new()
     }
 }

@@ -1,20 +1,22 @@
 //! `events.jsonl`: one entry a line, only ever appended to.
 //!
 //! A long text is a file under `texts/`. Its entry keeps the start of it, and names the file in
-//! `texts: {JSON Pointer: file name}`.
+//! `texts: {JSON Pointer: file name}`. Every function here blocks.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 
 use muster_core::journal::{Entry, FORMAT_VERSION};
 use muster_core::layout::RunDir;
-use muster_core::{Ledger, Refusal, text};
+use muster_core::{Damage, Ledger, Refusal, text};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use crate::Error;
+use crate::error::Error;
 use crate::files::{append_private, create_private};
 
 const TEXTS: &str = "texts";
@@ -28,22 +30,30 @@ pub(crate) struct Journal {
     /// The length of the whole lines in the file.
     length: u64,
     /// Entries that a full disk has held up. They go first once there is room, so there is no gap.
-    backlog: std::collections::VecDeque<Entry>,
+    backlog: VecDeque<Entry>,
+    /// Set while a background sync has yet to start. That one will cover all that is written until then.
+    sync_is_queued: Arc<AtomicBool>,
+    /// Held during a background sync, so that a slow disk ties up two threads at most.
+    syncing: Arc<Mutex<()>>,
 }
 
 impl Journal {
-    pub fn create(dir: &RunDir) -> io::Result<Self> {
-        let file = append_private(&dir.journal())?;
-        Ok(Self { dir: dir.clone(), file, length: 0, backlog: Default::default() })
+    fn new(dir: &RunDir, file: File, length: u64) -> Self {
+        let backlog = VecDeque::new();
+        Self { dir: dir.clone(), file, length, backlog, sync_is_queued: Arc::default(), syncing: Arc::default() }
     }
 
-    /// Opens a journal that replays. A torn last line was never acted on, and goes.
+    pub fn create(dir: &RunDir) -> io::Result<Self> {
+        Ok(Self::new(dir, append_private(&dir.journal())?, 0))
+    }
+
+    /// Replays a journal, and opens it for more entries. A torn last line was never acted on, so it is cut off.
     pub fn reopen(dir: &RunDir) -> Result<(Self, Ledger), Error> {
         let (ledger, length) = read(dir)?;
         let file =
             File::options().append(true).open(dir.journal()).and_then(|file| file.set_len(length).map(|()| file));
         let file = file.map_err(|error| Error::storage(&dir.journal(), &error))?;
-        Ok((Self { dir: dir.clone(), file, length, backlog: Default::default() }, ledger))
+        Ok((Self::new(dir, file, length), ledger))
     }
 
     pub fn append(&mut self, entry: Entry) -> io::Result<()> {
@@ -60,14 +70,22 @@ impl Journal {
         Ok(())
     }
 
-    pub fn is_behind(&self) -> bool {
-        !self.backlog.is_empty()
+    /// An appended entry survives the supervisor at once. This makes it survive the machine.
+    pub fn sync(&self) -> io::Result<()> {
+        self.file.sync_data()
     }
 
-    /// A write survives the supervisor at once. This makes it survive the machine, off the run's thread.
+    /// As [`Self::sync`], but no effect waits for it.
     pub fn sync_in_background(&self) {
-        if let Ok(file) = self.file.try_clone() {
-            tokio::task::spawn_blocking(move || file.sync_data());
+        if let Ok(file) = self.file.try_clone()
+            && !self.sync_is_queued.swap(true, Ordering::SeqCst)
+        {
+            let (is_queued, syncing) = (Arc::clone(&self.sync_is_queued), Arc::clone(&self.syncing));
+            tokio::task::spawn_blocking(move || {
+                let _alone = syncing.lock();
+                is_queued.store(false, Ordering::SeqCst);
+                file.sync_data()
+            });
         }
     }
 }
@@ -87,6 +105,7 @@ fn encode(entry: &Entry, run_dir: &Path) -> io::Result<Vec<u8>> {
     Ok(line)
 }
 
+/// Hands each long text in `value` to `store`, with its JSON Pointer, and leaves the start of it in its place.
 fn move_out(
     value: &mut Value,
     pointer: &mut String,
@@ -132,12 +151,29 @@ fn store_text(folder: &Path, text: &str) -> io::Result<String> {
     Ok(name)
 }
 
-fn decode(line: &str, run_dir: &Path) -> Result<Entry, String> {
-    let mut value: Value = serde_json::from_str(line).map_err(|error| error.to_string())?;
+/// Why a journal cannot be replayed.
+#[derive(Debug, thiserror::Error)]
+enum Unreadable {
+    #[error("it is empty")]
+    Empty,
+    #[error("its formatVersion is {0}, and this muster reads up to {FORMAT_VERSION}; upgrade muster")]
+    NewerFormat(u64),
+    #[error("it has no {0}")]
+    NoPlaceForText(String),
+    #[error("{TEXTS}/{0} is missing or has changed")]
+    TextDamaged(String),
+    #[error("{}", .0.problem)]
+    Senseless(#[from] Damage),
+    #[error(transparent)]
+    Json(#[from] serde_json::Error),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+fn decode(line: &str, run_dir: &Path) -> Result<Entry, Unreadable> {
+    let mut value: Value = serde_json::from_str(line)?;
     if let Some(version) = value["formatVersion"].as_u64().filter(|version| *version > FORMAT_VERSION.into()) {
-        return Err(format!(
-            "its formatVersion is {version}, and this muster reads up to {FORMAT_VERSION}; upgrade muster"
-        ));
+        return Err(Unreadable::NewerFormat(version));
     }
     // The folder may have been moved since.
     value.get_mut("runDir").into_iter().for_each(|dir| *dir = run_dir.to_string_lossy().into());
@@ -145,10 +181,10 @@ fn decode(line: &str, run_dir: &Path) -> Result<Entry, String> {
     for (pointer, name) in texts.iter().filter_map(Value::as_object).flatten() {
         let name = name.as_str().filter(|name| name.bytes().all(|b| b.is_ascii_hexdigit())).unwrap_or_default();
         let text = fs::read_to_string(run_dir.join(TEXTS).join(name)).ok().filter(|text| name_of(text) == name);
-        let place = value.pointer_mut(pointer).ok_or_else(|| format!("it has no {pointer}"))?;
-        *place = text.ok_or_else(|| format!("{TEXTS}/{name} is missing or has changed"))?.into();
+        let place = value.pointer_mut(pointer).ok_or_else(|| Unreadable::NoPlaceForText(pointer.clone()))?;
+        *place = text.ok_or_else(|| Unreadable::TextDamaged(name.to_owned()))?.into();
     }
-    serde_json::from_value(value).map_err(|error| error.to_string())
+    Ok(serde_json::from_value(value)?)
 }
 
 /// Reads a journal that may still be growing.
@@ -174,7 +210,8 @@ impl Reader {
         if line.pop() != Some(b'\n') {
             return io::Seek::seek(&mut self.file, io::SeekFrom::Start(self.offset)).map(|_| None);
         }
-        (self.offset, self.lines) = (self.offset + length as u64, self.lines + 1);
+        self.offset += length as u64;
+        self.lines += 1;
         String::from_utf8(line).map(Some).map_err(io::Error::other)
     }
 }
@@ -188,15 +225,14 @@ fn read(dir: &RunDir) -> Result<(Ledger, u64), Error> {
     let mut reader = Reader::open(dir)?;
     let mut ledger: Option<Ledger> = None;
     let mut fold = || {
-        while let Some(line) = reader.next_line().map_err(|error| error.to_string())? {
+        while let Some(line) = reader.next_line()? {
             let entry = decode(&line, dir.path())?;
             match &mut ledger {
                 Some(ledger) => ledger.apply(&entry),
                 None => Ledger::open(&entry).map(|opened| ledger = Some(opened)),
-            }
-            .map_err(|damage| damage.problem)?;
+            }?;
         }
-        ledger.take().ok_or_else(|| "it is empty".to_owned())
+        ledger.take().ok_or(Unreadable::Empty)
     };
     fold().map(|ledger| (ledger, reader.offset)).map_err(|problem| {
         let place = format!("{}, line {}", dir.journal().display(), reader.lines.max(1));

@@ -1,60 +1,55 @@
-//! Run folders: creating them, finding them, and reading what they hold.
+//! Run folders: creating them, finding them, and reading what they hold. Every function that is not `async` blocks.
 
 pub(crate) mod journal;
+mod lease;
+pub(crate) mod stderr_log;
+mod transcript;
+pub(super) mod writer;
 
+use std::collections::HashMap;
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use muster_core::journal::FORMAT_VERSION;
 use muster_core::layout::RunDir;
 use muster_core::view::{Document, RunList, RunSummary};
 use muster_core::{Refusal, RunId, Status};
 use muster_platform::files::create_new_private;
-use muster_platform::lock::{self, Lock};
-use muster_platform::process::Marker;
 
-use crate::Error;
-use crate::files::{create_private, read_json, write_json, write_private};
+pub(crate) use self::lease::{Lease, is_live, wait_for_release};
+use crate::error::Error;
+use crate::files::{create_private, read_json};
 
-/// Held by a run's supervisor. It dies with its holder, so it also tells a live run from a lost one.
-const LOCK: &str = "supervisor.lock";
 /// The run's line in a list, so that listing never reads a whole document.
 const LISTING: &str = "listing.json";
+/// Where a live run's supervisor takes calls.
+pub(super) const SOCKET: &str = "control.sock";
 
 #[derive(Clone, Debug)]
 pub(crate) struct Store {
     runs: PathBuf,
-}
-
-/// The right to write a run's folder.
-#[derive(Debug)]
-pub(crate) struct Lease {
-    pub id: RunId,
-    pub dir: RunDir,
-    lock: Lock,
+    /// The summaries that took a replay, each with its journal's length then. A lost run's listing is never current.
+    replayed: Arc<Mutex<HashMap<RunId, (u64, RunSummary)>>>,
 }
 
 impl Store {
     pub fn new(home: &Path) -> Self {
-        Self { runs: home.join("runs") }
+        Self { runs: home.join("runs"), replayed: Arc::default() }
     }
 
     pub fn create(&self) -> Result<Lease, Error> {
         let id = RunId::new(&uuid::Uuid::new_v4().simple().to_string()[..12]);
         let dir = RunDir::new(self.runs.join(id.as_str()));
-        let furnish = || {
-            let lock = Lock::acquire(&dir.path().join(LOCK))?;
-            create_private(&dir.shared()).map(|()| lock)
-        };
         let create = || {
             create_private(&self.runs)?;
             create_new_private(dir.path())?;
-            furnish().inspect_err(|_| abandon(&dir))
+            let lease =
+                Lease::of_new_run(id, dir.clone()).and_then(|lease| create_private(&dir.shared()).map(|()| lease));
+            lease.inspect_err(|_| abandon(&dir))
         };
-        let lock = create().map_err(|error| Error::storage(dir.path(), &error))?;
-        Ok(Lease { id, dir, lock })
+        create().map_err(|error| Error::storage(dir.path(), &error))
     }
 
     fn ids(&self) -> Result<Vec<String>, Error> {
@@ -88,7 +83,7 @@ impl Store {
     pub fn list(&self) -> Result<RunList, Error> {
         let mut list = RunList::default();
         for dir in self.ids()?.into_iter().map(|id| RunDir::new(self.runs.join(id))) {
-            match summary(&dir) {
+            match self.summary(&dir) {
                 Ok(run) => list.runs.push(run),
                 // A run that is being created has no files yet.
                 Err(_) if is_live(&dir) => {}
@@ -98,62 +93,30 @@ impl Store {
         list.runs.sort_by_key(|run| std::cmp::Reverse(run.started_at));
         Ok(list)
     }
-}
 
-impl Lease {
-    /// `None` if a supervisor has it. Readers hold the lock for an instant, and one that is ending soon lets go.
-    pub async fn take(id: &RunId, dir: &RunDir) -> Result<Option<Self>, Error> {
-        let path = dir.path().join(LOCK);
-        for _ in 0..50 {
-            match Lock::try_acquire(&path).map_err(|error| Error::storage(&path, &error))? {
-                Some(lock) => return Ok(Some(Self { id: id.clone(), dir: dir.clone(), lock })),
-                None => tokio::time::sleep(Duration::from_millis(20)).await,
-            }
+    fn summary(&self, dir: &RunDir) -> Result<RunSummary, Error> {
+        let replayed = || self.replayed.lock().unwrap_or_else(PoisonError::into_inner);
+        // The listing only saves a replay, so a damaged one is passed over.
+        let listed = read_json::<RunSummary>(&dir.path().join(LISTING)).ok().flatten();
+        let Some(listed) = listed else { return Ok(document(dir)?.summary()) };
+        if listed.state != Status::Running || is_live(dir) {
+            return Ok(listed);
         }
-        Ok(None)
-    }
-
-    /// Notes the marker that this supervisor's processes carry.
-    pub fn sign(&self, marker: &str) -> io::Result<()> {
-        self.lock.write_note(marker)
-    }
-
-    /// The marker of the supervisor before this one.
-    pub fn signature(&self) -> Option<Marker> {
-        Marker::parse(&self.lock.read_note().ok()?)
-    }
-
-    pub fn write_status(&self, document: &Document) -> io::Result<u64> {
-        write_json(&self.dir.path().join(LISTING), &document.summary())?;
-        write_json(&self.dir.status(), document)
-    }
-
-    pub fn write_result(&self, document: &Document) -> io::Result<()> {
-        write_json(&self.dir.result(), document)?;
-        self.write_status(document)?;
-        write_private(&self.dir.summary(), &document.to_markdown())
+        let length = fs::metadata(dir.journal()).map_err(|error| Error::storage(&dir.journal(), &error))?.len();
+        if let Some((_, summary)) = replayed().get(&listed.run_id).filter(|(then, _)| *then == length) {
+            return Ok(summary.clone());
+        }
+        let summary = document(dir)?.summary();
+        if summary.state == Status::Lost {
+            replayed().insert(listed.run_id, (length, summary.clone()));
+        }
+        Ok(summary)
     }
 }
 
-/// Removes the folder of a run that never began. No command could open it, so none could remove it.
-pub(crate) fn abandon(dir: &RunDir) {
+/// Removes the folder of a run that never began. No command could open such a run, not even `gc`.
+pub(super) fn abandon(dir: &RunDir) {
     let _ = fs::remove_dir_all(dir.path());
-}
-
-fn summary(dir: &RunDir) -> Result<RunSummary, Error> {
-    match read_json::<RunSummary>(&dir.path().join(LISTING)) {
-        Ok(Some(run)) if run.state != Status::Running || is_live(dir) => Ok(run),
-        _ => Ok(document(dir)?.summary()),
-    }
-}
-
-pub(crate) fn is_live(dir: &RunDir) -> bool {
-    lock::is_held(&dir.path().join(LOCK))
-}
-
-/// Blocks until the run has no supervisor.
-pub(crate) fn wait_for_release(dir: &RunDir) -> io::Result<()> {
-    lock::wait_until_free(&dir.path().join(LOCK))
 }
 
 /// The journal is the truth. The stored documents only save replaying it.

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use muster_core::StepId;
 use muster_core::child::{Background, ChildCommand, ChildEvent};
+use muster_core::run::Event;
 use tokio::sync::{mpsc, watch};
 use tokio::time::Instant;
 
@@ -16,7 +17,7 @@ pub(super) enum Order {
 /// Why a child was started.
 pub(super) enum Purpose {
     /// To work for a run.
-    Work { step: StepId, events: mpsc::Sender<(StepId, ChildEvent)> },
+    Work { step: StepId, events: mpsc::Sender<Event> },
     /// Only to list its models. It has no run whose limits would end it.
     Survey { deadline: Instant },
 }
@@ -39,7 +40,7 @@ impl Channel {
         if let Purpose::Work { step, events } = &self.purpose {
             tokio::select! {
                 biased;
-                _ = events.send((step.clone(), event)) => {}
+                _ = events.send(Event::Child(step.clone(), event)) => {}
                 _ = self.closing.wait_for(|closing| *closing) => {}
             }
         }

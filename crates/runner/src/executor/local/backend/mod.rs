@@ -22,8 +22,9 @@ use conversation::Conversation;
 pub(crate) use external::cancel_jobs;
 use muster_core::StepId;
 use muster_core::backend::{Backend, Cli, Recipe};
-use muster_core::child::{Ambient, Background, ChildCommand, ChildEvent, Exit, Launch, Models, Powers};
+use muster_core::child::{Ambient, Background, ChildCommand, Exit, Launch, Models, Powers};
 use muster_core::plan::Host;
+use muster_core::run::Event;
 use muster_platform::process::{MARKER, Marker, Shim};
 use tokio::sync::{OnceCell, Semaphore, mpsc, watch};
 use tokio::time::Instant;
@@ -72,7 +73,7 @@ impl ChildHandle {
         let _ = self.0.send(Order::Command(command));
     }
 
-    /// Ends the child, whatever it is doing. [`ChildEvent::Gone`] follows, if it has not come yet.
+    /// Ends the child, whatever it is doing. Its exit follows, if it has not come yet.
     pub fn close(&self, background: Background) {
         let _ = self.0.send(Order::Close(background));
     }
@@ -91,26 +92,25 @@ impl Hosts {
         }))
     }
 
-    /// Starts a child once `slot` has come. Its last event is [`ChildEvent::Gone`].
-    pub fn launch(
+    /// A child that starts once `slot` has come. The caller runs the future, which ends when the child is gone.
+    pub fn launch<S: Future<Output = Slot> + Send + 'static>(
         &self,
         launch: Launch,
-        slot: impl Future<Output = Slot> + Send + 'static,
+        slot: S,
         step: StepId,
-        events: mpsc::Sender<(StepId, ChildEvent)>,
-    ) -> ChildHandle {
+        events: mpsc::Sender<Event>,
+    ) -> (ChildHandle, impl Future<Output = Exit> + Send + use<S>) {
         let (handle, orders) = mpsc::unbounded_channel();
-        let purpose = Purpose::Work { step: step.clone(), events: events.clone() };
+        let purpose = Purpose::Work { step, events };
         let mut run = Channel::new(purpose, orders, self.0.closing.subscribe());
         let shared = Arc::clone(&self.0);
-        tokio::spawn(async move {
-            let exit = match run.unless_closed(slot).await {
+        let life = async move {
+            match run.unless_closed(slot).await {
                 Some(_slot) => Box::pin(shared.host(launch, run)).await.0,
                 None => Exit::Closed,
-            };
-            let _ = events.send((step, ChildEvent::Gone(exit))).await;
-        });
-        ChildHandle(handle)
+            }
+        };
+        (ChildHandle(handle), life)
     }
 
     /// The models that a child launched like this could use.

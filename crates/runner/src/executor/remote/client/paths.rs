@@ -1,10 +1,10 @@
-//! The far end's names for this machine's paths.
+//! The server's names for this machine's paths.
 
 use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 
 pub(super) struct PathMap {
-    /// The far end's folder for the step. Its last two names are the step's own, and the same on every node.
+    /// The server's folder for the step. Its last two names are the step's own, and the same on every node.
     folder: PathBuf,
     /// The longest match wins.
     pairs: Vec<(String, String)>,
@@ -14,8 +14,8 @@ impl PathMap {
     pub fn new(folder: &Path, pairs: impl IntoIterator<Item = (PathBuf, PathBuf)>) -> Self {
         let text = |path: PathBuf| path.components().collect::<PathBuf>().to_string_lossy().into_owned();
         let pairs = pairs.into_iter().chain([(folder.to_owned(), folder.to_owned())]);
-        let mut pairs: Vec<_> = pairs.map(|(near, far)| (text(near), text(far))).collect();
-        pairs.sort_by_key(|(near, _)| Reverse(near.len()));
+        let mut pairs: Vec<_> = pairs.map(|(local, remote)| (text(local), text(remote))).collect();
+        pairs.sort_by_key(|(local, _)| Reverse(local.len()));
         Self { folder: folder.to_owned(), pairs }
     }
 
@@ -23,8 +23,9 @@ impl PathMap {
     pub fn path(&self, path: &Path) -> PathBuf {
         let own: PathBuf = self.folder.iter().skip(self.folder.iter().count().saturating_sub(2)).collect();
         let earlier = path.ancestors().find(|above| above.ends_with(&own)).map(|above| (above, self.folder.as_path()));
-        let mut pairs = earlier.into_iter().chain(self.pairs.iter().map(|(near, far)| (near.as_ref(), far.as_ref())));
-        let moved = pairs.find_map(|(near, far): (&Path, &Path)| Some(far.join(path.strip_prefix(near).ok()?)));
+        let mut pairs =
+            earlier.into_iter().chain(self.pairs.iter().map(|(local, remote)| (local.as_ref(), remote.as_ref())));
+        let moved = pairs.find_map(|(local, remote): (&Path, &Path)| Some(remote.join(path.strip_prefix(local).ok()?)));
         moved.map_or_else(|| path.to_owned(), |moved| moved.components().collect())
     }
 
@@ -38,9 +39,11 @@ impl PathMap {
             }
             // A full stop may end a sentence, or start an extension.
             let ends = |after: &str| !after.trim_start_matches('.').starts_with(is_in_name);
-            if let Some((near, far)) = self.pairs.iter().find(|(near, _)| rest.strip_prefix(near).is_some_and(ends)) {
-                mapped.extend([&text[copied..at], far]);
-                copied = at + near.len();
+            if let Some((local, remote)) =
+                self.pairs.iter().find(|(local, _)| rest.strip_prefix(local).is_some_and(ends))
+            {
+                mapped.extend([&text[copied..at], remote]);
+                copied = at + local.len();
             }
         }
         mapped + &text[copied..]
@@ -58,7 +61,7 @@ mod tests {
     #[test]
     fn only_whole_paths_are_replaced_and_only_once() {
         let pairs = [("/repo", "/repo/far/tree"), ("/repo/out.md", "/out/out.md")];
-        let map = PathMap::new("/repo/far".as_ref(), pairs.map(|(near, far)| (near.into(), far.into())));
+        let map = PathMap::new("/repo/far".as_ref(), pairs.map(|(local, remote)| (local.into(), remote.into())));
         assert_eq!(
             map.text("Read /repo/é.rs, `/repo/out.md` and /repo/far/tree/a in /repo."),
             "Read /repo/far/tree/é.rs, `/out/out.md` and /repo/far/tree/a in /repo/far/tree."

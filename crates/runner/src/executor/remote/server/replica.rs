@@ -1,4 +1,4 @@
-//! The far end's copy of a step's files, on a machine that shares none.
+//! The server's copy of a step's files, on a machine that shares none with the client.
 //!
 //! What goes back is always a session together with a patch that is no older. So a step that goes on elsewhere never
 //! remembers an edit that is not there.
@@ -12,161 +12,168 @@ use muster_core::layout::{RunDir, StepDir};
 use muster_core::run::{Prepare, Saved, WorktreeOrder};
 use muster_core::{NodeId, StepId};
 
+use crate::blocking::blocking;
+use crate::executor::remote::changes::{FileKind, SentFiles};
+use crate::executor::remote::error::{RemoteError, workspace};
 use crate::executor::remote::messages::{self, Opened};
-use crate::executor::remote::transfer::{Growth, Known, Name, Parcel, shared_files};
-use crate::files::{create_private, read_json, write_json};
+use crate::executor::remote::transfer::{RunPath, Transfer, shared_files};
+use crate::files::{Cannot, append_private, create_private, read_json, replace_file};
 use crate::git::{Base, Mirror, Shipment};
-use crate::worktree::{StepWorktree, blocking};
+use crate::worktree::StepWorktree;
 
-pub(super) struct Copy {
+pub(super) struct Replica {
     base: Base,
-    /// Its work blocks, and is done on other threads.
+    /// Shared with other threads, because all work on it blocks.
     state: Arc<Mutex<State>>,
 }
 
+/// When a replica's changes are worth a scan of its worktree.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Scan {
+    Always,
+    /// Only if a session has changed, which must not go back without the patch.
+    WithSession,
+}
+
 struct State {
-    /// Holds the lock, and `dir`.
+    /// Holds the server's lock file, and `dir`.
     folder: PathBuf,
     dir: RunDir,
     owner: StepId,
     name: String,
     stage: Stage,
-    /// Set if these files are from an earlier stay, and so at least as new as the near end's.
-    is_latest: bool,
+    /// Set if these files are left from an earlier connection, and so are at least as new as the client's.
+    is_reused: bool,
     /// The files that go back, besides the patch and the run's shared ones.
-    files: HashMap<Name, Growth>,
-    known: Known,
+    files: HashMap<RunPath, FileKind>,
+    sent: SentFiles,
 }
 
 enum Stage {
-    /// Others wait for the mirror meanwhile, and then find that it has their commits too.
+    /// The commits are on their way. The mirror stays locked, so other steps wait and then need no bundle of their own.
     Arriving(Box<Mirror>),
     /// Its worktree is being made for the first time.
     Creating,
     Restoring,
     Working,
-    /// Its patch is final. `kept` is set if the worktree holds more than that.
+    /// Its patch is final. `kept` is set if the worktree holds more than the patch does.
     Saved {
         kept: bool,
     },
 }
 
-fn text(error: impl ToString) -> String {
-    error.to_string()
-}
-
-impl Copy {
+impl Replica {
+    /// Reuses the replica in `folder` if it is the one named `latest`, and otherwise starts a new one.
     pub async fn open(
         home: &Path,
         folder: PathBuf,
         owner: StepId,
         shipment: Shipment,
         latest: Option<String>,
-    ) -> Result<(Self, Opened), String> {
+    ) -> Result<(Self, Opened), RemoteError> {
         let (mirrors, dir) = (home.join("remote/repositories"), RunDir::new(folder.join("run")));
         blocking(move || {
             let step = dir.step(&owner);
-            let here: Option<String> = read_json(&messages::copy_record(&step)).map_err(text)?;
-            let latest = latest.filter(|name| here.as_ref() == Some(name));
-            if latest.is_none() && dir.path().exists() {
-                clear(&step, dir.path())?;
+            let found: Option<String> = match latest {
+                Some(_) => read_json(&messages::replica_name(&step)).map_err(RemoteError::UnnamedReplica)?,
+                None => None,
+            };
+            let reused = found.filter(|name| latest.as_ref() == Some(name));
+            if reused.is_none() && dir.path().exists() {
+                delete(&step, dir.path())?;
             }
-            create_private(step.path()).and_then(|()| create_private(&dir.shared())).map_err(text)?;
-            let mirror = Mirror::open(&mirrors, shipment).map_err(text)?;
-            let (is_latest, name) = (latest.is_some(), latest.unwrap_or_else(|| uuid::Uuid::new_v4().to_string()));
-            let opened = Opened { dir: dir.clone(), copy: name.clone(), wanted: mirror.wanted().map_err(text)? };
-            let (base, stage) = (mirror.base(), Stage::Arriving(Box::new(mirror)));
+            for folder in [step.path(), &dir.shared()] {
+                create_private(folder).cannot("make", folder)?;
+            }
+            let mirror = Mirror::open(&mirrors, shipment).map_err(workspace)?;
+            let is_reused = reused.is_some();
+            let name = reused.unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
+            let opened =
+                Opened { dir: dir.clone(), replica: name.clone(), wanted: mirror.wanted().map_err(workspace)? };
+            let base = mirror.base();
+            let stage = Stage::Arriving(Box::new(mirror));
             let state =
-                State { folder, dir, owner, name, stage, is_latest, files: HashMap::new(), known: Known::default() };
+                State { folder, dir, owner, name, stage, is_reused, files: HashMap::new(), sent: SentFiles::default() };
             Ok((Self { base, state: Arc::new(Mutex::new(state)) }, opened))
         })
         .await
     }
 
+    /// What the owner's worktree starts from.
     pub fn base(&self) -> Base {
         self.base.clone()
     }
 
-    async fn with<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&mut State) -> Result<T, String> + Send + 'static,
-    ) -> Result<T, String> {
+    async fn with_state<T: Send + 'static>(&self, work: impl FnOnce(&mut State) -> T + Send + 'static) -> T {
         let state = Arc::clone(&self.state);
         blocking(move || work(&mut state.lock().unwrap_or_else(PoisonError::into_inner))).await
     }
 
-    pub async fn accept(&self, parcel: Parcel) -> Result<(), String> {
-        self.with(|state| state.accept(parcel)).await
+    /// Stores a file from the client.
+    pub async fn store(&self, transfer: Transfer) -> Result<(), RemoteError> {
+        self.with_state(|state| state.store(transfer)).await
     }
 
-    /// Turns the order into one that a worker can perform here.
-    pub async fn prepare(&self, step: &StepId, prepare: &mut Prepare) -> Result<(), String> {
+    /// Readies the replica for a step, and turns its `Prepare` into one that a local executor can perform.
+    pub async fn prepare(&self, step: &StepId, prepare: &mut Prepare) -> Result<(), RemoteError> {
         if matches!(prepare.worktree, Some(WorktreeOrder::StandIn)) {
             prepare.worktree = Some(WorktreeOrder::Create { group: NodeId::new(step.as_str()), setup: None });
         }
         let (step, prepare) = (step.clone(), prepare.clone());
-        self.with(move |state| state.prepare(&step, &prepare)).await
+        self.with_state(move |state| state.prepare(&step, &prepare)).await
     }
 
-    /// The owner is ready. Returns what its setup command changed.
-    pub async fn prepared(&self) -> Result<Vec<Parcel>, String> {
-        self.with(|state| {
-            let (step, file) = (state.step(), messages::setup_patch(&state.step()));
-            let is_new = matches!(state.stage, Stage::Creating);
-            is_new.then(|| StepWorktree::reopen(step.clone())?.write_setup(&file)).transpose()?;
-            write_json(&messages::copy_record(&step), &state.name).map_err(text)?;
-            state.stage = Stage::Working;
-            Ok(Parcel::of(state.name_of(&file)?, &file).map_err(text)?.into_iter().filter(|_| is_new).collect())
-        })
-        .await
+    /// The owner's worktree is ready. Returns the patch of what its setup command changed, if it is a new one.
+    pub async fn prepared(&self) -> Result<Option<Transfer>, RemoteError> {
+        self.with_state(State::prepared).await
     }
 
-    /// Why a copy that stands in for the checkout must stay. There, a folder that git ignores would have kept its files.
-    pub async fn reason_to_stay(&self) -> Option<String> {
-        let folder = self.with(|state| StepWorktree::reopen(state.step())?.ignored_folder()).await.ok()??;
+    /// Why a replica that stands in for the checkout must be kept: in the checkout, ignored files would have stayed.
+    pub async fn reason_to_keep(&self) -> Option<String> {
+        let folder = self.with_state(|state| StepWorktree::reopen(state.step()).ok()?.ignored_folder().ok()?).await?;
         Some(format!("git ignores {folder:?}, so its files do not come back"))
     }
 
-    /// All that has changed.
-    pub async fn work(&self) -> Result<Vec<Parcel>, String> {
-        self.with(|state| state.work(|_| true)).await
+    /// The files that have changed since the last call.
+    pub async fn changes(&self, scan: Scan) -> Result<Vec<Transfer>, RemoteError> {
+        self.with_state(move |state| state.changes(scan)).await
     }
 
-    /// The same, but nothing unless a session has changed. That spares git.
-    pub async fn work_if_noted(&self) -> Result<Vec<Parcel>, String> {
-        self.with(|state| state.work(|files| !files.is_empty())).await
-    }
-
-    /// The worker has taken the last patch.
-    pub async fn saved(&self, saved: &Saved) -> Result<Vec<Parcel>, String> {
-        let stage = Stage::Saved { kept: saved.worktree.as_ref().is_some_and(|worktree| worktree.kept.is_some()) };
+    /// The last changes, once the executor has taken the owner's final patch.
+    pub async fn saved(&self, saved: &Saved) -> Result<Vec<Transfer>, RemoteError> {
         if let Some(worktree) = saved.worktree.as_ref().filter(|worktree| worktree.patch_path.is_none()) {
-            return Err(format!("{}: {}", worktree.path.display(), worktree.kept.as_deref().unwrap_or_default()));
+            let why = worktree.kept.clone().unwrap_or_default();
+            return Err(RemoteError::NoPatch { worktree: worktree.path.clone(), why });
         }
-        self.with(|state| {
-            // An earlier stay's files that could not be taken up again must neither be sent nor go.
+        let kept = saved.worktree.as_ref().is_some_and(|worktree| worktree.kept.is_some());
+        self.with_state(move |state| {
+            // A reused replica that could not be restored stays `Restoring`, so its files are neither sent nor deleted.
             if matches!(state.stage, Stage::Working) {
-                state.stage = stage;
+                state.stage = Stage::Saved { kept };
             }
-            state.work(|_| true)
+            state.changes(Scan::Always)
         })
         .await
     }
 
-    /// Removes it, unless it holds something that the near end lacks.
+    /// Deletes the replica, unless it holds something that the client lacks.
     pub async fn remove(self) {
         let removal = |state: &mut State| match state.stage {
             Stage::Saved { kept: true } => Ok(()),
-            Stage::Restoring if state.is_latest => Ok(()),
-            _ => clear(&state.step(), &state.folder),
+            Stage::Restoring if state.is_reused => Ok(()),
+            _ => delete(&state.step(), &state.folder),
         };
-        let _ = self.with(removal).await;
+        if let Err(error) = self.with_state(removal).await {
+            tracing::warn!(%error, "a replica was not removed");
+        }
     }
 }
 
-fn clear(step: &StepDir, folder: &Path) -> Result<(), String> {
-    StepWorktree::open(step.clone()).map(|worktree| worktree.discard()).transpose()?;
-    fs::remove_dir_all(folder).map_err(|error| format!("cannot remove {}: {error}", folder.display()))
+fn delete(step: &StepDir, folder: &Path) -> Result<(), RemoteError> {
+    if let Some(worktree) = StepWorktree::open(step.clone()) {
+        worktree.discard().map_err(workspace)?;
+    }
+    Ok(fs::remove_dir_all(folder).cannot("remove", folder)?)
 }
 
 impl State {
@@ -174,74 +181,93 @@ impl State {
         self.dir.step(&self.owner)
     }
 
-    fn name_of(&self, path: &Path) -> Result<Name, String> {
-        Name::of(&self.dir, path).ok_or_else(|| format!("{} is outside the step's folder", path.display()))
+    fn name_of(&self, path: &Path) -> Result<RunPath, RemoteError> {
+        RunPath::of(&self.dir, path).ok_or_else(|| RemoteError::OutsideRun(path.to_owned()))
     }
 
-    fn accept(&mut self, parcel: Parcel) -> Result<(), String> {
-        let (name, path) = (parcel.label.name.clone(), parcel.label.name.within(&self.dir));
-        if self.is_latest
-            && path.exists()
-            && !path.starts_with(self.dir.shared())
-            && path != messages::bundle(&self.step())
-        {
+    fn store(&mut self, transfer: Transfer) -> Result<(), RemoteError> {
+        let name = transfer.header.name.clone();
+        let path = name.within(&self.dir);
+        if path == messages::bundle(&self.step()) {
+            return Ok(transfer.store(&path)?);
+        }
+        // A reused replica's own files stay, and go back later if they differ from the client's.
+        let is_newer_here = self.is_reused && path.exists() && !path.starts_with(self.dir.shared());
+        if !is_newer_here {
+            transfer.store(&path)?;
+        } else if !transfer.matches(&path).cannot("read", &path)? {
             return Ok(());
         }
-        parcel.store(&path)?;
-        if path == messages::bundle(&self.step()) { Ok(()) } else { self.note(&name) }
+        self.mark_sent(&name)
     }
 
-    /// The near end has the file as it is now.
-    fn note(&mut self, name: &Name) -> Result<(), String> {
-        self.known.change(&self.dir, name, Growth::Any).map(drop).map_err(text)
+    /// Notes that the client has the file as it is now.
+    fn mark_sent(&mut self, name: &RunPath) -> Result<(), RemoteError> {
+        self.sent.change(&self.dir, name, FileKind::Shared)?;
+        Ok(())
     }
 
-    fn prepare(&mut self, step: &StepId, prepare: &Prepare) -> Result<(), String> {
+    fn prepare(&mut self, step: &StepId, prepare: &Prepare) -> Result<(), RemoteError> {
         let dir = self.dir.step(step);
-        self.files.insert(self.name_of(&dir.session())?, Growth::Log);
-        if let Some(file) = prepare.output_file.as_ref().filter(|file| file.starts_with(messages::output_folder(&dir)))
-        {
-            create_private(&messages::output_folder(&dir)).map_err(text)?;
-            self.files.insert(self.name_of(file)?, Growth::Any);
+        create_private(dir.path()).cannot("make", dir.path())?;
+        self.files.insert(self.name_of(&dir.session())?, FileKind::Session);
+        let output_folder = messages::output_folder(&dir);
+        if let Some(file) = prepare.output_file.as_ref().filter(|file| file.starts_with(&output_folder)) {
+            create_private(&output_folder).cannot("make", &output_folder)?;
+            self.files.insert(self.name_of(file)?, FileKind::Output);
         }
+        // The rest is done once, for the owner.
         let Stage::Arriving(mirror) = &self.stage else { return Ok(()) };
-        mirror.take(&messages::bundle(&dir)).map_err(text)?;
+        mirror.take(&messages::bundle(&dir)).map_err(workspace)?;
         let restores = matches!(prepare.worktree, Some(WorktreeOrder::Restore));
-        if restores && !self.is_latest {
-            StepWorktree::mirror(dir, mirror)?;
+        if restores && !self.is_reused {
+            StepWorktree::mirror(dir, mirror).map_err(workspace)?;
         }
         self.stage = if restores { Stage::Restoring } else { Stage::Creating };
-        // Others append to this at the same time, so it must never go back whole.
-        crate::files::append_private(&self.dir.progress()).map_err(text)?;
-        self.note(&self.name_of(&self.dir.progress())?)
+        // Other steps append to progress.md meanwhile. A file that counts as sent goes back as appends, never whole.
+        let progress = self.dir.progress();
+        append_private(&progress).cannot("make", &progress)?;
+        self.mark_sent(&self.name_of(&progress)?)
     }
 
-    fn work(&mut self, is_due: fn(&[Parcel]) -> bool) -> Result<Vec<Parcel>, String> {
+    fn prepared(&mut self) -> Result<Option<Transfer>, RemoteError> {
+        let setup = messages::setup_patch(&self.step());
+        let mut transfer = None;
+        if matches!(self.stage, Stage::Creating) {
+            StepWorktree::reopen(self.step()).and_then(|worktree| worktree.write_setup(&setup)).map_err(workspace)?;
+            transfer = Transfer::of(self.name_of(&setup)?, &setup)?;
+        }
+        let (record, name) = (messages::replica_name(&self.step()), serde_json::json!(self.name).to_string());
+        replace_file(&record, &mut name.as_bytes()).cannot("write", &record)?;
+        self.stage = Stage::Working;
+        Ok(transfer)
+    }
+
+    fn changes(&mut self, scan: Scan) -> Result<Vec<Transfer>, RemoteError> {
         if !matches!(self.stage, Stage::Working | Stage::Saved { .. }) {
             return Ok(Vec::new());
         }
-        let mut known = self.known.clone();
-        // Others may be appending to a shared file too.
-        let shared = shared_files(&self.dir).map_err(text)?.into_iter().map(|name| (name, Growth::Log));
-        // Sessions are measured first and sent last.
-        let (sessions, others): (Vec<_>, Vec<_>) =
-            self.files.clone().into_iter().partition(|(_, growth)| *growth == Growth::Log);
-        let mut changes = |files: Vec<(Name, Growth)>| -> Result<Vec<Parcel>, String> {
-            let changed = files.iter().filter_map(|(name, growth)| known.change(&self.dir, name, *growth).transpose());
-            changed.collect::<Result<_, _>>().map_err(text)
+        // Nothing counts as sent unless all of this succeeds.
+        let mut sent = self.sent.clone();
+        let mut changes_in = |files: Vec<(RunPath, FileKind)>| -> Result<Vec<Transfer>, _> {
+            files.iter().filter_map(|(name, kind)| sent.change(&self.dir, name, *kind).transpose()).collect()
         };
-        let sessions = changes(sessions)?;
-        if !is_due(&sessions) {
+        // Sessions are measured before the patch is taken, and sent after it, so the patch is never the older.
+        let (sessions, mut others): (Vec<_>, Vec<_>) =
+            self.files.clone().into_iter().partition(|(_, kind)| *kind == FileKind::Session);
+        let sessions = changes_in(sessions)?;
+        if scan == Scan::WithSession && sessions.is_empty() {
             return Ok(Vec::new());
         }
-        let worktree = StepWorktree::reopen(self.step())?;
+        let worktree = StepWorktree::reopen(self.step()).map_err(workspace)?;
         if matches!(self.stage, Stage::Working) {
-            worktree.refresh_patch()?;
+            worktree.refresh_patch().map_err(workspace)?;
         }
-        let patch = (self.name_of(&worktree.patch_path())?, Growth::Any);
-        let mut parcels = changes(shared.chain(others).chain([patch]).collect())?;
-        parcels.extend(sessions);
-        self.known = known;
-        Ok(parcels)
+        others.extend(shared_files(&self.dir)?.into_iter().map(|name| (name, FileKind::Shared)));
+        others.push((self.name_of(&worktree.patch_path())?, FileKind::Patch));
+        let mut transfers = changes_in(others)?;
+        transfers.extend(sessions);
+        self.sent = sent;
+        Ok(transfers)
     }
 }

@@ -8,6 +8,8 @@ use muster_platform::process::{Capture, Input, Program, Shim, StderrWatch, Tree}
 use tokio::process::ChildStdout;
 use tokio_util::sync::CancellationToken;
 
+use super::error::ConnectError;
+
 const COMMAND_LIMIT: Duration = Duration::from_secs(10);
 
 pub(super) struct Launcher {
@@ -16,16 +18,19 @@ pub(super) struct Launcher {
 }
 
 impl Launcher {
-    pub fn spawn(shim: &Shim, argv: Vec<OsString>, input: Input) -> Result<(Self, ChildStdout), String> {
+    pub fn spawn(shim: &Shim, argv: Vec<OsString>, input: Input) -> Result<(Self, ChildStdout), ConnectError> {
         let spawned = Program::new(argv).stdin(input).spawn(shim);
-        let (tree, stdout, stderr) = spawned.map_err(|error| format!("cannot start its launcher: {error}"))?.split();
-        Ok((Self { tree, stderr }, stdout.ok_or("its launcher has no stdout")?))
+        let (tree, stdout, stderr) = spawned.map_err(ConnectError::Launcher)?.split();
+        Ok((
+            Self { tree, stderr },
+            stdout.ok_or_else(|| ConnectError::Launcher(std::io::ErrorKind::BrokenPipe.into()))?,
+        ))
     }
 
-    /// What it wrote to stderr, once it has ended.
-    pub async fn last_words(&mut self) -> String {
-        let said = self.stderr.finish().await;
-        printable(&said.lines().map(str::trim).filter(|line| !line.is_empty()).collect::<Vec<_>>().join("; ")).into()
+    /// What it wrote to stderr, on one line, once it has ended.
+    pub async fn stderr_text(&mut self) -> String {
+        let text = self.stderr.finish().await;
+        printable(&text.lines().map(str::trim).filter(|line| !line.is_empty()).collect::<Vec<_>>().join("; ")).into()
     }
 }
 

@@ -1,5 +1,6 @@
-//! The near end of a connection, from the wait for a slot to the end of the launcher.
+//! The client's connection to a server, from the wait for a slot to the end of the `ssh` or `srun` that carries it.
 
+mod error;
 mod launcher;
 mod slurm;
 mod ssh;
@@ -13,27 +14,61 @@ use muster_core::machine::{Machine, Transport};
 use muster_core::text::excerpt;
 use muster_platform::process::{Descendants, Input, Shim};
 use sha2::{Digest, Sha256};
-use tokio::io::{AsyncWriteExt, DuplexStream};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::process::ChildStdout;
-use tokio::sync::mpsc;
-use tokio::task::JoinSet;
 use tokio::time::timeout;
 
+pub(super) use self::error::ConnectError;
 use self::launcher::{Launcher, succeeds};
-use self::ssh::{Masters, Seat};
-use super::messages::{GREETING, Greeting, Terms, ToFar, ToNear, VERSION};
-use super::wire::{Inbox, Item, Lines, Outbox};
-use super::{ORDERS_QUEUED, REPORTS_QUEUED};
-use crate::Config;
+use self::ssh::{Masters, SshSession};
+use super::messages::{GREETING, Greeting, Settings, ToClient, ToServer, VERSION};
+use super::wire::{EFFECTS_QUEUED, EVENTS_QUEUED, Inbox, Lines, Outbox};
+use crate::config::Config;
 use crate::executor::slots::{Slot, Slots};
+use crate::jsonl;
 
 const PIPE_BYTES: usize = 64 << 10;
 /// How long a login shell may take. Slurm's queue has no limit of ours.
 const LOGIN_LIMIT: Duration = Duration::from_secs(60);
-/// How long a far end that is done gets to clear up.
+/// How long a server that is done gets to clean up.
 const EXIT_LIMIT: Duration = Duration::from_secs(15);
 
-/// The way to one machine.
+/// A way to one server. Call [`Self::close`] in every case, however far it got.
+pub(super) trait Connection: Send {
+    /// Waits in every queue, starts the server, and reports each piece of news of its job. Safe to cancel.
+    fn open<F: Future<Output = ()> + Send>(
+        &mut self,
+        job_name: &str,
+        report_job: impl Fn(Job) -> F + Send,
+    ) -> impl Future<Output = Result<Channel, ConnectError>> + Send;
+
+    /// Gives a server that has been told that it is done the time to exit by itself.
+    fn wait_for_exit(&mut self) -> impl Future<Output = ()> + Send;
+
+    /// Ends the server and gives back all that was taken for it. Returns what its launcher wrote to stderr.
+    fn close(self) -> impl Future<Output = String> + Send;
+}
+
+/// The messages to and from a server that has greeted.
+pub(super) struct Channel {
+    pub outbox: Outbox<ToServer>,
+    pub inbox: Inbox<ToClient>,
+}
+
+impl Channel {
+    pub fn new(
+        from_server: Lines<impl AsyncRead + Unpin + Send + 'static>,
+        to_server: impl AsyncWrite + Unpin + Send + 'static,
+        lost_after: Duration,
+    ) -> Self {
+        Self {
+            outbox: Outbox::start(to_server, lost_after, EFFECTS_QUEUED),
+            inbox: Inbox::start(from_server, lost_after, EVENTS_QUEUED),
+        }
+    }
+}
+
+/// What a run's connections to one machine share.
 pub(super) struct Route {
     pub machine: Arc<Machine>,
     shim: Shim,
@@ -50,106 +85,91 @@ impl Route {
         Self { machine, shim: config.shim(), muster: config.muster.clone(), slots, masters: Masters::default() }
     }
 
-    /// Ends what its connections shared.
     pub async fn close(&self) {
         self.masters.close().await;
     }
 }
 
-/// All that must be given back, however far a connection got. Call [`Self::hang_up`] in every case.
-pub(super) struct Connection {
+/// A connection through a local `ssh` or `srun`.
+pub(super) struct LaunchedConnection {
     route: Arc<Route>,
     launcher: Option<Launcher>,
+    /// The Slurm job, once its ID is known.
     job: Option<String>,
     slot: Option<Slot>,
-    seat: Option<Seat>,
+    ssh_session: Option<SshSession>,
 }
 
-/// A connection whose far end has greeted.
-pub(super) struct Link {
-    pub outbox: Outbox<ToFar>,
-    items: mpsc::Receiver<Item<ToNear>>,
-    reader: JoinSet<String>,
-}
-
-impl Link {
-    /// What comes next, or why nothing will. Safe to cancel.
-    pub async fn next(&mut self) -> Result<Item<ToNear>, String> {
-        match self.items.recv().await {
-            Some(Item::Message(ToNear::Leaving(why))) => Err(why),
-            Some(item) => Ok(item),
-            None => Err(self.reader.join_next().await.and_then(Result::ok).unwrap_or_default()),
-        }
-    }
-}
-
-impl Connection {
+impl LaunchedConnection {
     pub fn new(route: Arc<Route>) -> Self {
-        Self { route, launcher: None, job: None, slot: None, seat: None }
+        Self { route, launcher: None, job: None, slot: None, ssh_session: None }
     }
+}
 
-    /// Waits in every queue, and reports each piece of news of its job. Safe to cancel.
-    pub async fn dial(&mut self, job_name: &str, placed: impl AsyncFn(Job)) -> Result<Link, String> {
+impl Connection for LaunchedConnection {
+    async fn open<F: Future<Output = ()> + Send>(
+        &mut self,
+        job_name: &str,
+        report_job: impl Fn(Job) -> F + Send,
+    ) -> Result<Channel, ConnectError> {
         let route = Arc::clone(&self.route);
+        let machine = &route.machine;
         self.slot = Some(route.slots.acquire(None).await);
-        let (argv, limit) = match &route.machine.transport {
+        let (argv, limit) = match &machine.transport {
             Transport::Ssh { host } => {
-                let seat = route.masters.seat(&route.shim, &route.machine, host).await?;
-                (self.seat.insert(seat).argv.clone(), LOGIN_LIMIT)
+                let session = route.masters.session(&route.shim, machine, host).await?;
+                (self.ssh_session.insert(session).argv.clone(), LOGIN_LIMIT)
             }
-            Transport::Slurm(resources) => {
-                (slurm::srun(&route.machine, resources, job_name, &route.muster), Duration::MAX)
-            }
+            Transport::Slurm(resources) => (slurm::srun(machine, resources, job_name, &route.muster), Duration::MAX),
         };
-        let (input, stdin) = tokio::io::duplex(PIPE_BYTES);
+        let (mut to_server, stdin) = tokio::io::duplex(PIPE_BYTES);
         let (launcher, stdout) = Launcher::spawn(&route.shim, argv, Input::Stream(stdin))?;
         let mut stderr = self.launcher.insert(launcher).stderr.clone();
         let mut lines = Lines::new(stdout);
-        let is_slurm = matches!(route.machine.transport, Transport::Slurm(_));
+        let is_slurm = matches!(machine.transport, Transport::Slurm(_));
         let greeting = loop {
             tokio::select! {
                 Some(id) = stderr.find(slurm::queued_job), if is_slurm && self.job.is_none() => {
                     self.job = Some(id.clone());
-                    placed(Job::new(id, None)).await;
+                    report_job(Job::new(id, None)).await;
                 }
-                greeting = timeout(limit, greeting(&mut lines)) => {
-                    break greeting.ok().flatten().ok_or_else(|| no_greeting(&route.machine))?;
+                greeting = timeout(limit, read_greeting(&mut lines)) => {
+                    let silent = if is_slurm { ConnectError::NoSlurmServer } else { ConnectError::NoServer };
+                    break greeting.ok().flatten().ok_or(silent)?;
                 }
             }
         };
         if let Some(id) = greeting.job.filter(|id| is_slurm && slurm::is_job_id(id)) {
             self.job = Some(id.clone());
-            placed(Job::new(id, greeting.node.map(|node| excerpt(&node, 100)))).await;
+            report_job(Job::new(id, greeting.node.map(|node| excerpt(&node, 100)))).await;
         }
         if greeting.version != VERSION {
-            return Err(format!("it has muster {}; install {VERSION} there", excerpt(&greeting.version, 40)));
+            return Err(ConnectError::OtherVersion(excerpt(&greeting.version, 40)));
         }
-        link(&route.machine, lines, input).await
+        jsonl::send(&mut to_server, &settings_for(machine)).await.map_err(ConnectError::Closed)?;
+        Ok(Channel::new(lines, to_server, Duration::from_millis(machine.lost_after_ms)))
     }
 
-    /// After the far end has been told that it is done.
-    pub async fn wait_for_exit(&mut self) {
+    async fn wait_for_exit(&mut self) {
         if let Some(launcher) = &mut self.launcher
             && timeout(EXIT_LIMIT, launcher.tree.wait()).await.is_ok_and(|status| status.success())
         {
-            (self.launcher, self.job) = (None, None);
+            self.launcher = None;
         }
     }
 
-    /// Ends the job and the launcher. Returns the launcher's last words, as the end of a sentence.
-    pub async fn hang_up(mut self) -> String {
+    async fn close(mut self) -> String {
         let Some(mut launcher) = self.launcher.take() else { return String::new() };
-        // This comes first, since a job whose `srun` is ended gets no time to clear up.
+        // `scancel` comes first, since a job whose `srun` is ended gets no time to clean up.
         if let Some(job) = &self.job {
             succeeds(&self.route.shim, slurm::scancel(job)).await;
         }
         launcher.tree.close(Descendants::End).await;
-        let said = launcher.last_words().await;
-        if said.is_empty() { said } else { format!(" ({said})") }
+        launcher.stderr_text().await
     }
 }
 
-async fn greeting(lines: &mut Lines<ChildStdout>) -> Option<Greeting> {
+async fn read_greeting(lines: &mut Lines<ChildStdout>) -> Option<Greeting> {
     loop {
         if let Some(json) = lines.next(Duration::MAX).await.ok()?.strip_prefix(GREETING.as_bytes()) {
             return serde_json::from_slice(json).ok();
@@ -157,22 +177,7 @@ async fn greeting(lines: &mut Lines<ChildStdout>) -> Option<Greeting> {
     }
 }
 
-fn no_greeting(machine: &Machine) -> String {
-    let first = match machine.transport {
-        Transport::Ssh { .. } => "",
-        Transport::Slurm(_) => "check what it asks of Slurm, and ",
-    };
-    format!("muster did not start there; {first}install muster {VERSION} there, or give its path as `muster`")
-}
-
-async fn link(machine: &Machine, lines: Lines<ChildStdout>, mut input: DuplexStream) -> Result<Link, String> {
+fn settings_for(machine: &Machine) -> Settings {
     let forwarded = machine.forward_env.iter().filter_map(|name| Some((name.clone(), std::env::var(name).ok()?)));
-    let env = machine.env.clone().into_iter().chain(forwarded).collect();
-    let terms = serde_json::to_string(&Terms { env, lost_after_ms: machine.lost_after_ms });
-    let terms = terms.map_err(|error| error.to_string())? + "\n";
-    input.write_all(terms.as_bytes()).await.map_err(|_| "the connection has closed")?;
-    let lost_after = Duration::from_millis(machine.lost_after_ms);
-    let ((arrived, items), mut reader) = (mpsc::channel(REPORTS_QUEUED), JoinSet::new());
-    reader.spawn(Inbox::new(lines, lost_after).pass_to(arrived));
-    Ok(Link { outbox: Outbox::start(input, lost_after, ORDERS_QUEUED), items, reader })
+    Settings { env: machine.env.clone().into_iter().chain(forwarded).collect(), lost_after_ms: machine.lost_after_ms }
 }

@@ -5,9 +5,9 @@ use std::path::Path;
 
 use muster_core::machine::{Files, Machine, Resources};
 
-use crate::executor::remote::REMOTE_COMMAND;
+use crate::executor::remote::messages::REMOTE_COMMAND;
 
-/// Asks for one job that runs the far end. `own` is this muster, which is there too if the files are.
+/// Asks for one job that runs the server. `own` is this muster, which is there too if the files are.
 pub(super) fn srun(machine: &Machine, resources: &Resources, job_name: &str, own: &Path) -> Vec<OsString> {
     let Resources { partition, cpus, memory, time, .. } = resources.clone();
     let options = [
@@ -18,7 +18,7 @@ pub(super) fn srun(machine: &Machine, resources: &Resources, job_name: &str, own
         ("job-name", Some(job_name.to_owned())),
     ];
     let options = options.into_iter().filter_map(|(name, value)| Some(format!("--{name}={}", value?)));
-    // The far end checks its folder itself, since Slurm would go on in another.
+    // The server checks its folder itself, since Slurm would go on in another.
     let always = ["srun", "--nodes=1", "--ntasks=1", "--export=NONE", "--chdir=/"].map(String::from);
     let muster = match (&machine.muster, machine.files) {
         (Some(path), _) => path.into(),
@@ -44,8 +44,8 @@ pub(super) fn scancel(job: &str) -> Vec<OsString> {
 }
 
 /// The job that `srun` says is waiting.
-pub(super) fn queued_job(said: &str) -> Option<String> {
-    let (before, _) = said.split_once(" queued and waiting for resources")?;
+pub(super) fn queued_job(stderr: &str) -> Option<String> {
+    let (before, _) = stderr.split_once(" queued and waiting for resources")?;
     before.rsplit_once("job ").map(|(_, id)| id.to_owned()).filter(|id| is_job_id(id))
 }
 

@@ -11,8 +11,11 @@ use tempfile::TempDir;
 use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout};
 
+use super::error::ConnectError;
 use super::launcher::{Launcher, succeeds};
-use crate::executor::remote::REMOTE_COMMAND;
+use crate::blocking::blocking;
+use crate::executor::remote::messages::REMOTE_COMMAND;
+use crate::files::{Cannot, private_scratch};
 
 /// sshd allows ten sessions on a connection by default, and counts one for a moment after it has ended.
 const SESSIONS: usize = 8;
@@ -20,10 +23,10 @@ const CONNECT_LIMIT: Duration = Duration::from_secs(30);
 /// ssh says that it is ready only by making its socket.
 const POLL: Duration = Duration::from_millis(5);
 
-/// One run's connections to one machine. Each is an ssh of its own, so no child's end takes it along.
+/// One run's connections to one machine. Each master is an ssh of its own, so it outlasts any one child.
 #[derive(Default)]
 pub(super) struct Masters {
-    /// Held while one is made. Logins therefore come one at a time, and never meet sshd's `MaxStartups`.
+    /// Held while a master logs in. Logins therefore come one at a time, and never meet sshd's `MaxStartups`.
     state: Mutex<State>,
 }
 
@@ -31,7 +34,7 @@ pub(super) struct Masters {
 struct State {
     live: Vec<Master>,
     /// When a login last failed, and why. Those who were waiting for it do not each try again.
-    failure: Option<(Instant, String)>,
+    failure: Option<(Instant, Arc<ConnectError>)>,
 }
 
 struct Master {
@@ -41,13 +44,13 @@ struct Master {
 }
 
 /// A child's share of a connection.
-pub(super) struct Seat {
+pub(super) struct SshSession {
     pub argv: Vec<OsString>,
     _session: Option<OwnedSemaphorePermit>,
 }
 
 impl Masters {
-    pub async fn seat(&self, shim: &Shim, machine: &Machine, host: &str) -> Result<Seat, String> {
+    pub async fn session(&self, shim: &Shim, machine: &Machine, host: &str) -> Result<SshSession, ConnectError> {
         let ssh = Ssh { machine, host };
         let (asked, mut state) = (Instant::now(), self.state.lock().await);
         state.live.retain(|master| master.launcher.tree.shim().is_some_and(|shim| shim.is_alive()));
@@ -55,18 +58,22 @@ impl Masters {
             let free =
                 |master: &Master| Some((socket(&master.folder), master.sessions.clone().try_acquire_owned().ok()?));
             if let Some((socket, session)) = state.live.iter().find_map(free) {
-                return Ok(Seat { argv: ssh.session(Some(&socket))?, _session: Some(session) });
+                return Ok(SshSession { argv: ssh.session(Some(&socket))?, _session: Some(session) });
             }
             if let Some((_, why)) = state.failure.as_ref().filter(|(at, _)| *at > asked) {
-                return Err(why.clone());
+                return Err(ConnectError::Shared(Arc::clone(why)));
             }
-            // The user's own may have taken a password or a second factor, which ours cannot ask for.
+            // The user may have a master connection of their own. It may have taken a password or a second factor, which ours cannot ask for.
             if succeeds(shim, ssh.command(["-O", "check"].map(Into::into))).await {
-                return Ok(Seat { argv: ssh.session(None)?, _session: None });
+                return Ok(SshSession { argv: ssh.session(None)?, _session: None });
             }
             match Master::start(shim, &ssh).await {
                 Ok(master) => state.live.push(master),
-                Err(why) => return Err(state.failure.insert((Instant::now(), why)).1.clone()),
+                Err(error) => {
+                    let error = Arc::new(error);
+                    state.failure = Some((Instant::now(), Arc::clone(&error)));
+                    return Err(ConnectError::Shared(error));
+                }
             }
         }
     }
@@ -83,22 +90,21 @@ fn socket(folder: &TempDir) -> PathBuf {
 }
 
 impl Master {
-    async fn start(shim: &Shim, ssh: &Ssh<'_>) -> Result<Self, String> {
+    async fn start(shim: &Shim, ssh: &Ssh<'_>) -> Result<Self, ConnectError> {
         let above = muster_platform::socket::short_temp_dir();
-        let folder = crate::files::private_scratch(&above);
-        let folder = folder.map_err(|error| format!("cannot make a folder in {}: {error}", above.display()))?;
+        let folder = blocking(move || private_scratch(&above).cannot("make a folder in", &above)).await?;
         let (mut launcher, _) = Launcher::spawn(shim, ssh.master(&socket(&folder)), Input::Null)?;
         let deadline = Instant::now() + CONNECT_LIMIT;
         while Instant::now() < deadline && timeout(POLL, launcher.tree.wait()).await.is_err() {
-            if socket(&folder).exists() {
+            let socket = socket(&folder);
+            if blocking(move || socket.exists()).await {
                 return Ok(Self { launcher, folder, sessions: Arc::new(Semaphore::new(SESSIONS)) });
             }
         }
         launcher.tree.end().await;
-        let said = Some(launcher.last_words().await).filter(|said| !said.is_empty());
-        let said = said.unwrap_or_else(|| "ssh did not log in in time".into());
-        let fix = "make that work without a question: accept the host's key, and put yours in an agent";
-        Err(format!("{}. Run `ssh {}`, and {fix}", said.trim_end_matches('.'), ssh.host))
+        let stderr = launcher.stderr_text().await;
+        let stderr = if stderr.is_empty() { "ssh did not log in in time" } else { stderr.trim_end_matches('.') };
+        Err(ConnectError::Login { host: ssh.host.to_owned(), stderr: stderr.to_owned() })
     }
 }
 
@@ -108,7 +114,7 @@ struct Ssh<'a> {
 }
 
 impl Ssh<'_> {
-    /// It never asks a question, and lends the far side neither the user's keys nor their display.
+    /// It never asks a question, and lends the machine neither the user's keys nor their display.
     fn command(&self, options: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
         let always = ["ssh", "-T", "-a", "-x", "-oBatchMode=yes", "-oRemoteCommand=none"].map(OsString::from);
         let users = self.machine.args.iter().map(Into::into);
@@ -122,11 +128,11 @@ impl Ssh<'_> {
         self.command(options.into_iter().chain([socket.into()]))
     }
 
-    /// The far side's shell reads only the path of muster, which is quoted.
-    fn session(&self, socket: Option<&Path>) -> Result<Vec<OsString>, String> {
+    /// The remote shell reads only the path of muster, which is quoted.
+    fn session(&self, socket: Option<&Path>) -> Result<Vec<OsString>, ConnectError> {
         let path = self.machine.muster.as_deref().unwrap_or("muster");
         let (home, path) = path.strip_prefix("~/").map_or(("", path), |rest| ("~/", rest));
-        let path = shlex::try_quote(path).map_err(|error| format!("its `muster` is no path: {error}"))?;
+        let path = shlex::try_quote(path)?;
         let shared = socket.into_iter().flat_map(|socket| ["-S".into(), socket.into()]);
         let mut argv = self.command(["-oControlMaster=no".into()].into_iter().chain(shared));
         argv.push(format!("exec {home}{path} {REMOTE_COMMAND}").into());

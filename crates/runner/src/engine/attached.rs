@@ -1,0 +1,131 @@
+//! The runs that this process supervises. Here each gets its executor and its supervisor.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use muster_core::control::Control;
+use muster_core::layout::RunDir;
+use muster_core::run::Delegation;
+use muster_core::{Refusal, RunId};
+use tokio::sync::RwLock;
+
+use crate::admission::Admitter;
+use crate::blocking::{blocking, uncancellable};
+use crate::config::Config;
+use crate::detach::Work;
+use crate::error::Error;
+use crate::executor::local::Local;
+use crate::executor::remote::Remote;
+use crate::executor::slots::Slots;
+use crate::executor::{Admit, Router};
+use crate::handle::RunHandle;
+use crate::lazy_hosts::LazyHosts;
+use crate::supervisor;
+use crate::supervisor::control::{Query, SupervisorHandle};
+use crate::supervisor::store::{Lease, Store};
+use crate::worktree::Bases;
+
+const STOP: Query = Query::Order(Control::Stop { step: None });
+
+pub(super) struct AttachedRuns {
+    config: Arc<Config>,
+    store: Store,
+    hosts: LazyHosts,
+    admitter: Admitter,
+    slots: Arc<Slots>,
+    supervisors: Mutex<HashMap<RunId, SupervisorHandle>>,
+    /// Whether every run is to be stopped. A run that is being started holds it for reading, so a stop misses none.
+    is_closing: RwLock<bool>,
+}
+
+impl AttachedRuns {
+    pub fn new(config: Arc<Config>, store: Store, hosts: LazyHosts, admitter: Admitter) -> Self {
+        let slots = Arc::new(Slots::new(config.home.join("slots"), config.max_live.get()));
+        Self { config, store, hosts, admitter, slots, supervisors: Mutex::default(), is_closing: RwLock::default() }
+    }
+
+    fn supervisors(&self) -> MutexGuard<'_, HashMap<RunId, SupervisorHandle>> {
+        self.supervisors.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn supervisor_of(&self, run: &RunId) -> Option<SupervisorHandle> {
+        self.supervisors().get(run).filter(|supervisor| !supervisor.has_ended()).cloned()
+    }
+
+    /// Starts or resumes a run. `on_lease` is called on a blocking thread once the run's folder is this process's.
+    pub async fn begin(self: &Arc<Self>, work: Work, on_lease: fn(&RunDir)) -> Result<RunHandle, Error> {
+        let this = Arc::clone(self);
+        // A caller that stops waiting must not leave a run on record that has no supervisor.
+        uncancellable(async move {
+            let is_closing = this.is_closing.read().await;
+            let run = this.supervise(work, on_lease).await?;
+            if let Some(supervisor) = &run.supervisor {
+                this.remember(&run.id, supervisor);
+                if *is_closing {
+                    supervisor.ask(STOP).await;
+                }
+            }
+            Ok(run)
+        })
+        .await
+    }
+
+    async fn supervise(&self, work: Work, on_lease: fn(&RunDir)) -> Result<RunHandle, Error> {
+        let lease = self.lease_for(&work).await?;
+        let (id, dir) = (lease.id.clone(), lease.dir.clone());
+        let lease = blocking(move || {
+            on_lease(&lease.dir);
+            lease
+        });
+        let executor = self.executor(&id, &dir);
+        let supervisor = match work {
+            Work::Start(workflow) => Some(supervisor::start(lease.await, *workflow, executor).await?),
+            Work::Resume(_, resume) => supervisor::resume(lease.await, resume, executor).await?,
+        };
+        Ok(RunHandle { id, dir, supervisor, config: Arc::clone(&self.config) })
+    }
+
+    async fn lease_for(&self, work: &Work) -> Result<Lease, Error> {
+        let store = self.store.clone();
+        let Work::Resume(id, _) = work else { return blocking(move || store.create()).await };
+        let id = id.clone();
+        let (id, dir) = blocking(move || store.find(id.as_str())).await?;
+        let running = || Refusal::new("runId", format!("run {id} is running"), "wait for it, or steer it");
+        Ok(Lease::take(&id, &dir).await?.ok_or_else(running)?)
+    }
+
+    fn executor(&self, id: &RunId, dir: &RunDir) -> Router {
+        let bases = Bases::default();
+        let slots = Some(Arc::clone(&self.slots));
+        let local = Local::new(self.config.shim(), self.hosts.get(), dir.clone(), bases.clone(), slots);
+        let remote = Remote::new(Arc::clone(&self.config), id.clone(), dir.clone(), bases);
+        let admitter = self.admitter.clone();
+        let admit: Admit = Box::new(move |delegation: Delegation| {
+            let admitter = admitter.clone();
+            Box::pin(async move { admitter.admit(delegation.plan, delegation.caller).await })
+        });
+        Router::new(local, remote, admit)
+    }
+
+    /// Keeps a supervisor's handle until its run has ended.
+    fn remember(self: &Arc<Self>, run: &RunId, supervisor: &SupervisorHandle) {
+        self.supervisors().insert(run.clone(), supervisor.clone());
+        let (this, supervisor) = (Arc::clone(self), supervisor.clone());
+        tokio::spawn(async move {
+            supervisor.ended().await;
+            // By now the run may have been resumed, under the same ID.
+            this.supervisors().retain(|_, supervisor| !supervisor.has_ended());
+        });
+    }
+
+    pub async fn stop_all(&self) {
+        *self.is_closing.write().await = true;
+        let supervisors: Vec<SupervisorHandle> = self.supervisors().values().cloned().collect();
+        for supervisor in &supervisors {
+            supervisor.ask(STOP).await;
+        }
+        for supervisor in &supervisors {
+            supervisor.ended().await;
+        }
+    }
+}

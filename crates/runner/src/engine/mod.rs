@@ -1,0 +1,150 @@
+//! The crate's front door. An [`Engine`] only wires the parts together, and passes each call to the one that does it.
+
+mod attached;
+
+use std::ffi::OsString;
+use std::sync::Arc;
+
+use muster_core::admit::Caller;
+use muster_core::control::{Control, Resume};
+use muster_core::plan::Host;
+use muster_core::view::{AgentList, Document, Outline, RunList};
+use muster_core::workflow::Workflow;
+use serde_json::Value;
+
+use self::attached::AttachedRuns;
+use crate::admission::{self, Admitter, callers_cwd};
+use crate::blocking::blocking;
+use crate::config::Config;
+use crate::detach::{self, Assignment, Attachment, Work};
+use crate::doctor::{self, Diagnosis};
+use crate::error::Error;
+use crate::handle::RunHandle;
+use crate::lazy_hosts::LazyHosts;
+use crate::supervisor::store::Store;
+
+/// Runs plans. Clones share their runs and their pool. It needs a tokio runtime.
+///
+/// The methods that are not `async` read files. Call them on a blocking thread if this engine has runs under way.
+#[derive(Clone)]
+pub struct Engine {
+    pub(crate) config: Arc<Config>,
+    store: Store,
+    hosts: LazyHosts,
+    admitter: Admitter,
+    attached: Arc<AttachedRuns>,
+}
+
+impl Engine {
+    /// An engine that has started nothing yet. It raises this process's limit on open files.
+    pub fn new(config: Config) -> Self {
+        muster_platform::this_process::raise_file_limit();
+        let config = Arc::new(config);
+        let store = Store::new(&config.home);
+        let hosts = LazyHosts::new(Arc::clone(&config));
+        let admitter = Admitter { config: Arc::clone(&config), store: store.clone(), hosts: hosts.clone() };
+        let attached = Arc::new(AttachedRuns::new(Arc::clone(&config), store.clone(), hosts.clone(), admitter.clone()));
+        Self { config, store, hosts, admitter, attached }
+    }
+
+    /// Names the caller's own pi. It is used unless the user has chosen one, or a run has already started.
+    pub fn prefer_pi(&self, command: Vec<OsString>) {
+        self.hosts.prefer_pi(command);
+    }
+
+    pub(crate) fn pi_command(&self) -> Vec<OsString> {
+        self.hosts.pi_command()
+    }
+
+    /// Starts the pool now, for a plan that is about to come.
+    pub fn warm(&self, caller: &Caller) -> Result<(), Error> {
+        if self.config.default_host == Host::Pooled {
+            self.hosts.get().warm(&callers_cwd(caller)?);
+        }
+        Ok(())
+    }
+
+    /// Checks a plan, or the name of a saved one. pi is started only if the plan names models.
+    pub async fn admit(&self, plan: Value, caller: &Caller) -> Result<Workflow, Error> {
+        self.admitter.admit(plan, caller.clone()).await
+    }
+
+    /// What a plan would run.
+    pub async fn check(&self, plan: Value, caller: &Caller) -> Result<Outline, Error> {
+        self.admitter.outline(plan, caller.clone()).await
+    }
+
+    /// Starts a run, and returns once it is on record.
+    pub async fn start(&self, workflow: Workflow, attachment: Attachment) -> Result<RunHandle, Error> {
+        self.begin(Work::Start(Box::new(workflow)), attachment).await
+    }
+
+    /// Continues a run under the same ID, and returns once that is on record. A complete run is left as it is.
+    pub async fn resume(&self, id: &str, resume: Resume, attachment: Attachment) -> Result<RunHandle, Error> {
+        self.begin(Work::Resume(self.find(id).await?.id, resume), attachment).await
+    }
+
+    async fn begin(&self, work: Work, attachment: Attachment) -> Result<RunHandle, Error> {
+        match attachment {
+            Attachment::Attached => self.attached.begin(work, |_| ()).await,
+            Attachment::Detached => {
+                let id = detach::spawn(&self.config, Assignment { work, pi: self.pi_command() }).await?;
+                self.find(id.as_str()).await
+            }
+        }
+    }
+
+    /// The life of a detached supervisor. It returns when its run ends, or `interrupt` fires.
+    #[doc(hidden)]
+    pub async fn serve_detached(&self, interrupt: impl Future<Output = ()>) {
+        let begin = async |Assignment { work, pi }| {
+            self.prefer_pi(pi);
+            self.attached.begin(work, detach::log_stderr_in).await
+        };
+        detach::serve(begin, interrupt).await;
+    }
+
+    /// Adds a plan's nodes, one node or a list of them to the end of a running chain.
+    pub async fn append(&self, run: &RunHandle, plan: Value) -> Result<Document, Error> {
+        let workflow = Box::new(self.admitter.admit_appendix(run.dir.clone(), plan).await?);
+        run.control(Control::Append { workflow }).await
+    }
+
+    /// The run whose ID is, or starts with, this text.
+    pub fn open(&self, id: &str) -> Result<RunHandle, Error> {
+        let (id, dir) = self.store.find(id)?;
+        Ok(RunHandle { supervisor: self.attached.supervisor_of(&id), id, dir, config: Arc::clone(&self.config) })
+    }
+
+    /// As [`Self::open`], on another thread.
+    async fn find(&self, id: &str) -> Result<RunHandle, Error> {
+        let (engine, id) = (self.clone(), id.to_owned());
+        blocking(move || engine.open(&id)).await
+    }
+
+    /// Every stored run.
+    pub fn list(&self) -> Result<RunList, Error> {
+        self.store.list()
+    }
+
+    /// The agents in reach of the caller's folder.
+    pub fn agents(&self, caller: &Caller) -> Result<AgentList, Error> {
+        admission::agents(&self.config, caller)
+    }
+
+    /// Checks the state folder, the agents, pi, its models, the pool, other agents and each machine. It calls no model.
+    pub async fn diagnose(&self, caller: &Caller) -> Result<Diagnosis, Error> {
+        doctor::diagnose(&self.config, &self.hosts.get(), caller).await
+    }
+
+    /// Stops this engine's runs, and any that it starts later, and waits for them.
+    pub async fn stop_all(&self) {
+        self.attached.stop_all().await;
+    }
+
+    /// Stops every run, and ends the pool. No process of this engine is left when it returns.
+    pub async fn shutdown(&self) {
+        self.stop_all().await;
+        self.hosts.shutdown().await;
+    }
+}

@@ -1,0 +1,96 @@
+//! Stores a step's answer: in the run's folder, and in the user's `output` file unless the child wrote that itself.
+//!
+//! Every function here blocks.
+
+use std::fs;
+use std::io;
+use std::path::Path;
+use std::time::SystemTime;
+
+use muster_core::journal::OutputBaseline;
+use muster_core::run::{Save, Saved};
+
+use crate::files::{replace_file, write_private};
+
+const MAX_OUTPUT_FILE_BYTES: u64 = 64 << 20;
+
+/// Why an answer is not in its file.
+#[derive(Debug, thiserror::Error)]
+enum NotSaved {
+    #[error("the child wrote more than {} MiB there, which is left as it is", MAX_OUTPUT_FILE_BYTES >> 20)]
+    TooLarge,
+    #[error("it is not a regular file")]
+    NotAFile,
+    #[error("the child may have written that file before the run was resumed, so it is left as it is")]
+    MayBeTheChilds,
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+/// The state of an `output` file now.
+pub(crate) fn baseline(file: &Path) -> OutputBaseline {
+    match fs::metadata(file) {
+        Ok(found) => OutputBaseline::Present { stamp: stamp(&found) },
+        Err(_) => OutputBaseline::Absent,
+    }
+}
+
+/// Changes whenever a file is written, even with the same text.
+fn stamp(file: &fs::Metadata) -> String {
+    let modified = file.modified().ok().and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok());
+    format!("{}:{}", modified.unwrap_or_default().as_nanos(), file.len())
+}
+
+pub(crate) fn save(save: &Save) -> Saved {
+    let describe = |path: &Path, why: NotSaved| format!("the answer was not saved to {}: {why}", path.display());
+    let mut saved = Saved::default();
+    if let Some(file) = &save.output_file {
+        match save_output_file(file, save.output_baseline.as_ref(), &save.text) {
+            Ok(childs_text) => saved.written_by_child = childs_text.map(Into::into),
+            Err(why) => saved.error = Some(describe(file, why)),
+        }
+    }
+    if let Err(error) = write_private(&save.path, saved.written_by_child.as_ref().unwrap_or(&save.text)) {
+        saved.error.get_or_insert(describe(&save.path, error.into()));
+    }
+    saved
+}
+
+/// Returns the file's text if the child wrote it, and otherwise writes the answer there.
+fn save_output_file(file: &Path, before: Option<&OutputBaseline>, answer: &str) -> Result<Option<String>, NotSaved> {
+    let write_answer = || Ok(replace_file(file, &mut answer.as_bytes()).map(|()| None)?);
+    let found = match fs::metadata(file) {
+        // Writing to a named pipe could wait for ever.
+        Ok(found) if !found.is_file() => return Err(NotSaved::NotAFile),
+        Ok(found) if found.len() > 0 => found,
+        Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error.into()),
+        _ => return write_answer(),
+    };
+    let now = stamp(&found);
+    match before {
+        Some(OutputBaseline::Present { stamp }) if *stamp == now => write_answer(),
+        Some(OutputBaseline::Unattributed { stamp }) if *stamp == now => Err(NotSaved::MayBeTheChilds),
+        None => Err(NotSaved::MayBeTheChilds),
+        Some(_) if found.len() > MAX_OUTPUT_FILE_BYTES => Err(NotSaved::TooLarge),
+        Some(_) => Ok(Some(String::from_utf8_lossy(&fs::read(file)?).into_owned())),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_file_that_is_known_to_be_older_than_the_child_is_replaced() {
+        let scratch = tempfile::tempdir().unwrap();
+        let file = scratch.path().join("report.md");
+        fs::write(&file, "found").unwrap();
+        let unattributed = OutputBaseline::Unattributed { stamp: stamp(&file.metadata().unwrap()) };
+        for doubt in [None, Some(&unattributed)] {
+            assert!(matches!(save_output_file(&file, doubt, "answer"), Err(NotSaved::MayBeTheChilds)));
+        }
+        assert_eq!(save_output_file(&file, Some(&OutputBaseline::Absent), "answer").unwrap().unwrap(), "found");
+        assert_eq!(save_output_file(&file, Some(&baseline(&file)), "answer").unwrap(), None);
+        assert_eq!(save_output_file(&file, Some(&unattributed), "other").unwrap().unwrap(), "answer");
+    }
+}

@@ -1,0 +1,67 @@
+//! A run's executor: it hands each effect to the machine that its step works on.
+
+use futures_util::future::BoxFuture;
+use muster_core::run::{Delegation, Effect, Event};
+use muster_core::view::Document;
+use muster_core::workflow::Workflow;
+
+use tokio_util::sync::CancellationToken;
+
+use super::Executor;
+use super::local::Local;
+use super::remote::Remote;
+use super::tasks::Tasks;
+use crate::error::Error;
+
+/// Admits a child's own plan. That happens here, wherever the child works, since the user's agents are here.
+pub(crate) type Admit = Box<dyn Fn(Delegation) -> BoxFuture<'static, Result<Workflow, Error>> + Send>;
+
+pub(crate) struct Router {
+    local: Local,
+    remote: Remote,
+    admit: Admit,
+    admissions: Tasks,
+    /// No step waits for its admissions to end, so any that are left are cancelled with the run.
+    closed: CancellationToken,
+}
+
+impl Router {
+    pub fn new(local: Local, remote: Remote, admit: Admit) -> Self {
+        Self { local, remote, admit, admissions: Tasks::new(), closed: CancellationToken::new() }
+    }
+}
+
+impl Executor for Router {
+    fn submit(&mut self, effect: Effect) {
+        match (effect.pending(), effect) {
+            (Some(pending), Effect::Admit(step, delegation)) => {
+                let request = delegation.request.clone();
+                let admission = self.closed.clone().run_until_cancelled_owned((self.admit)(*delegation));
+                self.admissions.spawn(pending, async move {
+                    let admitted = match admission.await {
+                        Some(admitted) => admitted.map(Box::new).map_err(|error| error.to_string()),
+                        None => Err("the run has ended".into()),
+                    };
+                    Event::Admitted(step, request, admitted)
+                });
+            }
+            (_, effect) if self.remote.takes(&effect) => self.remote.submit(effect),
+            (_, effect) => self.local.submit(effect),
+        }
+    }
+
+    async fn next(&mut self) -> Event {
+        tokio::select! {
+            event = self.local.next() => event,
+            event = self.remote.next() => event,
+            event = self.admissions.next() => event,
+        }
+    }
+
+    async fn close(&mut self, run: &Document) -> Vec<String> {
+        self.closed.cancel();
+        let mut warnings = self.remote.close(run).await;
+        warnings.extend(self.local.close(run).await);
+        warnings
+    }
+}

@@ -1,0 +1,51 @@
+//! An engine's hosts. They are made on first use, so that until then its caller can still say which pi it is.
+
+use std::ffi::OsString;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use crate::config::Config;
+use crate::executor::local::backend::{HostConfig, Hosts};
+
+#[derive(Clone)]
+pub(crate) struct LazyHosts {
+    config: Arc<Config>,
+    state: Arc<Mutex<State>>,
+}
+
+#[derive(Default)]
+struct State {
+    hosts: Option<Hosts>,
+    callers_pi: Option<Vec<OsString>>,
+}
+
+impl LazyHosts {
+    pub fn new(config: Arc<Config>) -> Self {
+        Self { config, state: Arc::default() }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn prefer_pi(&self, command: Vec<OsString>) {
+        self.state().callers_pi = Some(command).filter(|command| !command.is_empty());
+    }
+
+    /// The user's choice, or else the caller's own pi, or else the one on `PATH`.
+    pub fn pi_command(&self) -> Vec<OsString> {
+        self.config.pi.clone().or_else(|| self.state().callers_pi.clone()).unwrap_or_else(|| vec!["pi".into()])
+    }
+
+    pub fn get(&self) -> Hosts {
+        let pi = self.pi_command();
+        let create = || Hosts::new(HostConfig { shim: self.config.shim(), pi, home: self.config.home.clone() });
+        self.state().hosts.get_or_insert_with(create).clone()
+    }
+
+    pub async fn shutdown(&self) {
+        let hosts = self.state().hosts.take();
+        if let Some(hosts) = hosts {
+            hosts.shutdown().await;
+        }
+    }
+}
