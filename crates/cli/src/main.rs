@@ -17,7 +17,7 @@ use muster_runner::{Error, SHIM_COMMAND};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use crate::args::Cli;
+use crate::args::{Cli, Command};
 use crate::output::Output;
 
 fn main() -> ExitCode {
@@ -32,7 +32,7 @@ fn main() -> ExitCode {
         Err(error) => return Output::usage_error(&error),
     };
     let output = if cli.json { Output::Json } else { Output::Text };
-    start_logging().and_then(|()| execute(cli, output)).unwrap_or_else(|error| output.error(&error))
+    start_logging(&cli.command).and_then(|()| execute(cli, output)).unwrap_or_else(|error| output.error(&error))
 }
 
 fn execute(cli: Cli, output: Output) -> Result<ExitCode, Error> {
@@ -45,8 +45,10 @@ fn execute(cli: Cli, output: Output) -> Result<ExitCode, Error> {
     outcome
 }
 
-fn start_logging() -> Result<(), Error> {
-    let Ok(filter) = std::env::var("MUSTER_LOG") else { return Ok(()) };
+fn start_logging(command: &Command) -> Result<(), Error> {
+    // A detached supervisor's stderr is a log in its run's folder, so warnings disturb no one there.
+    let by_default = matches!(command, Command::Supervise).then(|| "warn".to_owned());
+    let Some(filter) = std::env::var("MUSTER_LOG").ok().or(by_default) else { return Ok(()) };
     let hint = "write a level or a list of targets, as in `debug` or `muster_runner=trace`";
     let filter = filter.parse::<Targets>().map_err(|error| Refusal::new("MUSTER_LOG", error.to_string(), hint))?;
     tracing_subscriber::registry()

@@ -34,6 +34,7 @@ mod rpc;
 mod runs;
 mod setup;
 mod structured;
+mod supervisor;
 mod surface;
 mod terminal;
 mod testkit;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use muster_testkit::{Lab, bash, say};
+use muster_testkit::{Lab, Signal, bash, say, wait_until};
 use serde_json::json;
 
 use crate::support::{Text, column, complete};
@@ -36,6 +36,36 @@ fn a_file_that_the_child_wrote_is_kept_and_an_older_one_is_replaced() {
     let steps = json!([{"task": "OWN", "output": "own.md"}, {"task": "SAVED", "output": "saved.md"}]);
     complete(lab.run(json!({"tasks": steps})));
     assert_eq!([lab.read("own.md").trim(), lab.read("saved.md").trim()], ["by the child", "the answer"]);
+}
+
+/// A detached run whose child has written its `output` file and answered, and whose check hangs the first time.
+fn written_and_being_checked(lab: &Lab) -> String {
+    lab.write("report.md", "stale");
+    lab.model.on("", [bash("echo by the child > report.md"), say("see the file")]);
+    let acceptance = json!({"verify": ["test -f began || { touch began; sleep 900; }"]});
+    let id = lab.detach(json!({"task": "work", "output": "report.md", "acceptance": acceptance}));
+    wait_until("the check", || lab.has("began"));
+    id
+}
+
+#[test]
+fn a_file_that_the_child_wrote_is_still_its_answer_after_a_crash() {
+    let lab = Lab::new();
+    let id = written_and_being_checked(&lab);
+    lab.supervisor(&id).signal(Signal::KILL);
+    let run = complete(lab.muster(&["resume", &id, "--json"]).json());
+    assert_eq!([run["output"].text(), &lab.read("report.md")], ["by the child\n"; 2]);
+}
+
+#[test]
+fn a_journal_without_the_files_baseline_leaves_the_file_alone_and_says_so() {
+    let lab = Lab::new();
+    let id = written_and_being_checked(&lab);
+    let journal = lab.muster(&["pause", &id, "--json"]).json()["runDir"].path().join("events.jsonl");
+    lab.write(&journal, lab.read(&journal).replace("outputBaseline", "unknownField"));
+    let run = complete(lab.muster(&["resume", &id, "--json"]).json());
+    assert_eq!([run["output"].text(), &lab.read("report.md")], ["see the file", "by the child\n"]);
+    assert_has!(run["steps"][0]["outputSaveError"], "report.md", "left as it is");
 }
 
 #[test]

@@ -96,6 +96,33 @@ fn files_that_a_task_names_go_there_and_come_back() {
 }
 
 #[test]
+fn a_resume_keeps_the_output_file_that_the_child_wrote_there_and_replaces_a_stale_one() {
+    with_servers(|lab| {
+        let sshd = Sshd::start(&lab, json!({}));
+        let write = |text: String| bash(&format!("echo by the child >{}", word_after(&text, "output file is ")));
+        lab.model.on_request("WRITES", move |request| match request.turn() {
+            0 => write(request.user_text()),
+            _ => say("see the file"),
+        });
+        lab.model.on("TALKS", [say("the answer")]);
+        let steps = ["WRITES", "TALKS"].map(|task| {
+            let (file, mark) = (lab.write(format!("{task}.md"), "stale"), format!("~/{task}.checked"));
+            let verify = format!("test -f {mark} || {{ touch {mark}; sleep 900; }}");
+            json!({"task": task, "machine": "far", "output": file, "acceptance": {"verify": [verify]}})
+        });
+        let id = lab.detach(json!({"tasks": steps}));
+        wait_until("both checks", || {
+            ["WRITES", "TALKS"].iter().all(|task| sshd.home.join(format!("{task}.checked")).exists())
+        });
+        // A kill leaves both copies there, and the journal has their names.
+        lab.supervisor(&id).signal(Signal::KILL);
+
+        complete(lab.muster(&["resume", &id, "--json"]).json());
+        assert_eq!([lab.read("WRITES.md"), lab.read("TALKS.md")], ["by the child\n", "the answer"]);
+    });
+}
+
+#[test]
 fn another_backend_runs_there_too_and_gets_its_task_as_text() {
     with_servers(|lab| {
         let sshd = Sshd::start(&lab, json!({}));

@@ -2,6 +2,7 @@
 
 mod feed;
 mod patches;
+mod reads;
 mod release;
 
 use std::sync::Arc;
@@ -16,7 +17,6 @@ use tokio::time::timeout;
 pub use self::feed::{Feed, Update};
 pub use self::patches::{PatchOutcome, PatchReport, Patches};
 use self::release::released;
-use crate::blocking::blocking;
 use crate::config::Config;
 use crate::error::Error;
 use crate::executor::local::backend::cancel_jobs;
@@ -58,7 +58,7 @@ impl RunHandle {
 
     async fn stored_document(&self) -> Result<Document, Error> {
         let dir = self.dir.clone();
-        blocking(move || store::document(&dir)).await
+        reads::read(move || store::document(&dir)).await
     }
 
     /// The run document as it is now.
