@@ -1,56 +1,39 @@
-/** What a conversation remembers of each run. It is kept in pi's session, so it outlives `/reload` and pi itself. */
+/** Keeps the server's accounts in pi's session, so that they outlive the server, `/reload` and pi itself. */
 
 import type { Usage as PiUsage } from "@earendil-works/pi-ai";
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
-import type { Usage } from "./generated/protocol.ts";
+import type { Account, Charge, Usage } from "./generated/protocol.ts";
 
 const ENTRY_TYPE = "muster-run";
 
-export const NOTHING: Usage = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0, cost: 0, turns: 0 };
+/** A fork copies a session's entries, but is not the parent of its runs. The session's ID tells them apart. */
+type Entry = Account & { sessionId: string };
 
-export interface Account {
-  runId: string;
-  /** A fork copies a session's entries, but is not the parent of its runs. */
-  sessionId: string;
-  /** Whether it has a supervisor of its own. */
-  background: boolean;
-  /** Whether the parent has yet to hear of its end. */
-  open: boolean;
-  /** The keys of the news that the parent has had. */
-  heard: string[];
-  /** What is in pi's total already. */
-  billed: Usage;
-}
-
-/** The latest account of each of this session's runs, in the order of their launch. */
+/** Every stored account of this session, the oldest first. */
 export function loadAccounts({ sessionManager }: ExtensionContext): Account[] {
-  const latest = new Map<string, Account>();
-  for (const entry of sessionManager.getEntries()) {
-    const account = entry.type === "custom" && entry.customType === ENTRY_TYPE && (entry.data as Account);
-    if (account && account.sessionId === sessionManager.getSessionId()) latest.set(account.runId, account);
+  return sessionManager.getEntries().flatMap((entry) => {
+    const stored = entry.type === "custom" && entry.customType === ENTRY_TYPE && (entry.data as Entry);
+    return stored && stored.sessionId === sessionManager.getSessionId() ? [stored] : [];
+  });
+}
+
+export function saveAccount(pi: ExtensionAPI, sessionId: string, account: Account): void {
+  pi.appendEntry(ENTRY_TYPE, { ...account, sessionId } satisfies Entry);
+}
+
+/** Adds to pi's total what no tool result carries. */
+export function addCharges(pi: ExtensionAPI, charges: Charge[]): void {
+  for (const { runId, usage } of charges) {
+    pi.appendUsage({ kind: "subagent", provider: "muster", model: "subagents", usage: piUsage(usage), note: runId });
   }
-  return structuredClone([...latest.values()]);
-}
-
-export function saveAccount(pi: ExtensionAPI, account: Account): void {
-  pi.appendEntry(ENTRY_TYPE, structuredClone(account));
-}
-
-/** Marks `spent` as billed, and returns the part that was not. */
-export function bill(account: Account, spent: Usage): Usage {
-  const due = combine(spent, account.billed, (now, before) => Math.max(0, now - before));
-  account.billed = combine(spent, account.billed, Math.max);
-  return due;
 }
 
 export function total(parts: Usage[]): Usage {
-  return parts.reduce((sum, part) => combine(sum, part, (a, b) => a + b), NOTHING);
-}
-
-function combine(a: Usage, b: Usage, merge: (a: number, b: number) => number): Usage {
-  const merged = { ...NOTHING };
-  for (const field of Object.keys(merged) as (keyof Usage)[]) merged[field] = merge(a[field], b[field]);
-  return merged;
+  const sum: Usage = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0, cost: 0, turns: 0 };
+  for (const field of Object.keys(sum) as (keyof Usage)[]) {
+    for (const part of parts) sum[field] += part[field];
+  }
+  return sum;
 }
 
 /** The document has one figure for cost, so pi's breakdown stays at zero. */

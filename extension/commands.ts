@@ -3,8 +3,8 @@
 import type { ExtensionAPI, ExtensionCommandContext } from "@earendil-works/pi-coding-agent";
 import { total } from "./account.ts";
 import { errorText } from "./connection.ts";
+import type { Conversation } from "./conversation.ts";
 import type { Command } from "./index.ts";
-import type { Runs } from "./runs.ts";
 import { dollars, printable, runName, tokens } from "./views/format.ts";
 import { inspect } from "./views/inspector.ts";
 
@@ -12,38 +12,38 @@ interface Invocation {
   text: string;
   pi: ExtensionAPI;
   ctx: ExtensionCommandContext;
-  runs: Runs;
+  conversation: Conversation;
 }
 
 /** Each returns what the user is told, if anything. */
 const HANDLERS: Record<Command, (invocation: Invocation) => Promise<string | undefined>> = {
-  async subagents({ ctx, runs }) {
+  async subagents({ ctx, conversation }) {
     if (ctx.mode !== "tui") throw new Error("The inspector needs pi's interactive mode. Use `muster watch`.");
-    if (runs.own.length === 0) return "This conversation has no runs yet. Start one with /run AGENT TASK.";
-    await inspect(ctx, runs);
+    if (conversation.runs.own.length === 0) return "This conversation has no runs yet. Start one with /run AGENT TASK.";
+    await inspect(ctx, conversation);
     return undefined;
   },
 
-  async run({ text, pi, ctx, runs }) {
+  async run({ text, pi, ctx, conversation }) {
     const [, agent, task] = /^(\S+)\s+(.+)$/s.exec(text.trim()) ?? [];
     if (!task) {
-      const menu = await (await runs.server.connect(ctx)).call("tool.menu", {});
+      const menu = await (await conversation.server.connect(ctx)).call("tool.menu", {});
       return `Usage: /run AGENT TASK\n${menu.text}`;
     }
-    const started = await runs.call(ctx, { agent, task, async: true });
-    runs.changed();
-    const id = started.runs[0]?.id;
+    const { delivery } = await conversation.begin(ctx, { agent, task, async: true });
+    const id = delivery.runs[0]?.runId;
     // The model gets the result, and so must know the question.
     const content = `The user has started ${agent} in the background, as run ${id}. Its task, not yours: ${task}`;
     pi.sendMessage({ customType: "muster-launch", content, display: false }, { triggerTurn: false });
     return `Started ${agent} as run ${id}. /subagents shows it.`;
   },
 
-  async "subagent-cost"({ runs }) {
-    await runs.load(runs.own.filter((run) => !run.report));
-    const rows = runs.own.flatMap(({ id, report, account }) => {
-      const usage = report?.run.usage ?? account?.billed;
-      return usage ? [{ usage, name: report ? `${id}  ${report.run.state}  ${runName(report.run)}` : id }] : [];
+  async "subagent-cost"({ conversation }) {
+    const { own } = conversation.runs;
+    await conversation.load(own.filter((run) => !run.document));
+    const rows = own.flatMap(({ id, document, account }) => {
+      const usage = document?.usage ?? account?.billed;
+      return usage ? [{ usage, name: document ? `${id}  ${document.state}  ${runName(document)}` : id }] : [];
     });
     const sum = { usage: total(rows.map((row) => row.usage)), name: "in all" };
     return [...rows, sum]
@@ -51,8 +51,8 @@ const HANDLERS: Record<Command, (invocation: Invocation) => Promise<string | und
       .join("\n");
   },
 
-  async "subagents-doctor"({ ctx, runs }) {
-    const { checks } = await (await runs.server.connect(ctx)).call("host.doctor", {});
+  async "subagents-doctor"({ ctx, conversation }) {
+    const { checks } = await (await conversation.server.connect(ctx)).call("host.doctor", {});
     return checks.map(({ health, name, detail }) => `${health.padEnd(8)}${name}: ${detail}`).join("\n");
   },
 };

@@ -6,47 +6,17 @@ import { cannotStart } from "./binary.ts";
 import type { Protocol } from "./generated/protocol.ts";
 
 export type Methods = Protocol["methods"];
-type Listener = (event: Protocol["event"]) => void;
+type Listener = (change: Protocol["change"]) => void;
 
 const STDERR_KEPT = 2000;
-const INVALID_PARAMS = -32602;
 
-/** The server's answer to a call that it would not or could not carry out. */
-export class RpcError extends Error {
-  readonly code: number;
-  readonly data: unknown;
-
-  constructor({ code, message, data }: ErrorObject) {
-    super(message);
-    this.code = code;
-    this.data = data;
-  }
-}
-
-/** An error's message. A refusal also says what to change. */
 export function errorText(error: unknown): string {
-  if (error instanceof RpcError && error.code === INVALID_PARAMS && isRefusal(error.data)) {
-    const { path, message, hint } = error.data;
-    return `Nothing was done. ${path && `${path}: `}${message}\nTo correct it: ${hint}`;
-  }
   return error instanceof Error ? error.message : String(error);
 }
 
-function isRefusal(data: unknown): data is { path: string; message: string; hint: string } {
-  return typeof data === "object" && data !== null && "path" in data && "message" in data && "hint" in data;
-}
-
-interface ErrorObject {
-  code: number;
-  message: string;
-  data?: unknown;
-}
-
 type Message =
-  | { id: number | null; result?: unknown; error?: ErrorObject }
-  | { method: string; params: { subscription: Subscription; result: Protocol["event"] } };
-
-type Subscription = Methods["run.subscribe"]["result"];
+  | { id: number | null; result?: unknown; error?: { message: string } }
+  | { method: string; params: { result: Protocol["change"] } };
 
 interface Pending {
   resolve(result: unknown): void;
@@ -56,7 +26,8 @@ interface Pending {
 export class Connection {
   readonly #process: ChildProcessWithoutNullStreams;
   readonly #pending = new Map<number, Pending>();
-  readonly #listeners = new Map<Subscription, Listener>();
+  readonly #ended = Promise.withResolvers<void>();
+  #listener: Listener | undefined;
   #lastId = 0;
   #partialLine = "";
   #stderr = "";
@@ -82,20 +53,20 @@ export class Connection {
     return this.#failure === undefined;
   }
 
+  /** Settles when the server has ended or failed. */
+  get ended(): Promise<void> {
+    return this.#ended.promise;
+  }
+
   call<M extends keyof Methods>(method: M, params: Methods[M]["params"]): Promise<Methods[M]["result"]> {
     return new Promise((resolve, reject) => this.#request(method, params, { resolve, reject }));
   }
 
-  /** Passes a run's events to `listener`, until the returned function is called. */
-  subscribe(params: Methods["run.subscribe"]["params"], listener: Listener): Promise<() => void> {
-    return new Promise((resolve, reject) => {
-      // Not after an `await`: the first events can be in the same chunk as the response.
-      const listen = (subscription: Subscription) => {
-        this.#listeners.set(subscription, listener);
-        resolve(() => this.#listeners.delete(subscription));
-      };
-      this.#request("run.subscribe", params, { resolve: listen, reject });
-    });
+  /** Passes the conversation's changes to `listener`, for as long as the server lives. */
+  async subscribe(listener: Listener): Promise<void> {
+    // Set first, since the first change can be in the same chunk as the response.
+    this.#listener = listener;
+    await this.call("conversation.subscribe", {});
   }
 
   /** Has the server stop its attached runs and exit. pi does not wait for that. */
@@ -131,7 +102,8 @@ export class Connection {
 
   #receive(message: Message): void {
     if ("method" in message) {
-      this.#listeners.get(message.params.subscription)?.(message.params.result);
+      if (this.#failure) return;
+      this.#listener?.(message.params.result);
       return;
     }
     // A line that the server cannot read is answered at once, without its ID.
@@ -139,7 +111,7 @@ export class Connection {
     const pending = this.#pending.get(id);
     this.#pending.delete(id);
     this.#holdPiWhileBusy();
-    if (message.error) pending?.reject(new RpcError(message.error));
+    if (message.error) pending?.reject(new Error(message.error.message));
     else pending?.resolve(message.result);
   }
 
@@ -147,6 +119,7 @@ export class Connection {
     this.#failure ??= failure;
     for (const pending of this.#pending.values()) pending.reject(this.#failure);
     this.#pending.clear();
+    this.#ended.resolve();
     this.close();
   }
 

@@ -1,11 +1,11 @@
 /** muster's pi extension: a `subagent` tool that hands its calls to `muster serve`, which makes every decision. */
 
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
+import { Conversation } from "./conversation.ts";
 import { TOOL } from "./generated/constants.ts";
-import { Runs } from "./runs.ts";
 import { agentMenu } from "./server.ts";
 import { subagentTool } from "./tool.ts";
-import { isHeadless, partingNote, wakeParent } from "./wake.ts";
+import { isHeadless, wakeParent } from "./wake.ts";
 
 const COMMANDS = {
   subagents: "Watch, steer and apply this conversation's subagent runs",
@@ -20,22 +20,22 @@ export default async function muster(pi: ExtensionAPI): Promise<void> {
   // Children load the user's packages too, this one among them.
   if (process.env.MUSTER_CHILD) return;
 
-  const runs = new Runs(pi);
+  const conversation = new Conversation(pi);
   // Views and commands are loaded only where they can be used.
-  const card = process.stdout.isTTY ? (await import("./views/index.ts")).showRuns(pi, runs) : {};
-  const registerTool = (agents?: string) => pi.registerTool({ ...subagentTool(runs, agents), ...card });
+  const card = process.stdout.isTTY ? (await import("./views/index.ts")).showRuns(pi, conversation.runs) : {};
+  const registerTool = (agents?: string) => pi.registerTool({ ...subagentTool(conversation, agents), ...card });
   registerTool();
-  wakeParent(pi, runs);
+  wakeParent(pi, conversation);
 
   for (const name of Object.keys(COMMANDS) as Command[]) {
     pi.registerCommand(name, {
       description: COMMANDS[name],
-      handler: async (text, ctx) => (await import("./commands.ts")).perform(name, { text, pi, ctx, runs }),
+      handler: async (text, ctx) => (await import("./commands.ts")).perform(name, { text, pi, ctx, conversation }),
     });
   }
 
   pi.on("session_start", async (_event, ctx) => {
-    const [agents] = await Promise.all([agentMenu(ctx), runs.restore(ctx)]);
+    const [agents] = await Promise.all([agentMenu(ctx), conversation.restore(ctx)]);
     registerTool(agents);
   });
 
@@ -43,11 +43,11 @@ export default async function muster(pi: ExtensionAPI): Promise<void> {
   pi.on("message_update", ({ assistantMessageEvent: event }, ctx) => {
     if (event.type !== "toolcall_start") return;
     const call = event.partial.content[event.contentIndex];
-    if (call?.type === "toolCall" && call.name === TOOL.name) runs.server.warm(ctx);
+    if (call?.type === "toolCall" && call.name === TOOL.name) conversation.server.warm(ctx);
   });
 
   pi.on("session_shutdown", async (_event, ctx) => {
-    const untold = await runs.close();
-    if (isHeadless(ctx)) process.stderr.write(untold.map(partingNote).join(""));
+    const leftBehind = await conversation.close();
+    if (isHeadless(ctx)) process.stderr.write(leftBehind);
   });
 }

@@ -1,65 +1,72 @@
-/** Tells the parent of the runs that no tool call waits for: each piece of news once, and together if it can be. */
+/** Hands the server's news to pi. */
 
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
-import { hasEnded } from "./follower.ts";
-import type { Run, Runs } from "./runs.ts";
-import { details, reports } from "./tool.ts";
+import type { Conversation } from "./conversation.ts";
+import type { Delivery } from "./generated/protocol.ts";
+import { details } from "./tool.ts";
 
 export const NEWS_TYPE = "muster-news";
 
-const BATCH_MS = 500;
-const PREFACE = "News of your subagents. This is not a message from the user.";
+/** How often a busy pi is checked for idleness. News that comes within this time shares a message. */
+const IDLE_CHECK_MS = 500;
 
 /**
  * News is handed to pi only at moments when pi takes it at once: while idle, or between two turns. In pi's queue,
  * an abort or an exit could drop it after it had been noted as heard.
  */
-export function wakeParent(pi: ExtensionAPI, runs: Runs): void {
+export function wakeParent(pi: ExtensionAPI, conversation: Conversation): void {
+  const { runs } = conversation;
   let timer: NodeJS.Timeout | undefined;
-  let idle: (() => boolean) | undefined;
-  const untold = () => runs.open.filter((run) => run.waiters === 0 && runs.unheard(run).length > 0);
+  let isIdle: (() => boolean) | undefined;
+  /** Taken from the server, but the moment passed before it came. It goes out at the next one. */
+  let held: Delivery | undefined;
+  let taking: Promise<void> | undefined;
 
-  const deliver = () => {
-    const about = untold();
-    if (about.length === 0) return;
-    const content = `${PREFACE}\n\n${reports(about)}`;
-    for (const run of about) runs.charge(run, runs.tell(run));
-    pi.sendMessage({ customType: NEWS_TYPE, content, display: true, details: details(about) }, { triggerTurn: true });
-    runs.changed();
+  const take = async () => {
+    // After a failure the server still has the news, and is asked again at the next moment.
+    held = await conversation.takeNews().catch(() => undefined);
+    taking = undefined;
   };
 
-  const deliverSoon = () => {
-    if (!idle || untold().length === 0) return;
+  const send = (options: { triggerTurn: boolean }) => {
+    if (!held) return;
+    pi.sendMessage({ customType: NEWS_TYPE, content: held.text, display: true, details: details(held.runs) }, options);
+    held = undefined;
+  };
+
+  const deliverIf = async (isMoment: () => boolean) => {
+    if (isMoment() && runs.hasNews && !held) taking ??= take();
+    await taking;
+    if (isMoment()) send({ triggerTurn: true });
+    deliverWhenIdle();
+  };
+
+  const deliverWhenIdle = () => {
+    if (!isIdle || !(runs.hasNews || held)) return;
     timer ??= setTimeout(() => {
       timer = undefined;
-      if (idle?.()) deliver();
-      else deliverSoon();
-    }, BATCH_MS);
+      void deliverIf(() => isIdle?.() ?? false);
+    }, IDLE_CHECK_MS);
   };
 
-  runs.onChange(deliverSoon);
+  runs.onChange(deliverWhenIdle);
   pi.on("session_start", (_event, ctx) => {
     // A headless pi that is idle is about to exit.
-    if (!isHeadless(ctx)) idle = () => ctx.isIdle();
-    deliverSoon();
+    if (!isHeadless(ctx)) isIdle = () => ctx.isIdle();
+    deliverWhenIdle();
   });
-  pi.on("turn_end", ({ message }, ctx) => {
+  pi.on("turn_end", async ({ message }, { signal }) => {
     const failed = message.role === "assistant" && ["error", "aborted"].includes(message.stopReason);
-    if (!failed && !ctx.signal?.aborted) deliver();
+    await deliverIf(() => !failed && !signal?.aborted);
   });
-  pi.on("session_shutdown", () => {
-    idle = undefined;
+  pi.on("session_shutdown", async () => {
+    isIdle = undefined;
     clearTimeout(timer);
+    await taking;
+    send({ triggerTurn: false });
   });
 }
 
 export function isHeadless(ctx: ExtensionContext): boolean {
   return ctx.mode !== "tui" && ctx.mode !== "rpc";
-}
-
-/** For whoever started a headless pi that leaves this run behind. */
-export function partingNote({ id, report, account }: Run): string {
-  if (!report || !hasEnded(report)) return `muster: run ${id} is still running. Get its result: muster wait ${id}\n`;
-  const [purpose, command] = account?.background ? ["Get its result", "wait"] : ["Continue it", "resume"];
-  return `muster: run ${id} is ${report.run.state}. ${purpose}: muster ${command} ${id}\n`;
 }

@@ -182,7 +182,4 @@ export const TOOL = {
   }
 } as const;
 
-export const DONE = [
-  "complete",
-  "skipped"
-] as const;
+export const DONE = "complete" as const;

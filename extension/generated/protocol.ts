@@ -378,357 +378,17 @@ export type Health = "ok" | "warning" | "failed";
  */
 export type Next = "answer" | "report" | "wait" | "foreground" | "background" | "rejoin";
 /**
- * When a report starts by naming its run.
- */
-export type Heading = "always" | "if_needed";
-/**
  * What has happened.
  */
 export type NewsKind = "ended" | "question" | "attention";
 /**
- * An event of a run: an entry of its journal, or live news, which has no `seq`.
+ * What a call waits for.
  */
-export type RunEvent = Entry | Live;
+export type Wait = "none" | "foreground" | "background";
 /**
- * One line of the journal.
+ * When a report starts by naming its run.
  */
-export type Entry = {
-  /**
-   * Its position, from 1, with no gaps.
-   */
-  seq: number;
-  /**
-   * When it was recorded.
-   */
-  at: Timestamp;
-} & Entry1;
-export type Entry1 =
-  | {
-      type: "run.started";
-      formatVersion: number;
-      runId: RunId;
-      runDir: RunDir;
-      pid: number;
-      workflow: unknown;
-    }
-  | {
-      type: "run.warning";
-      message: string;
-    }
-  | {
-      type: "run.stopping";
-      /**
-       * How it ended.
-       */
-      status: Status;
-      /**
-       * Why, for programs.
-       */
-      stopReason?: StopReason | null;
-      /**
-       * Why, for people.
-       */
-      error?: string | null;
-      /**
-       * With `timeout`: what the child was doing.
-       */
-      timeoutPhase?: TimeoutPhase | null;
-    }
-  | {
-      type: "run.completed";
-      /**
-       * How it ended.
-       */
-      status: Status;
-      /**
-       * Why, for programs.
-       */
-      stopReason?: StopReason | null;
-      /**
-       * Why, for people.
-       */
-      error?: string | null;
-      /**
-       * With `timeout`: what the child was doing.
-       */
-      timeoutPhase?: TimeoutPhase | null;
-      usage: Usage;
-    }
-  | {
-      type: "run.resumed";
-      pid: number;
-      usageBudget: UsageBudget;
-      followUp?: StepId | null;
-    }
-  | {
-      type: "run.appended";
-      workflow: unknown;
-    }
-  | {
-      type: "nested.started";
-      nested: NodeId;
-      step: StepId;
-      purpose: Purpose;
-      workflow: unknown;
-    }
-  | {
-      type: "nested.stopping";
-      nested: NodeId;
-      /**
-       * How it ended.
-       */
-      status: Status;
-      /**
-       * Why, for programs.
-       */
-      stopReason?: StopReason | null;
-      /**
-       * Why, for people.
-       */
-      error?: string | null;
-      /**
-       * With `timeout`: what the child was doing.
-       */
-      timeoutPhase?: TimeoutPhase | null;
-    }
-  | {
-      type: "nested.completed";
-      nested: NodeId;
-      /**
-       * How it ended.
-       */
-      status: Status;
-      /**
-       * Why, for programs.
-       */
-      stopReason?: StopReason | null;
-      /**
-       * Why, for people.
-       */
-      error?: string | null;
-      /**
-       * With `timeout`: what the child was doing.
-       */
-      timeoutPhase?: TimeoutPhase | null;
-    }
-  | {
-      type: "node.skipped";
-      node: NodeId;
-    }
-  | {
-      type: "node.expanded";
-      node: NodeId;
-      items: Item[];
-    }
-  | {
-      type: "node.round";
-      node: NodeId;
-      round: number;
-    }
-  | {
-      type: "node.completed";
-      node: NodeId;
-    }
-  | {
-      type: "node.failed";
-      node: NodeId;
-      /**
-       * How it ended.
-       */
-      status: Status;
-      /**
-       * Why, for programs.
-       */
-      stopReason?: StopReason | null;
-      /**
-       * Why, for people.
-       */
-      error?: string | null;
-      /**
-       * With `timeout`: what the child was doing.
-       */
-      timeoutPhase?: TimeoutPhase | null;
-    }
-  | {
-      type: "step.started";
-      step: StepId;
-      agent: string;
-      label: string;
-      host: Host;
-      launchDigest: string;
-    }
-  | {
-      type: "step.prepared";
-      step: StepId;
-      /**
-       * Its worktree, if it has one.
-       */
-      worktree?: Worktree | null;
-      /**
-       * The state of its tree before it started, in the runner's own terms.
-       */
-      baseline?: string | null;
-      /**
-       * What kept verify commands from starting before the child set to work.
-       */
-      obstacles?: string[];
-      /**
-       * The state of its `output` file before it started.
-       */
-      outputBaseline?: OutputBaseline | null;
-      /**
-       * The name of the latest copy of its files, on a machine that shares none.
-       */
-      remoteCopy?: string | null;
-    }
-  | {
-      type: "step.placed";
-      step: StepId;
-      job: Job;
-    }
-  | {
-      type: "step.moved";
-      step: StepId;
-      reason: string;
-    }
-  | {
-      type: "step.attempt";
-      step: StepId;
-      model: string;
-    }
-  | {
-      type: "step.attempt_failed";
-      step: StepId;
-      error: string;
-    }
-  | {
-      type: "step.spent";
-      step: StepId;
-      usage: Usage;
-      model?: string | null;
-      text?: string | null;
-      /**
-       * Whether the reply is a full answer, which a resumed run need not pay for again.
-       */
-      answer?: boolean;
-    }
-  | {
-      type: "step.wrapping_up";
-      step: StepId;
-      limit?: StopReason | null;
-    }
-  | {
-      type: "step.reported";
-      step: StepId;
-      report: unknown;
-    }
-  | {
-      type: "step.checked";
-      step: StepId;
-      status: AcceptanceStatus;
-      round: Round;
-    }
-  | {
-      type: "step.notice";
-      step: StepId;
-      activityState?: Activity | null;
-      reason?: NoticeReason | null;
-    }
-  | {
-      type: "step.progress";
-      step: StepId;
-      text: string;
-    }
-  | {
-      type: "question.asked";
-      step: StepId;
-      question: Question;
-    }
-  | {
-      type: "question.closed";
-      step: StepId;
-      id: string;
-      reply?: string | null;
-    }
-  | {
-      type: "steer.queued";
-      step: StepId;
-      steer: Steer;
-    }
-  | {
-      type: "steer.delivered";
-      step: StepId;
-      id: string;
-    }
-  | {
-      type: "steer.failed";
-      step: StepId;
-      id: string;
-    }
-  | {
-      type: "step.submitted";
-      step: StepId;
-      value: unknown;
-    }
-  | (StepEnd & {
-      type: "step.completed";
-    })
-  | (StepEnd & {
-      type: "step.failed";
-    })
-  | {
-      type: "worktree.written";
-      step: StepId;
-      path: string;
-    }
-  | {
-      type: "worktree.settled";
-      step: StepId;
-      fate: Fate;
-    };
-/**
- * Why a plan runs on behalf of a step.
- */
-export type Purpose = "delegation" | "review" | "watchdog";
-/**
- * What a step found at the path of its `output` file. A file that differs from this was written by the child.
- */
-export type OutputBaseline =
-  | {
-      state: "absent";
-    }
-  | {
-      state: "present";
-      stamp: string;
-    }
-  | {
-      state: "unattributed";
-      stamp: string;
-    };
-/**
- * The threshold behind a notice.
- */
-export type NoticeReason =
-  "time_threshold" | "turn_threshold" | "token_threshold" | "idle" | "stalled" | "tool_failures";
-/**
- * What has become of a worktree's patch.
- */
-export type Fate = "applied" | "discarded";
-/**
- * News of a running child. It is shown as it happens, and never stored.
- */
-export type Live =
-  | {
-      type: "step.text";
-      step: StepId;
-      text: string;
-    }
-  | {
-      type: "step.tool";
-      step: StepId;
-      tool?: string | null;
-      summary?: string | null;
-    };
+export type Heading = "always" | "if_needed";
 
 export interface Protocol {
   methods: {
@@ -1064,9 +724,75 @@ export interface Protocol {
          * Answers only once the run has ended.
          */
         wait?: boolean;
-        heading?: Heading;
+        /**
+         * When a report starts by naming its run.
+         */
+        heading?: "always" | "if_needed";
       };
       result: Report;
+    };
+    /**
+     * Takes up stored accounts, and follows the open ones.
+     */
+    "conversation.restore": {
+      params: {
+        /**
+         * The latest revision of each stored account, the oldest run first.
+         */
+        accounts: Account[];
+      };
+      result: Nothing;
+    };
+    /**
+     * Carries out a call of the `subagent` tool, up to any waiting.
+     */
+    "conversation.begin": {
+      params: {
+        /**
+         * As the model wrote them.
+         */
+        arguments: unknown;
+      };
+      result: Begun;
+    };
+    /**
+     * Waits as a call asked, and returns the model's answer.
+     */
+    "conversation.finish": {
+      params: {
+        /**
+         * A number that the client uses once, by which it can abort this call.
+         */
+        callId: number;
+        pending: Pending1;
+      };
+      result: Delivery;
+    };
+    /**
+     * Says that the user has interrupted a call.
+     */
+    "conversation.abort": {
+      params: {
+        /**
+         * As in `conversation.finish`.
+         */
+        callId: number;
+      };
+      result: Nothing;
+    };
+    /**
+     * Returns a message to wake the parent with. It then counts as told.
+     */
+    "conversation.takeNews": {
+      params: {};
+      result: TakenNews;
+    };
+    /**
+     * Stops the foreground runs, and bills all that is spent.
+     */
+    "conversation.close": {
+      params: {};
+      result: Delivery;
     };
     /**
      * Returns this document.
@@ -1103,8 +829,27 @@ export interface Protocol {
       };
       result: boolean;
     };
+    /**
+     * Sends `conversation.change` notifications, each a Change.
+     */
+    "conversation.subscribe": {
+      params: {};
+      result: number;
+    };
+    /**
+     * Ends a subscription.
+     */
+    "conversation.unsubscribe": {
+      params: {
+        /**
+         * What `run.subscribe` returned.
+         */
+        subscription: unknown;
+      };
+      result: boolean;
+    };
   };
-  event: RunEvent;
+  change: Change;
 }
 /**
  * The most that any child may have.
@@ -2767,77 +2512,147 @@ export interface News {
   kind: NewsKind;
 }
 /**
- * One item of a fan-out.
+ * One run of a conversation. The parent stores this, so that it outlives any one process.
  */
-export interface Item {
+export interface Account {
   /**
-   * Its unique key.
+   * The run's ID.
    */
-  key: string;
+  runId: string;
   /**
-   * The item.
+   * Whether the run has a supervisor of its own.
    */
-  value: unknown;
+  background: boolean;
+  /**
+   * Whether the parent has yet to hear of the run's end.
+   */
+  open: boolean;
+  /**
+   * The keys of the news that the parent has had.
+   */
+  heard: string[];
+  /**
+   * What the parent has been charged.
+   */
+  billed: Usage;
+  /**
+   * Grows with each change. Of two copies, store the one with the higher revision.
+   */
+  revision?: number;
 }
 /**
- * One pass over everything that is configured.
+ * A call that has had its effect.
  */
-export interface Round {
+export interface Begun {
   /**
-   * The child's report block.
+   * The model's answer, unless something is pending.
    */
-  report?: unknown;
+  delivery: Delivery;
   /**
-   * The commands that ran.
+   * What is left to finish.
    */
-  verifyRuns: VerifyRun[];
-  /**
-   * What reviewers said. They run only on work that has passed all else.
-   */
-  reviews: ReviewResult[];
-  /**
-   * Why the work was not accepted. Empty if it was.
-   */
-  failures: string[];
+  pending?: Pending | null;
 }
 /**
- * How a step ended.
+ * A tool result, a wake-up, or the last word of a conversation. It counts as told and paid once it is returned.
  */
-export interface StepEnd {
+export interface Delivery {
   /**
-   * The step.
+   * The words.
    */
-  step: StepId;
+  text: string;
   /**
-   * How it ended.
+   * Whether they tell of a refused call, or of a run that did not succeed.
    */
-  status: Status;
+  isError: boolean;
   /**
-   * Why, for programs.
+   * The runs that they are about.
    */
-  stopReason?: StopReason | null;
+  runs: Document[];
   /**
-   * Why, for people.
+   * What to add to the parent's own spend.
    */
-  error?: string | null;
+  charges: Charge[];
   /**
-   * With `timeout`: what the child was doing.
+   * The accounts that have changed. Store them.
    */
-  timeoutPhase?: TimeoutPhase | null;
+  accounts: Account[];
+}
+/**
+ * What a run has spent since it was last billed.
+ */
+export interface Charge {
   /**
-   * Its whole answer, or the text so far.
+   * The run's ID.
    */
-  output: string;
+  runId: string;
   /**
-   * The `output` file that holds the answer.
+   * The amount.
    */
-  savedPath?: string | null;
+  usage: Usage;
+}
+/**
+ * What is left of a call. It is plain data, so another process can finish a call that this one began.
+ */
+export interface Pending {
   /**
-   * Why the answer is not in its file.
+   * The runs that the answer will be about.
    */
-  outputSaveError?: string | null;
+  runIds: string[];
+  wait: Wait;
+  heading: Heading;
+}
+/**
+ * What is left of a call. It is plain data, so another process can finish a call that this one began.
+ */
+export interface Pending1 {
   /**
-   * Its worktree, with the patch.
+   * The runs that the answer will be about.
    */
-  worktree?: Worktree | null;
+  runIds: string[];
+  wait: Wait;
+  heading: Heading;
+}
+/**
+ * What `conversation.takeNews` found.
+ */
+export interface TakenNews {
+  /**
+   * Null if there is none.
+   */
+  news?: Delivery | null;
+}
+/**
+ * What differs from the change before. Reading it tells the model nothing.
+ */
+export interface Change {
+  /**
+   * The runs that have been read again.
+   */
+  runs: RunView[];
+  /**
+   * Whether there is news to wake the parent with.
+   */
+  hasNews: boolean;
+}
+/**
+ * A followed run, as it is now.
+ */
+export interface RunView {
+  /**
+   * The run's ID.
+   */
+  runId: string;
+  /**
+   * Its document, if that can be read.
+   */
+  run?: Document | null;
+  /**
+   * The same, in words.
+   */
+  text: string;
+  /**
+   * False once it has ended, and while it cannot be read.
+   */
+  underWay: boolean;
 }

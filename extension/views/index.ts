@@ -2,7 +2,6 @@
 
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import { Box } from "@earendil-works/pi-tui";
-import { hasEnded } from "../follower.ts";
 import type { Document } from "../generated/protocol.ts";
 import type { Runs } from "../runs.ts";
 import type { Details, Tool } from "../tool.ts";
@@ -39,7 +38,7 @@ export function showRuns(pi: ExtensionAPI, runs: Runs): Partial<Tool> {
 }
 
 function showWidget(pi: ExtensionAPI, runs: Runs): void {
-  const underWay = () => runs.open.filter(({ report, failure }) => report && !failure && !hasEnded(report));
+  const underWay = () => runs.open.filter((run) => run.underWay);
   let clock: NodeJS.Timeout | undefined;
   let stopListening: (() => void) | undefined;
 
@@ -47,7 +46,7 @@ function showWidget(pi: ExtensionAPI, runs: Runs): void {
     if (ctx.mode !== "tui") return;
     stopListening = runs.onChange(() => {
       const live = underWay();
-      const shown = live.flatMap((run) => (run.waiters === 0 && run.report ? [run.report.run] : []));
+      const shown = live.flatMap((run) => (run.cards === 0 && run.document ? [run.document] : []));
       if (shown.length === 0) ctx.ui.setWidget(WIDGET, undefined);
       else ctx.ui.setWidget(WIDGET, (_tui, theme) => view(() => widgetLines(shown, painter(theme))));
       // Times move on while a child is silent.

@@ -12,8 +12,8 @@ import {
   visibleWidth,
 } from "@earendil-works/pi-tui";
 import { errorText } from "../connection.ts";
+import type { Conversation } from "../conversation.ts";
 import type { Document, StepRow } from "../generated/protocol.ts";
-import type { Runs } from "../runs.ts";
 import { clip, oneLine, type Paint, painter, wrap } from "./format.ts";
 import { childLines, children, runLine, wantsAttention } from "./rows.ts";
 
@@ -46,10 +46,10 @@ interface Place {
   step?: StepRow;
 }
 
-export async function inspect(ctx: ExtensionContext, runs: Runs): Promise<void> {
-  await runs.load(runs.own.slice(-RUNS_SHOWN).filter((run) => !run.account?.open));
+export async function inspect(ctx: ExtensionContext, conversation: Conversation): Promise<void> {
+  await conversation.load(conversation.runs.own.slice(-RUNS_SHOWN).filter((run) => !run.account?.open));
   await ctx.ui.custom<void>(
-    (tui, theme, _keys, close) => new Inspector({ ctx, runs, tui, paint: painter(theme), close }),
+    (tui, theme, _keys, close) => new Inspector({ ctx, conversation, tui, paint: painter(theme), close }),
     {
       overlay: true,
       overlayOptions: { width: "100%", maxHeight: "100%", anchor: "top-left" },
@@ -59,7 +59,7 @@ export async function inspect(ctx: ExtensionContext, runs: Runs): Promise<void> 
 
 interface Setting {
   ctx: ExtensionContext;
-  runs: Runs;
+  conversation: Conversation;
   tui: TUI;
   paint: Paint;
   close(): void;
@@ -91,8 +91,8 @@ class Inspector implements Component {
 
   /** The newest run first. */
   #documents(): Document[] {
-    const latest = this.#setting.runs.own.slice(-RUNS_SHOWN).reverse();
-    return latest.flatMap((run) => run.report?.run ?? []);
+    const latest = this.#setting.conversation.runs.own.slice(-RUNS_SHOWN).reverse();
+    return latest.flatMap((run) => run.document ?? []);
   }
 
   #places(): Place[] {
@@ -111,7 +111,10 @@ class Inspector implements Component {
 
   #choose(place: Place | undefined): void {
     if (!place) return;
-    [this.#chosen, this.#transcript, this.#diff, this.#scroll] = [nameOf(place), "", undefined, 0];
+    this.#chosen = nameOf(place);
+    this.#transcript = "";
+    this.#diff = undefined;
+    this.#scroll = 0;
     void this.#refresh();
   }
 
@@ -156,12 +159,22 @@ class Inspector implements Component {
   }
 
   async #perform({ action }: Action, { run, step }: Place, message?: string): Promise<void> {
-    const { ctx, runs } = this.#setting;
+    const { ctx, conversation } = this.#setting;
     try {
-      const called = await runs.call(ctx, { action, id: run.runId, step: step?.id, message, async: true });
-      if (action === "diff") [this.#diff, this.#scroll] = [called.text, 0];
-      else this.#notice = { text: (called.next === "answer" && called.text) || "Done.", color: "success" };
-      runs.changed();
+      const { delivery } = await conversation.begin(ctx, {
+        action,
+        id: run.runId,
+        step: step?.id,
+        message,
+        async: true,
+      });
+      if (action === "diff") {
+        this.#diff = delivery.text;
+        this.#scroll = 0;
+      } else {
+        // The text of a call that starts a run is advice for a model.
+        this.#notice = { text: (delivery.runs.length === 0 && delivery.text) || "Done.", color: "success" };
+      }
     } catch (error) {
       this.#notice = { text: errorText(error), color: "error" };
     }

@@ -36,7 +36,7 @@ export function wantsAttention(step: StepRow): boolean {
 
 export function runLine(run: Document, paint: Paint): string {
   const [mark, color] = MARKS[run.state];
-  const done = run.steps.filter((step) => DONE.some((status) => status === step.status)).length;
+  const done = run.steps.filter((step) => step.status === DONE).length;
   const limit = run.usageBudget?.costUsd?.hard ?? run.usageBudget?.costUsd?.soft;
   const cost = limit ? `${dollars(run.usage.cost)} of ${dollars(limit)}` : dollars(run.usage.cost);
   const time = run.state === "lost" ? "" : elapsed(run);

@@ -99,7 +99,8 @@ fn protocol_schema(openrpc: &str) -> Result<Value> {
         signature["description"] = method["summary"].clone();
         (name(method), signature)
     });
-    let mut schema = object([("methods", object(methods)), ("event", json!({"$ref": "#/definitions/RunEvent"}))]);
+    let notification = |name| json!({"$ref": format!("#/definitions/{name}")});
+    let mut schema = object([("methods", object(methods)), ("change", notification("Change"))]);
     schema["title"] = "Protocol".into();
     schema["definitions"] = openrpc["components"]["schemas"].clone();
     Ok(schema)

@@ -1,5 +1,6 @@
 //! muster's JSON-RPC 2.0 server: one message a line, named params, calls served concurrently.
 
+mod conversation;
 mod dispatch;
 mod methods;
 mod params;

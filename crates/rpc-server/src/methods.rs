@@ -1,4 +1,4 @@
-//! The methods. Each passes its call to the engine.
+//! The methods. Each passes its call to the engine, or to the tool.
 
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -11,9 +11,11 @@ use muster_core::control::Control;
 use muster_core::journal::FORMAT_VERSION;
 use muster_core::view::Document;
 use muster_runner::{Attachment, Engine, Error, parse_plan};
+use muster_tool::{Change, Conversation, Delivery, Parent};
 use serde_json::Value;
 use tokio::sync::watch;
 
+use crate::conversation::{Abort, Aborts, Begin, Finish, Restore, TakenNews};
 use crate::params::{
     Append, InFolder, Initialize, Initialized, Nothing, Reply, Resume, RunEvent, Start, Steer, Subscribe, Unsubscribe,
     WithPlan, WithRun, WithStep,
@@ -26,6 +28,8 @@ const PROTOCOL_VERSION: u32 = 1;
 pub struct Session {
     engine: Engine,
     caller: Mutex<Caller>,
+    conversation: Conversation,
+    aborts: Aborts,
     /// True once the client has left, and the engine's own runs have ended.
     closed: watch::Receiver<bool>,
 }
@@ -51,10 +55,7 @@ fn table(table: &mut impl Table<Session>) {
         "run.wait",
         "Returns the run document once the run has ended.",
         |session, WithRun { run_id }| async move {
-            let left = || {
-                Refusal::new("runId", "the server is exiting, and the run goes on", "ask another, or use `muster wait`")
-            };
-            session.unless_closed(session.engine.open(&run_id)?.wait()).await.ok_or_else(|| Error::Failed(left()))?
+            session.unless_closed(session.engine.open(&run_id)?.wait()).await.ok_or_else(exiting)?
         },
     );
     table.method(
@@ -105,7 +106,42 @@ fn table(table: &mut impl Table<Session>) {
     table.method("tool.report", "Puts a run into words for a model.", |session, run| async move {
         tool::report(&session.engine, run).await
     });
+    conversation_methods(table);
     table.method("rpc.discover", "Returns this document.", |_, Nothing {}| async { Ok(openrpc()) });
+}
+
+/// The tool for a parent that leaves waiting, telling and billing to the server. A connection has one conversation.
+fn conversation_methods(table: &mut impl Table<Session>) {
+    table.method(
+        "conversation.restore",
+        "Takes up stored accounts, and follows the open ones.",
+        |session, Restore { accounts }| async move {
+            session.conversation.restore(accounts).await;
+            Ok(Nothing {})
+        },
+    );
+    table.method(
+        "conversation.begin",
+        "Carries out a call of the `subagent` tool, up to any waiting.",
+        |session, Begin { arguments }| async move {
+            Ok(session.conversation.begin(&session.caller_in(None), arguments.get()).await)
+        },
+    );
+    table.method("conversation.finish", "Waits as a call asked, and returns the model's answer.", finish);
+    table.method("conversation.abort", "Says that the user has interrupted a call.", |session, Abort { call_id }| {
+        session.aborts.abort(call_id);
+        async { Ok(Nothing {}) }
+    });
+    table.method(
+        "conversation.takeNews",
+        "Returns a message to wake the parent with. It then counts as told.",
+        |session, Nothing {}| async move { Ok(TakenNews { news: session.conversation.take_news() }) },
+    );
+    table.method(
+        "conversation.close",
+        "Stops the foreground runs, and bills all that is spent.",
+        |session, Nothing {}| async move { Ok(session.conversation.close().await) },
+    );
 }
 
 /// The OpenRPC document of the server.
@@ -116,22 +152,33 @@ pub fn openrpc() -> Value {
     document.describe::<Subscribe, u64>("run.subscribe", summary);
     document.describe::<Unsubscribe, bool>("run.unsubscribe", "Ends a subscription.");
     document.mention::<RunEvent>();
+    let summary = "Sends `conversation.change` notifications, each a Change.";
+    document.describe::<Nothing, u64>("conversation.subscribe", summary);
+    document.describe::<Unsubscribe, bool>("conversation.unsubscribe", "Ends a subscription.");
+    document.mention::<Change>();
     document.finish()
 }
 
 pub fn methods(engine: Engine, closed: watch::Receiver<bool>) -> Result<Methods, RegisterMethodError> {
-    let mut registry =
-        Module { module: RpcModule::new(Session { engine, caller: Mutex::default(), closed }), outcome: Ok(()) };
+    let conversation = Conversation::new(engine.clone(), Parent::default());
+    let session = Session { engine, caller: Mutex::default(), conversation, aborts: Aborts::default(), closed };
+    let mut registry = Module { module: RpcModule::new(session), outcome: Ok(()) };
     table(&mut registry);
     let Module { mut module, outcome } = registry;
     module.register_subscription("run.subscribe", "run.event", "run.unsubscribe", |params, pending, session, _| {
         subscribe(params, pending, session)
     })?;
+    module.register_subscription(
+        "conversation.subscribe",
+        "conversation.change",
+        "conversation.unsubscribe",
+        |_, pending, session, _| send_changes(pending, session),
+    )?;
     outcome.map(|()| module.into())
 }
 
 impl Session {
-    /// A run of another process must not hold up the server's exit.
+    /// `None` if the server closes first: a wait for another process's run must not hold up the exit.
     async fn unless_closed<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         let mut closed = self.closed.clone();
         tokio::select! {
@@ -161,6 +208,14 @@ async fn initialize(session: Arc<Session>, params: Initialize) -> Result<Initial
     })
 }
 
+fn exiting() -> Error {
+    Error::Failed(Refusal::new(
+        "runId",
+        "the server is exiting, and the run goes on",
+        "ask another, or use `muster wait`",
+    ))
+}
+
 fn attachment(detach: bool) -> Attachment {
     if detach { Attachment::Detached } else { Attachment::Attached }
 }
@@ -172,12 +227,34 @@ async fn start(session: Arc<Session>, params: Start) -> Result<Document, Error> 
 
 async fn resume(session: Arc<Session>, params: Resume) -> Result<Document, Error> {
     let mut resume = muster_core::control::Resume::default();
-    (resume.step, resume.message, resume.usage_budget) = (params.step, params.message, params.usage_budget);
+    resume.step = params.step;
+    resume.message = params.message;
+    resume.usage_budget = params.usage_budget;
     session.engine.resume(&params.run_id, resume, attachment(params.detach)).await?.document().await
 }
 
 async fn control(session: Arc<Session>, run_id: String, order: Control) -> Result<Document, Error> {
     session.engine.open(&run_id)?.control_and_wait(order).await
+}
+
+async fn finish(session: Arc<Session>, Finish { call_id, pending }: Finish) -> Result<Delivery, Error> {
+    let answer = session.conversation.finish(&pending, session.aborts.aborted(call_id));
+    session.unless_closed(answer).await.ok_or_else(exiting)
+}
+
+async fn send_changes(pending: PendingSubscriptionSink, session: Arc<Session>) -> SubscriptionResult {
+    let sink = pending.accept().await?;
+    let mut changes = session.conversation.changes();
+    loop {
+        let change = tokio::select! {
+            change = session.unless_closed(changes.next()) => change,
+            () = sink.closed() => None,
+        };
+        let Some(change) = change else { return Ok(()) };
+        if sink.send(serde_json::value::to_raw_value(&change)?).await.is_err() {
+            return Ok(());
+        }
+    }
 }
 
 async fn subscribe(

@@ -1,18 +1,11 @@
-//! The methods behind a parent's `subagent` tool. What its calls mean is decided in [`muster_tool`].
+//! The `tool` methods, for a client that keeps its own account of what its model was told.
 
-use muster_core::Usage;
 use muster_core::admit::Caller;
-use muster_core::control::Control;
-use muster_core::text::{excerpt, head};
-use muster_core::view::Document;
-use muster_runner::{Attachment, Engine, Error, PatchOutcome, PatchReport, Patches, parse_plan};
-use muster_tool::{self as tool, Call, Heading, OwnRuns, Report, Target, Waiting};
+use muster_runner::{Engine, Error};
+use muster_tool::{Called, Heading, OwnRuns, Parent, Report, agent_menu, perform};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-
-const RUNS_LISTED: usize = 20;
-const DIFF_BYTES: usize = 40_000;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -43,128 +36,16 @@ pub struct Menu {
     text: String,
 }
 
-/// What a call has done, and what is left to its caller.
-#[derive(Clone, Serialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Called {
-    /// For the model.
-    text: String,
-    /// The runs that `next` is about.
-    runs: Vec<Document>,
-    next: Next,
-    /// What a resumed run had consumed, which a parent that takes it over does not pay for.
-    spent_before: Usage,
-}
-
-/// What the caller does before it answers the model.
-#[derive(Clone, Copy, Serialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-enum Next {
-    /// Nothing.
-    Answer,
-    /// It adds each run's report.
-    Report,
-    /// It waits until the runs end, or one needs the parent.
-    Wait,
-    /// It takes the run as its own and waits. The run ends with this server.
-    Foreground,
-    /// It takes the run as its own, and wakes the parent later.
-    Background,
-    /// It waits again, if the run is in the foreground.
-    Rejoin,
-}
-
-impl Called {
-    fn new(text: impl Into<String>, runs: Vec<Document>, next: Next) -> Self {
-        Self { text: text.into(), runs, next, spent_before: Usage::default() }
-    }
-
-    fn answer(text: impl Into<String>) -> Self {
-        Self::new(text, Vec::new(), Next::Answer)
-    }
-
-    fn started(run: Document, waiting: Waiting) -> Self {
-        let (text, next) = match waiting {
-            Waiting::Background if run.state.is_over() => (String::new(), Next::Foreground),
-            Waiting::Background => (tool::started_in_background(&run), Next::Background),
-            Waiting::Foreground => (String::new(), Next::Foreground),
-        };
-        Self::new(text, vec![run], next)
-    }
-}
-
 pub fn menu(engine: &Engine, caller: &Caller) -> Result<Menu, Error> {
-    Ok(Menu { text: tool::agent_menu(&engine.agents(caller)?) })
+    Ok(Menu { text: agent_menu(&engine.agents(caller)?) })
+}
+
+pub async fn call(engine: &Engine, caller: &Caller, ToolCall { arguments, own }: ToolCall) -> Result<Called, Error> {
+    perform(engine, &Parent::default(), caller, arguments.get(), &own).await
 }
 
 pub async fn report(engine: &Engine, ToolReport { run_id, wait, heading }: ToolReport) -> Result<Report, Error> {
     let run = engine.open(&run_id)?;
-    Ok(Report::of(if wait { run.wait().await? } else { run.document().await? }, heading))
-}
-
-pub async fn call(engine: &Engine, caller: &Caller, ToolCall { arguments, own }: ToolCall) -> Result<Called, Error> {
-    let attachment = |waiting| if waiting == Waiting::Background { Attachment::Detached } else { Attachment::Attached };
-    Ok(match Call::read(parse_plan(arguments.get())?, &own)? {
-        Call::Launch { plan, waiting } => {
-            let run = engine.start(engine.admit(plan, caller).await?, attachment(waiting)).await?;
-            Called::started(run.document().await?, waiting)
-        }
-        Call::Resume { run, resume, waiting } => {
-            let spent_before = engine.open(&run)?.document().await?.usage;
-            let run = engine.resume(&run, resume, attachment(waiting)).await?;
-            Called { spent_before, ..Called::started(run.document().await?, waiting) }
-        }
-        Call::Order { run, order, waiting } => {
-            let (text, next) = match order {
-                Control::Steer { .. } => {
-                    ("The message is queued, and arrives before the child's next turn.", Next::Answer)
-                }
-                Control::Reply { .. } if waiting == Waiting::Background => ("The child has the reply.", Next::Answer),
-                Control::Reply { .. } => ("The child has the reply.", Next::Rejoin),
-                _ => ("", Next::Report),
-            };
-            Called::new(text, vec![engine.open(&run)?.control_and_wait(order).await?], next)
-        }
-        Call::Status(ids) => about(engine, &ids, Next::Report).await?,
-        Call::Wait(ids) => about(engine, &ids, Next::Wait).await?,
-        Call::Diff(Target { run, step }) => patches(&engine.open(&run)?.diff(step.as_deref()).await?),
-        Call::Apply(Target { run, step }) => patches(&engine.open(&run)?.apply(step.as_deref()).await?),
-        Call::Discard(Target { run, step }) => patches(&engine.open(&run)?.discard(step.as_deref()).await?),
-        Call::Guide => Called::answer(tool::GUIDE),
-        Call::List => {
-            let mut runs = Vec::new();
-            // `gc` may have removed some.
-            for run in own.all.iter().rev().take(RUNS_LISTED).filter_map(|id| engine.open(id).ok()) {
-                runs.extend(run.document().await.ok());
-            }
-            Called::answer(tool::listing(&engine.agents(caller)?, &runs))
-        }
-    })
-}
-
-async fn about(engine: &Engine, ids: &[String], next: Next) -> Result<Called, Error> {
-    if ids.is_empty() {
-        return Ok(Called::answer("You have started no runs."));
-    }
-    let mut runs = Vec::new();
-    for id in ids {
-        runs.push(engine.open(id)?.document().await?);
-    }
-    Ok(Called::new("", runs, next))
-}
-
-fn patches(patches: &Patches) -> Called {
-    let share = DIFF_BYTES / patches.steps.len().max(1);
-    let say = |PatchReport { id, patch_path, outcome, .. }: &PatchReport| match outcome {
-        PatchOutcome::Shown { patch, .. } if patch.len() > share => {
-            let start = head(patch, share, usize::MAX);
-            format!("=== {id} ===\n{start}\n[Cut short. The whole patch is {}]", patch_path.display())
-        }
-        PatchOutcome::Shown { patch, .. } if !patch.is_empty() => format!("=== {id} ===\n{patch}"),
-        PatchOutcome::Applied { files } => format!("{id}: applied to {}", excerpt(&files.join(", "), 1000)),
-        PatchOutcome::AlreadyApplied => format!("{id}: the checkout already has these changes"),
-        PatchOutcome::Discarded => format!("{id}: discarded"),
-        _ => format!("{id}: no changes"),
-    };
-    Called::answer(patches.steps.iter().map(say).collect::<Vec<_>>().join("\n"))
+    let document = if wait { run.wait().await? } else { run.document().await? };
+    Ok(Report::of(document, heading, &Parent::default()))
 }

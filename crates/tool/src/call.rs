@@ -181,7 +181,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::GUIDE;
+    use crate::perform::GUIDE;
 
     fn read(written: Value, all: &[&str]) -> Result<Call, Refusal> {
         Call::read(written, &OwnRuns { all: all.iter().map(|id| (*id).into()).collect(), open: Vec::new() })

@@ -1,14 +1,23 @@
-//! The `subagent` tool as a parent model meets it: what its calls mean, and what it is told.
+//! The `subagent` tool, for any parent agent and over any transport.
+//!
+//! A parent offers its model the [`Definition`], and passes the model's calls to a [`Conversation`]. That reads
+//! them leniently, carries them out, waits, puts runs into words, and tells and bills each thing once.
+//!
+//! This crate serves muster's own front ends. Its API is not yet a promise to other programs.
+#![doc(hidden)]
 
 mod call;
+mod conversation;
 mod definition;
 mod menu;
+mod parent;
+mod perform;
 mod report;
 
-pub use self::call::{Call, OwnRuns, Target, Waiting};
+pub use self::call::OwnRuns;
+pub use self::conversation::{Account, Begun, Change, Changes, Charge, Conversation, Delivery, Pending, RunView};
 pub use self::definition::Definition;
-pub use self::menu::{agent_menu, listing};
-pub use self::report::{DONE, Heading, News, NewsKind, Report, started_in_background};
-
-/// The answer to `guide`: the fields that the tool's schema leaves out.
-pub const GUIDE: &str = include_str!("guide.md");
+pub use self::menu::agent_menu;
+pub use self::parent::{Parent, Updates};
+pub use self::perform::{Called, perform};
+pub use self::report::{DONE, Heading, News, NewsKind, Report};

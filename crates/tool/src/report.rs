@@ -1,13 +1,19 @@
 //! A run, in words for the parent model: the answers, what went wrong, and the call that comes next.
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use muster_core::acceptance::{AcceptanceStatus, VerifyStatus};
 use muster_core::control::Activity;
 use muster_core::text::{dollars, excerpt, head, tail};
 use muster_core::view::{Document, StepRow};
-use muster_core::{Status, StopReason};
+use muster_core::{Refusal, Status, StopReason};
+use muster_runner::Error;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::conversation::Account;
+use crate::parent::{Parent, Updates};
+
+/// Starts a wake-up, which a model would otherwise take for the user's words.
+pub(crate) const NEWS_PREFACE: &str = "News of your subagents. This is not a message from the user.";
 
 /// Shared among a run's answers. The rest stays in their files.
 const ANSWER_BYTES: usize = 40_000;
@@ -19,8 +25,8 @@ const QUESTION_BYTES: usize = 64 << 10;
 const CUT_QUESTION_BYTES: usize = 2000;
 const STEPS_SHOWN: usize = 200;
 
-/// The steps that count in "2 of 5 done", for a model and on a screen. A failed step is over, but not done.
-pub const DONE: [Status; 2] = [Status::Complete, Status::Skipped];
+/// The steps that count in "2 of 5 done", for a model and on a screen. A failed or skipped step is over, but not done.
+pub const DONE: Status = Status::Complete;
 
 /// A run, and what its parent is told of it.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -58,7 +64,7 @@ pub enum NewsKind {
 }
 
 /// When a report starts by naming its run.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Heading {
     /// Always.
@@ -70,23 +76,48 @@ pub enum Heading {
 
 impl Report {
     /// Puts a run into words.
-    pub fn of(run: Document, heading: Heading) -> Self {
-        let text = if run.state.is_over() { result(&run, heading) } else { progress(&run) };
-        Self { text, news: news(&run), run }
+    pub fn of(run: Document, heading: Heading, parent: &Parent) -> Self {
+        Self { text: text(&run, heading, parent), news: news(&run), run }
     }
 }
 
-/// What a call with `async` returns.
-pub fn started_in_background(run: &Document) -> String {
-    format!(
-        "Run {} is under way in the background. You will get a message when it ends or needs you, so do not poll \
-         or sleep: do other work, or end your turn. If you cannot go on without it, call {}.",
-        run.run_id,
-        call(run, "wait", "")
-    )
+pub(crate) fn text(run: &Document, heading: Heading, parent: &Parent) -> String {
+    if run.state.is_over() { result(run, heading, parent) } else { progress(run, parent) }
 }
 
-fn news(run: &Document) -> Vec<News> {
+/// What a call with `async` returns.
+pub(crate) fn started_in_background(run: &Document, parent: &Parent) -> String {
+    let wait = parent.call(run, "wait", "");
+    let advice = match parent.updates {
+        Updates::Pushed => format!(
+            "You will get a message when it ends or needs you, so do not poll or sleep: do other work, or end your \
+             turn. If you cannot go on without it, call {wait}."
+        ),
+        Updates::OnRequest => format!("Nothing will tell you when it ends. When you need its result, call {wait}."),
+    };
+    format!("Run {} is under way in the background. {advice}", run.run_id)
+}
+
+/// What a call returns that was not carried out.
+pub(crate) fn refusal(error: &Error) -> String {
+    let Error::Refused(Refusal { path, message, hint, .. }) = error else { return error.to_string() };
+    let place = if path.is_empty() { String::new() } else { format!("{path}: ") };
+    format!("Nothing was done. {place}{message}\nTo correct it: {hint}")
+}
+
+/// A line for the person whose parent agent leaves this run behind. `state` is `None` if the run cannot be read.
+pub(crate) fn parting_note(account: &Account, state: Option<Status>) -> String {
+    let id = &account.run_id;
+    let (state, advice) = match state {
+        None => ("unreadable".into(), "See why: muster status"),
+        Some(state) if !state.is_over() => ("still running".into(), "Get its result: muster wait"),
+        Some(state) if account.background => (state.to_string(), "Get its result: muster wait"),
+        Some(state) => (state.to_string(), "Continue it: muster resume"),
+    };
+    format!("muster: run {id} is {state}. {advice} {id}\n")
+}
+
+pub(crate) fn news(run: &Document) -> Vec<News> {
     if run.state.is_over() {
         let key = format!("ended {} {}", run.pid, run.ended_at.unwrap_or_default().0);
         return vec![News { key, kind: NewsKind::Ended }];
@@ -104,8 +135,8 @@ fn is_stuck(step: &StepRow) -> bool {
     step.status == Status::Running && step.activity_state == Some(Activity::NeedsAttention)
 }
 
-fn progress(run: &Document) -> String {
-    let done = run.steps.iter().filter(|step| DONE.contains(&step.status)).count();
+fn progress(run: &Document, parent: &Parent) -> String {
+    let done = run.steps.iter().filter(|step| step.status == DONE).count();
     let mut lines = vec![format!("{}, {done} of {} steps done", headline(run), run.steps.len())];
     lines.extend(run.steps.iter().take(STEPS_SHOWN).map(|step| {
         let doing = step.current_tool.iter().chain(&step.progress).map(|text| format!(", {}", excerpt(text, 200)));
@@ -115,7 +146,7 @@ fn progress(run: &Document) -> String {
     for step in run.all_steps() {
         let to_step = format!(r#","step":"{}","message":"...""#, step.id);
         if let Some(question) = &step.question {
-            let (reply, wait) = (call(run, "reply", &to_step), call(run, "wait", ""));
+            let (reply, wait) = (parent.call(run, "reply", &to_step), parent.call(run, "wait", ""));
             lines.push(format!(
                 "\n{} asks, and waits:\n{}",
                 title(step),
@@ -123,7 +154,7 @@ fn progress(run: &Document) -> String {
             ));
             lines.push(format!("Answer with {reply}. If that returns before the run ends, {wait} waits for it."));
         } else if is_stuck(step) {
-            let (steer, stop) = (call(run, "steer", &to_step), call(run, "stop", ""));
+            let (steer, stop) = (parent.call(run, "steer", &to_step), parent.call(run, "stop", ""));
             let log = run.run_dir.step(&step.id).log();
             lines.push(format!("\n{} needs attention: it seems stuck. Its log is {}", title(step), log.display()));
             lines.push(format!("Leave it, or call {steer} or {stop}."));
@@ -142,7 +173,7 @@ fn fitted_question(run: &Document, text: &str, room: &mut usize) -> String {
     format!("{start}\n[Cut short. Approve nothing before you have read all of it, in {}]", whole.display())
 }
 
-fn result(run: &Document, heading: Heading) -> String {
+fn result(run: &Document, heading: Heading, parent: &Parent) -> String {
     let failures = run.steps.iter().filter(|step| step.error.is_some()).count();
     let room =
         Room { answer: preview_bytes(&run.steps), failure: (FAILURE_BYTES / failures.max(2)).max(MIN_PREVIEW_BYTES) };
@@ -165,7 +196,7 @@ fn result(run: &Document, heading: Heading) -> String {
         }
     }
     parts.extend(run.warnings.iter().map(|warning| format!("Warning: {warning}")));
-    parts.extend(how_to_apply(run).into_iter().chain(how_to_resume(run)));
+    parts.extend(how_to_apply(run, parent).into_iter().chain(how_to_resume(run, parent)));
     parts.join("\n\n")
 }
 
@@ -235,9 +266,9 @@ fn failed_commands(step: &StepRow, bytes: usize) -> Vec<String> {
     shown.collect()
 }
 
-fn how_to_apply(run: &Document) -> Option<String> {
+fn how_to_apply(run: &Document, parent: &Parent) -> Option<String> {
     run.all_steps().iter().flat_map(|step| &step.worktree).any(|tree| tree.files_changed > 0).then(|| {
-        let apply = call(run, "apply", "");
+        let apply = parent.call(run, "apply", "");
         format!(
             "A worktree's changes reach the checkout only through {apply}. \"diff\" shows them, \"discard\" deletes \
              them, and \"step\" picks one child's."
@@ -245,17 +276,13 @@ fn how_to_apply(run: &Document) -> Option<String> {
     })
 }
 
-fn how_to_resume(run: &Document) -> Option<String> {
+fn how_to_resume(run: &Document, parent: &Parent) -> Option<String> {
     let more = match run.stop_reason {
         _ if run.success => return None,
         Some(StopReason::UsageBudget) => r#" It needs a larger "usageBudget": ask the user before you raise it."#,
         _ => r#" Add "message" to tell a child what to do differently."#,
     };
-    Some(format!("To continue, with finished work kept: {}.{more}", call(run, "resume", "")))
-}
-
-fn call(run: &Document, action: &str, more: &str) -> String {
-    format!(r#"subagent {{"action":"{action}","id":"{}"{more}}}"#, run.run_id)
+    Some(format!("To continue, with finished work kept: {}.{more}", parent.call(run, "resume", "")))
 }
 
 fn headline(run: &Document) -> String {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use muster_testkit::{Gate, JsonLines, Lab, Running, Signal, bash, call, fail, say, wait_until};
+use muster_testkit::{Gate, JsonLines, Lab, Running, Signal, bash, call, fail, paths, say, wait_until};
 use serde_json::{Value, json};
 
 use crate::extension::{delegate, lasting_parent, servers, text, tool_results};
@@ -54,6 +54,45 @@ fn a_question_and_the_end_each_wake_the_parent_once_though_the_server_dies() {
     wait_until("the parent to hear of the end", || times_told(&lab, "painted") > 0);
 
     assert_eq!((times_told(&lab, "Red or blue?"), times_told(&lab, "painted")), (1, 1));
+}
+
+#[test]
+fn a_busy_server_costs_the_parent_neither_its_news_nor_its_bill() {
+    let (lab, finish) = (Lab::new(), Gate::new());
+    lab.model.on("KID", [say("the answer").held_by(&finish)]);
+    lab.model.on("PARENT", [call("subagent", launch("KID")), say("later"), say("thanks")]);
+    let (script, flag) = (paths::root().join("tests/fixtures/busy-server.mjs"), lab.root.join("busy"));
+    let busy = lab.write_script(lab.root.join("proxy"), &format!("exec node {script:?} {:?} {flag:?}", lab.binary()));
+    let mut pi = JsonLines::start(lab.parent_command(&["--mode", "rpc"]).env("MUSTER_BIN", busy));
+    pi.send(&json!({"type": "prompt", "message": "PARENT"}));
+    settle(&mut pi);
+
+    lab.write(flag, "");
+    servers(&lab).iter().for_each(|server| server.signal(Signal::KILL));
+    finish.open();
+    assert_has!(news(&mut pi), "the answer");
+    assert_eq!(childrens_cents(&lab, &mut pi), 11);
+}
+
+#[test]
+fn any_number_of_waits_and_replies_share_one_watcher() {
+    const QUESTIONS: usize = 10;
+    let (lab, early, late) = (Lab::new(), Gate::new(), Gate::new());
+    lab.model.on("KID", [bash("true")]);
+    let action = |action| call("subagent", json!({"action": action, "message": "yes"}));
+    let launch = call("subagent", json!({"task": "KID", "async": true, "permissions": {"bash": "ask"}}));
+    let first = [launch, action("wait"), action("reply").held_by(&early)];
+    let rest = (0..QUESTIONS).flat_map(|_| [action("wait"), action("reply")]);
+    lab.model.on("PARENT", first.into_iter().chain(rest).chain([action("wait"), say("bye").held_by(&late)]));
+    let _pi = lasting_parent(&lab);
+    let descriptors = || std::fs::read_dir(format!("/proc/{}/fd", servers(&lab)[0].pid)).unwrap().count();
+
+    early.wait_for(1);
+    let at_first = descriptors();
+    early.open();
+    late.wait_for(1);
+    assert_eq!(lab.model.asked("KID").len(), QUESTIONS + 2, "each wait ended with a new question");
+    assert!(descriptors() < at_first + QUESTIONS / 2, "{at_first} open files became {}", descriptors());
 }
 
 #[test]

@@ -13,6 +13,7 @@ mod budgets;
 mod cli;
 mod conformance;
 mod control;
+mod conversation;
 mod docs;
 mod examples;
 mod extension;

@@ -1,0 +1,144 @@
+//! Carries out one call of the tool, and says what its caller has left to do.
+
+use muster_core::Usage;
+use muster_core::admit::Caller;
+use muster_core::control::Control;
+use muster_core::text::{excerpt, head};
+use muster_core::view::Document;
+use muster_runner::{Attachment, Engine, Error, PatchOutcome, PatchReport, Patches, parse_plan};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::call::{Call, OwnRuns, Target, Waiting};
+use crate::menu::listing;
+use crate::parent::Parent;
+use crate::report::started_in_background;
+
+const RUNS_LISTED: usize = 20;
+const DIFF_BYTES: usize = 40_000;
+/// The answer to `guide`: the fields that the tool's schema leaves out.
+pub(crate) const GUIDE: &str = include_str!("guide.md");
+
+/// What a call has done, and what is left to its caller.
+#[derive(Clone, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Called {
+    /// For the model.
+    pub(crate) text: String,
+    /// The runs that `next` is about.
+    pub(crate) runs: Vec<Document>,
+    pub(crate) next: Next,
+    /// What a resumed run had consumed, which a parent that takes it over does not pay for.
+    pub(crate) spent_before: Usage,
+}
+
+/// What the caller does before it answers the model.
+#[derive(Clone, Copy, PartialEq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Next {
+    /// Nothing.
+    Answer,
+    /// It adds each run's report.
+    Report,
+    /// It waits until the runs end, or one needs the parent.
+    Wait,
+    /// It takes the run as its own and waits. The run ends with this server.
+    Foreground,
+    /// It takes the run as its own, and wakes the parent later.
+    Background,
+    /// It waits again, if the run is in the foreground.
+    Rejoin,
+}
+
+impl Called {
+    fn new(text: impl Into<String>, runs: Vec<Document>, next: Next) -> Self {
+        Self { text: text.into(), runs, next, spent_before: Usage::default() }
+    }
+
+    fn answer(text: impl Into<String>) -> Self {
+        Self::new(text, Vec::new(), Next::Answer)
+    }
+
+    fn started(run: Document, waiting: Waiting, parent: &Parent) -> Self {
+        let (text, next) = match waiting {
+            Waiting::Background if run.state.is_over() => (String::new(), Next::Foreground),
+            Waiting::Background => (started_in_background(&run, parent), Next::Background),
+            Waiting::Foreground => (String::new(), Next::Foreground),
+        };
+        Self::new(text, vec![run], next)
+    }
+}
+
+/// Carries out a call, given as the JSON that the model wrote. A [`crate::Conversation`] also does what comes next.
+pub async fn perform(
+    engine: &Engine,
+    parent: &Parent,
+    caller: &Caller,
+    arguments: &str,
+    own: &OwnRuns,
+) -> Result<Called, Error> {
+    let attachment = |waiting| if waiting == Waiting::Background { Attachment::Detached } else { Attachment::Attached };
+    Ok(match Call::read(parse_plan(arguments)?, own)? {
+        Call::Launch { plan, waiting } => {
+            let run = engine.start(engine.admit(plan, caller).await?, attachment(waiting)).await?;
+            Called::started(run.document().await?, waiting, parent)
+        }
+        Call::Resume { run, resume, waiting } => {
+            let spent_before = engine.open(&run)?.document().await?.usage;
+            let run = engine.resume(&run, resume, attachment(waiting)).await?;
+            Called { spent_before, ..Called::started(run.document().await?, waiting, parent) }
+        }
+        Call::Order { run, order, waiting } => {
+            let (text, next) = match order {
+                Control::Steer { .. } => {
+                    ("The message is queued, and arrives before the child's next turn.", Next::Answer)
+                }
+                Control::Reply { .. } if waiting == Waiting::Background => ("The child has the reply.", Next::Answer),
+                Control::Reply { .. } => ("The child has the reply.", Next::Rejoin),
+                _ => ("", Next::Report),
+            };
+            Called::new(text, vec![engine.open(&run)?.control_and_wait(order).await?], next)
+        }
+        Call::Status(ids) => about(engine, &ids, Next::Report).await?,
+        Call::Wait(ids) => about(engine, &ids, Next::Wait).await?,
+        Call::Diff(Target { run, step }) => patches(&engine.open(&run)?.diff(step.as_deref()).await?),
+        Call::Apply(Target { run, step }) => patches(&engine.open(&run)?.apply(step.as_deref()).await?),
+        Call::Discard(Target { run, step }) => patches(&engine.open(&run)?.discard(step.as_deref()).await?),
+        Call::Guide => Called::answer(GUIDE),
+        Call::List => {
+            let mut runs = Vec::new();
+            // `gc` may have removed some.
+            for run in own.all.iter().rev().take(RUNS_LISTED).filter_map(|id| engine.open(id).ok()) {
+                runs.extend(run.document().await.ok());
+            }
+            Called::answer(listing(&engine.agents(caller)?, &runs))
+        }
+    })
+}
+
+async fn about(engine: &Engine, ids: &[String], next: Next) -> Result<Called, Error> {
+    if ids.is_empty() {
+        return Ok(Called::answer("You have started no runs."));
+    }
+    let mut runs = Vec::new();
+    for id in ids {
+        runs.push(engine.open(id)?.document().await?);
+    }
+    Ok(Called::new("", runs, next))
+}
+
+fn patches(patches: &Patches) -> Called {
+    let share = DIFF_BYTES / patches.steps.len().max(1);
+    let say = |PatchReport { id, patch_path, outcome, .. }: &PatchReport| match outcome {
+        PatchOutcome::Shown { patch, .. } if patch.len() > share => {
+            let start = head(patch, share, usize::MAX);
+            format!("=== {id} ===\n{start}\n[Cut short. The whole patch is {}]", patch_path.display())
+        }
+        PatchOutcome::Shown { patch, .. } if !patch.is_empty() => format!("=== {id} ===\n{patch}"),
+        PatchOutcome::Applied { files } => format!("{id}: applied to {}", excerpt(&files.join(", "), 1000)),
+        PatchOutcome::AlreadyApplied => format!("{id}: the checkout already has these changes"),
+        PatchOutcome::Discarded => format!("{id}: discarded"),
+        _ => format!("{id}: no changes"),
+    };
+    Called::answer(patches.steps.iter().map(say).collect::<Vec<_>>().join("\n"))
+}
