@@ -58,7 +58,7 @@ pub(crate) fn save(save: &Save) -> Saved {
 
 /// Returns the file's text if the child wrote it, and otherwise writes the answer there.
 fn save_output_file(file: &Path, before: Option<&OutputBaseline>, answer: &str) -> Result<Option<String>, NotSaved> {
-    let write_answer = || Ok(replace_file(file, &mut answer.as_bytes()).map(|()| None)?);
+    let write_answer = || Ok(write_output_file(file, answer).map(|()| None)?);
     let found = match fs::metadata(file) {
         // Writing to a named pipe could wait for ever.
         Ok(found) if !found.is_file() => return Err(NotSaved::NotAFile),
@@ -73,6 +73,24 @@ fn save_output_file(file: &Path, before: Option<&OutputBaseline>, answer: &str) 
         None => Err(NotSaved::MayBeTheChilds),
         Some(_) if found.len() > MAX_OUTPUT_FILE_BYTES => Err(NotSaved::TooLarge),
         Some(_) => Ok(Some(String::from_utf8_lossy(&fs::read(file)?).into_owned())),
+    }
+}
+
+/// Replaces the file whole where that is possible, since half an answer would pass for the child's after a crash.
+fn write_output_file(file: &Path, answer: &str) -> io::Result<()> {
+    use io::ErrorKind::{NotFound, PermissionDenied, ReadOnlyFilesystem, ResourceBusy};
+    // A rename would get past a read-only file's permissions, and would replace a link to a missing file.
+    match fs::File::options().write(true).open(file) {
+        Err(error) if error.kind() != NotFound => return Err(error),
+        Err(_) if file.is_symlink() => return fs::write(file, answer),
+        _ => {}
+    }
+    match replace_file(file, &mut answer.as_bytes()) {
+        // The file's folder is not writable, or the file is mounted on its own.
+        Err(error) if matches!(error.kind(), PermissionDenied | ReadOnlyFilesystem | ResourceBusy) => {
+            fs::write(file, answer)
+        }
+        replaced => replaced,
     }
 }
 

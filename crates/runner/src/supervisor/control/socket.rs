@@ -107,7 +107,7 @@ async fn send_notices(mut stream: BufReader<Stream>, mut notices: broadcast::Rec
 
 async fn call(dir: &RunDir, call: Call) -> io::Result<BufReader<Stream>> {
     let mut stream = BufReader::new(connect(&path(dir)).await?);
-    send(&mut stream, &call).await.map(|()| stream)
+    send_large(&mut stream, call).await.map(|()| stream)
 }
 
 /// As [`SupervisorHandle::ask`], for a run of another process.
