@@ -12,6 +12,7 @@ use serde_json::Value;
 
 use crate::acceptance::{AcceptanceStatus, Fate, Round, Worktree};
 use crate::child::Job;
+use crate::child::job::JobState;
 use crate::control::{Activity, NoticeReason, Question, Steer};
 use crate::layout::RunDir;
 use crate::plan::{Host, UsageBudget};
@@ -207,6 +208,10 @@ pub enum Fact {
     /// A step's patch has been applied or discarded. This may follow the end of the run.
     #[serde(rename = "worktree.settled")]
     WorktreeSettled { step: StepId, fate: Fate },
+    /// The job of a step with `backend: job` is in this state.
+    #[doc(hidden)]
+    #[serde(rename = "job.changed")]
+    JobChanged { step: StepId, job: JobState },
 }
 
 impl Fact {

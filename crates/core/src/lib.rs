@@ -15,6 +15,9 @@ mod config;
 
 pub mod child;
 
+#[doc(hidden)]
+pub mod pool;
+
 pub mod workflow;
 
 pub mod admit;

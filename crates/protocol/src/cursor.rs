@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use muster_core::Usage;
-use muster_core::child::{ChildCommand, ChildEvent, Launch, Reply, ReplyEnd};
+use muster_core::child::{ChildCommand, ChildEvent, Launch, Reply, ReplyEnd, SandboxMode};
 use serde_json::Value;
 
 use crate::dialect::{Action, Actions, Dialect, content_text, count, main_argument, string};
@@ -14,7 +14,7 @@ pub struct Cursor {
     model: Option<String>,
     /// The last message, which is empty once a tool has followed it. The result's own text is all of them run together.
     message: Option<String>,
-    /// It counts only once the process has ended well.
+    /// The reply that its `result` line gave. A success counts only if the process then exits well.
     result: Option<Reply>,
 }
 
@@ -30,7 +30,6 @@ pub enum Prompt<'a> {
 impl Cursor {
     /// With `session`, the conversation goes on from there.
     pub fn new(launch: &Launch, session: Option<&str>, prompt: Prompt) -> Self {
-        let writes = launch.powers.tools.iter().flatten().any(|tool| tool == "edit");
         let (text, folder) = match prompt {
             Prompt::Text(text) => (text.to_owned(), None),
             Prompt::File(path) => (format!("Read all of {}, and do what it says.", path.display()), path.parent()),
@@ -40,7 +39,7 @@ impl Cursor {
             ("--sandbox", Some("enabled".into())),
             ("--workspace", Some(launch.cwd.display().to_string())),
             ("--add-dir", folder.map(|folder| folder.display().to_string())),
-            ("--mode", (!writes).then(|| "ask".into())),
+            ("--mode", (launch.powers.sandbox_mode() == SandboxMode::ReadOnly).then(|| "ask".into())),
             ("--model", launch.model.id.clone()),
             ("--resume", session.map(str::to_owned)),
         ];
@@ -136,7 +135,7 @@ impl Dialect for Cursor {
         }
     }
 
-    /// Whether the result has come.
+    /// The process has nothing more to say once its result has come.
     fn is_idle(&self) -> bool {
         self.result.is_some()
     }

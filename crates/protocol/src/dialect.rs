@@ -36,13 +36,12 @@ pub trait Dialect: Send {
     /// Whether nothing is left to wait for.
     fn is_idle(&self) -> bool;
 
-    /// The process has ended. Whatever was held back is let go.
+    /// The process has ended. Any event that was held back is emitted now.
     fn close(&mut self, _out: &mut Actions) {}
 }
 
 /// Something for a dialect's caller to do.
 #[derive(Clone, Debug, PartialEq, serde::Serialize)]
-#[non_exhaustive]
 pub enum Action {
     /// Write this to the process, as a line.
     Send(Value),
@@ -50,7 +49,7 @@ pub enum Action {
     Emit(ChildEvent),
     /// Store this ID, by which a later process resumes the conversation.
     Remember(String),
-    /// Write a line to the pipe that the process's gate reads.
+    /// Let Codex send its next request to the model, by writing a line to the pipe that its hook waits on.
     OpenGate,
     /// End the process: it cannot be used, for this reason.
     Fail(String),
@@ -92,8 +91,8 @@ impl Actions {
     }
 
     pub(crate) fn tool_started(&mut self, call: &str, tool: &str, summary: &str) {
-        let (call, tool, summary) = (call.to_owned(), tool.to_owned(), text::excerpt(summary, SUMMARY_CHARS));
-        self.emit(ChildEvent::ToolStarted { call, tool, summary });
+        let summary = text::excerpt(summary, SUMMARY_CHARS);
+        self.emit(ChildEvent::ToolStarted { call: call.into(), tool: tool.into(), summary });
     }
 
     /// A reply that was not paid for, or whose tokens are counted some other way.
@@ -154,8 +153,8 @@ pub(crate) fn main_argument(arguments: &Value) -> &str {
     names.into_iter().find_map(|name| arguments[name].as_str()).unwrap_or_default()
 }
 
-/// What `total` has beyond `earlier`, in tokens and dollars.
-pub(crate) fn beyond(total: Usage, earlier: Usage) -> Usage {
+/// How much `total` has grown since `earlier`, in tokens and dollars.
+pub(crate) fn growth(total: Usage, earlier: Usage) -> Usage {
     Usage {
         input: total.input.saturating_sub(earlier.input),
         output: total.output.saturating_sub(earlier.output),

@@ -1,23 +1,10 @@
 //! What a job's `start` and `status` commands print.
 
+use muster_core::child::job::Status;
 use muster_core::text;
 
 const MAX_ID_BYTES: usize = 256;
 const REASON_BYTES: usize = 2000;
-
-/// Where a job stands.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub enum Status {
-    /// It has not begun.
-    Queued,
-    /// It is at work.
-    Running,
-    /// Its result can be fetched.
-    Completed,
-    /// It has ended without one. This is all that the command said.
-    Failed(String),
-}
 
 /// The status that the first word of `output` names. Schedulers' usual words are taken too.
 pub fn status(output: &str) -> Option<Status> {

@@ -145,7 +145,7 @@ fn the_pool_tags_lines_and_anything_untagged_is_dropped() {
         b"0 {\"type\":\"pong\"}\n{\"type\":\"agent_settled\"}\n12 {\"type\":\"muster_declined\",\"text\":\"no\"}\n";
     let mut lines = Vec::new();
     pool::framer().push(stream, |frame| lines.extend(pool::decode(frame)));
-    assert_eq!(lines, [(Tag::HOST, None), (Tag(12), Some(Message::Ended(Exit::Declined("no".into()))))]);
+    assert_eq!(lines, [(Tag::POOL, None), (Tag(12), Some(Message::Ended(Exit::Declined("no".into()))))]);
 }
 
 proptest! {

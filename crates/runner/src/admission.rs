@@ -17,7 +17,7 @@ use crate::blocking::blocking;
 use crate::config::{Config, absolute};
 use crate::discover::Discovery;
 use crate::error::Error;
-use crate::lazy_hosts::LazyHosts;
+use crate::lazy_backends::LazyBackends;
 use crate::supervisor::store::{Store, journal};
 
 /// Admits plans. Its walks through folders, and its replays, are done on other threads.
@@ -25,7 +25,7 @@ use crate::supervisor::store::{Store, journal};
 pub(crate) struct Admitter {
     pub config: Arc<Config>,
     pub store: Store,
-    pub hosts: LazyHosts,
+    pub backends: LazyBackends,
 }
 
 /// All that a plan is admitted against, but for the models.
@@ -72,7 +72,7 @@ impl Admitter {
         let (unchecked, gathered) = blocking(first_pass).await?;
         let Some(powers) = unchecked.models_wanted else { return Ok(unchecked.workflow) };
         let host = if powers.need_own_process() { Host::Process } else { self.config.default_host };
-        match self.hosts.get().models(Launch::new(unchecked.workflow.cwd().to_owned(), host, powers)).await {
+        match self.backends.get().models(Launch::new(unchecked.workflow.cwd().to_owned(), host, powers)).await {
             Ok(models) => {
                 let config = Arc::clone(&self.config);
                 Ok(blocking(move || gathered.admit(&config, Some(&models))).await?.workflow)

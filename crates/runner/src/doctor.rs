@@ -16,7 +16,7 @@ use crate::config::Config;
 use crate::discover::Discovery;
 use crate::error::Error;
 use crate::executor::health::{self, Check, Health};
-use crate::executor::local::backend::Hosts;
+use crate::executor::local::backend::Backends;
 use crate::executor::remote;
 
 /// What `muster doctor` found.
@@ -29,21 +29,21 @@ pub struct Diagnosis {
     pub checks: Vec<Check>,
 }
 
-pub(crate) async fn diagnose(config: &Arc<Config>, hosts: &Hosts, caller: &Caller) -> Result<Diagnosis, Error> {
+pub(crate) async fn diagnose(config: &Arc<Config>, backends: &Backends, caller: &Caller) -> Result<Diagnosis, Error> {
     let cwd = callers_cwd(caller)?;
     let (agent_dir, folder) = (config.agent_dir.clone(), cwd.clone());
     let catalog = blocking(move || Discovery::new(&agent_dir).catalog(&folder)).await;
     let agents = catalog.as_ref().map_or_else(|error| Check::new("agents", Health::Failed, error), check_agents);
-    let pi = health::pi(hosts, Health::Failed).await;
+    let pi = health::pi(backends, Health::Failed).await;
     let pi_runs = pi.health == Health::Ok;
     let mut checks = vec![health::state_folder(config, Health::Failed).await, agents, pi];
     if pi_runs {
-        checks.push(health::models(config, hosts, &cwd, Health::Failed).await);
-        checks.push(check_pool(hosts, &cwd).await);
+        checks.push(health::models(config, backends, &cwd, Health::Failed).await);
+        checks.push(check_pool(backends, &cwd).await);
     }
     let catalog = catalog.unwrap_or_default();
     for (backend, cli) in catalog.clis() {
-        checks.push(Check::of(&backend.to_string(), hosts.version_of(backend, &cli).await, Health::Warning));
+        checks.push(Check::of(&backend.to_string(), backends.version_of(backend, &cli).await, Health::Warning));
     }
     checks.extend(check_machines(config, &catalog, &cwd).await);
     Ok(Diagnosis { ok: checks.iter().all(|check| check.health != Health::Failed), checks })
@@ -58,9 +58,9 @@ fn check_agents(catalog: &Catalog) -> Check {
     }
 }
 
-async fn check_pool(hosts: &Hosts, cwd: &Path) -> Check {
+async fn check_pool(backends: &Backends, cwd: &Path) -> Check {
     let instead = "Each child runs in a process of its own instead, which starts more slowly";
-    match hosts.check_pool(cwd).await {
+    match backends.check_pool(cwd).await {
         Ok(()) => Check::new("pool", Health::Ok, "children can share one pi process"),
         Err(why) => Check::new("pool", Health::Warning, format!("{why}. {instead}")),
     }

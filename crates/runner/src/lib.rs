@@ -17,7 +17,7 @@ mod git;
 mod handle;
 mod housekeeping;
 mod jsonl;
-mod lazy_hosts;
+mod lazy_backends;
 mod supervisor;
 mod worktree;
 

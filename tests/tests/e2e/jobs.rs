@@ -46,6 +46,40 @@ fn a_job_is_found_again_after_a_crash() {
 }
 
 #[test]
+fn the_journal_finds_a_job_whose_session_file_is_lost() {
+    let lab = Lab::new();
+    let id = submitted(&lab);
+    kill(&lab, &id);
+    std::fs::remove_file(lab.status(&id)["steps"][0]["sessionFile"].path()).unwrap();
+    set_state(&lab, "COMPLETED");
+    let run = complete(lab.muster(&["resume", &id, "--json"]).json());
+    assert_eq!((run["output"].text(), lab.read("submitted").as_str()), ("id $(7) did: the work", "x\n"));
+}
+
+#[test]
+fn a_stop_cancels_a_job_whose_session_file_is_damaged() {
+    let lab = Lab::new();
+    let id = submitted(&lab);
+    kill(&lab, &id);
+    lab.write(lab.status(&id)["steps"][0]["sessionFile"].path(), "");
+    lab.muster(&["stop", &id]).exited(0);
+    assert_eq!(lab.read("cancelled"), "id $(7)\n");
+}
+
+/// The first release kept a job's state only there.
+#[test]
+fn the_session_file_is_enough_to_find_a_job() {
+    let lab = Lab::new();
+    let run = lab.run(plan("echo x >> submitted; exit 1"));
+    let record = json!({"type": "job", "id": "9", "state": "open", "cancel": "true", "cwd": lab.repo});
+    lab.write(run["steps"][0]["sessionFile"].path(), record.to_string());
+    lab.write("task", "old work");
+    set_state(&lab, "COMPLETED");
+    let run = complete(lab.muster(&["resume", run["runId"].text(), "--json"]).json());
+    assert_eq!((run["output"].text(), lab.read("submitted").as_str()), ("9 did: old work", "x\n"));
+}
+
+#[test]
 fn a_crash_in_the_middle_of_start_never_submits_twice() {
     let lab = Lab::new();
     let id = lab.detach(plan("echo x >> submitted; sleep 600"));

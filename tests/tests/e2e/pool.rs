@@ -66,17 +66,48 @@ fn children_go_on_when_the_hosts_shim_is_killed() {
     assert_has!(recovers_from(kill_shim), "the pool was lost");
 }
 
+/// The sibling's command ends the block, and only once that has lasted longer than a stopped pool is waited for.
 #[test]
-fn a_pool_that_cannot_start_is_tried_once_and_doctor_says_why() {
+fn a_child_that_blocks_the_pool_does_not_cost_its_sibling_a_command() {
     let lab = pooled();
-    let script = r#"case "$*" in *pool.js*) echo >> "$HOME/tries"; echo no pool here >&2; exit 3;; esac; exec pi "$@""#;
-    let wrapper = lab.write_script(lab.root.join("wrapper"), script);
-    let lab = lab.with_env("MUSTER_PI", wrapper);
+    let source = "import { execSync } from 'node:child_process';
+        export default (pi) => pi.on('tool_result', ({ input }) => {
+            if (input.command.includes('began')) execSync('touch blocked; until test -f built; do sleep 0.1; done');
+        });";
+    lab.extension("blocker.ts", source);
+    lab.model.on("BUSY", [bash("until test -f began; do sleep 0.05; done"), say("ok")]);
+    let build = "touch beg''an; until test -f blocked; do sleep 0.05; done; sleep 13; echo once >> built";
+    lab.model.on("BUILD", [bash(build), say("ok")]);
+    without_warnings(lab.run(json!({"tasks": [{"task": "BUSY"}, {"task": "BUILD"}]})));
+    assert_eq!(lab.read("built"), "once\n");
+}
+
+/// A lab whose pool fails to start for as long as `fails` succeeds. Each try adds a line to `tries`.
+fn with_failing_pool(fails: &str) -> Lab {
+    let lab = pooled();
+    let fail = format!(r#"echo >> "$HOME/tries"; {fails} && {{ echo no pool here >&2; exit 3; }}"#);
+    let script = format!(r#"case "$*" in *pool.js*) {fail};; esac; exec pi "$@""#);
+    let wrapper = lab.write_script(lab.root.join("wrapper"), &script);
+    lab.with_env("MUSTER_PI", wrapper)
+}
+
+#[test]
+fn children_run_without_a_pool_that_cannot_start_and_doctor_says_why() {
+    let lab = with_failing_pool("true");
     lab.model.on("", [say("ok")]);
-    let run = complete(lab.run(json!({"chain": [{"task": "first"}, {"task": "second"}]})));
+    let run = complete(lab.run(json!({"task": "work"})));
     assert_has!(warnings(&run), "no pool here", "muster doctor");
-    assert_eq!(lab.read(lab.home.join("tries")), "\n");
     assert_has!(lab.muster(&["doctor"]).stdout, "no pool here");
+}
+
+#[test]
+fn a_pool_that_failed_to_start_serves_a_later_run() {
+    let lab = with_failing_pool(r#"mkdir "$HOME/failed" 2>/dev/null"#);
+    lab.model.on("", [say("ok")]);
+    let mut server = lab.serve();
+    assert_has!(warnings(&complete(server.run(json!({"task": "first"})))), "no pool here");
+    without_warnings(server.run(json!({"task": "second"})));
+    assert_eq!(lab.read(lab.home.join("tries")), "\n\n");
 }
 
 /// Behind a wrapper pi's layout is unknown, so the scripts load as an ordinary extension does.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::job::JobState;
 use crate::agent::{Ceiling, PromptMode};
 use crate::backend::Recipe;
 use crate::plan::{Host, Thinking};
@@ -36,6 +37,10 @@ pub struct Launch {
     #[doc(hidden)]
     #[serde(default)]
     pub env: Vec<(String, String)>,
+    /// With the `job` backend, what the journal has of its job.
+    #[doc(hidden)]
+    #[serde(default)]
+    pub job: JobState,
 }
 
 impl Launch {
@@ -94,10 +99,27 @@ impl Powers {
         self.tools.as_deref().is_none_or(covers) && !covers(&self.exclude_tools)
     }
 
+    /// The sandbox for an agent that cannot be given tools one by one. Only the `edit` tool, by name, lets it write.
+    #[doc(hidden)]
+    pub fn sandbox_mode(&self) -> SandboxMode {
+        let names_edit = self.tools.iter().flatten().any(|tool| tool == "edit");
+        if names_edit && self.allow("edit") { SandboxMode::WorkspaceWrite } else { SandboxMode::ReadOnly }
+    }
+
     /// A child with a choice of extensions of its own does not share a process: their code could end it.
     pub fn need_own_process(&self) -> bool {
         !self.extensions.is_empty() || self.ambient_extensions == Ambient::Off
     }
+}
+
+/// What the sandbox of Codex or Cursor lets a child do.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum SandboxMode {
+    /// It can change no file.
+    ReadOnly,
+    /// It can change the files in its folder.
+    WorkspaceWrite,
 }
 
 /// Whether a child gets something that pi would find by itself.

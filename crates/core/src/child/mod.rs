@@ -1,5 +1,7 @@
 //! What passes between a run and one child, whatever program the child is.
 
+#[doc(hidden)]
+pub mod job;
 mod launch;
 
 use std::path::PathBuf;
@@ -10,6 +12,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub(crate) use self::launch::Persona;
+#[doc(hidden)]
+pub use self::launch::SandboxMode;
 pub use self::launch::{Ambient, Launch, ModelChoice, Models, Powers, Setup, WorktreeRoots};
 use crate::Usage;
 use crate::plan::Thinking;
@@ -86,6 +90,9 @@ pub enum ChildEvent {
     /// A file tool that cannot ask first writes this file.
     #[doc(hidden)]
     Writing(PathBuf),
+    /// What is known of its job, with the `job` backend, has changed.
+    #[doc(hidden)]
+    JobChanged(job::JobState),
 }
 
 /// Work as a scheduler knows it.

@@ -108,6 +108,7 @@ impl Ledger {
                 // A job on a `machine` is only a place in its queue. Any other job is the child itself.
                 step.work.is_under_way |= step.spec.machine.is_none();
             }
+            Fact::JobChanged { step, job } => self.step(step)?.work.job_state = job.clone(),
             Fact::StepMoved { step, .. } => {
                 self.step(step)?.start.iter_mut().for_each(|start| start.host = Host::Process)
             }

@@ -11,6 +11,7 @@ use serde_json::Value;
 use super::FlowIx;
 use crate::acceptance::{AcceptanceStatus, Round};
 use crate::child::Job;
+use crate::child::job::JobState;
 use crate::{StopReason, Usage};
 
 #[derive(Clone, Debug, Default)]
@@ -26,6 +27,8 @@ pub(crate) struct Work {
     pub job: Option<Job>,
     /// Whether a child has been at work since the step was last complete.
     pub is_under_way: bool,
+    /// Only the `job` backend has one.
+    pub job_state: JobState,
     /// The model of its last reply.
     pub answered_by: Option<String>,
     /// Its last text.

@@ -283,6 +283,7 @@ pub(super) fn launch(ledger: &Ledger, step: StepIx) -> Launch {
             }),
         },
         env: Vec::new(),
+        job: ledger[step].work.job_state.clone(),
     }
 }
 

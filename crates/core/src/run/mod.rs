@@ -24,6 +24,8 @@ pub use self::io::{Delegation, Effect, Event, KeepIgnored, MachineEvent, Prepare
 #[doc(hidden)]
 pub use self::pending::{OutcomeKind, Pending};
 use self::timers::Timer;
+use crate::backend::Backend;
+use crate::child::Launch;
 use crate::journal::{Entry, FORMAT_VERSION, Fact};
 use crate::layout::RunDir;
 use crate::ledger::{FlowIx, StepIx};
@@ -33,6 +35,13 @@ use crate::{Ledger, RunId, StepId, StopReason, Timestamp, Verdict, text};
 
 /// A busy machine may wake a run this late. Any later, and the run's caller is taken to have been suspended.
 const MAX_WAKE_DELAY_MS: u64 = 2000;
+
+/// How each step with `backend: job` is launched, which is also what it takes to cancel its job.
+#[doc(hidden)]
+pub fn job_launches(ledger: &Ledger) -> Vec<Launch> {
+    let jobs = ledger.all_steps().filter(|step| ledger[*step].spec.recipe.backend() == Backend::Job);
+    jobs.map(|step| brief::launch(ledger, step)).collect()
+}
 
 /// Who runs a workflow, and where its files go.
 #[derive(Clone, Debug)]

@@ -43,7 +43,7 @@ pub struct Process {
 impl Process {
     /// The live process with this pid.
     pub fn find(pid: u32) -> Option<Self> {
-        stat(pid).map(|(process, _)| process)
+        stat(pid).map(|stat| stat.process)
     }
 
     fn id(&self) -> u32 {
@@ -60,12 +60,17 @@ impl Process {
         self.started < time
     }
 
+    /// Whether a signal or a debugger has stopped it.
+    pub fn is_stopped(&self) -> bool {
+        stat(self.id()).is_some_and(|stat| stat.process == *self && stat.is_stopped)
+    }
+
     /// Its live children.
     pub fn children(&self) -> Vec<Self> {
         static LISTED: LazyLock<bool> = LazyLock::new(|| Path::new("/proc/thread-self/children").exists());
         let candidates = if *LISTED { self.listed_children() } else { all_pids().collect() };
         let stats = candidates.into_iter().filter_map(stat);
-        let children: Vec<Self> = stats.filter(|(_, parent)| *parent == self.id()).map(|(child, _)| child).collect();
+        let children: Vec<Self> = stats.filter(|stat| stat.parent == self.id()).map(|stat| stat.process).collect();
         if children.is_empty() || self.is_alive() { children } else { Vec::new() }
     }
 
@@ -126,8 +131,14 @@ fn all_pids() -> impl Iterator<Item = u32> {
     fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok())
 }
 
-/// A live process and its parent's pid. The field numbers are those of proc_pid_stat(5).
-fn stat(pid: u32) -> Option<(Process, u32)> {
+struct Stat {
+    process: Process,
+    parent: u32,
+    is_stopped: bool,
+}
+
+/// `None` unless the process is alive. The field numbers are those of proc_pid_stat(5).
+fn stat(pid: u32) -> Option<Stat> {
     let bytes = fs::read(format!("/proc/{pid}/stat")).ok()?;
     // The name, field 2, may hold any byte.
     let name_end = bytes.iter().rposition(|&byte| byte == b')')?;
@@ -138,5 +149,5 @@ fn stat(pid: u32) -> Option<(Process, u32)> {
         return None;
     }
     let process = Process { pid: Pid::from_raw(pid.try_into().ok()?)?, started: StartTime(field(22)?.parse().ok()?) };
-    Some((process, field(4)?.parse().ok()?))
+    Some(Stat { process, parent: field(4)?.parse().ok()?, is_stopped: matches!(field(3)?, "T" | "t") })
 }

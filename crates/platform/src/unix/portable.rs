@@ -48,6 +48,11 @@ impl Process {
         false
     }
 
+    /// Whether a signal has stopped it.
+    pub fn is_stopped(&self) -> bool {
+        table().iter().any(|row| row.process == *self && row.is_stopped)
+    }
+
     /// Its live children, and the other members of the group that it leads.
     pub fn children(&self) -> Vec<Self> {
         let below = |row: &Row| row.process != *self && (row.parent == Some(*self) || row.group == Some(*self));
@@ -92,6 +97,7 @@ struct Row {
     parent: Option<Process>,
     group: Option<Process>,
     marker: Option<Marker>,
+    is_stopped: bool,
 }
 
 fn table() -> Vec<Row> {
@@ -107,7 +113,7 @@ fn row(line: &str) -> Option<Row> {
     let mut words = line.split_whitespace();
     let mut pid = || Pid::from_raw(words.next()?.parse::<u32>().ok()?.try_into().ok()?).map(Process);
     let (process, parent, group) = (pid()?, pid(), pid());
-    words.next().filter(|state| !state.starts_with('Z'))?;
+    let state = words.next().filter(|state| !state.starts_with('Z'))?;
     let marker = words.rev().find_map(|word| word.strip_prefix(MARKER)?.strip_prefix('=')).and_then(Marker::parse);
-    Some(Row { process, parent, group, marker })
+    Some(Row { process, parent, group, marker, is_stopped: state.starts_with('T') })
 }

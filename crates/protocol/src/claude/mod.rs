@@ -10,7 +10,7 @@ use self::reply::Replies;
 use self::start::{BEFORE_TOOL, tool_name};
 use crate::dialect::{Action, Actions, Dialect, content_text, count, list, main_argument, string};
 
-/// The ID of a request that has left already.
+/// The ID under which the run is asked about a request that no hook held back. A denial interrupts the turn.
 const LATE: &str = "late";
 
 /// The conversation with one Claude Code process.
@@ -60,10 +60,12 @@ impl Claude {
         self.call(purpose, json!({"subtype": "get_usage", "skip_behaviors": true}), out);
     }
 
-    /// Claude Code also echoes our answers to its hooks. Their IDs hold no space.
-    fn answered(&mut self, response: &Value, out: &mut Actions) {
+    /// Takes the response to a [`Self::call`]. Claude Code also echoes our answers to its hooks, whose IDs have no space
+    /// in them, and those are skipped.
+    fn on_response(&mut self, response: &Value, out: &mut Actions) {
         let Some((_, purpose)) = string(&response["request_id"]).split_once(' ') else { return };
-        let (body, setup) = (&response["response"], &self.launch.setup);
+        let body = &response["response"];
+        let setup = &self.launch.setup;
         let totals = &body["session"]["model_usage"];
         match (purpose, response["error"].as_str()) {
             ("switch", Some(error)) => out.emit(ChildEvent::Refused(error.into())),
@@ -78,14 +80,14 @@ impl Claude {
             ("settings", _) => self.model = self.model.take().or(body["applied"]["model"].as_str().map(str::to_owned)),
             ("start" | "switch", _) => {
                 if purpose == "start" {
-                    self.replies.count_from(totals);
+                    self.replies.set_baseline(totals);
                 }
                 out.emit(ChildEvent::Ready { model: self.model.clone(), priced: true });
             }
-            ("totals", _) => self.replies.total(totals, out),
+            ("totals", _) => self.replies.charge(totals, out),
             _ => {
                 if let Some(hook) = purpose.strip_prefix("gate ") {
-                    self.replies.total(totals, out);
+                    self.replies.charge(totals, out);
                     out.emit(ChildEvent::TurnStarted);
                     out.ask(hook, Request::ModelCall);
                 }
@@ -93,9 +95,10 @@ impl Claude {
         }
     }
 
-    /// A hook's ID for the run is its event, then its own ID.
-    fn hooked(&mut self, id: &str, request: &Value, out: &mut Actions) {
-        let (event, input) = (string(&request["callback_id"]), &request["input"]);
+    /// Claude Code waits at one of our hooks. The run is asked under the ID `EVENT REQUEST`, which its answer repeats.
+    fn on_hook(&mut self, id: &str, request: &Value, out: &mut Actions) {
+        let event = string(&request["callback_id"]);
+        let input = &request["input"];
         if request["subtype"] != "hook_callback" {
             let response = json!({"subtype": "error", "request_id": id, "error": "Nobody is here to answer."});
             out.send(json!({"type": "control_response", "response": response}));
@@ -121,7 +124,7 @@ impl Claude {
         }
     }
 
-    fn decided(&mut self, hook: &str, answer: Answer, out: &mut Actions) {
+    fn on_answer(&mut self, hook: &str, answer: Answer, out: &mut Actions) {
         let Some((event, id)) = hook.split_once(' ') else {
             if hook == LATE && matches!(answer, Answer::Denied { .. }) {
                 self.halt(out);
@@ -145,7 +148,7 @@ impl Claude {
         respond(id, output, out);
     }
 
-    fn system(&mut self, line: &Value, out: &mut Actions) {
+    fn on_system(&mut self, line: &Value, out: &mut Actions) {
         match (string(&line["subtype"]), string(&line["status"])) {
             ("status", "requesting") if self.turn != Turn::Stopping => {
                 self.turn = Turn::Running;
@@ -193,7 +196,7 @@ impl Dialect for Claude {
                 self.call("switch", json!({"subtype": "apply_flag_settings", "settings": {"model": id}}), out);
                 self.model = Some(id);
             }
-            ChildCommand::Answer { id, answer } => self.decided(&id, answer, out),
+            ChildCommand::Answer { id, answer } => self.on_answer(&id, answer, out),
             _ => {}
         }
     }
@@ -202,9 +205,9 @@ impl Dialect for Claude {
         let content = &line["message"]["content"];
         let blocks = |kind: &'static str| list(content).iter().filter(move |block| block["type"] == kind);
         match string(&line["type"]) {
-            "control_response" => self.answered(&line["response"], out),
-            "control_request" => self.hooked(string(&line["request_id"]), &line["request"], out),
-            "system" => self.system(line, out),
+            "control_response" => self.on_response(&line["response"], out),
+            "control_request" => self.on_hook(string(&line["request_id"]), &line["request"], out),
+            "system" => self.on_system(line, out),
             "stream_event" => {
                 self.replies.stream(&line["event"], out);
                 if line["event"]["type"] == "message_stop" {
@@ -212,7 +215,7 @@ impl Dialect for Claude {
                 }
             }
             "assistant" if line["is_api_error_message"] != true => {
-                self.replies.block(content);
+                self.replies.add_block(content);
                 for call in blocks("tool_use") {
                     out.tool_started(
                         string(&call["id"]),
@@ -226,7 +229,8 @@ impl Dialect for Claude {
                 out.emit(ChildEvent::Heard(content_text(content)));
             }
             "user" => blocks("tool_result").for_each(|result| {
-                let (call, failed) = (string(&result["tool_use_id"]).into(), result["is_error"] == true);
+                let call = string(&result["tool_use_id"]).into();
+                let failed = result["is_error"] == true;
                 out.emit(ChildEvent::ToolEnded { call, failed });
             }),
             "result" if line.get("startup_failure_reason").is_none() => {

@@ -7,7 +7,7 @@ use muster_core::Usage;
 use muster_core::child::{ChildEvent, Reply, ReplyEnd, Request};
 use serde_json::Value;
 
-use crate::dialect::{Actions, beyond, content_text, count, list, string};
+use crate::dialect::{Actions, content_text, count, growth, list, string};
 use crate::pi::LINE_LIMIT;
 
 #[derive(Default)]
@@ -15,7 +15,7 @@ pub(super) struct Replies {
     /// The session's totals at our start, plus every reply that has been streamed since.
     streamed: Usage,
     /// The session's totals at our start, plus all that the run has been told since.
-    told: Usage,
+    reported: Usage,
     draft: Draft,
     /// The text of replies that the output limit cut. Claude Code has the model go on from there.
     cut: String,
@@ -32,21 +32,23 @@ struct Draft {
 }
 
 impl Replies {
-    /// A resumed session's totals hold what was spent before.
-    pub fn count_from(&mut self, models: &Value) {
-        (self.streamed, self.told) = (totals(models), totals(models));
+    /// Takes the totals at our start without charging for them, since a resumed session has spent before.
+    pub fn set_baseline(&mut self, models: &Value) {
+        self.streamed = totals(models);
+        self.reported = self.streamed;
     }
 
-    pub fn total(&mut self, models: &Value, out: &mut Actions) {
-        let more = self.untold(totals(models));
+    /// Charges for whatever the session's totals have that the run has not been told.
+    pub fn charge(&mut self, models: &Value, out: &mut Actions) {
+        let more = self.take_unreported(totals(models));
         if more != Usage::default() {
             out.emit(ChildEvent::Spent(more));
         }
     }
 
-    fn untold(&mut self, total: Usage) -> Usage {
-        let more = beyond(total, self.told);
-        self.told += more;
+    fn take_unreported(&mut self, total: Usage) -> Usage {
+        let more = growth(total, self.reported);
+        self.reported += more;
         more
     }
 
@@ -55,7 +57,8 @@ impl Replies {
         match string(&event["type"]) {
             "message_start" => {
                 let model = event["message"]["model"].as_str().map(str::to_owned);
-                (self.draft, self.last) = (Draft { model, ..Draft::default() }, None);
+                self.draft = Draft { model, ..Draft::default() };
+                self.last = None;
                 self.note_tokens(&event["message"]["usage"]);
             }
             "content_block_delta" => match event["delta"]["text"].as_str() {
@@ -79,10 +82,11 @@ impl Replies {
             cache_write: count(&usage["cache_creation_input_tokens"]),
             ..Usage::default()
         };
-        self.draft.usage += beyond(seen, self.draft.usage);
+        self.draft.usage += growth(seen, self.draft.usage);
     }
 
-    pub fn block(&mut self, content: &Value) {
+    /// Takes a finished block of the reply.
+    pub fn add_block(&mut self, content: &Value) {
         if self.draft.text.len() < LINE_LIMIT {
             self.draft.text += &content_text(content);
         }
@@ -103,15 +107,16 @@ impl Replies {
         }
         self.streamed += usage;
         let turns = u64::from(!matches!(end, ReplyEnd::Aborted | ReplyEnd::Error(_)));
-        let usage = Usage { turns, ..self.untold(self.streamed) };
+        let usage = Usage { turns, ..self.take_unreported(self.streamed) };
         self.last = Some(end.clone());
         out.emit(ChildEvent::Reply(Reply::new(text, end, usage).by(model)));
     }
 
-    /// Takes a turn's `result`. One that we stopped needs no explanation.
+    /// Takes a turn's `result`. A turn that we stopped gets no failed reply.
     pub fn end_turn(&mut self, result: &Value, we_stopped_it: bool, out: &mut Actions) {
-        self.total(&result["modelUsage"], out);
-        let (last, reason) = (self.last.take(), string(&result["terminal_reason"]));
+        self.charge(&result["modelUsage"], out);
+        let last = self.last.take();
+        let reason = string(&result["terminal_reason"]);
         self.cut.clear();
         // An API error comes as a `success` that has `is_error`.
         let succeeded = result["subtype"] == "success" && result["is_error"] != true && reason == "completed";
@@ -119,9 +124,10 @@ impl Replies {
             _ if we_stopped_it => {}
             Some(ReplyEnd::Done) if succeeded => {}
             Some(ReplyEnd::Length | ReplyEnd::Error(_)) if succeeded || result["api_error"] == "max_output_tokens" => {}
-            // When a stream breaks, Claude Code asks again without one.
+            // When a stream breaks, Claude Code asks again without streaming, so this reply was never seen.
             _ if succeeded => {
-                let (text, usage) = (string(&result["result"]), Usage { turns: 1, ..Usage::default() });
+                let text = string(&result["result"]);
+                let usage = Usage { turns: 1, ..Usage::default() };
                 out.emit(ChildEvent::Reply(Reply::new(text, ReplyEnd::Done, usage)));
             }
             _ => {

@@ -11,6 +11,7 @@ use self::reply::Replies;
 pub use self::start::GATE_VARIABLE;
 use crate::dialect::{Action, Actions, Dialect, content_text, string};
 
+/// The ID under which the run is asked whether a request may go to the model.
 const GATE: &str = "gate";
 const NO_GATE: &str = "its hooks are off or fail, so no limit could stop it between requests; allow hooks in Codex, or \
     leave the limits out";
@@ -24,7 +25,7 @@ pub struct Codex {
     model: ModelChoice,
     turn: Turn,
     gate: Gate,
-    /// The last note that went into the conversation, where it stays.
+    /// The run's last note to the model. It stays in the conversation, so it is not sent twice.
     note: Option<String>,
     replies: Replies,
     calls: u64,
@@ -34,17 +35,22 @@ pub struct Codex {
 enum Turn {
     Idle,
     Starting,
+    /// With the ID that Codex gave it.
     Running(String),
     /// We have interrupted it. With a message, the next turn starts on that.
     Ending(Option<String>),
 }
 
+/// Our hook, at which Codex waits before each request to its model.
 #[derive(PartialEq)]
 enum Gate {
     /// The child has no limits.
     Absent,
+    /// No request has reached it yet.
     Unused,
+    /// A request waits for the run's answer.
     Holding,
+    /// The last request was let through.
     Opened,
 }
 
@@ -70,20 +76,20 @@ impl Codex {
         out.send(json!({"id": format!("{method} {}", self.calls), "method": method, "params": params}));
     }
 
-    fn answered(&mut self, method: &str, result: &Value, out: &mut Actions) {
+    fn on_response(&mut self, method: &str, result: &Value, out: &mut Actions) {
         match method {
             "initialize" => {
                 out.send(json!({"method": "initialized"}));
                 self.call("config/read", json!({"cwd": "."}), out);
             }
             "config/read" => {
-                start::without_servers(&mut self.setup, &result["config"]);
+                start::disable_mcp_servers(&mut self.setup, &result["config"]);
                 match self.gate {
                     Gate::Absent => self.open_thread(out),
                     _ => self.call("hooks/list", json!({}), out),
                 }
             }
-            "hooks/list" => match start::with_gate(&mut self.setup, result) {
+            "hooks/list" => match start::trust_gate(&mut self.setup, result) {
                 Some(()) => self.open_thread(out),
                 None => out.push(Action::Fail(NO_GATE.into())),
             },
@@ -96,7 +102,7 @@ impl Codex {
         }
     }
 
-    fn refused(&mut self, method: &str, error: &str, out: &mut Actions) {
+    fn on_error(&mut self, method: &str, error: &str, out: &mut Actions) {
         match (method, &self.turn) {
             ("turn/interrupt", _) => {}
             ("turn/start", Turn::Running(_) | Turn::Ending(_)) => out.emit(ChildEvent::SteerRefused),
@@ -111,7 +117,8 @@ impl Codex {
     fn open_thread(&mut self, out: &mut Actions) {
         let mut params = self.setup.take();
         let Some(thread) = &self.thread else { return self.call("thread/start", params, out) };
-        (params["threadId"], params["excludeTurns"]) = (thread.as_str().into(), true.into());
+        params["threadId"] = thread.as_str().into();
+        params["excludeTurns"] = true.into();
         self.call("thread/resume", params, out);
     }
 
@@ -121,8 +128,9 @@ impl Codex {
     }
 
     /// During a turn, `turn/start` adds to that turn. So a steer can never come just too late.
-    fn say(&mut self, text: &str, out: &mut Actions) {
-        let (input, effort) = (json!([{"type": "text", "text": text}]), self.model.thinking.map(start::effort));
+    fn send_message(&mut self, text: &str, out: &mut Actions) {
+        let input = json!([{"type": "text", "text": text}]);
+        let effort = self.model.thinking.map(start::effort);
         let params = json!({"threadId": self.thread, "input": input, "model": self.model.id, "effort": effort});
         self.call("turn/start", params, out);
         if self.turn == Turn::Idle {
@@ -139,8 +147,8 @@ impl Codex {
         }
     }
 
-    /// The request that waits at the gate is already written. To put a note in it, its turn is started again.
-    fn decided(&mut self, answer: Answer, out: &mut Actions) {
+    /// The request at the gate can no longer be changed. To add a note, its turn is interrupted and started again.
+    fn on_gate_answer(&mut self, answer: Answer, out: &mut Actions) {
         match answer {
             Answer::Granted { note } if note.is_none() || note == self.note => {
                 self.gate = Gate::Opened;
@@ -154,8 +162,9 @@ impl Codex {
         }
     }
 
-    fn notified(&mut self, method: &str, params: &Value, out: &mut Actions) {
-        let (item, in_turn) = (&params["item"], matches!(self.turn, Turn::Running(_) | Turn::Ending(_)));
+    fn on_notification(&mut self, method: &str, params: &Value, out: &mut Actions) {
+        let item = &params["item"];
+        let in_turn = matches!(self.turn, Turn::Running(_) | Turn::Ending(_));
         match method {
             "turn/started" => {
                 self.turn = Turn::Running(string(&params["turn"]["id"]).into());
@@ -182,9 +191,9 @@ impl Codex {
             "item/reasoning/summaryTextDelta" | "item/reasoning/textDelta" | "item/fileChange/patchUpdated" => {
                 out.emit(ChildEvent::Progress)
             }
-            "thread/tokenUsage/updated" if !in_turn => self.replies.count_from(&params["tokenUsage"]["total"]),
+            "thread/tokenUsage/updated" if !in_turn => self.replies.set_total(&params["tokenUsage"]["total"]),
             "thread/tokenUsage/updated" => {
-                self.replies.paid(&params["tokenUsage"]["total"], out);
+                self.replies.charge(&params["tokenUsage"]["total"], out);
                 if self.gate == Gate::Unused {
                     out.push(Action::Fail(NO_GATE.into()));
                 }
@@ -200,7 +209,7 @@ impl Codex {
         let error = string(&turn["error"]["message"]);
         match (std::mem::replace(&mut self.turn, Turn::Idle), string(&turn["status"])) {
             (_, "completed") => self.replies.end(ReplyEnd::Done, out),
-            (Turn::Ending(Some(note)), _) => return self.say(&note, out),
+            (Turn::Ending(Some(note)), _) => return self.send_message(&note, out),
             (Turn::Ending(None), _) => self.replies.flush(out),
             (_, "interrupted") => self.replies.end(ReplyEnd::Aborted, out),
             _ if error.ends_with("max_output_tokens") => self.replies.end(ReplyEnd::Length, out),
@@ -227,12 +236,13 @@ impl Dialect for Codex {
     fn command(&mut self, command: ChildCommand, out: &mut Actions) {
         match command {
             ChildCommand::Steer(_) if matches!(self.turn, Turn::Ending(_)) => out.emit(ChildEvent::SteerRefused),
-            ChildCommand::Prompt(text) | ChildCommand::Steer(text) => self.say(&text, out),
+            ChildCommand::Prompt(text) | ChildCommand::Steer(text) => self.send_message(&text, out),
             ChildCommand::SwitchModel { id, thinking } => {
-                (self.model.id, self.model.thinking) = (Some(id), thinking.or(self.model.thinking));
+                self.model.id = Some(id);
+                self.model.thinking = thinking.or(self.model.thinking);
                 self.ready(out);
             }
-            ChildCommand::Answer { id, answer } if id == GATE => self.decided(answer, out),
+            ChildCommand::Answer { id, answer } if id == GATE => self.on_gate_answer(answer, out),
             _ => {}
         }
     }
@@ -244,12 +254,12 @@ impl Dialect for Codex {
             (Some(_), Some(id)) => {
                 out.send(json!({"id": id, "error": {"code": -32601, "message": "Nobody is here to answer."}}));
             }
-            (Some(method), None) if is_ours => self.notified(method, params, out),
+            (Some(method), None) if is_ours => self.on_notification(method, params, out),
             (None, Some(id)) => {
                 let method = string(id).split(' ').next().unwrap_or_default();
                 match line.get("error") {
-                    Some(error) => self.refused(method, string(&error["message"]), out),
-                    None => self.answered(method, &line["result"], out),
+                    Some(error) => self.on_error(method, string(&error["message"]), out),
+                    None => self.on_response(method, &line["result"], out),
                 }
             }
             _ => {}

@@ -1,7 +1,8 @@
 //! Codex's items and token counts, put together as replies.
 //!
-//! Codex counts a reply once its tools have ended, and never says whether it was the last. One that used no tool that we
-//! saw is therefore held until the next event tells: a command that the sandbox denies leaves no trace.
+//! Codex reports a reply's tokens once its tools have ended, and never says whether the reply was the turn's last. Even
+//! a reply without tools may not be, since a command that the sandbox denies leaves no trace. So such a reply is held
+//! until the next event shows whether the turn goes on.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +11,7 @@ use muster_core::backend::Price;
 use muster_core::child::{ChildEvent, Reply, ReplyEnd};
 use serde_json::Value;
 
-use crate::dialect::{Actions, beyond, count, string};
+use crate::dialect::{Actions, count, growth, string};
 use crate::pi::LINE_LIMIT;
 
 #[derive(Default)]
@@ -45,18 +46,20 @@ impl Replies {
         self.prices.get(self.model.as_ref()?)
     }
 
-    pub fn count_from(&mut self, total: &Value) {
-        let (cache_read, cache_write) = (count(&total["cachedInputTokens"]), count(&total["cacheWriteInputTokens"]));
+    /// Takes the thread's count without charging for it, as a resumed thread reports what was spent before.
+    pub fn set_total(&mut self, total: &Value) {
+        let cache_read = count(&total["cachedInputTokens"]);
+        let cache_write = count(&total["cacheWriteInputTokens"]);
         let input = count(&total["inputTokens"]).saturating_sub(cache_read).saturating_sub(cache_write);
         self.total =
             Usage { input, output: count(&total["outputTokens"]), cache_read, cache_write, ..Usage::default() };
     }
 
-    /// The same count can come more than once, so only its growth is spend.
-    pub fn paid(&mut self, total: &Value, out: &mut Actions) {
+    /// Takes the thread's count after a request. The same count can come more than once, so only its growth is spend.
+    pub fn charge(&mut self, total: &Value, out: &mut Actions) {
         let earlier = self.total;
-        self.count_from(total);
-        let mut usage = beyond(self.total, earlier);
+        self.set_total(total);
+        let mut usage = growth(self.total, earlier);
         if usage == Usage::default() {
             return;
         }
@@ -64,7 +67,7 @@ impl Replies {
         if self.compacting {
             return out.emit(ChildEvent::Spent(usage));
         }
-        self.release(out);
+        self.release_held(out);
         self.draft.usage = Some(usage);
         if self.draft.used_tools {
             self.flush(out);
@@ -79,7 +82,7 @@ impl Replies {
     }
 
     pub fn item_started(&mut self, item: &Value, out: &mut Actions) {
-        self.release(out);
+        self.release_held(out);
         match (string(&item["type"]), tool(item)) {
             (_, Some((tool, summary))) => {
                 self.draft.used_tools = true;
@@ -100,7 +103,7 @@ impl Replies {
 
     pub fn item_ended(&mut self, item: &Value, out: &mut Actions) {
         match string(&item["type"]) {
-            // One with a `delivery` is an aside to the user.
+            // A message with a `delivery` is an aside to the user.
             "agentMessage" if item["delivery"].is_null() => self.draft.text = string(&item["text"]).into(),
             "contextCompaction" => {
                 self.compacting = false;
@@ -114,14 +117,14 @@ impl Replies {
         }
     }
 
-    /// Something has followed a reply that was held, so that was not the last.
-    fn release(&mut self, out: &mut Actions) {
+    /// Passes on a held reply, now that more has followed and it cannot be the turn's last.
+    fn release_held(&mut self, out: &mut Actions) {
         if self.draft.usage.is_some() {
             self.flush(out);
         }
     }
 
-    /// Passes on a reply that has been paid for or acted on, as one that the turn goes on from.
+    /// Passes on the draft as a reply in the middle of a turn, if it has been paid for or has used a tool.
     pub fn flush(&mut self, out: &mut Actions) {
         if self.draft.usage.is_some() || self.draft.used_tools {
             self.emit(ReplyEnd::ToolUse, out);

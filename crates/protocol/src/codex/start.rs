@@ -1,6 +1,6 @@
 //! How Codex is started, and how its thread is set up.
 
-use muster_core::child::{Ambient, Launch};
+use muster_core::child::{Ambient, Launch, SandboxMode};
 use muster_core::plan::Thinking;
 use serde_json::{Map, Value, json};
 
@@ -13,7 +13,7 @@ pub const GATE_VARIABLE: &str = "MUSTER_GATE";
 const GATE_HOOK: &str =
     r#"hooks.PreModelRequest=[{hooks=[{type="command",command="head -n 1 \"$MUSTER_GATE\"",timeout=86400}]}]"#;
 
-/// These act outside the sandbox, spend outside the thread, or throw a paid reply away when a steer comes.
+/// These features act outside the sandbox, spend outside the thread, or throw a paid reply away when a steer comes.
 const FEATURES_OFF: [&str; 9] = [
     "apps",
     "browser_use",
@@ -33,7 +33,10 @@ pub(super) fn arguments(launch: &Launch) -> Vec<String> {
 
 /// Codex forgets the sandbox on resume, so a new thread and a resumed one get the same.
 pub(super) fn thread(launch: &Launch) -> Value {
-    let writes = launch.powers.tools.iter().flatten().any(|tool| tool == "edit");
+    let sandbox = match launch.powers.sandbox_mode() {
+        SandboxMode::ReadOnly => "read-only",
+        SandboxMode::WorkspaceWrite => "workspace-write",
+    };
     let mut config: Map<_, _> = FEATURES_OFF.iter().map(|name| (format!("features.{name}"), false.into())).collect();
     config.extend([("agents.enabled".into(), false.into()), ("web_search".into(), "disabled".into())]);
     if launch.powers.context_files == Ambient::Off {
@@ -42,21 +45,21 @@ pub(super) fn thread(launch: &Launch) -> Value {
     json!({
         "model": launch.model.id,
         "approvalPolicy": "never",
-        "sandbox": if writes { "workspace-write" } else { "read-only" },
+        "sandbox": sandbox,
         "baseInstructions": launch.setup.replace_prompt,
         "developerInstructions": Some(&launch.setup.append_prompt).filter(|text| !text.is_empty()),
         "config": config,
     })
 }
 
-/// The user's MCP servers run outside the sandbox.
-pub(super) fn without_servers(thread: &mut Value, config: &Value) {
+/// Turns off the MCP servers in the user's `config`, since they would run outside the sandbox.
+pub(super) fn disable_mcp_servers(thread: &mut Value, config: &Value) {
     let names = config["mcp_servers"].as_object().into_iter().flat_map(Map::keys);
     thread["config"]["mcp_servers"] = names.map(|name| (name, json!({"enabled": false}))).collect();
 }
 
 /// Codex runs only hooks that are trusted. This trusts ours, for this thread alone; `None` if it was not loaded.
-pub(super) fn with_gate(thread: &mut Value, listed: &Value) -> Option<()> {
+pub(super) fn trust_gate(thread: &mut Value, listed: &Value) -> Option<()> {
     let hook = list(&listed["data"][0]["hooks"]).iter().find(|hook| is_gate(hook))?;
     thread["config"]["hooks.state"] = json!({string(&hook["key"]): {"trusted_hash": hook["currentHash"]}});
     Some(())

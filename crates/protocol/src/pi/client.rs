@@ -81,7 +81,7 @@ enum Activity {
 #[derive(Debug, Default)]
 pub struct Client {
     activity: Activity,
-    /// pi handles commands concurrently and a switch resets the level, so this waits for the switch.
+    /// The thinking level to set once a switch of model is done. The switch resets it, and pi runs commands concurrently.
     next_thinking: Option<Thinking>,
 }
 
@@ -106,7 +106,7 @@ impl Client {
 
     fn prompt(&mut self, id: Option<&'static str>, text: Arc<str>) -> Command {
         self.activity = Activity::Working;
-        // The space keeps pi from reading a command or a template.
+        // A leading space keeps pi from taking a text that starts with `/` for a command or a template.
         let message = if text.starts_with('/') { format!(" {text}").into() } else { text };
         Command::Prompt { id, message, streaming_behavior: id.map(|_| "steer") }
     }

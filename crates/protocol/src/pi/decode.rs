@@ -75,7 +75,8 @@ pub fn decode(frame: Frame<'_>) -> Option<Message> {
     read(line).unwrap_or_else(|error| Some(unreadable(line, &error.to_string())))
 }
 
-/// A lost reply must fail, or an earlier one would pass for the answer. A lost tool must still end.
+/// For a line that could not be read. If it was a reply, that reply must fail, or an earlier one would pass for the
+/// answer. If it was a tool's result, the tool must still end.
 fn unreadable(line: &[u8], why: &str) -> Message {
     let Some((kind, rest)) = word_after(line, TYPE) else { return diagnostic(line) };
     let why = text::excerpt(why, 200);

@@ -17,7 +17,7 @@ pub struct Tag(pub u64);
 
 impl Tag {
     /// The pool itself.
-    pub const HOST: Self = Self(0);
+    pub const POOL: Self = Self(0);
 }
 
 impl fmt::Display for Tag {
@@ -31,9 +31,9 @@ impl fmt::Display for Tag {
 #[serde(tag = "type", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Control<'a> {
-    /// For [`Tag::HOST`]: say something.
+    /// For [`Tag::POOL`]: say something.
     Ping,
-    /// For [`Tag::HOST`]: load now what a first child would.
+    /// For [`Tag::POOL`]: load now what a first child would.
     Warm {
         /// Where that child will work.
         cwd: &'a Path,
@@ -51,7 +51,7 @@ pub enum Control<'a> {
         /// How it behaves.
         setup: &'a Setup,
         /// Variables for every process that it starts.
-        env: &'a BTreeMap<&'static str, String>,
+        env: &'a BTreeMap<String, String>,
     },
     /// End this tag's session. [`Message::Ended`] follows.
     Close,

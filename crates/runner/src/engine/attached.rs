@@ -19,7 +19,7 @@ use crate::executor::remote::Remote;
 use crate::executor::slots::Slots;
 use crate::executor::{Admit, Router};
 use crate::handle::RunHandle;
-use crate::lazy_hosts::LazyHosts;
+use crate::lazy_backends::LazyBackends;
 use crate::supervisor;
 use crate::supervisor::control::{Query, SupervisorHandle};
 use crate::supervisor::store::{Lease, Store};
@@ -30,7 +30,7 @@ const STOP: Query = Query::Order(Control::Stop { step: None });
 pub(super) struct AttachedRuns {
     config: Arc<Config>,
     store: Store,
-    hosts: LazyHosts,
+    backends: LazyBackends,
     admitter: Admitter,
     slots: Arc<Slots>,
     supervisors: Mutex<HashMap<RunId, SupervisorHandle>>,
@@ -39,9 +39,9 @@ pub(super) struct AttachedRuns {
 }
 
 impl AttachedRuns {
-    pub fn new(config: Arc<Config>, store: Store, hosts: LazyHosts, admitter: Admitter) -> Self {
+    pub fn new(config: Arc<Config>, store: Store, backends: LazyBackends, admitter: Admitter) -> Self {
         let slots = Arc::new(Slots::new(config.home.join("slots"), config.max_live.get()));
-        Self { config, store, hosts, admitter, slots, supervisors: Mutex::default(), is_closing: RwLock::default() }
+        Self { config, store, backends, admitter, slots, supervisors: Mutex::default(), is_closing: RwLock::default() }
     }
 
     fn supervisors(&self) -> MutexGuard<'_, HashMap<RunId, SupervisorHandle>> {
@@ -97,7 +97,7 @@ impl AttachedRuns {
     fn executor(&self, id: &RunId, dir: &RunDir) -> Router {
         let bases = Bases::default();
         let slots = Some(Arc::clone(&self.slots));
-        let local = Local::new(self.config.shim(), self.hosts.get(), dir.clone(), bases.clone(), slots);
+        let local = Local::new(self.config.shim(), self.backends.get(), dir.clone(), bases.clone(), slots);
         let remote = Remote::new(Arc::clone(&self.config), id.clone(), dir.clone(), bases);
         let admitter = self.admitter.clone();
         let admit: Admit = Box::new(move |delegation: Delegation| {

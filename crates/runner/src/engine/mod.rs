@@ -20,7 +20,7 @@ use crate::detach::{self, Assignment, Attachment, Work};
 use crate::doctor::{self, Diagnosis};
 use crate::error::Error;
 use crate::handle::RunHandle;
-use crate::lazy_hosts::LazyHosts;
+use crate::lazy_backends::LazyBackends;
 use crate::supervisor::store::Store;
 
 /// Runs plans. Clones share their runs and their pool. It needs a tokio runtime.
@@ -30,7 +30,7 @@ use crate::supervisor::store::Store;
 pub struct Engine {
     pub(crate) config: Arc<Config>,
     store: Store,
-    hosts: LazyHosts,
+    backends: LazyBackends,
     admitter: Admitter,
     attached: Arc<AttachedRuns>,
 }
@@ -41,25 +41,26 @@ impl Engine {
         muster_platform::this_process::raise_file_limit();
         let config = Arc::new(config);
         let store = Store::new(&config.home);
-        let hosts = LazyHosts::new(Arc::clone(&config));
-        let admitter = Admitter { config: Arc::clone(&config), store: store.clone(), hosts: hosts.clone() };
-        let attached = Arc::new(AttachedRuns::new(Arc::clone(&config), store.clone(), hosts.clone(), admitter.clone()));
-        Self { config, store, hosts, admitter, attached }
+        let backends = LazyBackends::new(Arc::clone(&config));
+        let admitter = Admitter { config: Arc::clone(&config), store: store.clone(), backends: backends.clone() };
+        let attached =
+            Arc::new(AttachedRuns::new(Arc::clone(&config), store.clone(), backends.clone(), admitter.clone()));
+        Self { config, store, backends, admitter, attached }
     }
 
     /// Names the caller's own pi. It is used unless the user has chosen one, or a run has already started.
     pub fn prefer_pi(&self, command: Vec<OsString>) {
-        self.hosts.prefer_pi(command);
+        self.backends.prefer_pi(command);
     }
 
     pub(crate) fn pi_command(&self) -> Vec<OsString> {
-        self.hosts.pi_command()
+        self.backends.pi_command()
     }
 
     /// Starts the pool now, for a plan that is about to come.
     pub fn warm(&self, caller: &Caller) -> Result<(), Error> {
         if self.config.default_host == Host::Pooled {
-            self.hosts.get().warm(&callers_cwd(caller)?);
+            self.backends.get().warm(&callers_cwd(caller)?);
         }
         Ok(())
     }
@@ -134,7 +135,7 @@ impl Engine {
 
     /// Checks the state folder, the agents, pi, its models, the pool, other agents and each machine. It calls no model.
     pub async fn diagnose(&self, caller: &Caller) -> Result<Diagnosis, Error> {
-        doctor::diagnose(&self.config, &self.hosts.get(), caller).await
+        doctor::diagnose(&self.config, &self.backends.get(), caller).await
     }
 
     /// Stops this engine's runs, and any that it starts later, and waits for them.
@@ -145,6 +146,6 @@ impl Engine {
     /// Stops every run, and ends the pool. No process of this engine is left when it returns.
     pub async fn shutdown(&self) {
         self.stop_all().await;
-        self.hosts.shutdown().await;
+        self.backends.shutdown().await;
     }
 }

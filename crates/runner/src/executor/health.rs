@@ -6,7 +6,7 @@ use muster_core::child::{Launch, Powers};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::local::backend::Hosts;
+use super::local::backend::Backends;
 use crate::blocking::blocking;
 use crate::config::Config;
 use crate::error::Error;
@@ -69,14 +69,14 @@ pub(crate) async fn state_folder(config: &Config, if_bad: Health) -> Check {
     .await
 }
 
-pub(crate) async fn pi(hosts: &Hosts, if_bad: Health) -> Check {
-    Check::of("pi", hosts.pi_version().await.map(|version| format!("version {version}")), if_bad)
+pub(crate) async fn pi(backends: &Backends, if_bad: Health) -> Check {
+    Check::of("pi", backends.pi_version().await.map(|version| format!("version {version}")), if_bad)
 }
 
 /// Whether a child in `cwd` would have a model.
-pub(crate) async fn models(config: &Config, hosts: &Hosts, cwd: &Path, if_bad: Health) -> Check {
+pub(crate) async fn models(config: &Config, backends: &Backends, cwd: &Path, if_bad: Health) -> Check {
     let no_key = "pi has no API key for any model; run /login in pi, or set your provider's key variable";
-    match hosts.models(Launch::new(cwd.to_owned(), config.default_host, Powers::default())).await {
+    match backends.models(Launch::new(cwd.to_owned(), config.default_host, Powers::default())).await {
         Ok(models) => match (models.available.len(), models.default) {
             (count @ 1.., Some(default)) => {
                 Check::new("models", Health::Ok, format!("{count} with credentials; the default is {default}"))
@@ -88,7 +88,7 @@ pub(crate) async fn models(config: &Config, hosts: &Hosts, cwd: &Path, if_bad: H
 }
 
 /// What another machine's `doctor` asks of this one, which must see the `shared` folders.
-pub(super) async fn as_server(config: &Config, hosts: &Hosts, shared: Vec<PathBuf>) -> Vec<Check> {
+pub(super) async fn as_server(config: &Config, backends: &Backends, shared: Vec<PathBuf>) -> Vec<Check> {
     // Only a machine that works on copies cannot do without git, or without a state folder of its own.
     let if_bad = if shared.is_empty() { Health::Failed } else { Health::Warning };
     let mut checks = Vec::new();
@@ -100,9 +100,9 @@ pub(super) async fn as_server(config: &Config, hosts: &Hosts, shared: Vec<PathBu
         checks.push(Check::new("git", if_bad, "it was not found; install it, or set PATH in the machine's `env`"));
     }
     // Other backends need no pi, so its absence is only a warning.
-    let mut pi = pi(hosts, Health::Warning).await;
+    let mut pi = pi(backends, Health::Warning).await;
     if pi.health == Health::Ok {
-        checks.extend([pi, models(config, hosts, &config.home, Health::Warning).await]);
+        checks.extend([pi, models(config, backends, &config.home, Health::Warning).await]);
     } else {
         pi.detail += ", or set PATH in the machine's `env`";
         checks.push(pi);

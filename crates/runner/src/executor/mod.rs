@@ -11,8 +11,8 @@ mod router;
 pub(crate) mod slots;
 mod tasks;
 
+use muster_core::child::Launch;
 use muster_core::run::{Effect, Event};
-use muster_core::view::Document;
 
 pub(crate) use self::router::{Admit, Router};
 
@@ -27,6 +27,6 @@ pub(crate) trait Executor: Send + 'static {
     /// The next event. Safe to cancel.
     fn next(&mut self) -> impl Future<Output = Event> + Send;
 
-    /// Releases what is left once the run has ended as `run` says. Returns warnings for the user.
-    fn close(&mut self, run: &Document) -> impl Future<Output = Vec<String>> + Send;
+    /// Releases what is left once the run has ended, and cancels any job of these steps. Returns warnings for the user.
+    fn close(&mut self, jobs: Vec<Launch>) -> impl Future<Output = Vec<String>> + Send;
 }

@@ -1,8 +1,8 @@
 //! A run's executor: it hands each effect to the machine that its step works on.
 
 use futures_util::future::BoxFuture;
+use muster_core::child::Launch;
 use muster_core::run::{Delegation, Effect, Event};
-use muster_core::view::Document;
 use muster_core::workflow::Workflow;
 
 use tokio_util::sync::CancellationToken;
@@ -58,10 +58,10 @@ impl Executor for Router {
         }
     }
 
-    async fn close(&mut self, run: &Document) -> Vec<String> {
+    async fn close(&mut self, jobs: Vec<Launch>) -> Vec<String> {
         self.closed.cancel();
-        let mut warnings = self.remote.close(run).await;
-        warnings.extend(self.local.close(run).await);
+        let mut warnings = self.remote.close(Vec::new()).await;
+        warnings.extend(self.local.close(jobs).await);
         warnings
     }
 }

@@ -4,13 +4,15 @@
 //! leak: it dies with its holder.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use muster_platform::files::create_private;
 use muster_platform::lock::Lock;
 use tokio::sync::{Mutex, Notify, OwnedSemaphorePermit, Semaphore};
+
+use crate::blocking::blocking;
 
 /// Nothing can wait on "any of these locks", so the first in each process's queue looks this often.
 const RETRY: Duration = Duration::from_millis(100);
@@ -19,7 +21,7 @@ const RETRY: Duration = Duration::from_millis(100);
 pub(crate) struct Slots {
     folder: PathBuf,
     count: usize,
-    /// First come, first served. It holds where the last search ended.
+    /// Serves waiting children in order. It holds the slot at which the next search begins.
     queue: Mutex<usize>,
     freed: Arc<Notify>,
 }
@@ -55,7 +57,7 @@ impl Slots {
     async fn next_free(&self) -> Option<Lock> {
         let mut next = self.queue.lock().await;
         loop {
-            match self.search(&mut next) {
+            match self.search(&mut next).await {
                 Ok(None) => drop(tokio::time::timeout(RETRY, self.freed.notified()).await),
                 Ok(lock) => return lock,
                 // The cap guards the machine's load, and is no reason to fail a step.
@@ -67,16 +69,24 @@ impl Slots {
         }
     }
 
-    fn search(&self, next: &mut usize) -> io::Result<Option<Lock>> {
-        create_private(&self.folder)?;
-        for _ in 0..self.count {
-            *next = (*next + 1) % self.count;
-            if let Some(lock) = Lock::try_acquire(&self.folder.join(next.to_string()))? {
-                return Ok(Some(lock));
-            }
-        }
-        Ok(None)
+    /// Tries each slot once, from `next` on, on a thread that may block.
+    async fn search(&self, next: &mut usize) -> io::Result<Option<Lock>> {
+        let (folder, count, first) = (self.folder.clone(), self.count, *next);
+        let found = blocking(move || first_free(&folder, (first..count).chain(0..first))).await?;
+        let Some((slot, lock)) = found else { return Ok(None) };
+        *next = slot + 1;
+        Ok(Some(lock))
     }
+}
+
+fn first_free(folder: &Path, slots: impl Iterator<Item = usize>) -> io::Result<Option<(usize, Lock)>> {
+    create_private(folder)?;
+    for slot in slots {
+        if let Some(lock) = Lock::try_acquire(&folder.join(slot.to_string()))? {
+            return Ok(Some((slot, lock)));
+        }
+    }
+    Ok(None)
 }
 
 impl Drop for Slot {

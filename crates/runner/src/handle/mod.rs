@@ -101,9 +101,9 @@ impl RunHandle {
             || Refusal::new("runId", "the run's supervisor does not answer", "see whether its `pid` is suspended");
         let lease = Lease::take(&self.id, &self.dir).await?.ok_or_else(|| Error::Failed(unreachable()))?;
         // The lease is held until the jobs are cancelled, so that no resume can take one of them up meanwhile.
-        let (lease, stops) = (Arc::new(lease), matches!(order, Control::Stop { .. }));
-        let document = supervisor::order_in_absence(&lease, order).await?;
-        let problems = if stops { cancel_jobs(&self.config.shim(), &document).await } else { Vec::new() };
+        let lease = Arc::new(lease);
+        let (document, jobs) = supervisor::order_in_absence(&lease, order).await?;
+        let problems = Vec::from_iter(cancel_jobs(&self.config.shim(), jobs).await.iter().map(ToString::to_string));
         let failed = || Refusal::new("job.cancel", problems.join("; "), "stop the run again, or cancel it by hand");
         if problems.is_empty() { Ok(document) } else { Err(Error::Failed(failed())) }
     }

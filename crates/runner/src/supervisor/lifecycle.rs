@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use muster_core::Ledger;
+use muster_core::child::Launch;
 use muster_core::control::{Control, Resume};
+use muster_core::run::job_launches;
 use muster_core::run::{Effect, Event, Identity, Run};
 use muster_core::view::Document;
 use muster_core::workflow::Workflow;
@@ -75,7 +77,8 @@ pub(crate) async fn resume(
 }
 
 /// An order for a run that has no supervisor. Only a stop, or the fate of a patch, can still be recorded.
-pub(crate) async fn order_in_absence(lease: &Arc<Lease>, order: Control) -> Result<Document, Error> {
+/// Returns the document after it, and the steps whose jobs the caller must cancel.
+pub(crate) async fn order_in_absence(lease: &Arc<Lease>, order: Control) -> Result<(Document, Vec<Launch>), Error> {
     let (mut journal, mut ledger) = reopen(lease).await?;
     let lease = Arc::clone(lease);
     blocking(move || {
@@ -92,7 +95,8 @@ pub(crate) async fn order_in_absence(lease: &Arc<Lease>, order: Control) -> Resu
                 lease.write_result(&ledger.document()).map_err(unwritable)?;
             }
         }
-        Ok(ledger.lost_document())
+        let jobs = if matches!(order, Control::Stop { .. }) { job_launches(&ledger) } else { Vec::new() };
+        Ok((ledger.lost_document(), jobs))
     })
     .await
 }

@@ -19,7 +19,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use muster_core::Status;
 use muster_core::journal::{Entry, Fact, Live};
+use muster_core::run::job_launches;
 use muster_core::run::{Effect, Event, Run};
 use muster_core::{StepId, text};
 use muster_platform::signals::Suspensions;
@@ -92,7 +94,9 @@ impl<E: Executor> Supervisor<E> {
         }
         self.flush().await;
         let mut document = self.run.document();
-        let warnings = self.executor.close(&document).await;
+        // A scheduler's job outlives its step, but not a stop.
+        let jobs = if document.state == Status::Stopped { job_launches(self.run.ledger()) } else { Vec::new() };
+        let warnings = self.executor.close(jobs).await;
         document.warnings.extend(warnings);
         let mut document = Arc::new(document);
         self.queue.write(Write::Result(Arc::clone(&document)));

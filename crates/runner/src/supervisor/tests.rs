@@ -93,7 +93,7 @@ impl Executor for FakeExecutor {
         Event::Child(step, ChildEvent::Text("more".into()))
     }
 
-    async fn close(&mut self, _: &Document) -> Vec<String> {
+    async fn close(&mut self, _: Vec<muster_core::child::Launch>) -> Vec<String> {
         Vec::new()
     }
 }

@@ -235,7 +235,10 @@ impl Child {
             (_, ChildEvent::Gone(exit)) => self.gone(cx, exit),
             (_, ChildEvent::Warning(text)) => cx.warn(format!("{}: {text}", self.id)),
             (_, ChildEvent::Writing(path)) => worktree::note_written(cx, self.step, &path),
+            (_, ChildEvent::JobChanged(job)) => cx.record(Fact::JobChanged { step: self.id.clone(), job }),
             (Phase::Queued, ChildEvent::Spawned) => self.await_ready(cx),
+            // A busy pool reports progress, and the time that a child waits for it is not the child's start-up.
+            (Phase::Starting, ChildEvent::Progress) => self.await_ready(cx),
             (_, event) => self.converse(cx, event),
         }
     }

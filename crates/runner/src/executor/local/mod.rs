@@ -10,16 +10,15 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use muster_core::StepId;
 use muster_core::child::{ChildEvent, Launch};
 use muster_core::journal::Workplace;
 use muster_core::layout::RunDir;
 use muster_core::run::{Effect, Event, Pending, Prepare, Save};
-use muster_core::view::Document;
-use muster_core::{Status, StepId};
 use muster_platform::process::Shim;
 use tokio::sync::Semaphore;
 
-use self::backend::{ChildHandle, Hosts, cancel_jobs};
+use self::backend::{Backends, ChildHandle, cancel_jobs};
 use super::Executor;
 use super::cancellations::Cancellations;
 use super::slots::{Slot, Slots};
@@ -32,7 +31,7 @@ const LAST_SAVE_LIMIT: Duration = Duration::from_secs(5);
 
 pub(crate) struct Local {
     shim: Shim,
-    hosts: Hosts,
+    backends: Backends,
     dir: RunDir,
     bases: Bases,
     /// The cap on live children, if one applies.
@@ -52,10 +51,10 @@ struct Child {
 
 impl Local {
     /// Each step's folder in `dir` must exist before the step is prepared.
-    pub fn new(shim: Shim, hosts: Hosts, dir: RunDir, bases: Bases, slots: Option<Arc<Slots>>) -> Self {
+    pub fn new(shim: Shim, backends: Backends, dir: RunDir, bases: Bases, slots: Option<Arc<Slots>>) -> Self {
         Self {
             shim,
-            hosts,
+            backends,
             dir,
             bases,
             slots,
@@ -128,7 +127,7 @@ impl Local {
                 None => Slot::default(),
             }
         };
-        let (handle, exit) = self.hosts.launch(launch, slot, step.clone(), self.tasks.sender());
+        let (handle, exit) = self.backends.launch(launch, slot, step.clone(), self.tasks.sender());
         self.children.insert(step.clone(), Child { handle, loan: Arc::new(Semaphore::new(1)) });
         self.tasks.spawn(pending, async move { Event::Child(step, ChildEvent::Gone(exit.await)) });
     }
@@ -176,8 +175,7 @@ impl Executor for Local {
         event
     }
 
-    /// A scheduler's job outlives its step, but not a stop.
-    async fn close(&mut self, run: &Document) -> Vec<String> {
-        if run.state == Status::Stopped { cancel_jobs(&self.shim, run).await } else { Vec::new() }
+    async fn close(&mut self, jobs: Vec<Launch>) -> Vec<String> {
+        cancel_jobs(&self.shim, jobs).await.iter().map(ToString::to_string).collect()
     }
 }

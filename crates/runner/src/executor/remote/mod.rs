@@ -20,10 +20,10 @@ mod wire;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use muster_core::child::Launch;
 use muster_core::layout::RunDir;
 use muster_core::machine::Machine;
 use muster_core::run::{Effect, Event, Prepare};
-use muster_core::view::Document;
 use muster_core::{RunId, StepId};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
@@ -127,7 +127,7 @@ impl Executor for Remote {
     }
 
     /// Ends the connections that steps shared.
-    async fn close(&mut self, _: &Document) -> Vec<String> {
+    async fn close(&mut self, _: Vec<Launch>) -> Vec<String> {
         for route in &self.routes {
             route.close().await;
         }

@@ -1,12 +1,13 @@
-//! A child's line to its run: orders in, events out.
+//! A child's connection to its run: orders in, events out.
 
 use std::collections::VecDeque;
 
 use muster_core::StepId;
-use muster_core::child::{Background, ChildCommand, ChildEvent};
+use muster_core::child::{Background, ChildCommand, ChildEvent, Exit, Models};
 use muster_core::run::Event;
-use tokio::sync::{mpsc, watch};
+use tokio::sync::mpsc;
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
 #[derive(Debug)]
 pub(super) enum Order {
@@ -14,12 +15,22 @@ pub(super) enum Order {
     Close(Background),
 }
 
+/// The child has been told to close.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Closed(pub Background);
+
+impl From<Closed> for Exit {
+    fn from(_: Closed) -> Self {
+        Self::Closed
+    }
+}
+
 /// Why a child was started.
 pub(super) enum Purpose {
     /// To work for a run.
     Work { step: StepId, events: mpsc::Sender<Event> },
-    /// Only to list its models. It has no run whose limits would end it.
-    Survey { deadline: Instant },
+    /// Only to list pi's models. There is no run whose limits would end it, so it is closed at `deadline`.
+    Survey { deadline: Instant, found: Option<Models> },
 }
 
 pub(super) struct Channel {
@@ -27,12 +38,13 @@ pub(super) struct Channel {
     orders: mpsc::UnboundedReceiver<Order>,
     /// Commands that came while the child could not take them.
     held: VecDeque<ChildCommand>,
-    closing: watch::Receiver<bool>,
+    closed: Option<Closed>,
+    shutdown: CancellationToken,
 }
 
 impl Channel {
-    pub fn new(purpose: Purpose, orders: mpsc::UnboundedReceiver<Order>, closing: watch::Receiver<bool>) -> Self {
-        Self { purpose, orders, held: VecDeque::new(), closing }
+    pub fn new(purpose: Purpose, orders: mpsc::UnboundedReceiver<Order>, shutdown: CancellationToken) -> Self {
+        Self { purpose, orders, held: VecDeque::new(), closed: None, shutdown }
     }
 
     /// Gives the run an event. At shutdown the run may no longer be reading, so it is not waited for.
@@ -41,47 +53,55 @@ impl Channel {
             tokio::select! {
                 biased;
                 _ = events.send(Event::Child(step.clone(), event)) => {}
-                _ = self.closing.wait_for(|closing| *closing) => {}
+                () = self.shutdown.cancelled() => {}
             }
         }
     }
 
+    /// Whether an order to close has been received.
+    pub fn is_closed(&self) -> bool {
+        self.closed.is_some()
+    }
+
     /// Waits for `work`, unless the child is closed first. Commands are held meanwhile.
-    pub async fn unless_closed<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
+    pub async fn unless_closed<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Closed> {
         tokio::pin!(work);
         loop {
             tokio::select! {
                 biased;
-                order = self.new_order() => match order {
-                    Order::Command(command) => self.held.push_back(command),
-                    Order::Close(_) => return None,
-                },
-                done = &mut work => return Some(done),
+                command = self.receive() => self.held.push_back(command?),
+                done = &mut work => return Ok(done),
             }
         }
     }
 
     /// Safe to cancel.
-    pub async fn next_order(&mut self) -> Order {
+    pub async fn next_command(&mut self) -> Result<ChildCommand, Closed> {
         match self.held.pop_front() {
-            Some(command) => Order::Command(command),
-            None => self.new_order().await,
+            Some(command) => Ok(command),
+            None => self.receive().await,
         }
     }
 
-    async fn new_order(&mut self) -> Order {
+    async fn receive(&mut self) -> Result<ChildCommand, Closed> {
+        if let Some(closed) = self.closed {
+            return Err(closed);
+        }
         let overdue = async {
             match self.purpose {
-                Purpose::Survey { deadline } => tokio::time::sleep_until(deadline).await,
+                Purpose::Survey { deadline, .. } => tokio::time::sleep_until(deadline).await,
                 Purpose::Work { .. } => std::future::pending().await,
             }
         };
         let order = tokio::select! {
             biased;
             order = self.orders.recv() => order,
-            _ = self.closing.wait_for(|closing| *closing) => None,
+            () = self.shutdown.cancelled() => None,
             () = overdue => None,
         };
-        order.unwrap_or(Order::Close(Background::End))
+        match order.unwrap_or(Order::Close(Background::End)) {
+            Order::Command(command) => Ok(command),
+            Order::Close(background) => Err(*self.closed.insert(Closed(background))),
+        }
     }
 }

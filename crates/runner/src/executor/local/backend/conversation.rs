@@ -1,130 +1,76 @@
-//! The exchange with one pi child, from its first answer to its last, on either host.
+//! The loop between a run and an agent that holds a conversation: pi, Codex, Claude Code or Cursor.
 
 use std::time::Duration;
 
-use muster_core::child::{Background, ChildCommand, ChildEvent, Models};
-use muster_protocol::pi::{Client, Command, Message};
-use tokio::time::{Instant, timeout, timeout_at};
+use muster_core::child::{Background, ChildCommand};
+use tokio::time::{Instant, timeout_at};
 
-use super::SETTLE_LIMIT;
-use super::channel::{Channel, Order, Purpose};
+use super::channel::{Channel, Closed};
 
-/// The pipes to one child.
-pub(super) trait Link {
-    fn send(&self, command: &Command);
+/// How long a halted agent gets to hand over its aborted reply.
+const SETTLE_LIMIT: Duration = Duration::from_secs(1);
 
-    /// The next message, or `None` once the child has ended. Safe to cancel.
-    fn receive(&mut self) -> impl Future<Output = Option<Message>> + Send;
+/// A running agent, with the state of its protocol.
+pub(super) trait Agent: Send {
+    /// How the conversation ends if the run does not end it.
+    type End: Send;
+
+    /// Passes on a command of the run's.
+    fn command(&mut self, command: ChildCommand);
+
+    /// Asks the agent to stop working, and to hand over what it has.
+    fn halt(&mut self);
+
+    /// Whether it has no work in hand.
+    fn is_idle(&self) -> bool;
+
+    /// Takes in the agent's next message. Safe to cancel, since what follows from it is left to [`Self::flush`].
+    fn receive(&mut self) -> impl Future<Output = Result<(), Self::End>> + Send;
+
+    /// Does what the calls so far have left to do, such as giving the run their events.
+    fn flush(&mut self, run: &mut Channel) -> impl Future<Output = Result<(), Self::End>> + Send;
 }
 
-/// Why a stage of the conversation ended early.
-pub(super) enum Stop {
-    /// We are done with the child.
+/// Why a conversation is over.
+pub(super) enum Stop<End> {
+    /// The run is done with the child.
     Closed(Background),
-    /// The child ended by itself.
-    Ended,
+    /// The agent has ended it.
+    Ended(End),
 }
 
-pub(super) struct Conversation {
-    pub run: Channel,
-    client: Client,
-    models: Option<Models>,
+impl<End> From<Closed> for Stop<End> {
+    fn from(Closed(background): Closed) -> Self {
+        Self::Closed(background)
+    }
 }
 
-impl Conversation {
-    pub fn new(run: Channel) -> Self {
-        Self { run, client: Client::default(), models: None }
-    }
-
-    /// What a survey found.
-    pub fn into_models(self) -> Option<Models> {
-        self.models
-    }
-
-    /// Waits for the child to come up. Returns its `Ready`, which the run has not yet been given.
-    pub async fn greet(&mut self, link: &mut impl Link) -> Result<ChildEvent, Stop> {
-        link.send(&Command::GetState);
-        loop {
-            match self.run.unless_closed(link.receive()).await {
-                None => return Err(Stop::Closed(Background::End)),
-                Some(None) => return Err(Stop::Ended),
-                Some(Some(Message::Event(ready @ ChildEvent::Ready { .. }))) => return Ok(ready),
-                Some(Some(message)) => self.relay(message, link).await,
-            }
+/// Carries commands and events until one side ends the conversation.
+pub(super) async fn converse<A: Agent>(agent: &mut A, run: &mut Channel) -> Stop<A::End> {
+    loop {
+        if let Err(end) = agent.flush(run).await {
+            return Stop::Ended(end);
+        }
+        tokio::select! {
+            biased;
+            command = run.next_command() => match command {
+                Ok(command) => agent.command(command),
+                Err(closed) => return closed.into(),
+            },
+            received = agent.receive() => if let Err(end) = received {
+                return Stop::Ended(end);
+            },
         }
     }
+}
 
-    /// Carries commands and events from `ready` on. A closed child is left idle, if it will stop.
-    pub async fn converse(&mut self, ready: ChildEvent, link: &mut impl Link) -> Stop {
-        if let (Purpose::Survey { .. }, ChildEvent::Ready { model, .. }) = (&self.run.purpose, &ready) {
-            return self.survey(model.clone(), link).await;
-        }
-        self.run.emit(ready).await;
-        let background = loop {
-            tokio::select! {
-                biased;
-                order = self.run.next_order() => match order {
-                    Order::Command(command) => self.command(command, link),
-                    Order::Close(background) => break background,
-                },
-                message = link.receive() => match message {
-                    Some(message) => self.relay(message, link).await,
-                    None => return Stop::Ended,
-                },
-            }
-        };
-        self.client.halt().iter().for_each(|command| link.send(command));
-        let deadline = Instant::now() + SETTLE_LIMIT;
-        while !self.client.is_idle()
-            && Instant::now() < deadline
-            && let Ok(Some(message)) = timeout_at(deadline, link.receive()).await
-        {
-            self.relay(message, link).await;
-        }
-        Stop::Closed(background)
-    }
-
-    /// Passes on what the child still says, such as a last cost. Returns whether it ended in time.
-    pub async fn drain(&mut self, link: &mut impl Link, limit: Duration) -> bool {
-        let rest = async {
-            while let Some(message) = link.receive().await {
-                match message {
-                    Message::Event(ChildEvent::Ready { .. } | ChildEvent::Asked { .. }) => {}
-                    message => self.relay(message, link).await,
-                }
-            }
-        };
-        timeout(limit, rest).await.is_ok()
-    }
-
-    async fn survey(&mut self, default: Option<String>, link: &mut impl Link) -> Stop {
-        link.send(&Command::GetAvailableModels);
-        while self.models.is_none() {
-            match self.run.unless_closed(link.receive()).await {
-                None => break,
-                Some(None) => return Stop::Ended,
-                Some(Some(Message::Models(available))) => {
-                    self.models = Some(Models::new(available, default.clone()));
-                }
-                Some(Some(_)) => {}
-            }
-        }
-        Stop::Closed(Background::End)
-    }
-
-    fn command(&mut self, command: ChildCommand, link: &impl Link) {
-        if let Some(command) = self.client.command(command) {
-            link.send(&command);
-        }
-    }
-
-    async fn relay(&mut self, message: Message, link: &mut impl Link) {
-        let reaction = self.client.receive(message);
-        if let Some(reply) = reaction.reply {
-            link.send(&reply);
-        }
-        if let Some(event) = reaction.event {
-            self.run.emit(event).await;
+/// Halts an agent that is being closed, and gives it a moment to hand over its last text and usage.
+pub(super) async fn wind_down(agent: &mut impl Agent, run: &mut Channel) {
+    agent.halt();
+    let deadline = Instant::now() + SETTLE_LIMIT;
+    while agent.flush(run).await.is_ok() && !agent.is_idle() && Instant::now() < deadline {
+        if !matches!(timeout_at(deadline, agent.receive()).await, Ok(Ok(()))) {
+            break;
         }
     }
 }

@@ -1,14 +1,14 @@
-//! Where children run. A pi child is in the shared pool, or in a process of its own; both speak pi's RPC mode, so one
-//! [`conversation`] drives either. Any other is [`external`].
+//! Starts children on this machine, and carries commands to them and events from them.
+//!
+//! Each child has a task of its own, which reaches its run through a [`channel`]. [`pi`] children run in the pool or in
+//! a process each, and the others are [`external`]. Whatever the program, the run hears the same events.
 
 mod channel;
 mod conversation;
 mod external;
-mod output;
+mod lines;
 mod pi;
-mod pool;
-mod process;
-mod scripts;
+mod program;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -17,30 +17,32 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use channel::{Channel, Order, Purpose};
-use conversation::Conversation;
-pub(crate) use external::cancel_jobs;
 use muster_core::StepId;
 use muster_core::backend::{Backend, Cli, Recipe};
 use muster_core::child::{Ambient, Background, ChildCommand, Exit, Launch, Models, Powers};
 use muster_core::plan::Host;
 use muster_core::run::Event;
-use muster_platform::process::{MARKER, Marker, Shim};
-use tokio::sync::{OnceCell, Semaphore, mpsc, watch};
+use muster_platform::process::Shim;
+use tokio::sync::{OnceCell, Semaphore, mpsc};
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
+use self::channel::{Channel, Order, Purpose};
+pub(crate) use self::external::cancel_jobs;
+use self::external::{VersionError, Versions};
+use self::pi::{Installation, InstallationError, Pool};
+use crate::blocking::blocking;
 use crate::executor::slots::Slot;
+use crate::files::{Cannot, FileError};
 
 /// Passes a capability ceiling down to any muster that a child starts.
 const CEILING: &str = "MUSTER_CEILING";
-
-/// How long a halted child gets to hand over its aborted reply.
-const SETTLE_LIMIT: Duration = Duration::from_secs(1);
 const SURVEY_LIMIT: Duration = Duration::from_secs(60);
 
 /// How to start children.
 #[derive(Clone, Debug)]
-pub struct HostConfig {
+pub(crate) struct BackendConfig {
     pub shim: Shim,
     /// pi's program and leading arguments.
     pub pi: Vec<OsString>,
@@ -48,24 +50,26 @@ pub struct HostConfig {
     pub home: PathBuf,
 }
 
-/// Starts children, and owns the pool.
+/// Starts the children of every backend, and owns the pool.
 #[derive(Clone)]
-pub struct Hosts(Arc<Shared>);
+pub(crate) struct Backends(Arc<Shared>);
 
+/// What all children's tasks have in common.
 struct Shared {
-    config: HostConfig,
-    pi: OnceCell<pi::Pi>,
+    config: BackendConfig,
+    pi: OnceCell<Installation>,
     /// pi's start-up is all CPU, and too many at once time out on its config locks.
-    startups: Semaphore,
-    pool: pool::Pool,
-    versions: external::Versions,
-    /// True from shutdown on. Every task that owns a process holds a receiver until that is dead.
-    closing: watch::Sender<bool>,
+    pi_startups: Semaphore,
+    pool: Pool,
+    versions: Versions,
+    shutdown: CancellationToken,
+    /// Whatever owns a process is tracked until that process is dead.
+    owners: TaskTracker,
 }
 
 /// The way to one child. Dropping it closes the child.
 #[derive(Debug)]
-pub struct ChildHandle(mpsc::UnboundedSender<Order>);
+pub(crate) struct ChildHandle(mpsc::UnboundedSender<Order>);
 
 impl ChildHandle {
     /// Commands that come before the child is ready wait for that.
@@ -79,16 +83,25 @@ impl ChildHandle {
     }
 }
 
-impl Hosts {
+/// A pi that was started only to list its models has ended, in this way, without a list.
+#[derive(Debug, thiserror::Error)]
+#[error("{}", match .0 {
+    Exit::Unstartable(why) | Exit::Died(why) | Exit::Declined(why) | Exit::HostLost(why) => why.as_str(),
+    _ => "pi did not list its models in time; check that `pi --list-models` works",
+})]
+pub(crate) struct SurveyError(Exit);
+
+impl Backends {
     /// Starts nothing.
-    pub fn new(config: HostConfig) -> Self {
+    pub fn new(config: BackendConfig) -> Self {
         Self(Arc::new(Shared {
             config,
             pi: OnceCell::new(),
-            startups: Semaphore::new(std::thread::available_parallelism().map_or(1, NonZero::get)),
-            pool: pool::Pool::default(),
-            versions: external::Versions::default(),
-            closing: watch::Sender::new(false),
+            pi_startups: Semaphore::new(std::thread::available_parallelism().map_or(1, NonZero::get)),
+            pool: Pool::default(),
+            versions: Versions::default(),
+            shutdown: CancellationToken::new(),
+            owners: TaskTracker::new(),
         }))
     }
 
@@ -101,118 +114,114 @@ impl Hosts {
         events: mpsc::Sender<Event>,
     ) -> (ChildHandle, impl Future<Output = Exit> + Send + use<S>) {
         let (handle, orders) = mpsc::unbounded_channel();
-        let purpose = Purpose::Work { step, events };
-        let mut run = Channel::new(purpose, orders, self.0.closing.subscribe());
+        let mut run = Channel::new(Purpose::Work { step, events }, orders, self.0.shutdown.clone());
         let shared = Arc::clone(&self.0);
-        let life = async move {
+        let child = self.0.owners.track_future(async move {
             match run.unless_closed(slot).await {
-                Some(_slot) => Box::pin(shared.host(launch, run)).await.0,
-                None => Exit::Closed,
+                // Boxed, so that a child that waits for its slot takes little memory.
+                Ok(_slot) => Box::pin(shared.run_child(launch, &mut run)).await,
+                Err(closed) => closed.into(),
             }
-        };
-        (ChildHandle(handle), life)
+        });
+        (ChildHandle(handle), child)
     }
 
     /// The models that a child launched like this could use.
-    pub async fn models(&self, mut launch: Launch) -> Result<Models, String> {
-        match self.survey(launch.clone()).await {
-            Err(Exit::Declined(_) | Exit::HostLost(_)) => {
-                launch.host = Host::Process;
-                self.survey(launch).await
-            }
+    pub async fn models(&self, launch: Launch) -> Result<Models, SurveyError> {
+        let mut in_own_process = launch.clone();
+        in_own_process.host = Host::Process;
+        match self.survey(launch).await {
+            Err(SurveyError(Exit::Declined(_) | Exit::HostLost(_))) => self.survey(in_own_process).await,
             other => other,
         }
-        .map_err(reason)
     }
 
     /// Starts the pool now, ahead of a first child in `cwd`.
     pub fn warm(&self, cwd: &Path) {
-        pool::warm(&self.0, cwd);
+        let shared = Arc::clone(&self.0);
+        let cwd = working_folder(cwd.to_owned());
+        self.0.owners.spawn(async move {
+            if let Ok(cwd) = cwd.await {
+                pi::warm_pool(&shared, &cwd);
+            }
+        });
     }
 
     /// Whether a child in `cwd` could run in the pool, and if not, why.
-    pub async fn check_pool(&self, cwd: &Path) -> Result<(), String> {
-        let launch = Launch::new(cwd.to_owned(), Host::Pooled, Powers::default());
-        self.survey(launch).await.map(drop).map_err(reason)
+    pub async fn check_pool(&self, cwd: &Path) -> Result<(), SurveyError> {
+        self.survey(Launch::new(cwd.to_owned(), Host::Pooled, Powers::default())).await.map(drop)
     }
 
     /// pi's version, if it is there, says so, and is new enough.
-    pub async fn pi_version(&self) -> Result<semver::Version, String> {
-        let version = self.0.pi().await?.version.clone();
-        version.ok_or_else(|| "`pi --version` gave no version; check that MUSTER_PI names pi".into())
+    pub async fn pi_version(&self) -> Result<semver::Version, InstallationError> {
+        self.0.pi().await?.version.clone().ok_or(InstallationError::NoVersion)
     }
 
     /// The version of another agent's program, if it is there and is new enough.
-    pub async fn version_of(&self, backend: Backend, cli: &Cli) -> Result<String, String> {
+    pub async fn version_of(&self, backend: Backend, cli: &Cli) -> Result<String, VersionError> {
         self.0.versions.check(&self.0.config.shim, backend, cli).await
     }
 
     /// Ends every child and the pool, for good. No process of ours is left when it returns.
     pub async fn shutdown(&self) {
-        self.0.closing.send_replace(true);
-        self.0.closing.closed().await;
+        self.0.shutdown.cancel();
+        self.0.owners.close();
+        self.0.owners.wait().await;
     }
 
-    async fn survey(&self, mut launch: Launch) -> Result<Models, Exit> {
-        (launch.powers.mcp, launch.powers.ambient_skills) = (Ambient::Off, Ambient::Off);
-        // In a task of its own, so that it still cleans up if the caller stops waiting.
-        let (_open, orders) = mpsc::unbounded_channel();
-        let run = Channel::new(
-            Purpose::Survey { deadline: Instant::now() + SURVEY_LIMIT },
-            orders,
-            self.0.closing.subscribe(),
-        );
+    async fn survey(&self, mut launch: Launch) -> Result<Models, SurveyError> {
+        launch.powers.mcp = Ambient::Off;
+        launch.powers.ambient_skills = Ambient::Off;
+        // If the caller stops waiting, the dropped handle closes the child, and its task still cleans up.
+        let (_handle, orders) = mpsc::unbounded_channel();
+        let purpose = Purpose::Survey { deadline: Instant::now() + SURVEY_LIMIT, found: None };
+        let mut run = Channel::new(purpose, orders, self.0.shutdown.clone());
         let shared = Arc::clone(&self.0);
-        match tokio::spawn(async move { shared.host(launch, run).await }).await {
-            Ok((_, Some(models))) => Ok(models),
-            Ok((exit, None)) => Err(exit),
-            Err(error) => Err(Exit::Died(error.to_string())),
-        }
+        let task = self.0.owners.spawn(async move {
+            let exit = shared.run_child(launch, &mut run).await;
+            match run.purpose {
+                Purpose::Survey { found: Some(models), .. } => Ok(models),
+                _ => Err(SurveyError(exit)),
+            }
+        });
+        task.await.unwrap_or_else(|error| Err(SurveyError(Exit::Died(error.to_string()))))
     }
 }
 
 impl Shared {
-    /// A child's whole life. Its processes are dead when this returns.
-    async fn host(self: Arc<Self>, mut launch: Launch, mut run: Channel) -> (Exit, Option<Models>) {
-        match working_folder(&launch.cwd) {
-            Ok(cwd) => launch.cwd = cwd,
-            Err(problem) => return (Exit::Unstartable(problem), None),
+    /// Runs a child until it is closed or ends. Its processes are dead when this returns.
+    async fn run_child(self: &Arc<Self>, mut launch: Launch, run: &mut Channel) -> Exit {
+        match run.unless_closed(working_folder(launch.cwd.clone())).await {
+            Ok(Ok(cwd)) => launch.cwd = cwd,
+            Ok(Err(error)) => return Exit::Unstartable(format!("{error}; create it, or change `cwd`")),
+            Err(closed) => return closed.into(),
         }
-        if launch.recipe != Recipe::Pi {
-            return (Box::pin(external::run(&self, launch, run)).await, None);
+        match launch.recipe {
+            Recipe::Pi => pi::run(self, &launch, run).await,
+            _ => Box::pin(external::run(self, launch, run)).await,
         }
-        let pi = run.unless_closed(self.pi()).await;
-        let mut conversation = Conversation::new(run);
-        let exit = match (pi, launch.host) {
-            (None, _) => Exit::Closed,
-            (Some(Err(problem)), _) => Exit::Unstartable(problem),
-            (Some(Ok(_)), Host::Pooled) => pool::run(&self, &launch, &mut conversation).await,
-            (Some(Ok(pi)), _) => process::run(&self, pi, &launch, &mut conversation).await,
-        };
-        (exit, conversation.into_models())
     }
 
     /// A failure is not remembered: the user may install pi while the server runs.
-    async fn pi(&self) -> Result<&pi::Pi, String> {
-        self.pi.get_or_try_init(|| pi::Pi::locate(&self.config)).await
+    async fn pi(&self) -> Result<&Installation, InstallationError> {
+        self.pi.get_or_try_init(|| Installation::locate(&self.config)).await
     }
 }
 
 /// The folder as a process inside it would name it.
-fn working_folder(cwd: &Path) -> Result<PathBuf, String> {
-    let folder = cwd.join(".").canonicalize();
-    folder.map_err(|error| format!("cannot work in {}: {error}; create it, or change `cwd`", cwd.display()))
+async fn working_folder(cwd: PathBuf) -> Result<PathBuf, FileError> {
+    // With the `.`, a path that is not a folder fails.
+    let inside = cwd.join(".");
+    blocking(move || inside.canonicalize()).await.cannot("work in", &cwd)
 }
 
-/// The variables that every process of a child carries.
-fn child_env(marker: &Marker, powers: &Powers) -> BTreeMap<&'static str, String> {
-    let ceiling = powers.ceiling.as_ref().and_then(|ceiling| serde_json::to_string(ceiling).ok());
-    [(MARKER, marker.as_str().to_owned())].into_iter().chain(ceiling.map(|json| (CEILING, json))).collect()
+/// The variables that every process of a child gets, besides its marker.
+fn child_env(launch: &Launch) -> BTreeMap<String, String> {
+    let ceiling = launch.powers.ceiling.as_ref().and_then(|ceiling| serde_json::to_string(ceiling).ok());
+    launch.env.iter().cloned().chain(ceiling.map(|json| (CEILING.to_owned(), json))).collect()
 }
 
-fn reason(exit: Exit) -> String {
-    match exit {
-        Exit::Unstartable(text) | Exit::Died(text) | Exit::Declined(text) | Exit::HostLost(text) => text,
-        _ => "pi did not list its models in time; check that `pi --list-models` works".into(),
-    }
+/// Where a typed error becomes the text that the run records.
+fn unstartable(error: impl std::error::Error) -> Exit {
+    Exit::Unstartable(error.to_string())
 }

@@ -20,7 +20,7 @@ use super::messages::{ToClient, ToServer};
 use super::wire::{EFFECTS_QUEUED, EVENTS_QUEUED, Inbox, Item, Lines, Outbox};
 use crate::config::Config;
 use crate::executor::health;
-use crate::executor::local::backend::{HostConfig, Hosts};
+use crate::executor::local::backend::{BackendConfig, Backends};
 
 /// How long the last files may take to go back. Slurm kills a job 30 s after it has asked it to end, by default.
 const LEAVING_LIMIT: Duration = Duration::from_secs(10);
@@ -54,7 +54,7 @@ fn serve_on_stdio(lost_after: Duration) -> Result<(), Box<dyn std::error::Error>
 
 struct Server {
     config: Config,
-    hosts: Hosts,
+    backends: Backends,
     lost_after: Duration,
     outbox: Outbox<ToClient>,
     /// Set once the client has opened its step.
@@ -64,9 +64,9 @@ struct Server {
 impl Server {
     fn new(config: Config, lost_after: Duration) -> Self {
         let pi = config.pi.clone().unwrap_or_else(|| vec!["pi".into()]);
-        let hosts = Hosts::new(HostConfig { shim: config.shim(), pi, home: config.home.clone() });
+        let backends = Backends::new(BackendConfig { shim: config.shim(), pi, home: config.home.clone() });
         let outbox = Outbox::start(tokio::io::stdout(), lost_after, EVENTS_QUEUED);
-        Self { config, hosts, lost_after, outbox, step: None }
+        Self { config, backends, lost_after, outbox, step: None }
     }
 
     /// Returns only an error that the client could not be told of.
@@ -81,7 +81,7 @@ impl Server {
         if let Some(step) = &mut self.step {
             step.abort().await;
         }
-        self.hosts.shutdown().await;
+        self.backends.shutdown().await;
         match (outcome, self.step) {
             (Ok(()), Some(step)) => step.clean_up().await,
             (Ok(()), None) => {}
@@ -95,12 +95,12 @@ impl Server {
         loop {
             match requests.recv().await {
                 Some(Item::Message(ToServer::Diagnose { folders })) => {
-                    let checks = health::as_server(&self.config, &self.hosts, folders).await;
+                    let checks = health::as_server(&self.config, &self.backends, folders).await;
                     self.outbox.send(ToClient::Diagnosis(checks)).await;
                 }
                 Some(Item::Message(ToServer::Open { step, files })) => {
                     let opening =
-                        StepServer::open(&self.config, &self.hosts, step, files, self.lost_after, &self.outbox);
+                        StepServer::open(&self.config, &self.backends, step, files, self.lost_after, &self.outbox);
                     return self.step.insert(opening.await?).serve(&mut requests, &self.outbox).await;
                 }
                 _ => return Ok(()),

@@ -15,7 +15,7 @@ use crate::config::Config;
 use crate::executor::Executor;
 use crate::executor::health::shared_folder;
 use crate::executor::local::Local;
-use crate::executor::local::backend::Hosts;
+use crate::executor::local::backend::Backends;
 use crate::executor::remote::error::RemoteError;
 use crate::executor::remote::messages::{Files, ToClient, ToServer};
 use crate::executor::remote::transfer::Transfer;
@@ -38,7 +38,7 @@ pub(super) struct StepServer {
 impl StepServer {
     pub async fn open(
         config: &Config,
-        hosts: &Hosts,
+        backends: &Backends,
         owner: StepId,
         files: Files,
         lost_after: Duration,
@@ -62,7 +62,7 @@ impl StepServer {
         };
         let bases = Bases::default();
         // No cap on children applies: the machine's own `slots`, or its scheduler, has let this step in.
-        let executor = Local::new(config.shim(), hosts.clone(), dir, bases.clone(), None);
+        let executor = Local::new(config.shim(), backends.clone(), dir, bases.clone(), None);
         Ok(Self { owner, executor, bases, base, replica, _claim: claim })
     }
 

@@ -1,150 +1,168 @@
-//! One process of another agent, driven by its dialect.
+//! One process of Codex, Claude Code or Cursor, driven by its dialect.
 
+use std::convert::Infallible;
 use std::fs::File;
 use std::io::Write;
 use std::time::Duration;
 
-use muster_core::child::{ChildEvent, Exit};
-use muster_platform::process::{Descendants, Input};
+use muster_core::backend::Cli;
+use muster_core::child::{ChildCommand, ChildEvent, Exit};
+use muster_platform::process::{Descendants, Input, Program};
 use muster_protocol::codex::GATE_VARIABLE;
 use muster_protocol::dialect::{self, Action, Actions, Dialect};
 use tokio::sync::mpsc;
-use tokio::time::{Instant, sleep_until, timeout_at};
+use tokio::time::{Instant, timeout_at};
 
-use super::session::Record;
-use super::{Child, Life};
-use crate::executor::local::backend::SETTLE_LIMIT;
-use crate::executor::local::backend::channel::Order;
-use crate::executor::local::backend::output::{Line, Output};
+use super::Child;
+use super::session::SessionFile;
+use super::spawner::{SpawnError, Spawner};
+use crate::executor::local::backend::channel::Channel;
+use crate::executor::local::backend::conversation::{self, Agent, Stop, wind_down};
+use crate::executor::local::backend::lines::{Line, Lines};
+use crate::executor::local::backend::program::ExitReport;
+use crate::executor::local::backend::unstartable;
 
 /// How long a process that answers one prompt may stay after its result.
 const LINGER_LIMIT: Duration = Duration::from_secs(2);
 
-/// How a process came to an end without being closed.
+/// How a conversation ended without being closed. Each displays as what follows the agent's name.
+#[derive(Debug, thiserror::Error)]
 pub(super) enum End {
-    Exited,
+    #[error(" {0}")]
+    Exited(ExitReport),
+    #[error(" did not exit after its result")]
     Lingered,
+    /// The dialect cannot go on with this process.
+    #[error(": {0}")]
+    Unusable(String),
 }
 
-/// For an agent that takes all its prompts on stdin.
-pub(super) async fn run(dialect: &mut dyn Dialect, child: &mut Child<'_>) -> Life {
-    let (input, lines) = mpsc::unbounded_channel();
-    let gate = if child.launch.setup.ask_before_model { Some(make_gate(child).await?) } else { None };
-    let mut process = Process { input: Some(input), gate, ..Process::spawn(dialect, child, Input::Texts(lines))? };
-    process.converse(child).await?;
-    Err(process.death(child))
+/// Runs an agent that takes all of its prompts on stdin.
+pub(super) async fn run(dialect: &mut dyn Dialect, cli: &Cli, child: &mut Child<'_>) -> Result<Infallible, Exit> {
+    let (stdin, texts) = mpsc::unbounded_channel();
+    let mut program = child.spawner.agent(cli).stdin(Input::Texts(texts));
+    let mut gate = None;
+    if child.launch.setup.ask_before_model {
+        let (path, pipe) = child.spawner.named_pipe("gate").await.map_err(unstartable)?;
+        program = program.envs([(GATE_VARIABLE, path)]);
+        gate = Some(pipe);
+    }
+    let mut agent = AgentProcess::spawn(dialect, program, &child.spawner, &child.session).map_err(unstartable)?;
+    agent.stdin = Some(stdin);
+    agent.gate = gate;
+    let Stop::Ended(end) = agent.converse(child.run).await else { return Err(Exit::Closed) };
+    let why = format!("{}{end}", child.launch.recipe.backend());
+    Err(if agent.was_ready { Exit::Died(why) } else { Exit::Unstartable(why) })
 }
 
-/// A named pipe. We hold it open both ways, so that neither end ever waits for the other to open it.
-async fn make_gate(child: &mut Child<'_>) -> Life<File> {
-    let path = child.spawner.scratch("gate").map_err(Exit::Unstartable)?;
-    let gate = muster_platform::files::create_named_pipe(&path);
-    child.spawner.env.push((GATE_VARIABLE, path.into()));
-    gate.map_err(|error| Exit::Unstartable(format!("cannot make a named pipe: {error}; check TMPDIR")))
-}
-
-pub(super) struct Process<'a> {
+pub(super) struct AgentProcess<'a> {
     dialect: &'a mut dyn Dialect,
+    /// What the dialect wants done.
     actions: Actions,
-    input: Option<mpsc::UnboundedSender<String>>,
+    lines: Lines<dialect::Line>,
+    session: &'a SessionFile,
+    /// `None` for a process that answers only the prompt in its arguments.
+    stdin: Option<mpsc::UnboundedSender<String>>,
+    /// The pipe on which the agent waits for leave to ask its model.
     gate: Option<File>,
-    pub output: Output<dialect::Line>,
+    /// When to stop waiting for a process without stdin that has given its result.
+    linger_until: Option<Instant>,
     was_ready: bool,
+    /// The ID of the conversation, once the agent has named it.
+    pub conversation: Option<String>,
 }
 
-impl<'a> Process<'a> {
-    pub fn spawn(dialect: &'a mut dyn Dialect, child: &mut Child<'_>, input: Input) -> Life<Self> {
-        child.spawner.env.extend(dialect.env().into_iter().map(|(name, value)| (name, value.into())));
-        let spawned = child.spawner.spawn(dialect.arguments(), input).map_err(Exit::Unstartable)?;
-        let output = Output::new(spawned, dialect::Line::framer(), |frame| Some(dialect::Line::decode(frame)));
-        Ok(Self { dialect, actions: Actions::default(), input: None, gate: None, output, was_ready: false })
+impl<'a> AgentProcess<'a> {
+    pub fn spawn(
+        dialect: &'a mut dyn Dialect,
+        program: Program,
+        spawner: &Spawner,
+        session: &'a SessionFile,
+    ) -> Result<Self, SpawnError> {
+        let running = spawner.spawn(program.args(dialect.arguments()).envs(dialect.env()))?;
+        Ok(Self {
+            dialect,
+            actions: Actions::default(),
+            lines: Lines::new(running, dialect::Line::framer(), |frame| Some(dialect::Line::decode(frame))),
+            session,
+            stdin: None,
+            gate: None,
+            linger_until: None,
+            was_ready: false,
+            conversation: None,
+        })
     }
 
-    /// The process's whole tree is dead however this ends.
-    pub async fn converse(&mut self, child: &mut Child<'_>) -> Life<End> {
+    /// Holds the whole conversation. The process's tree is dead however it ends.
+    pub async fn converse(&mut self, run: &mut Channel) -> Stop<End> {
         self.dialect.open(&mut self.actions);
-        let outcome = self.relay(child).await;
-        match outcome {
-            Err(Exit::Closed) if self.input.is_some() => {
-                self.wind_down(child).await;
-                self.output.tree().close(Descendants::End).await;
-            }
-            _ => self.output.tree().end().await,
+        let stop = conversation::converse(self, run).await;
+        if matches!(stop, Stop::Closed(_)) && self.stdin.is_some() {
+            wind_down(self, run).await;
+            self.lines.tree().close(Descendants::End).await;
+        } else {
+            self.lines.tree().end().await;
         }
         self.dialect.close(&mut self.actions);
-        let performed = self.perform(child).await;
-        outcome.and_then(|end| performed.map(|()| end))
-    }
-
-    async fn relay(&mut self, child: &mut Child<'_>) -> Life<End> {
-        let mut deadline = None;
-        loop {
-            self.perform(child).await?;
-            if self.input.is_none() && self.dialect.is_idle() {
-                deadline.get_or_insert_with(|| Instant::now() + LINGER_LIMIT);
-            }
-            tokio::select! {
-                biased;
-                order = child.run.next_order() => match order {
-                    Order::Command(command) => self.dialect.command(command, &mut self.actions),
-                    Order::Close(_) => return Err(Exit::Closed),
-                },
-                line = self.output.next() => match line {
-                    Some(line) => self.read(line),
-                    None => return Ok(End::Exited),
-                },
-                () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => return Ok(End::Lingered),
-            }
+        match (self.flush(run).await, stop) {
+            (Err(unusable), Stop::Ended(End::Exited(_) | End::Lingered)) => Stop::Ended(unusable),
+            (_, stop) => stop,
         }
     }
 
-    /// Gives a halted child a moment to hand over its last text and usage.
-    async fn wind_down(&mut self, child: &mut Child<'_>) {
-        self.dialect.halt(&mut self.actions);
-        let deadline = Instant::now() + SETTLE_LIMIT;
-        while self.perform(child).await.is_ok()
-            && !self.dialect.is_idle()
-            && Instant::now() < deadline
-            && let Ok(Some(line)) = timeout_at(deadline, self.output.next()).await
+    async fn remember(&mut self, id: String, run: &mut Channel) {
+        if self.conversation.replace(id.clone()).as_ref() != Some(&id)
+            && let Err(error) = self.session.write_conversation(id).await
         {
-            self.read(line);
+            run.emit(ChildEvent::Warning(format!("it cannot be resumed: {error}"))).await;
         }
     }
+}
 
-    fn read(&mut self, line: Line<dialect::Line>) {
-        let line = match line {
+impl Agent for AgentProcess<'_> {
+    type End = End;
+
+    fn command(&mut self, command: ChildCommand) {
+        self.dialect.command(command, &mut self.actions);
+    }
+
+    fn halt(&mut self) {
+        self.dialect.halt(&mut self.actions);
+    }
+
+    fn is_idle(&self) -> bool {
+        self.dialect.is_idle()
+    }
+
+    async fn receive(&mut self) -> Result<(), End> {
+        if self.stdin.is_none() && self.dialect.is_idle() {
+            self.linger_until.get_or_insert_with(|| Instant::now() + LINGER_LIMIT);
+        }
+        let line = match self.linger_until {
+            Some(deadline) => timeout_at(deadline, self.lines.next()).await.map_err(|_| End::Lingered)?,
+            None => self.lines.next().await,
+        };
+        let line = match line.map_err(End::Exited)? {
             Line::Stdout(line) => line,
             Line::Stderr(text) => dialect::Line::Noise(text),
         };
         self.actions.read(self.dialect, line);
-    }
-
-    async fn perform(&mut self, child: &mut Child<'_>) -> Life<()> {
-        for action in self.actions.take() {
-            match action {
-                Action::Send(line) => drop(self.input.as_ref().map(|input| input.send(format!("{line}\n")))),
-                Action::OpenGate => drop(self.gate.as_ref().map(|mut gate| gate.write_all(b"\n"))),
-                Action::Emit(event) => {
-                    self.was_ready |= matches!(event, ChildEvent::Ready { .. });
-                    child.run.emit(event).await;
-                }
-                Action::Remember(id) => {
-                    if let Err(error) = child.session.store(Some(Record::Conversation { id })) {
-                        child.run.emit(ChildEvent::Warning(format!("it cannot be resumed: {error}"))).await;
-                    }
-                }
-                Action::Fail(why) => return Err(self.exit(format!("{}: {why}", child.launch.recipe.backend()))),
-                _ => {}
-            }
-        }
         Ok(())
     }
 
-    pub fn death(&self, child: &Child<'_>) -> Exit {
-        self.exit(format!("{} {}", child.launch.recipe.backend(), self.output.epitaph()))
-    }
-
-    fn exit(&self, why: String) -> Exit {
-        if self.was_ready || self.input.is_none() { Exit::Died(why) } else { Exit::Unstartable(why) }
+    async fn flush(&mut self, run: &mut Channel) -> Result<(), End> {
+        for action in self.actions.take() {
+            match action {
+                Action::Send(line) => drop(self.stdin.as_ref().map(|stdin| stdin.send(format!("{line}\n")))),
+                Action::OpenGate => drop(self.gate.as_ref().map(|mut gate| gate.write_all(b"\n"))),
+                Action::Emit(event) => {
+                    self.was_ready |= matches!(event, ChildEvent::Ready { .. });
+                    run.emit(event).await;
+                }
+                Action::Remember(id) => self.remember(id, run).await,
+                Action::Fail(why) => return Err(End::Unusable(why)),
+            }
+        }
+        Ok(())
     }
 }

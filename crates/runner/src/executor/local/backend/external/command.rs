@@ -1,57 +1,78 @@
 //! A child that is any program: the task on stdin, the answer on stdout.
 
+use std::convert::Infallible;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use muster_core::Usage;
 use muster_core::backend::Program;
 use muster_core::child::{ChildEvent, Exit, Reply, ReplyEnd};
+use muster_platform::process::{Chunk, Running};
+use muster_protocol::pi::LINE_LIMIT;
 use tokio::time::timeout;
 
-use super::program::Plain;
-use super::{Child, Life};
-use crate::executor::local::backend::output::Line;
+use super::Child;
+use crate::executor::local::backend::channel::Closed;
+use crate::executor::local::backend::program::ExitReport;
+use crate::executor::local::backend::unstartable;
 use crate::git::Fingerprint;
 
-pub(super) async fn run(program: &Program, child: &mut Child<'_>) -> Life {
-    child.ready().await;
+pub(super) async fn run(command: &Program, child: &mut Child<'_>) -> Result<Infallible, Exit> {
+    child.report_ready().await;
     let prompt = child.next_prompt().await?;
     let stdin = child.with_instructions(&prompt);
-    let mut plain = child.spawner.plain(program.command.argv(), Some(&stdin)).map_err(Exit::Unstartable)?;
+    let program = child.spawner.command_reading(&command.command, stdin).await.map_err(unstartable)?;
+    let mut running = child.spawner.spawn(program).map_err(unstartable)?;
     child.run.emit(ChildEvent::Heard(prompt.to_string())).await;
-    let watched = watch(&mut plain, Duration::from_millis(program.look_after_ms), child).await;
-    plain.output.tree().end().await;
-    let end = match watched {
-        Ok(()) if plain.is_full() => ReplyEnd::Length,
-        Ok(()) if plain.output.succeeded() => ReplyEnd::Done,
+    let mut answer = String::new();
+    let relayed = relay(&mut running, &mut answer, Duration::from_millis(command.look_after_ms), child).await;
+    running.tree.end().await;
+    let status = running.tree.wait().await;
+    let end = match relayed {
+        Ok(()) if answer.len() > LINE_LIMIT => ReplyEnd::Length,
+        Ok(()) if status.success() => ReplyEnd::Done,
         _ => ReplyEnd::Aborted,
     };
-    child.run.emit(reply(&plain.stdout, end.clone())).await;
-    watched?;
+    child.run.emit(reply(&answer, end.clone())).await;
+    relayed?;
     if end == ReplyEnd::Aborted {
-        return Err(Exit::Died(format!("the command {}", plain.output.epitaph())));
+        return Err(Exit::Died(format!("the command {}", ExitReport::new(status, running.stderr()))));
     }
     child.settle_for_good().await
 }
 
+/// The one reply of a child that has no model.
 pub(super) fn reply(text: &str, end: ReplyEnd) -> ChildEvent {
     let usage = Usage { turns: u64::from(matches!(end, ReplyEnd::Done | ReplyEnd::Length)), ..Usage::default() };
     ChildEvent::Reply(Reply::new(text.trim_end(), end, usage))
 }
 
-/// Passes on output until the program ends. Its folder is looked at only while it is silent.
-async fn watch(plain: &mut Plain, look_after: Duration, child: &mut Child<'_>) -> Life<()> {
+/// Passes on output until the program ends or has written too much. While it is silent, a change in its folder counts
+/// as progress.
+async fn relay(
+    running: &mut Running,
+    answer: &mut String,
+    look_after: Duration,
+    child: &mut Child<'_>,
+) -> Result<(), Closed> {
+    let mut decoder = encoding_rs::UTF_8.new_decoder_with_bom_removal();
     let mut last_seen = None;
-    loop {
-        match child.run.unless_closed(timeout(look_after, plain.next())).await.ok_or(Exit::Closed)? {
-            Ok(None) => return Ok(()),
-            Ok(Some(Line::Stdout(text))) => child.run.emit(ChildEvent::Text(text)).await,
-            Ok(Some(Line::Stderr(text))) => {
-                child.run.emit(ChildEvent::Diagnostic(text)).await;
+    while answer.len() <= LINE_LIMIT {
+        match child.run.unless_closed(timeout(look_after, running.next())).await? {
+            Ok(None) => break,
+            Ok(Some(Chunk::Stdout([]) | Chunk::Stderr([]))) => {}
+            Ok(Some(Chunk::Stdout(bytes))) => {
+                let mut text = String::with_capacity(decoder.max_utf8_buffer_length(bytes.len()).unwrap_or_default());
+                let _ = decoder.decode_to_string(bytes, &mut text, false);
+                answer.push_str(&text);
+                child.run.emit(ChildEvent::Text(text)).await;
+            }
+            Ok(Some(Chunk::Stderr(bytes))) => {
+                child.run.emit(ChildEvent::Diagnostic(String::from_utf8_lossy(bytes).into_owned())).await;
                 child.run.emit(ChildEvent::Progress).await;
             }
-            Err(_) => {
-                let now = child.run.unless_closed(look(child.launch.cwd.clone())).await.ok_or(Exit::Closed)?;
+            Err(_silent) => {
+                let now = child.run.unless_closed(look(child.launch.cwd.clone())).await?;
                 // The first look has nothing to compare with, and the program gets the benefit of the doubt.
                 if now.is_some() && std::mem::replace(&mut last_seen, now) != last_seen {
                     child.run.emit(ChildEvent::Progress).await;
@@ -59,6 +80,7 @@ async fn watch(plain: &mut Plain, look_after: Duration, child: &mut Child<'_>) -
             }
         }
     }
+    Ok(())
 }
 
 async fn look(folder: PathBuf) -> Option<Fingerprint> {

@@ -1,99 +1,104 @@
 //! Children that are not pi. To the run they look the same: they get ready, take prompts, reply and settle.
+//!
+//! A child never ends without an [`Exit`], so the functions here return that as their error, and `?` passes it on.
 
 mod agent;
 mod command;
 mod cursor;
 mod job;
-mod program;
 mod session;
+mod spawner;
 mod version;
 
+use std::convert::Infallible;
 use std::sync::Arc;
 
 use muster_core::backend::Recipe;
 use muster_core::child::{ChildCommand, ChildEvent, Exit, Launch};
-use muster_platform::process::Marker;
 use muster_protocol::claude::Claude;
 use muster_protocol::codex::Codex;
 
 pub(crate) use self::job::cancel_jobs;
-use self::program::Spawner;
-use self::session::Session;
+use self::session::SessionFile;
+use self::spawner::Spawner;
+pub(crate) use self::version::VersionError;
 pub(super) use self::version::Versions;
-use super::channel::{Channel, Order};
-use super::{Shared, child_env};
-
-/// A child's life. The error is how it ended: it never ends otherwise, and `?` passes that on.
-type Life<T = std::convert::Infallible> = Result<T, Exit>;
+use super::channel::Channel;
+use super::{Shared, unstartable};
 
 struct Child<'a> {
     launch: Launch,
-    run: Channel,
-    session: Session,
-    spawner: Spawner<'a>,
+    run: &'a mut Channel,
+    session: SessionFile,
+    spawner: Spawner,
 }
 
 /// Runs the child until it is closed or dies, and its processes are dead.
-pub(super) async fn run(shared: &Shared, launch: Launch, run: Channel) -> Exit {
-    let Err(exit) = live(shared, launch, run).await;
+pub(super) async fn run(shared: &Shared, launch: Launch, run: &mut Channel) -> Exit {
+    run.emit(ChildEvent::Spawned).await;
+    let session = SessionFile::of(&launch);
+    let spawner = Spawner::new(&shared.config.shim, &launch);
+    let Err(exit) = dispatch(shared, &mut Child { launch, run, session, spawner }).await;
     exit
 }
 
-async fn live(shared: &Shared, launch: Launch, mut run: Channel) -> Life {
-    run.emit(ChildEvent::Spawned).await;
-    let (recipe, session) = (launch.recipe.clone(), Session::open(launch.session.clone()).map_err(Exit::Unstartable)?);
-    let mut spawner = Spawner::new(&shared.config.shim, launch.cwd.clone());
-    spawner
-        .env
-        .extend(child_env(&Marker::unique(), &launch.powers).into_iter().map(|(name, value)| (name, value.into())));
+async fn dispatch(shared: &Shared, child: &mut Child<'_>) -> Result<Infallible, Exit> {
+    let recipe = child.launch.recipe.clone();
     if let Recipe::Codex(cli) | Recipe::Claude(cli) | Recipe::Cursor(cli) = &recipe {
-        let checked = run.unless_closed(shared.versions.check(&shared.config.shim, recipe.backend(), cli)).await;
-        checked.ok_or(Exit::Closed)?.map_err(Exit::Unstartable)?;
-        spawner.cli = Some(cli.clone());
+        let check = shared.versions.check(&shared.config.shim, recipe.backend(), cli);
+        child.run.unless_closed(check).await?.map_err(unstartable)?;
     }
-    let resumed = session.id().map(str::to_owned);
-    let mut child = Child { launch, run, session, spawner };
     match recipe {
-        Recipe::Codex(cli) => agent::run(&mut Codex::new(&child.launch, &cli, resumed), &mut child).await,
-        Recipe::Claude(_) => agent::run(&mut Claude::new(&child.launch, resumed), &mut child).await,
-        Recipe::Cursor(_) => cursor::run(&mut child).await,
-        Recipe::Command(program) => command::run(&program, &mut child).await,
-        Recipe::Job(commands) => job::run(&commands, &mut child).await,
+        Recipe::Codex(cli) => {
+            let resumed = child.earlier_conversation().await?;
+            agent::run(&mut Codex::new(&child.launch, &cli, resumed), &cli, child).await
+        }
+        Recipe::Claude(cli) => {
+            let resumed = child.earlier_conversation().await?;
+            agent::run(&mut Claude::new(&child.launch, resumed), &cli, child).await
+        }
+        Recipe::Cursor(cli) => cursor::run(&cli, child).await,
+        Recipe::Command(program) => command::run(&program, child).await,
+        Recipe::Job(commands) => job::run(&commands, child).await,
         other => Err(Exit::Unstartable(format!("this runner cannot start backend `{}`", other.backend()))),
     }
 }
 
-/// For programs that are started only once there is a prompt.
 impl Child<'_> {
-    async fn ready(&mut self) {
+    /// The agent's own ID for the conversation that the child continues, if it does.
+    async fn earlier_conversation(&mut self) -> Result<Option<String>, Exit> {
+        self.run.unless_closed(self.session.read_conversation()).await?.map_err(unstartable)
+    }
+
+    /// For a program that is started only once there is a prompt: until then, we answer in its place.
+    async fn report_ready(&mut self) {
         self.run.emit(ChildEvent::Ready { model: self.launch.model.id.clone(), priced: false }).await;
     }
 
-    async fn next_prompt(&mut self) -> Life<Arc<str>> {
+    /// Waits for a prompt, while no program is running.
+    async fn next_prompt(&mut self) -> Result<Arc<str>, Exit> {
         loop {
-            match self.run.next_order().await {
-                Order::Close(_) => return Err(Exit::Closed),
-                Order::Command(ChildCommand::Prompt(text) | ChildCommand::Steer(text)) => return Ok(text),
-                Order::Command(ChildCommand::SwitchModel { id, .. }) => {
+            match self.run.next_command().await? {
+                ChildCommand::Prompt(text) | ChildCommand::Steer(text) => return Ok(text),
+                ChildCommand::SwitchModel { id, .. } => {
                     self.launch.model.id = Some(id);
-                    self.ready().await;
+                    self.report_ready().await;
                 }
-                Order::Command(_) => {}
+                _ => {}
             }
         }
     }
 
-    /// Such a program has no system prompt, so that goes before the task.
+    /// For a program that takes no system prompt: the instructions go before the task.
     fn with_instructions(&self, prompt: &str) -> String {
         let setup = &self.launch.setup;
         let parts = [setup.replace_prompt.as_deref().unwrap_or_default(), &setup.append_prompt, prompt];
         parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
     }
 
-    /// The child has said all that it will.
-    async fn settle_for_good(&mut self) -> Life {
+    /// The child has said all that it will, and only waits to be closed.
+    async fn settle_for_good(&mut self) -> Result<Infallible, Exit> {
         self.run.emit(ChildEvent::Settled).await;
-        self.run.unless_closed(std::future::pending::<()>()).await;
-        Err(Exit::Closed)
+        Ok(self.run.unless_closed(std::future::pending()).await?)
     }
 }

@@ -9,36 +9,57 @@ use muster_platform::process::Shim;
 use semver::Version;
 use tokio::sync::Mutex;
 
-use super::program::Spawner;
+use super::spawner::agent_program;
+use crate::executor::local::backend::program::{ProgramError, version_text};
 
 const VERSION_LIMIT: Duration = Duration::from_secs(30);
 
-/// The commands that have passed. A failure is not remembered: the user may install the program meanwhile.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum VersionError {
+    #[error("`{command} --version` {source}; {}", fix(*.backend))]
+    NoAnswer { backend: Backend, command: String, source: ProgramError },
+    #[error("`{command}` is \"{printed}\", and muster needs {oldest} or later; {}", fix(*.backend))]
+    TooOld { backend: Backend, command: String, printed: String, oldest: Version },
+}
+
+/// What each command that has passed printed. A failure is not remembered: the user may install the program meanwhile.
 #[derive(Default)]
-pub(in crate::executor::local::backend) struct Versions(Mutex<HashMap<Vec<String>, String>>);
+pub(crate) struct Versions(Mutex<HashMap<Vec<String>, String>>);
 
 impl Versions {
-    pub async fn check(&self, shim: &Shim, backend: Backend, cli: &Cli) -> Result<String, String> {
+    pub async fn check(&self, shim: &Shim, backend: Backend, cli: &Cli) -> Result<String, VersionError> {
         let mut passed = self.0.lock().await;
         if let Some(version) = passed.get(&cli.command) {
             return Ok(version.clone());
         }
-        // The oldest that muster is tested with. Cursor's versions are dates.
-        let (oldest, install) = match backend {
-            Backend::Codex => (Some(Version::new(0, 177, 3)), "run `npm install -g @openai/codex`"),
-            Backend::Claude => (Some(Version::new(2, 1, 358)), "run `npm install -g @anthropic-ai/claude-code`"),
-            _ => (None, "install Cursor's CLI"),
+        let command = cli.command.join(" ");
+        let printed = match version_text(agent_program(cli).cwd(std::env::temp_dir()), shim, VERSION_LIMIT).await {
+            Ok(printed) => excerpt(&printed, 200),
+            Err(source) => return Err(VersionError::NoAnswer { backend, command, source }),
         };
-        let shown = cli.command.join(" ");
-        let fix = format!("{install}, or set `subagents.backends.{backend}.command` in pi's settings");
-        let mut spawner = Spawner::new(shim, std::env::temp_dir());
-        spawner.cli = Some(cli.clone());
-        let said = spawner.plain(vec!["--version".into()], None)?.finish(VERSION_LIMIT).await;
-        let said = excerpt(&said.map_err(|failure| format!("`{shown} --version` {failure}; {fix}"))?, 200);
-        let found = said.split_whitespace().find_map(|word| word.parse::<Version>().ok());
-        if let Some(oldest) = oldest.filter(|oldest| found.as_ref().is_none_or(|found| found < oldest)) {
-            return Err(format!("`{shown}` is \"{said}\", and muster needs {oldest} or later; {fix}"));
+        let found = printed.split_whitespace().find_map(|word| word.parse::<Version>().ok());
+        if let Some(oldest) = oldest(backend).filter(|oldest| found.as_ref().is_none_or(|found| found < oldest)) {
+            return Err(VersionError::TooOld { backend, command, printed, oldest });
         }
-        Ok(passed.entry(cli.command.clone()).or_insert(said).clone())
+        passed.insert(cli.command.clone(), printed.clone());
+        Ok(printed)
     }
+}
+
+/// The oldest version that muster is tested with. Cursor's versions are dates, and are not checked.
+fn oldest(backend: Backend) -> Option<Version> {
+    match backend {
+        Backend::Codex => Some(Version::new(0, 177, 3)),
+        Backend::Claude => Some(Version::new(2, 1, 358)),
+        _ => None,
+    }
+}
+
+fn fix(backend: Backend) -> String {
+    let install = match backend {
+        Backend::Codex => "run `npm install -g @openai/codex`",
+        Backend::Claude => "run `npm install -g @anthropic-ai/claude-code`",
+        _ => "install Cursor's CLI",
+    };
+    format!("{install}, or set `subagents.backends.{backend}.command` in pi's settings")
 }

@@ -1,24 +1,24 @@
-//! An engine's hosts. They are made on first use, so that until then its caller can still say which pi it is.
+//! An engine's backends. They are made on first use, so that until then its caller can still say which pi it is.
 
 use std::ffi::OsString;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::config::Config;
-use crate::executor::local::backend::{HostConfig, Hosts};
+use crate::executor::local::backend::{BackendConfig, Backends};
 
 #[derive(Clone)]
-pub(crate) struct LazyHosts {
+pub(crate) struct LazyBackends {
     config: Arc<Config>,
     state: Arc<Mutex<State>>,
 }
 
 #[derive(Default)]
 struct State {
-    hosts: Option<Hosts>,
+    backends: Option<Backends>,
     callers_pi: Option<Vec<OsString>>,
 }
 
-impl LazyHosts {
+impl LazyBackends {
     pub fn new(config: Arc<Config>) -> Self {
         Self { config, state: Arc::default() }
     }
@@ -36,16 +36,16 @@ impl LazyHosts {
         self.config.pi.clone().or_else(|| self.state().callers_pi.clone()).unwrap_or_else(|| vec!["pi".into()])
     }
 
-    pub fn get(&self) -> Hosts {
+    pub fn get(&self) -> Backends {
         let pi = self.pi_command();
-        let create = || Hosts::new(HostConfig { shim: self.config.shim(), pi, home: self.config.home.clone() });
-        self.state().hosts.get_or_insert_with(create).clone()
+        let create = || Backends::new(BackendConfig { shim: self.config.shim(), pi, home: self.config.home.clone() });
+        self.state().backends.get_or_insert_with(create).clone()
     }
 
     pub async fn shutdown(&self) {
-        let hosts = self.state().hosts.take();
-        if let Some(hosts) = hosts {
-            hosts.shutdown().await;
+        let backends = self.state().backends.take();
+        if let Some(backends) = backends {
+            backends.shutdown().await;
         }
     }
 }

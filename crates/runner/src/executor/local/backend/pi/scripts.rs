@@ -10,10 +10,12 @@ use std::sync::LazyLock;
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
-use super::pi::Pi;
+use super::Installation;
+use crate::blocking::blocking;
+use crate::files::{Cannot, FileError};
 
 macro_rules! embed {
-    ($($name:literal),*) => { [$(($name, include_str!(concat!("../../../../child/generated/", $name)))),*] };
+    ($($name:literal),*) => { [$(($name, include_str!(concat!("../../../../../child/generated/", $name)))),*] };
 }
 
 const FILES: &[(&str, &str)] = &embed![
@@ -45,17 +47,22 @@ static DIGEST: LazyLock<String> = LazyLock::new(|| {
 const NATIVE: (&str, &str) = ("package.json", r#"{"type":"module"}"#);
 const TRANSPILED: (&str, &str) = ("package.json", "{}");
 
+#[derive(Debug, thiserror::Error)]
+#[error("{0}; set MUSTER_HOME to a folder that can be written")]
+pub(super) struct ScriptsError(#[from] FileError);
+
 /// The folder that holds the scripts.
 pub(super) struct Scripts(PathBuf);
 
 impl Scripts {
     /// Writes whichever scripts are missing or damaged. Other supervisors may be doing the same.
-    pub fn install(home: &Path, pi: &Pi) -> Result<Self, String> {
+    pub async fn install(home: &Path, pi: &Installation) -> Result<Self, ScriptsError> {
         let (suffix, manifest) = if pi.modules.is_some() { ("", NATIVE) } else { ("-transpiled", TRANSPILED) };
         let folder = home.join("runtime").join(format!("{}{suffix}", *DIGEST));
         let folder = std::path::absolute(&folder).unwrap_or(folder);
-        write_all(&folder, manifest).map_err(|error| unwritable(&folder, &error))?;
-        Ok(Self(folder))
+        let scripts = Self(folder.clone());
+        blocking(move || write_all(&folder, manifest)).await.cannot("write to", &scripts.0)?;
+        Ok(scripts)
     }
 
     /// The extension of a child in a process of its own.
@@ -68,9 +75,10 @@ impl Scripts {
         self.0.join("pool.js")
     }
 
-    /// A private file with this content, which goes when it is dropped.
-    pub fn scratch(&self, content: &[u8]) -> Result<NamedTempFile, String> {
-        scratch(&self.0, content).map_err(|error| unwritable(&self.0, &error))
+    /// A private file with this content, which is removed when it is dropped.
+    pub async fn temporary_file(&self, content: Vec<u8>) -> Result<NamedTempFile, ScriptsError> {
+        let folder = self.0.clone();
+        Ok(blocking(move || temporary_file(&folder, &content)).await.cannot("write to", &self.0)?)
     }
 }
 
@@ -79,18 +87,14 @@ fn write_all(folder: &Path, manifest: (&str, &str)) -> io::Result<()> {
     for (name, text) in FILES.iter().chain([&manifest]) {
         let path = folder.join(name);
         if !std::fs::read(&path).is_ok_and(|found| found == text.as_bytes()) {
-            scratch(folder, text.as_bytes())?.persist(path)?;
+            temporary_file(folder, text.as_bytes())?.persist(path)?;
         }
     }
     Ok(())
 }
 
-fn scratch(folder: &Path, content: &[u8]) -> io::Result<NamedTempFile> {
+fn temporary_file(folder: &Path, content: &[u8]) -> io::Result<NamedTempFile> {
     let mut file = NamedTempFile::new_in(folder)?;
     file.write_all(content)?;
     Ok(file)
-}
-
-fn unwritable(folder: &Path, error: &io::Error) -> String {
-    format!("cannot write to {}: {error}; set MUSTER_HOME to a folder that can be written", folder.display())
 }
