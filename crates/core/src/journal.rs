@@ -212,6 +212,9 @@ pub enum Fact {
     #[doc(hidden)]
     #[serde(rename = "job.changed")]
     JobChanged { step: StepId, job: JobState },
+    /// With the `run.resumed` that follows, the limits and repairs of these failed steps begin anew.
+    #[serde(rename = "run.resuming")]
+    RunResuming { reset: Vec<StepId> },
 }
 
 impl Fact {

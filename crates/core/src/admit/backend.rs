@@ -1,7 +1,7 @@
 //! A child that is not pi: how it is started, and the refusal of all that it could not be held to.
 
 use super::Admission;
-use super::child::{Said, Stack};
+use super::child::{Setting, Stack};
 use crate::Refusal;
 use crate::agent::{DEFAULT_AGENT, Origin, PromptMode};
 use crate::backend::{Ability, Backend, Program, Recipe};
@@ -53,11 +53,11 @@ impl Admission<'_> {
     }
 
     /// The field that is named like the step's backend.
-    fn commands<T: Clone>(&self, stack: &Stack, said: Option<Said<T>>) -> Result<T, Refusal> {
+    fn commands<T: Clone>(&self, stack: &Stack, setting: Option<Setting<T>>) -> Result<T, Refusal> {
         let field = stack.backend().to_string();
         let missing = || Refusal::new(stack.place.key("backend"), "there is nothing to run", format!("add `{field}`"));
-        let said = said.ok_or_else(missing)?;
-        self.may_run_code(stack, said.layer, &field).map(|()| said.value.clone())
+        let setting = setting.ok_or_else(missing)?;
+        self.may_run_code(stack, setting.layer, &field).map(|()| setting.value.clone())
     }
 
     /// Names pass as they are written. Nothing is inherited from pi, whose models are not this program's.
@@ -111,7 +111,8 @@ impl Admission<'_> {
         let mode = stack.of_agent(|traits| traits.prompt_mode).unwrap_or(PromptMode::Append);
         spec.persona.iter_mut().for_each(|persona| persona.mode = mode);
         let trusted = spec.powers.project_trusted.unwrap_or_else(|| self.world.surroundings.trusts(&spec.cwd));
-        (spec.powers.project_trusted, spec.host) = (Some(trusted), Host::Process);
+        spec.powers.project_trusted = Some(trusted);
+        spec.host = Host::Process;
         Ok(spec)
     }
 
@@ -119,7 +120,7 @@ impl Admission<'_> {
     fn demands(&self, stack: &Stack, spec: &ChildSpec) -> [(&'static str, Ability, bool); 19] {
         use Ability::*;
         let (limits, powers, budget) = (&spec.limits, &spec.powers, self.run.usage_budget.unwrap_or_default());
-        let acceptance = stack.first(|o| &o.acceptance).map(|said| said.value);
+        let acceptance = stack.first(|o| &o.acceptance).map(|setting| setting.value);
         // A denial by name takes the tool away. Any other rule is applied call by call.
         let by_call = |(tool, rule): (&String, &Permission)| match rule {
             Permission::Allow => false,
@@ -142,18 +143,20 @@ impl Admission<'_> {
             ("thinking", Thinking, spec.model.thinking.is_some()),
             ("maxFinalizationTurns", Resume, acceptance.is_some_and(|it| it.max_finalization_turns > Some(0))),
             ("watchdog", ToolEvents, acceptance.is_some_and(|it| it.watchdog.is_some())),
-            ("extensions", BeingPi, !powers.extensions.is_empty()),
-            ("context", BeingPi, spec.fork.is_some()),
-            ("spawns", BeingPi, !spec.spawns.is_empty()),
-            ("keepBackground", BeingPi, spec.keep_background),
+            ("extensions", Extensions, !powers.extensions.is_empty()),
+            ("context", Fork, spec.fork.is_some()),
+            ("spawns", OurTools, !spec.spawns.is_empty()),
+            ("keepBackground", KeepBackground, spec.keep_background),
         ]
     }
 
     /// Every tool that the child gets, by name. It only reads, unless a list of tools gives it more.
     fn foreign_tools(&mut self, stack: &Stack, spec: &ChildSpec) -> Result<Vec<String>, Refusal> {
         let backend = spec.recipe.backend();
-        let list =
-            stack.first(|o| &o.tools).map(|said| said.value).filter(|list| !list.all || list.switched_off.is_empty());
+        let list = stack
+            .first(|o| &o.tools)
+            .map(|setting| setting.value)
+            .filter(|list| !list.all || list.switched_off.is_empty());
         let web = if backend == Backend::Claude { &WEB[..] } else { &[] };
         let offered = READ_ONLY.iter().chain(list.into_iter().flat_map(|_| WRITING.iter().chain(web)));
         let tools: Vec<String> = offered.filter(|tool| spec.powers.allow(tool)).map(|&tool| tool.into()).collect();

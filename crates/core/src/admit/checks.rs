@@ -10,7 +10,7 @@ use super::child::Stack;
 use crate::backend::Ability;
 use crate::config::input::{Place, Read, same_name};
 use crate::plan::{self, Acceptance, ChildOptions, Isolation, Level, Names, OutputTarget, Review};
-use crate::workflow::{Checks, ChildSpec, ReportTerms, Reviewer, Role};
+use crate::workflow::{Checks, ChildSpec, ReportTerms, Reviewer, ReviewerKind, Role};
 use crate::{OutputSchema, Refusal};
 
 const DEFAULT_REPAIRS: u64 = 2;
@@ -18,11 +18,11 @@ const DEFAULT_WATCH_INTERVAL: u64 = 5;
 
 impl Admission<'_> {
     pub(super) fn checks_of(&mut self, stack: &Stack) -> Result<Option<Checks>, Refusal> {
-        let Some(said) = stack.first(|o| &o.acceptance) else { return Ok(None) };
-        if !said.value.verify.is_empty() {
-            self.may_run_code(stack, said.layer, "acceptance.verify")?;
+        let Some(setting) = stack.first(|o| &o.acceptance) else { return Ok(None) };
+        if !setting.value.verify.is_empty() {
+            self.may_run_code(stack, setting.layer, "acceptance.verify")?;
         }
-        self.checks(said.value, &stack.place.key("acceptance"))
+        self.checks(setting.value, &stack.place.key("acceptance"))
     }
 
     fn checks(&mut self, acceptance: &Acceptance, place: &Place) -> Result<Option<Checks>, Refusal> {
@@ -33,8 +33,9 @@ impl Admission<'_> {
         let review = acceptance.review.clone().or_else(|| (level == Level::Reviewed).then(Review::default));
         let mut reviewers = Vec::new();
         if let Some(watchdog) = &acceptance.watchdog {
-            let every_tools = Some(watchdog.every_tools.map_or(DEFAULT_WATCH_INTERVAL, NonZeroU64::get));
-            reviewers.push(Reviewer { every_tools, ..self.reviewer(watchdog, &place.key("watchdog"))? });
+            let every_tools = watchdog.every_tools.map_or(DEFAULT_WATCH_INTERVAL, NonZeroU64::get);
+            let kind = ReviewerKind::Watchdog { every_tools };
+            reviewers.push(Reviewer { kind, ..self.reviewer(watchdog, &place.key("watchdog"))? });
         }
         if let Some(review) = &review {
             reviewers.push(self.reviewer(review, &place.key("review"))?);
@@ -63,10 +64,10 @@ impl Admission<'_> {
         }});
         let options = ChildOptions {
             output_schema: Some(OutputSchema::read(&verdict, place)?),
-            output: Some(OutputTarget::Agents(false)),
+            output: Some(OutputTarget::None),
             acceptance: Some(Acceptance::default()),
             completion_guard: Some(false),
-            worktree: Some(Isolation::Worktree(false)),
+            worktree: Some(Isolation::Checkout),
             spawns: Some(Names::default()),
             ..ChildOptions::default()
         };
@@ -75,7 +76,7 @@ impl Admission<'_> {
         Ok(Reviewer {
             spec: Arc::new(ChildSpec { task: "{task}".into(), ..spec }),
             focus: review.focus.clone(),
-            every_tools: None,
+            kind: ReviewerKind::Final,
         })
     }
 
@@ -93,7 +94,7 @@ impl Admission<'_> {
         let max_repairs = if item.can(Ability::Resume) { checks.max_repairs } else { 0 };
         let of_item = item.checks.get_or_insert_with(|| Checks { max_repairs, ..Checks::default() });
         of_item.stop_rules.append(&mut checks.stop_rules);
-        of_item.reviewers.extend(checks.reviewers.extract_if(.., |reviewer| reviewer.every_tools.is_some()));
+        of_item.reviewers.extend(checks.reviewers.extract_if(.., |reviewer| reviewer.kind != ReviewerKind::Final));
         if let Some(terms) = &mut checks.report {
             let asked =
                 of_item.report.get_or_insert_with(|| ReportTerms { level: Level::Attested, ..ReportTerms::default() });

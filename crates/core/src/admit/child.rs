@@ -22,24 +22,24 @@ pub(super) struct Stack<'a> {
 
 /// A setting, and the file that it comes from unless the call set it.
 #[derive(Clone, Copy)]
-pub(super) struct Said<'a, T> {
+pub(super) struct Setting<'a, T> {
     pub value: &'a T,
     pub layer: Option<Layer<'a>>,
 }
 
 impl<'a> Stack<'a> {
-    pub fn all<T: 'a>(&self, field: fn(&ChildOptions) -> &Option<T>) -> impl Iterator<Item = Said<'a, T>> {
+    pub fn all<T: 'a>(&self, field: fn(&ChildOptions) -> &Option<T>) -> impl Iterator<Item = Setting<'a, T>> {
         let layers = self.layers.iter().map(|layer| (&layer.traits.options, Some(*layer)));
         let sources = [(self.call, None)].into_iter().chain(layers);
-        sources.filter_map(move |(options, layer)| Some(Said { value: field(options).as_ref()?, layer }))
+        sources.filter_map(move |(options, layer)| Some(Setting { value: field(options).as_ref()?, layer }))
     }
 
-    pub fn first<T: 'a>(&self, field: fn(&ChildOptions) -> &Option<T>) -> Option<Said<'a, T>> {
+    pub fn first<T: 'a>(&self, field: fn(&ChildOptions) -> &Option<T>) -> Option<Setting<'a, T>> {
         self.all(field).next()
     }
 
     pub fn get<T: Clone + 'a>(&self, field: fn(&ChildOptions) -> &Option<T>) -> Option<T> {
-        self.first(field).map(|said| said.value.clone())
+        self.first(field).map(|setting| setting.value.clone())
     }
 
     pub fn of_agent<T>(&self, field: fn(&Traits) -> Option<T>) -> Option<T> {
@@ -71,7 +71,8 @@ impl<'a> Admission<'a> {
         if output_schema.is_some() && recipe == Recipe::Pi {
             // "No tools" must still leave the one that hands in the result.
             if powers.exclude_tools.iter().any(|pattern| pattern == "*") {
-                (powers.tools, powers.mcp) = (Some(Vec::new()), Ambient::Off);
+                powers.tools = Some(Vec::new());
+                powers.mcp = Ambient::Off;
                 powers.exclude_tools = vec!["subagent".into()];
             }
             powers.tools.iter_mut().for_each(|tools| tools.push("structured_output".into()));
@@ -193,9 +194,9 @@ impl<'a> Admission<'a> {
 
     fn worktree(&self, stack: &Stack) -> Result<Option<WorktreeSpec>, Refusal> {
         Ok(match stack.first(|o| &o.worktree) {
-            None | Some(Said { value: Isolation::Worktree(false), .. }) => None,
-            Some(Said { value: Isolation::Worktree(true), .. }) => Some(WorktreeSpec { setup: None }),
-            Some(Said { value: Isolation::WithSetup { setup }, layer }) => {
+            None | Some(Setting { value: Isolation::Checkout, .. }) => None,
+            Some(Setting { value: Isolation::Worktree, .. }) => Some(WorktreeSpec { setup: None }),
+            Some(Setting { value: Isolation::WithSetup { setup }, layer }) => {
                 self.may_run_code(stack, layer, "worktree.setup")?;
                 Some(WorktreeSpec { setup: Some(setup.clone()) })
             }
@@ -203,12 +204,12 @@ impl<'a> Admission<'a> {
     }
 
     fn fork(&mut self, stack: &Stack) -> Result<Option<PathBuf>, Refusal> {
-        let Some(said) = stack.first(|o| &o.context).filter(|said| *said.value == Context::Fork) else {
+        let Some(setting) = stack.first(|o| &o.context).filter(|setting| *setting.value == Context::Fork) else {
             return Ok(None);
         };
         let session = self.world.caller.session_file.clone().filter(|file| self.world.surroundings.exists(file));
         if session.is_none() {
-            if said.layer.is_none() {
+            if setting.layer.is_none() {
                 let hint = "delegate from a pi that saves its session, or use `fresh`";
                 return Err(Refusal::new(stack.place.key("context"), "there is no parent conversation to fork", hint));
             }
@@ -218,20 +219,20 @@ impl<'a> Admission<'a> {
     }
 
     fn skills(&mut self, stack: &Stack, cwd: &Path) -> Result<Vec<Skill>, Refusal> {
-        let Some(said) = stack.first(|o| &o.skills).filter(|said| !said.value.0.is_empty()) else {
+        let Some(setting) = stack.first(|o| &o.skills).filter(|setting| !setting.value.0.is_empty()) else {
             return Ok(Vec::new());
         };
         let known = self.world.surroundings.skills(cwd);
         let mut skills = Vec::new();
-        for name in &said.value.0 {
+        for name in &setting.value.0 {
             if let Some(skill) = known.iter().find(|skill| skill.name.eq_ignore_ascii_case(name)) {
                 skills.push(skill.clone());
                 continue;
             }
             let names = known.iter().map(|skill| skill.name.as_str());
-            let refusal = Refusal::unknown(stack.place_of(said.layer, "skills"), "skill", name, names);
+            let refusal = Refusal::unknown(stack.place_of(setting.layer, "skills"), "skill", name, names);
             // An agent file travels between machines, and is still of use without a skill.
-            if said.layer.is_none() {
+            if setting.layer.is_none() {
                 return Err(refusal);
             }
             self.warn(refusal.to_string());
@@ -249,8 +250,8 @@ impl<'a> Admission<'a> {
     }
 
     fn output(&mut self, stack: &Stack, cwd: &Path) -> Result<Option<OutputFile>, Refusal> {
-        let said = stack.all(|o| &o.output).find(|said| *said.value != OutputTarget::Agents(true));
-        let Some(Said { value: OutputTarget::Path(name), layer }) = said else {
+        let setting = stack.all(|o| &o.output).find(|setting| *setting.value != OutputTarget::Inherited);
+        let Some(Setting { value: OutputTarget::Path(name), layer }) = setting else {
             if stack.call.output_mode == Some(OutputMode::FileOnly) {
                 return Err(Refusal::new(stack.place.key("outputMode"), "`file-only` needs a file", "add `output`"));
             }

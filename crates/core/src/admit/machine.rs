@@ -13,10 +13,12 @@ use crate::workflow::ChildSpec;
 impl Admission<'_> {
     /// The last word on a step whose other settings are all made.
     pub(super) fn place(&mut self, stack: &Stack, mut spec: ChildSpec) -> Result<ChildSpec, Refusal> {
-        let Some(said) = stack.first(|o| &o.machine).filter(|said| said.value != LOCAL) else { return Ok(spec) };
-        let place = stack.place_of(said.layer, "machine");
-        let machine = self.machine(said.value, &place)?;
-        self.may_run_code(stack, said.layer, "machine")?;
+        let Some(setting) = stack.first(|o| &o.machine).filter(|setting| setting.value != LOCAL) else {
+            return Ok(spec);
+        };
+        let place = stack.place_of(setting.layer, "machine");
+        let machine = self.machine(setting.value, &place)?;
+        self.may_run_code(stack, setting.layer, "machine")?;
         let surroundings = self.world.surroundings;
         let repository = spec.cwd.ancestors().find(|folder| surroundings.exists(&folder.join(".git")));
         if machine.files == Files::Copied {

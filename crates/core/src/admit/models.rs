@@ -30,15 +30,15 @@ impl Admission<'_> {
             Some(Named { name: settings.default_model.as_ref()?, place, in_agent_file: false })
         });
         let in_agent_file = |file: Option<&std::path::Path>| file == Some(&stack.agent.path);
-        let primary = stack.first(|o| &o.model).map(|said| Named {
-            name: said.value,
-            place: stack.place_of(said.layer, "model"),
-            in_agent_file: in_agent_file(said.layer.map(|layer| layer.file)),
+        let primary = stack.first(|o| &o.model).map(|setting| Named {
+            name: setting.value,
+            place: stack.place_of(setting.layer, "model"),
+            in_agent_file: in_agent_file(setting.layer.map(|layer| layer.file)),
         });
-        let fallbacks = stack.first(|o| &o.fallback_models).into_iter().flat_map(|said| {
-            let in_agent_file = in_agent_file(said.layer.map(|layer| layer.file));
-            let place = stack.place_of(said.layer, "fallbackModels");
-            said.value.0.iter().map(move |name| Named { name, place: place.clone(), in_agent_file })
+        let fallbacks = stack.first(|o| &o.fallback_models).into_iter().flat_map(|setting| {
+            let in_agent_file = in_agent_file(setting.layer.map(|layer| layer.file));
+            let place = stack.place_of(setting.layer, "fallbackModels");
+            setting.value.0.iter().map(move |name| Named { name, place: place.clone(), in_agent_file })
         });
 
         let mut model = match primary.or(of_settings) {

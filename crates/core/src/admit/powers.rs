@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::child::{Said, Stack};
+use super::child::{Setting, Stack};
 use super::{Admission, resolve};
 use crate::Refusal;
 use crate::agent::{Ceiling, Origin};
@@ -20,7 +20,7 @@ impl Admission<'_> {
     pub(super) fn permissions(&self, stack: &Stack) -> BTreeMap<String, Permission> {
         let of_settings = self.world.catalog.settings.iter().map(|settings| &settings.permissions);
         let mut rules = BTreeMap::new();
-        for (tool, &rule) in stack.all(|o| &o.permissions).map(|said| said.value).chain(of_settings).flatten() {
+        for (tool, &rule) in stack.all(|o| &o.permissions).map(|setting| setting.value).chain(of_settings).flatten() {
             let kept = rules.entry(tool_name(tool)).or_insert(rule);
             if rule == Permission::Deny {
                 *kept = rule;
@@ -67,7 +67,7 @@ impl Admission<'_> {
     }
 
     fn tools(&mut self, stack: &Stack) -> Option<Vec<String>> {
-        let list = stack.first(|o| &o.tools).map(|said| said.value);
+        let list = stack.first(|o| &o.tools).map(|setting| setting.value);
         for warning in list.into_iter().filter(|_| stack.backend() == Backend::Pi).flat_map(|list| list.warnings()) {
             self.warn(format!("agent `{}`: {warning}", stack.agent.name));
         }
@@ -99,16 +99,19 @@ impl Admission<'_> {
     }
 
     fn extensions(&mut self, stack: &Stack, cwd: &Path) -> Result<Vec<String>, Refusal> {
-        let listed =
-            stack.first(|o| &o.extensions).map(|said| ("extensions", Said { value: &said.value.0, layer: said.layer }));
-        let in_tools =
-            stack.first(|o| &o.tools).map(|said| ("tools", Said { value: &said.value.extensions, layer: said.layer }));
+        let listed = stack
+            .first(|o| &o.extensions)
+            .map(|setting| ("extensions", Setting { value: &setting.value.0, layer: setting.layer }));
+        let in_tools = stack
+            .first(|o| &o.tools)
+            .map(|setting| ("tools", Setting { value: &setting.value.extensions, layer: setting.layer }));
         let mut sources = Vec::new();
-        for (field, said) in listed.into_iter().chain(in_tools).filter(|(_, said)| !said.value.is_empty()) {
-            self.may_run_code(stack, said.layer, field)?;
-            let bases: Vec<&Path> = said.layer.and_then(|layer| layer.file.parent()).into_iter().chain([cwd]).collect();
-            let place = stack.place_of(said.layer, field);
-            for name in said.value {
+        for (field, setting) in listed.into_iter().chain(in_tools).filter(|(_, setting)| !setting.value.is_empty()) {
+            self.may_run_code(stack, setting.layer, field)?;
+            let bases: Vec<&Path> =
+                setting.layer.and_then(|layer| layer.file.parent()).into_iter().chain([cwd]).collect();
+            let place = stack.place_of(setting.layer, field);
+            for name in setting.value {
                 sources.push(self.extension(name, &bases, &place)?);
             }
         }

@@ -10,6 +10,7 @@ use serde_json::Value;
 use crate::Refusal;
 use crate::config::input::{Place, Read};
 use crate::text::excerpt;
+use crate::types::markdown::fences;
 
 const ERRORS_SHOWN: usize = 20;
 
@@ -75,31 +76,6 @@ fn json_candidates(text: &str) -> Vec<&str> {
     candidates.extend(fences(text).into_iter().map(|fence| fence.body));
     candidates.push(text);
     candidates
-}
-
-/// A fenced block of Markdown.
-pub(crate) struct Fence<'a> {
-    pub tag: &'a str,
-    pub body: &'a str,
-    /// All of it, with its two fence lines.
-    pub span: std::ops::Range<usize>,
-}
-
-pub(crate) fn fences(text: &str) -> Vec<Fence<'_>> {
-    let mut found = Vec::new();
-    let mut open = None;
-    let mut offset = 0;
-    for line in text.split_inclusive('\n') {
-        let end = offset + line.len();
-        if let Some(tag) = line.trim_start().strip_prefix("```") {
-            match open.take() {
-                Some((tag, start, body)) => found.push(Fence { tag, body: &text[body..offset], span: start..end }),
-                None => open = Some((tag.trim_start_matches('`').trim(), offset, end)),
-            }
-        }
-        offset = end;
-    }
-    found
 }
 
 impl PartialEq for OutputSchema {

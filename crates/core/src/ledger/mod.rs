@@ -1,24 +1,40 @@
 //! The state of a run, as a fold over its journal. It records; it decides nothing.
+//!
+//! A [`Ledger`] is three lists, of flows, nodes and steps, which an index reads: `ledger[step]`. Only `fold` writes to
+//! them. `queries` answers what spans several, and [`Results`], [`Outputs`], [`Placeholders`] and [`Row`] each read one
+//! subject out of them.
 
-mod apply;
+mod flow;
+mod fold;
+mod index;
+mod node;
 mod outputs;
-mod reopen;
-mod states;
-mod tree;
+mod placeholders;
+mod queries;
+mod results;
+mod rows;
+mod step;
 mod work;
 
 use std::collections::{BTreeSet, HashMap};
+use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
-pub(crate) use self::outputs::Scope;
-pub(crate) use self::tree::{Flow, FlowIx, Node, NodeIx, NodeState, Owner, Step, StepIx, StepState};
+pub(crate) use self::flow::{Binding, Flow, Owner};
+pub(crate) use self::index::{FlowIx, NodeIx, StepIx};
+pub(crate) use self::node::{Node, NodeState};
+pub(crate) use self::outputs::Outputs;
+pub(crate) use self::placeholders::Placeholders;
+pub(crate) use self::results::Results;
+pub(crate) use self::rows::Row;
+pub(crate) use self::step::{Start, Step, StepState};
 pub use self::work::ModelAttempt;
-pub(crate) use self::work::{Standing, WrapUp};
+pub(crate) use self::work::{Freshness, Standing, Work};
 use crate::journal::{Entry, FORMAT_VERSION, Fact};
 use crate::layout::RunDir;
 use crate::plan::MAX_STEPS;
 use crate::workflow::{self, Workflow};
-use crate::{NodeId, RunId, StepId, Timestamp, Usage, Verdict};
+use crate::{NodeId, RunId, StepId, Timestamp, Usage};
 
 /// What a journal says of its run.
 #[derive(Clone, Debug)]
@@ -34,6 +50,8 @@ pub struct Ledger {
     pub(crate) claimed: u64,
     /// The plans that have not ended: the run's own, and those of its reviewers and nested runs.
     pub(crate) open_flows: BTreeSet<FlowIx>,
+    /// The steps that `run.resuming` has named, until `run.resumed` follows.
+    announced_resets: Option<BTreeSet<StepIx>>,
     flows: Vec<Flow>,
     nodes: Vec<Node>,
     steps: Vec<Step>,
@@ -80,6 +98,7 @@ impl Ledger {
             warnings: workflow.warnings.clone(),
             claimed: 0,
             open_flows: BTreeSet::new(),
+            announced_resets: None,
             flows: Vec::new(),
             nodes: Vec::new(),
             steps: Vec::new(),
@@ -87,28 +106,49 @@ impl Ledger {
             step_by_id: HashMap::new(),
             workflow: workflow.clone(),
         };
-        ledger.add_flow(NodeId::new("step"), workflow, None, started_at);
+        fold::add_flow(&mut ledger, NodeId::new("step"), &workflow, None, started_at);
         ledger
+    }
+
+    /// Takes the next entry of the journal.
+    pub fn apply(&mut self, entry: &Entry) -> Result<(), Damage> {
+        let damage = |problem| Damage { seq: entry.seq, problem };
+        if entry.seq != self.seq + 1 {
+            return Err(damage(format!("it follows entry {}", self.seq)));
+        }
+        fold::apply(self, &entry.fact, entry.at).map_err(damage)?;
+        self.seq = entry.seq;
+        Ok(())
     }
 
     /// Whether the run has ended.
     pub fn is_over(&self) -> bool {
-        self.end().is_some()
-    }
-
-    pub(crate) fn end(&self) -> Option<&(Verdict, Timestamp)> {
-        self[FlowIx::ROOT].end.as_ref()
+        self[FlowIx::ROOT].end.is_some()
     }
 
     pub(crate) fn usage(&self) -> Usage {
         self[FlowIx::ROOT].usage
     }
-
-    pub(crate) fn step_named(&self, id: &StepId) -> Option<StepIx> {
-        self.step_by_id.get(id).copied()
-    }
-
-    pub(crate) fn step_count(&self) -> u64 {
-        self.steps.len() as u64
-    }
 }
+
+macro_rules! indexed_by {
+    ($index:ty, $target:ty, $list:ident) => {
+        impl Index<$index> for Ledger {
+            type Output = $target;
+
+            fn index(&self, ix: $index) -> &$target {
+                &self.$list[ix.0]
+            }
+        }
+
+        impl IndexMut<$index> for Ledger {
+            fn index_mut(&mut self, ix: $index) -> &mut $target {
+                &mut self.$list[ix.0]
+            }
+        }
+    };
+}
+
+indexed_by!(FlowIx, Flow, flows);
+indexed_by!(NodeIx, Node, nodes);
+indexed_by!(StepIx, Step, steps);

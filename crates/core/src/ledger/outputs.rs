@@ -1,117 +1,68 @@
-//! What later nodes see of earlier ones: `{previous}`, named outputs and conditions.
+//! What the later nodes of a flow see of earlier ones: `{previous}`, named outputs and conditions.
 
-use std::borrow::Cow;
-use std::fmt::Write;
 use std::sync::Arc;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{FlowIx, Ledger, NodeIx, StepIx};
-use crate::Status;
-use crate::admit::Caller;
-use crate::config::template::{Placeholder, Template, item_text};
-use crate::plan::{Condition, OutputMode, Source};
-use crate::workflow::seed::NamedOutput;
-use crate::workflow::{Mode, NodeKind, Seed};
+use super::results::Results;
+use super::{Binding, FlowIx, Ledger};
+use crate::plan::{Condition, Source};
+use crate::workflow::NodeKind;
+use crate::workflow::caller::Caller;
+use crate::workflow::seed::{NamedOutput, Seed};
 
-/// Where a named output's value is.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Binding {
-    Seed,
-    Step(StepIx),
-    Items(NodeIx),
+#[derive(Clone, Copy)]
+pub(crate) struct Outputs<'a> {
+    pub ledger: &'a Ledger,
+    pub flow: FlowIx,
 }
 
-impl Ledger {
-    /// What later steps get of a step: its whole text, or the name of its file.
-    pub(crate) fn answer(&self, step: StepIx) -> Arc<str> {
-        let step = &self[step];
-        let file_only = step.spec.output.as_ref().is_some_and(|output| output.mode == OutputMode::FileOnly);
-        match step.end().and_then(|end| end.saved_path.as_ref()).filter(|_| file_only) {
-            Some(path) => {
-                let (bytes, lines) = (step.work.text.len(), step.work.text.lines().count());
-                format!("Output saved to: {} ({bytes} bytes, {lines} lines)", path.display()).into()
-            }
-            None => step.work.text.clone(),
-        }
+impl Outputs<'_> {
+    /// `{previous}`. It may end anywhere past this many bytes.
+    pub fn previous_beyond(self, bytes: usize) -> Option<Arc<str>> {
+        let Self { ledger, flow } = self;
+        let of_node = ledger[flow].previous.map(|node| Results { ledger, node }.text_beyond(bytes));
+        of_node.or_else(|| ledger[flow].workflow.seed.previous.clone())
     }
 
-    /// `{previous}` after this node.
-    pub(crate) fn node_output(&self, node: NodeIx) -> Arc<str> {
-        let node = &self[node];
-        if let (NodeKind::Step(_), Some(step)) = (&node.spec.kind, node.steps.first()) {
-            return self.answer(*step);
-        }
-        let mut blocks = String::new();
-        for (&ix, number) in node.steps.iter().zip(1..) {
-            let agent = &self[ix].spec.agent;
-            blocks.push_str(if number > 1 { "\n\n" } else { "" });
-            let _ = match &self[ix].item {
-                Some(item) => writeln!(blocks, "=== Dynamic Item {number} ({agent}, key {}) ===", item.key),
-                None => writeln!(blocks, "=== Parallel Task {number} ({agent}) ==="),
-            };
-            blocks.push_str(&self.answer(ix));
-        }
-        blocks.into()
+    /// What `{previous}` would be after the last node that ran. It may end anywhere past this many bytes.
+    pub fn last_beyond(self, bytes: usize) -> Arc<str> {
+        let Self { ledger, flow } = self;
+        let of_node = ledger[flow].last_ran.map(|node| Results { ledger, node }.text_beyond(bytes));
+        of_node.or_else(|| ledger[flow].workflow.seed.previous.clone()).unwrap_or_default()
     }
 
-    /// The names that a node's complete steps give their answers.
-    pub(crate) fn names_of(&self, node: NodeIx) -> impl Iterator<Item = (String, Binding)> {
-        let complete = self[node].steps.iter().filter(|step| self.status(**step) == Status::Complete);
-        complete.filter_map(|&step| Some((self[step].spec.name.clone()?, Binding::Step(step))))
+    pub fn named(self, name: &str) -> Option<NamedOutput> {
+        self.bound(name, *self.ledger[self.flow].outputs.get(name)?)
     }
 
-    /// A fan-out's list of results.
-    pub(crate) fn collection(&self, node: NodeIx) -> Value {
-        let results = self[node].steps.iter().enumerate().filter_map(|(index, &ix)| {
-            let (step, item) = (&self[ix], self[ix].item.as_ref()?);
-            let mut result = json!({
-                "key": item.key, "index": index, "item": item.value, "agent": step.spec.agent,
-                "exitCode": 0, "text": self.answer(ix),
-            });
-            result
-                .as_object_mut()?
-                .extend(step.work.structured.as_deref().map(|value| ("structured".into(), value.clone())));
-            Some(result)
-        });
-        results.collect()
-    }
-
-    pub(crate) fn named(&self, flow: FlowIx, name: &str, binding: Binding) -> Option<NamedOutput> {
+    pub fn bound(self, name: &str, binding: Binding) -> Option<NamedOutput> {
+        let ledger = self.ledger;
         Some(match binding {
-            Binding::Seed => self[flow].workflow.seed.outputs.get(name)?.clone(),
+            Binding::Seed => ledger[self.flow].workflow.seed.outputs.get(name)?.clone(),
             Binding::Step(step) => {
-                NamedOutput { text: self.answer(step), structured: self[step].work.structured.clone() }
+                NamedOutput { text: ledger[step].output(), structured: ledger[step].work.structured.clone() }
             }
-            Binding::Items(node) => {
-                let list = self.collection(node);
-                NamedOutput { text: list.to_string().into(), structured: Some(Arc::new(list)) }
-            }
+            Binding::Collection(node) => Results { ledger, node }.collection(),
         })
     }
 
-    fn lookup(&self, flow: FlowIx, name: &str) -> Option<NamedOutput> {
-        self.named(flow, name, *self[flow].outputs.get(name)?)
-    }
-
     /// The value at a place in a named output. An answer with no schema is one string.
-    pub(crate) fn value_at(&self, flow: FlowIx, source: &Source) -> Option<Value> {
-        let output = self.lookup(flow, &source.output)?;
+    pub fn value_at(self, source: &Source) -> Option<Value> {
+        let output = self.named(&source.output)?;
         let value = output.structured.unwrap_or_else(|| Arc::new(output.text.trim().into()));
         value.pointer(&source.path).cloned()
     }
 
-    pub(crate) fn holds(&self, flow: FlowIx, condition: &Condition) -> bool {
-        self.value_at(flow, &condition.source).is_some_and(|value| same_json(&value, &condition.equals))
+    pub fn satisfy(self, condition: &Condition) -> bool {
+        self.value_at(&condition.source).is_some_and(|value| same_json(&value, &condition.equals))
     }
+}
 
+impl Ledger {
     /// The run's whole output: what `{previous}` would be after the last node that ran.
     pub fn output(&self) -> Arc<str> {
-        let root = &self[FlowIx::ROOT];
-        root.last_ran
-            .map(|node| self.node_output(node))
-            .or_else(|| root.workflow.seed.previous.clone())
-            .unwrap_or_default()
+        Outputs { ledger: self, flow: FlowIx::ROOT }.last_beyond(usize::MAX)
     }
 
     /// What nodes that are appended to this run are admitted with: its caller, and the names that
@@ -138,14 +89,9 @@ impl Ledger {
 
     /// What a run that starts from this one gets. `None` unless this one is complete.
     pub fn seed(&self) -> Option<Seed> {
-        self.end().filter(|(verdict, _)| verdict.is_complete())?;
-        let root = &self[FlowIx::ROOT];
-        let outputs = root.outputs.keys().filter_map(|name| Some((name.clone(), self.lookup(FlowIx::ROOT, name)?)));
-        Some(Seed { previous: self.previous(FlowIx::ROOT), outputs: outputs.collect() })
-    }
-
-    fn previous(&self, flow: FlowIx) -> Option<Arc<str>> {
-        self[flow].previous.map(|node| self.node_output(node)).or_else(|| self[flow].workflow.seed.previous.clone())
+        let (root, outputs) = (&self[FlowIx::ROOT], Outputs { ledger: self, flow: FlowIx::ROOT });
+        let named = root.outputs.keys().filter_map(|name| Some((name.clone(), outputs.named(name)?)));
+        root.is_complete().then(|| Seed { previous: outputs.previous_beyond(usize::MAX), outputs: named.collect() })
     }
 }
 
@@ -158,47 +104,5 @@ fn same_json(a: &Value, b: &Value) -> bool {
             a.len() == b.len() && a.iter().all(|(key, a)| b.get(key).is_some_and(|b| same_json(a, b)))
         }
         _ => a == b,
-    }
-}
-
-/// The values that one step's templates can use.
-#[derive(Clone, Copy)]
-pub(crate) struct Scope<'a> {
-    pub ledger: &'a Ledger,
-    pub step: StepIx,
-}
-
-impl Scope<'_> {
-    /// `None` if the result would be too large.
-    pub fn expand(self, text: &str) -> Option<String> {
-        let Self { ledger, step } = self;
-        let node = &ledger[ledger[step].node];
-        let workflow = &ledger[node.flow].workflow;
-        let item = match &node.spec.kind {
-            NodeKind::FanOut(fan_out) => Some(fan_out.expand.item.as_deref().unwrap_or("item")),
-            _ => None,
-        };
-        let owned = |text: Arc<str>| Cow::Owned(text.to_string());
-        Template { text, item }.expand(|placeholder| match placeholder {
-            Placeholder::Task => workflow.task.as_deref().map(Cow::Borrowed),
-            // Outside a chain nothing comes before, so the word is the user's own text.
-            Placeholder::Previous => {
-                ledger.previous(node.flow).map(owned).or((workflow.mode == Mode::Chain).then_some("".into()))
-            }
-            Placeholder::ChainDir => Some(ledger.dir.shared().to_string_lossy().into_owned().into()),
-            Placeholder::Output(name) => Some(match ledger.lookup(node.flow, name) {
-                Some(NamedOutput { structured: Some(value), .. }) => value.to_string().into(),
-                Some(NamedOutput { text, .. }) => owned(text),
-                None => "".into(),
-            }),
-            Placeholder::Item(path) => item_text(&ledger[step].item.as_ref()?.value, path),
-        })
-    }
-
-    /// The step's name in views.
-    pub fn label(self) -> String {
-        let step = &self.ledger[self.step];
-        let label = step.spec.caption.label.as_deref().and_then(|label| self.expand(label));
-        crate::text::excerpt(label.as_deref().unwrap_or(&step.spec.agent), 200)
     }
 }

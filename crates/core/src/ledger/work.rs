@@ -21,7 +21,7 @@ pub(crate) struct Work {
     /// Its own replies.
     pub turns: u64,
     /// What it had used when its limits last began anew, with `turns` as its own.
-    pub forgiven: Usage,
+    pub usage_at_reset: Usage,
     pub wrap_up: Option<WrapUp>,
     pub attempts: Vec<ModelAttempt>,
     pub job: Option<Job>,
@@ -33,14 +33,14 @@ pub(crate) struct Work {
     pub answered_by: Option<String>,
     /// Its last text.
     pub text: Arc<str>,
-    /// Whether that text is from its last reply.
-    pub text_is_current: bool,
+    /// Outdated once a reply without text has followed it.
+    pub text_freshness: Freshness,
     pub standing: Standing,
     /// Its answers from before each follow-up.
     pub earlier: Vec<Arc<str>>,
     pub structured: Option<Arc<Value>>,
-    /// Whether it has been steered or sent back since it gave that value.
-    pub structured_is_dated: bool,
+    /// Outdated once it has been steered or sent back since it gave that value.
+    structured_freshness: Freshness,
     pub report: Option<Arc<Value>>,
     pub rounds: Vec<Round>,
     pub acceptance: Option<AcceptanceStatus>,
@@ -54,6 +54,14 @@ pub(crate) struct Work {
     pub written: BTreeSet<PathBuf>,
 }
 
+/// Whether something that a child gave is still its last word.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Freshness {
+    Current,
+    #[default]
+    Outdated,
+}
+
 /// Where a step would take up its work, if it were interrupted now.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) enum Standing {
@@ -62,12 +70,14 @@ pub(crate) enum Standing {
     Unanswered,
     /// Its last word is a full answer.
     Answered,
-    /// And its last round of acceptance is about that answer.
+    /// It has answered, and its last round of acceptance is about that answer.
     Judged,
 }
 
+/// When a child was told to wrap up.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct WrapUp {
+    /// The limit of its own that it had reached, or `None` for one of the run's.
     pub limit: Option<StopReason>,
     pub after_turn: u64,
 }
@@ -77,36 +87,87 @@ impl Work {
         self.standing != Standing::Unanswered
     }
 
+    /// Its answer as text: its structured output, unless its last reply had words.
+    pub fn answer(&self) -> Arc<str> {
+        match &self.structured {
+            Some(value) if self.text_freshness == Freshness::Outdated => format!("{value:#}").into(),
+            _ => self.text.clone(),
+        }
+    }
+
+    pub fn has_current_value(&self) -> bool {
+        self.structured.is_some() && self.structured_freshness == Freshness::Current
+    }
+
+    /// Whether its text answers a message that came after its structured output.
+    pub fn text_is_newer_than_value(&self) -> bool {
+        !self.has_current_value() && self.text_freshness == Freshness::Current && self.standing == Standing::Answered
+    }
+
+    pub(super) fn paid(&mut self, usage: Usage) {
+        self.is_under_way = true;
+        self.usage += usage;
+        self.turns = self.turns.saturating_add(usage.turns);
+        if let Some(attempt) = self.attempts.last_mut() {
+            attempt.usage += usage;
+        }
+        // A reply shows that its model has seen every result so far.
+        if usage.turns > 0 {
+            self.unreported.clear();
+        }
+    }
+
+    pub(super) fn attempt_started(&mut self, model: &str) {
+        self.is_under_way = true;
+        self.attempts.push(ModelAttempt { model: model.into(), success: true, error: None, usage: Usage::default() });
+    }
+
+    pub(super) fn attempt_failed(&mut self, error: &str) -> Result<(), &'static str> {
+        let attempt = self.attempts.last_mut().ok_or("no attempt has started")?;
+        attempt.success = false;
+        attempt.error = Some(error.into());
+        Ok(())
+    }
+
+    pub(super) fn told_to_wrap_up(&mut self, limit: Option<StopReason>) {
+        self.wrap_up = Some(WrapUp { limit, after_turn: self.turns });
+    }
+
     pub(super) fn replied(&mut self, text: Option<&Arc<str>>, is_answer: bool) {
-        self.text_is_current = text.is_some();
+        self.text_freshness = if text.is_some() { Freshness::Current } else { Freshness::Outdated };
         self.text = text.unwrap_or(&self.text).clone();
         self.stand(if is_answer { Standing::Answered } else { Standing::Unanswered });
     }
 
     pub(super) fn submitted(&mut self, value: Arc<Value>) {
-        (self.structured, self.structured_is_dated) = (Some(value), false);
+        self.structured = Some(value);
+        self.structured_freshness = Freshness::Current;
         self.stand(Standing::Answered);
     }
 
     pub(super) fn steered(&mut self) {
-        self.structured_is_dated = true;
+        self.structured_freshness = Freshness::Outdated;
         self.stand(Standing::Unanswered);
     }
 
     pub(super) fn checked(&mut self, status: AcceptanceStatus, round: &Round) {
         if !round.failures.is_empty() {
-            (self.rejections, self.structured_is_dated) = (self.rejections + 1, true);
+            self.rejections += 1;
+            self.structured_freshness = Freshness::Outdated;
         }
         self.acceptance = Some(status);
         self.rounds.push(round.clone());
         self.stand(Standing::Judged);
     }
 
-    /// Its limits begin anew, and its answer is open to judgement again.
-    pub(super) fn forgive(&mut self) {
-        (self.forgiven, self.wrap_up, self.rejections) = (Usage { turns: self.turns, ..self.usage }, None, 0);
+    /// Its limits and repairs begin anew, and its answer is open to judgement again.
+    pub(super) fn reset_limits(&mut self) {
+        self.usage_at_reset = Usage { turns: self.turns, ..self.usage };
+        self.wrap_up = None;
+        self.rejections = 0;
         if self.standing == Standing::Judged {
-            (self.standing, self.structured_is_dated) = (Standing::Answered, false);
+            self.standing = Standing::Answered;
+            self.structured_freshness = Freshness::Current;
         }
     }
 

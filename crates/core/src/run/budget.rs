@@ -16,9 +16,25 @@ const DEFAULT_GRACE_TURNS: u64 = 2;
 #[derive(Debug, PartialEq)]
 pub(super) enum Gate {
     Open,
-    /// The request may go, with a note to wrap up: for this limit of the child's, or for one of the run's.
-    WrapUp(Option<StopReason>, String),
+    /// The request may go, with a note to wrap up.
+    WrapUp(WrapUpCause),
     Shut(Verdict),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum WrapUpCause {
+    OwnLimit { limit: StopReason, replies_left: u64 },
+    SoftBudget,
+    Deadline,
+}
+
+impl WrapUpCause {
+    pub fn own_limit(self) -> Option<StopReason> {
+        match self {
+            Self::OwnLimit { limit, .. } => Some(limit),
+            Self::SoftBudget | Self::Deadline => None,
+        }
+    }
 }
 
 pub(super) fn gate(ledger: &Ledger, step: StepIx, now: Timestamp) -> Gate {
@@ -36,10 +52,7 @@ pub(super) fn gate(ledger: &Ledger, step: StepIx, now: Timestamp) -> Gate {
                 reason,
                 format!("{reached}, and it did not finish in its {grace} graceTurns"),
             )),
-            left => Gate::WrapUp(
-                Some(reason),
-                format!("You have reached your limit, and have {left} more replies at most."),
-            ),
+            replies_left => Gate::WrapUp(WrapUpCause::OwnLimit { limit: reason, replies_left }),
         };
     }
     let soft = |flow: &FlowIx| over(&ledger[*flow].budget, ledger[*flow].usage, |levels| levels.soft).is_some();
@@ -49,9 +62,9 @@ pub(super) fn gate(ledger: &Ledger, step: StepIx, now: Timestamp) -> Gate {
         times.is_some_and(|(timeout, before)| now.since(ledger[*flow].since) >= timeout.saturating_sub(before))
     };
     if ledger.lineage(flow).any(|flow| soft(&flow)) {
-        Gate::WrapUp(None, "The run's budget is nearly spent.".into())
+        Gate::WrapUp(WrapUpCause::SoftBudget)
     } else if ledger.lineage(flow).any(|flow| checkpoint(&flow)) {
-        Gate::WrapUp(None, "The run's deadline is near.".into())
+        Gate::WrapUp(WrapUpCause::Deadline)
     } else {
         Gate::Open
     }
@@ -84,10 +97,10 @@ fn over(budget: &UsageBudget, usage: Usage, level: fn(Thresholds) -> Option<Amou
 
 fn limit_reached(ledger: &Ledger, step: StepIx, limits: &Limits) -> Option<(StopReason, String)> {
     let work = &ledger[step].work;
-    let turns = work.turns.saturating_sub(work.forgiven.turns);
-    let tokens = work.usage.tokens().saturating_sub(work.forgiven.tokens());
+    let turns = work.turns.saturating_sub(work.usage_at_reset.turns);
+    let tokens = work.usage.tokens().saturating_sub(work.usage_at_reset.tokens());
     // A difference of two floats can fall a hair short of a limit that it has met.
-    let cost = work.usage.cost - work.forgiven.cost + 1e-12;
+    let cost = work.usage.cost - work.usage_at_reset.cost + 1e-12;
     let by_turns = limits.max_turns.filter(|limit| turns >= limit.get());
     let by_tokens = limits.max_tokens.filter(|limit| tokens >= limit.get());
     let by_cost = limits.max_cost.filter(|limit| cost >= limit.0);
@@ -121,9 +134,6 @@ pub(super) fn is_limited(ledger: &Ledger, step: StepIx) -> bool {
 
 /// Admission sees one plan. A budget can also reach a step from the run that it joins, or from a resume.
 pub(super) fn check_enforceable(ledger: &Ledger, step: StepIx) -> Result<(), Verdict> {
-    if ledger[step].spec.can(Ability::BeingPi) {
-        return Ok(());
-    }
     let needs = [(Ability::Usage, is_limited(ledger, step)), (Ability::Cost, counts_dollars(ledger, step))];
     let mut needed = needs.into_iter().filter(|(_, is_needed)| *is_needed);
     let checked = needed.try_for_each(|(ability, _)| ledger[step].spec.require(ability, "the budget over this step"));

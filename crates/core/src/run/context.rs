@@ -5,7 +5,8 @@ use super::timers::{Timer, Timers};
 use crate::control::{Steer, SteerMode, SteerState};
 use crate::journal::{Entry, Fact, StepEnd};
 use crate::ledger::{FlowIx, StepIx};
-use crate::{Ledger, Status, Timestamp, Verdict};
+use crate::text::excerpt;
+use crate::{Ledger, Status, StopReason, Timestamp, Verdict};
 
 const MAX_WARNINGS: usize = 200;
 
@@ -16,8 +17,10 @@ pub(super) struct Context {
     pub timers: Timers,
     /// Plans whose children have yet to hear of their halt.
     pub newly_halted: Vec<FlowIx>,
-    /// The last entry whose consequences have been drawn.
-    concluded: u64,
+    /// Set once muster has contradicted itself. The run then only winds down, and ends with this.
+    pub fault: Option<Verdict>,
+    /// Whether anything has changed since the scheduler last looked.
+    needs_scheduling: bool,
     effects: Vec<Effect>,
     wake: Option<Timestamp>,
 }
@@ -29,7 +32,8 @@ impl Context {
             now,
             timers: Timers::default(),
             newly_halted: Vec::new(),
-            concluded: 0,
+            fault: None,
+            needs_scheduling: true,
             effects: Vec::new(),
             wake: None,
         }
@@ -38,10 +42,24 @@ impl Context {
     /// The only way that a run's ledger changes, so a replay cannot differ from the live run.
     pub fn record(&mut self, fact: Fact) {
         let entry = Entry { seq: self.ledger.seq + 1, at: self.now, fact };
-        let applied = self.ledger.apply(&entry);
-        debug_assert_eq!(applied, Ok(()), "{entry:?}");
-        if applied.is_ok() {
-            self.effects.push(Effect::Record(entry));
+        match self.ledger.apply(&entry) {
+            Ok(()) => {
+                self.effects.push(Effect::Record(entry));
+                self.request_scheduling();
+            }
+            Err(damage) => self.fail(format!("its journal refused {damage}")),
+        }
+    }
+
+    /// Halts the run for a bug in muster. To go on could repeat the same decision for ever, or pay for work twice.
+    pub fn fail(&mut self, problem: String) {
+        if self.fault.is_none() {
+            let error =
+                format!("muster went wrong: {}; please report this, and resume the run", excerpt(&problem, 400));
+            let verdict = Verdict::failed(StopReason::InternalError, error);
+            self.fault = Some(verdict.clone());
+            self.halt(FlowIx::ROOT, verdict);
+            self.request_scheduling();
         }
     }
 
@@ -51,17 +69,15 @@ impl Context {
         }
     }
 
-    /// Whether anything has been recorded since this was last asked.
-    pub fn take_news(&mut self) -> bool {
-        std::mem::replace(&mut self.concluded, self.ledger.seq) != self.ledger.seq
+    pub fn request_scheduling(&mut self) {
+        self.needs_scheduling = true;
     }
 
-    /// Has the plans looked at again, though nothing has been recorded.
-    pub fn reconsider(&mut self) {
-        self.concluded = 0;
+    pub fn take_scheduling_request(&mut self) -> bool {
+        std::mem::take(&mut self.needs_scheduling)
     }
 
-    /// A tick uses up the request for it, even one that comes early.
+    /// A tick uses up the [`Effect::Wake`] that asked for it, even one that comes early.
     pub fn woken(&mut self) {
         self.wake = None;
     }

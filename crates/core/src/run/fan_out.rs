@@ -7,18 +7,18 @@ use serde_json::Value;
 
 use crate::config::template::{Placeholder, Template, item_text};
 use crate::journal::Item;
-use crate::ledger::FlowIx;
+use crate::ledger::Outputs;
 use crate::plan::OnEmpty;
 use crate::workflow::FanOut;
-use crate::{Ledger, StopReason, Verdict};
+use crate::{StopReason, Verdict};
 
 const MAX_KEY_CHARS: usize = 200;
 
-pub(super) fn items(ledger: &Ledger, flow: FlowIx, fan_out: &FanOut) -> Result<Vec<Item>, Verdict> {
+pub(super) fn items(outputs: Outputs, fan_out: &FanOut) -> Result<Vec<Item>, Verdict> {
     let expand = &fan_out.expand;
     let from = &expand.from;
     let invalid = |problem: String| Verdict::failed(StopReason::InvalidItems, problem);
-    let Some(Value::Array(values)) = ledger.value_at(flow, from) else {
+    let Some(Value::Array(values)) = outputs.value_at(from) else {
         return Err(invalid(format!("there is no list at `{from}`; check `expand.from`, and that its step ran")));
     };
     if values.len() as u64 > expand.max_items {

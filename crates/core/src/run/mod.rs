@@ -2,46 +2,42 @@
 //!
 //! Perform them in order. A fact is always recorded before the effect that it announces.
 
-mod brief;
 mod budget;
 mod child;
 mod context;
 mod fan_out;
 mod io;
+mod launch;
 mod orders;
 mod pending;
+mod prompts;
 mod report;
+mod resume;
 mod schedule;
+#[cfg(test)]
+mod tests;
 mod timers;
 mod worktree;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use self::child::Child;
+use self::child::{Child, Input};
 use self::context::Context;
 pub use self::io::{Delegation, Effect, Event, KeepIgnored, MachineEvent, Prepare, Save, Saved, Shell, WorktreeOrder};
 #[doc(hidden)]
+pub use self::launch::job_launches;
+#[doc(hidden)]
 pub use self::pending::{OutcomeKind, Pending};
 use self::timers::Timer;
-use crate::backend::Backend;
-use crate::child::Launch;
 use crate::journal::{Entry, FORMAT_VERSION, Fact};
 use crate::layout::RunDir;
 use crate::ledger::{FlowIx, StepIx};
-use crate::view::Document;
 use crate::workflow::Workflow;
 use crate::{Ledger, RunId, StepId, StopReason, Timestamp, Verdict, text};
 
 /// A busy machine may wake a run this late. Any later, and the run's caller is taken to have been suspended.
 const MAX_WAKE_DELAY_MS: u64 = 2000;
-
-/// How each step with `backend: job` is launched, which is also what it takes to cancel its job.
-#[doc(hidden)]
-pub fn job_launches(ledger: &Ledger) -> Vec<Launch> {
-    let jobs = ledger.all_steps().filter(|step| ledger[*step].spec.recipe.backend() == Backend::Job);
-    jobs.map(|step| brief::launch(ledger, step)).collect()
-}
 
 /// Who runs a workflow, and where its files go.
 #[derive(Clone, Debug)]
@@ -76,17 +72,16 @@ impl Run {
         let mut cx = Context::new(Ledger::new(run_id.clone(), run_dir.clone(), pid, now, workflow.clone()), now);
         let fact = Fact::RunStarted { format_version: FORMAT_VERSION, run_id, run_dir, pid, workflow };
         cx.emit(Effect::Record(Entry { seq: 1, at: now, fact }));
-        Self::from(cx).begin()
+        Self::begin(cx)
     }
 
-    fn from(cx: Context) -> Self {
-        Self { cx, children: BTreeMap::new() }
-    }
-
-    fn begin(mut self) -> (Self, Vec<Effect>) {
-        self.cx.ledger.open_flows.clone().into_iter().for_each(|flow| self.cx.set_deadline(flow));
-        let effects = self.conclude();
-        (self, effects)
+    fn begin(mut cx: Context) -> (Self, Vec<Effect>) {
+        for flow in cx.ledger.open_flows.clone() {
+            cx.set_deadline(flow);
+        }
+        let mut run = Self { cx, children: BTreeMap::new() };
+        let effects = run.conclude();
+        (run, effects)
     }
 
     /// Takes one event. An event that no longer matters has no effects.
@@ -100,15 +95,13 @@ impl Run {
         self.advance_clock(now);
         match event {
             Event::Suspended => {}
-            Event::Prepared(step, outcome) => self.with_named(&step, |child, cx| child.prepared(cx, outcome)),
-            Event::Child(step, event) => self.with_named(&step, |child, cx| child.observe(cx, event)),
-            Event::Inspected(step, changes) => self.with_named(&step, |child, cx| child.inspected(cx, changes)),
-            Event::Verified(step, outcome) => self.with_named(&step, |child, cx| child.verified(cx, outcome)),
-            Event::Admitted(step, request, plan) => {
-                self.with_named(&step, |child, cx| child.admitted(cx, &request, plan))
-            }
-            Event::Saved(step, saved) => self.with_named(&step, |child, cx| child.saved(cx, saved)),
-            Event::Machine(step, event) => self.with_named(&step, |child, cx| child.machine_did(cx, event)),
+            Event::Prepared(step, outcome) => self.tell_named(&step, Input::Prepared(outcome)),
+            Event::Child(step, event) => self.tell_named(&step, Input::Event(event)),
+            Event::Inspected(step, changes) => self.tell_named(&step, Input::Inspected(changes)),
+            Event::Verified(step, outcome) => self.tell_named(&step, Input::Verified(outcome)),
+            Event::Admitted(step, request, plan) => self.tell_named(&step, Input::Admitted(request, plan)),
+            Event::Saved(step, saved) => self.tell_named(&step, Input::Saved(saved)),
+            Event::Machine(step, event) => self.tell_named(&step, Input::Machine(event)),
             Event::Warning(message) => self.cx.warn(message),
             Event::Tick => self.tick(),
             Event::StorageFailed(error) => self.cx.halt(FlowIx::ROOT, Verdict::failed(StopReason::StorageError, error)),
@@ -135,7 +128,7 @@ impl Run {
 
     /// Draws every consequence of what has just been decided.
     fn conclude(&mut self) -> Vec<Effect> {
-        while self.cx.take_news() {
+        while self.cx.take_scheduling_request() {
             while let Some(flow) = self.cx.newly_halted.pop() {
                 self.cancel_children(flow);
             }
@@ -154,21 +147,20 @@ impl Run {
         &self.cx.ledger
     }
 
-    /// The run document, with what each child is doing now.
-    pub fn document(&self) -> Document {
-        self.cx.ledger.document_with(&|step| self.children.get(&step)?.current_tool())
+    pub(crate) fn current_tool(&self, step: StepIx) -> Option<&str> {
+        self.children.get(&step)?.current_tool()
     }
 
-    fn with_named(&mut self, step: &StepId, act: impl FnOnce(&mut Child, &mut Context)) {
+    fn tell_named(&mut self, step: &StepId, input: Input) {
         if let Some(step) = self.cx.ledger.step_named(step) {
-            self.with_child(step, act);
+            self.tell(step, input);
         }
     }
 
-    fn with_child(&mut self, step: StepIx, act: impl FnOnce(&mut Child, &mut Context)) {
+    /// Passes an input to a step's child, if it has one.
+    fn tell(&mut self, step: StepIx, input: Input) {
         let Some(child) = self.children.get_mut(&step) else { return };
-        act(child, &mut self.cx);
-        child.carry_on(&mut self.cx);
+        child.handle(&mut self.cx, input);
         if child.is_done() {
             self.children.remove(&step);
         }
@@ -185,7 +177,7 @@ impl Run {
                         Verdict::failed(StopReason::Timeout, format!("the run reached its timeoutMs of {limit}")),
                     );
                 }
-                Timer::Child(step, timer) => self.with_child(step, |child, cx| child.timer(cx, timer)),
+                Timer::Child(step, timer) => self.tell(step, Input::Timer(timer)),
             }
         }
     }
@@ -196,7 +188,7 @@ impl Run {
         let steps: Vec<StepIx> =
             self.children.keys().copied().filter(|step| self.cx.ledger.flow_of(*step) == flow).collect();
         for step in steps {
-            self.with_child(step, |child, cx| child.cancel(cx, verdict.clone()));
+            self.tell(step, Input::Cancel(verdict.clone()));
         }
     }
 }

@@ -1,11 +1,12 @@
-//! Orders from outside: stop, pause, steer, reply, append and resume.
+//! Orders from outside: stop, pause, steer, reply and append.
 
 use std::sync::Arc;
 
-use super::{Context, Effect, Run, budget};
+use super::child::Input;
+use super::{Effect, Run};
 use crate::acceptance::Fate;
 use crate::backend::Ability;
-use crate::control::{Control, MAX_MESSAGE_BYTES, Resume, SteerMode};
+use crate::control::{Control, MAX_MESSAGE_BYTES, SteerMode};
 use crate::journal::{Entry, Fact};
 use crate::ledger::{FlowIx, StepIx};
 use crate::plan::UsageBudget;
@@ -35,43 +36,14 @@ impl Run {
         Ok(self.conclude())
     }
 
-    /// Continues a run that has no supervisor. `None` if it is complete, and nothing more is asked.
-    pub fn resume(
-        now: Timestamp,
-        pid: u32,
-        ledger: Ledger,
-        resume: &Resume,
-    ) -> Result<Option<(Self, Vec<Effect>)>, Refusal> {
-        let step = resume.step.as_deref().map(|step| ledger.find_step(step)).transpose()?;
-        let listeners = match &resume.message {
-            Some(text) => check_message(text).and_then(|()| listeners(&ledger, step))?,
-            None if ledger.end().is_some_and(|(end, _)| end.is_complete()) => return Ok(None),
-            None => Vec::new(),
-        };
-        listeners.iter().try_for_each(|step| check_hears(&ledger, *step))?;
-        let usage_budget = resume.usage_budget.unwrap_or_default().over(ledger[FlowIx::ROOT].budget);
-        if let Some(spent) = budget::past_hard(&usage_budget, ledger.usage()).filter(|_| ledger.is_over()) {
-            let hint = "resume it with a larger budget, as in `--max-cost DOLLARS` or `--max-tokens N`";
-            return Err(Refusal::new("usageBudget", spent, hint));
-        }
-        let finished = listeners.iter().find(|step| ledger.status(**step) == Status::Complete);
-        let follow_up = finished.map(|step| ledger[*step].id.clone());
-        let mut cx = Context::new(ledger, now);
-        cx.record(Fact::RunResumed { pid, usage_budget, follow_up });
-        for step in listeners {
-            cx.queue_steer(step, resume.message.as_deref().unwrap_or_default(), SteerMode::Steer);
-        }
-        Ok(Some(Self::from(cx).begin()))
-    }
-
     fn interrupt(&mut self, step: Option<&str>, verdict: Verdict) -> Result<(), Refusal> {
         let Some(step) = step else {
             self.cx.halt(FlowIx::ROOT, verdict);
             return Ok(());
         };
-        let step = self.cx.ledger.find_step(step)?;
+        let step = find_step(&self.cx.ledger, step)?;
         match self.cx.ledger.status(step) {
-            Status::Running => self.with_child(step, |child, cx| child.cancel(cx, verdict)),
+            Status::Running => self.tell(step, Input::Cancel(verdict)),
             Status::Paused if verdict.status == Status::Paused => {}
             Status::Pending | Status::Paused => self.cx.end_step(step, self.cx.ledger[step].cut_off(verdict)),
             status => return Err(ended(&self.cx.ledger[step].id, status)),
@@ -86,7 +58,7 @@ impl Run {
             let open = self.children.get(step).map_or(ledger.status(*step) == Status::Pending, |child| child.listens());
             open && ledger[*step].spec.role == Role::Child
         };
-        let targets: Vec<StepIx> = match step.map(|step| ledger.find_step(step)).transpose()? {
+        let targets: Vec<StepIx> = match step.map(|step| find_step(ledger, step)).transpose()? {
             Some(step) if !listens(&step) => return Err(ended(&ledger[step].id, ledger.status(step))),
             Some(step) => check_hears(ledger, step).map(|()| vec![step])?,
             None => self
@@ -113,7 +85,7 @@ impl Run {
         }
         for step in targets {
             self.cx.queue_steer(step, text, mode);
-            self.with_child(step, |_, _| {});
+            self.tell(step, Input::SteerQueued);
         }
         Ok(())
     }
@@ -121,12 +93,12 @@ impl Run {
     fn reply(&mut self, step: Option<&str>, text: String) -> Result<(), Refusal> {
         check_message(&text)?;
         let ledger = &self.cx.ledger;
-        let named = step.map(|step| ledger.find_step(step)).transpose()?;
+        let named = step.map(|step| find_step(ledger, step)).transpose()?;
         let asking = self.children.keys().copied().filter(|step| !ledger[*step].inbox.questions.is_empty());
         match asking.filter(|step| named.is_none_or(|named| named == *step)).collect::<Vec<_>>().as_slice() {
             [] => Err(Refusal::new("step", "no question is open there", "to tell a child something, use `steer`")),
             &[step] => {
-                self.with_child(step, |child, cx| child.reply(cx, text));
+                self.tell(step, Input::Reply(text));
                 Ok(())
             }
             several => {
@@ -161,7 +133,7 @@ impl Run {
 impl Ledger {
     /// What becomes of an order for a run that has no supervisor. To stop it is no error.
     pub fn too_late_for(&self, order: &Control) -> Result<(), Refusal> {
-        let state = self.end().map_or(Status::Lost, |(end, _)| end.status);
+        let state = self[FlowIx::ROOT].verdict().map_or(Status::Lost, |end| end.status);
         match order {
             Control::Stop { step: None } => Ok(()),
             _ => Err(Refusal::new(
@@ -175,56 +147,30 @@ impl Ledger {
     /// The entry that turns a paused or lost run into a stopped one. `None` for any other.
     pub fn stopping_entry(&self, now: Timestamp) -> Option<Entry> {
         let fact = Fact::RunCompleted { verdict: Verdict::stopped(), usage: self.usage() };
-        self.end().is_none_or(|(end, _)| end.status == Status::Paused).then_some(Entry {
-            seq: self.seq + 1,
-            at: now,
-            fact,
-        })
+        (!self[FlowIx::ROOT].has_ended_for_good()).then_some(Entry { seq: self.seq + 1, at: now, fact })
     }
 
     /// The entry that records what has become of a step's patch.
     #[doc(hidden)]
     pub fn settling_entry(&self, now: Timestamp, step: &StepId, fate: Fate) -> Result<Entry, Refusal> {
-        if self[self.find_step(step.as_str())?].workplace.worktree.is_none() {
+        if self[find_step(self, step.as_str())?].workplace.worktree.is_none() {
             return Err(Refusal::new("step", format!("step {step} has no worktree"), "name one that has"));
         }
         Ok(Entry { seq: self.seq + 1, at: now, fact: Fact::WorktreeSettled { step: step.clone(), fate } })
     }
-
-    fn find_step(&self, id: &str) -> Result<StepIx, Refusal> {
-        let known = || self.all_steps().map(|step| self[step].id.as_str());
-        self.step_named(&StepId::new(id)).ok_or_else(|| Refusal::unknown("step", "step", id, known()))
-    }
 }
 
-/// The steps that get a resume's message.
-fn listeners(ledger: &Ledger, named: Option<StepIx>) -> Result<Vec<StepIx>, Refusal> {
-    let is_own_child = |step: &StepIx| ledger.flow_of(*step) == FlowIx::ROOT && ledger[*step].spec.role == Role::Child;
-    if let Some(step) = named {
-        return if !is_own_child(&step) {
-            let hint = "give the message to the step that it works for";
-            Err(Refusal::new("step", "it is not one of the run's own children", hint))
-        } else if ledger.is_bypassed(ledger[step].node) {
-            Err(Refusal::new("step", "it was skipped, as its `when` did not hold", "name a step that runs"))
-        } else {
-            Ok(vec![step])
-        };
-    }
-    let interrupted = |step: &StepIx| ledger[*step].start.is_some() && ledger.status(*step) != Status::Complete;
-    let steps: Vec<StepIx> = ledger.all_steps().filter(is_own_child).filter(interrupted).collect();
-    match ledger[FlowIx::ROOT].last_ran.map(|node| ledger[node].steps.as_slice()) {
-        _ if !steps.is_empty() => Ok(steps),
-        Some(&[last]) => Ok(vec![last]),
-        _ => Err(Refusal::new("step", "it is not clear which child the message is for", "name its step")),
-    }
+pub(super) fn find_step(ledger: &Ledger, id: &str) -> Result<StepIx, Refusal> {
+    let known = || ledger.all_steps().map(|step| ledger[step].id.as_str());
+    ledger.step_named(&StepId::new(id)).ok_or_else(|| Refusal::unknown("step", "step", id, known()))
 }
 
-/// Any backend takes a message together with its task.
-fn check_hears(ledger: &Ledger, step: StepIx) -> Result<(), Refusal> {
+/// A step that has not started gets a message together with its task, which any backend can take.
+pub(super) fn check_hears(ledger: &Ledger, step: StepIx) -> Result<(), Refusal> {
     if ledger[step].start.is_none() { Ok(()) } else { ledger[step].spec.require(Ability::Resume, &ledger[step].id) }
 }
 
-fn check_message(text: &str) -> Result<(), Refusal> {
+pub(super) fn check_message(text: &str) -> Result<(), Refusal> {
     if text.trim().is_empty() || text.len() > MAX_MESSAGE_BYTES {
         let message = format!("a message holds 1 byte to {} KiB of text", MAX_MESSAGE_BYTES >> 10);
         return Err(Refusal::new("message", message, "put a long text in a file, and name that"));

@@ -1,4 +1,4 @@
-//! The report block that a child ends its answer with: asking for it, finding it, and judging it.
+//! The report block that a child ends its answer with: finding it, and judging it.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -7,19 +7,19 @@ use serde_json::{Map, Value};
 
 use crate::acceptance::Changes;
 use crate::config::input::{as_bool, same_name};
-use crate::config::schema::fences;
 use crate::plan::{Evidence, Severity};
 use crate::text::excerpt;
+use crate::types::markdown::fences;
 use crate::types::paths::normalized;
 use crate::workflow::ReportTerms;
 
-const TAG: &str = "acceptance-report";
+pub(super) const TAG: &str = "acceptance-report";
 const MARKER: &str = "ACCEPTANCE_REPORT:";
-const CRITERIA: &str = "criteriaSatisfied";
+pub(super) const CRITERIA: &str = "criteriaSatisfied";
 
 impl Evidence {
     /// Its field in a report, and the shape of that field's value.
-    fn field(self) -> (&'static str, &'static str) {
+    pub(super) fn field(self) -> (&'static str, &'static str) {
         match self {
             Self::ChangedFiles => ("changedFiles", r#"["path"]"#),
             Self::TestsAdded => ("testsAddedOrUpdated", r#"["path"]"#),
@@ -51,53 +51,24 @@ fn field<'a>(report: &'a Value, name: &str) -> Option<&'a Value> {
     report.as_object()?.iter().find(|(key, _)| same_name(key, name)).map(|(_, value)| value)
 }
 
-impl ReportTerms {
-    fn required_evidence(&self) -> BTreeSet<Evidence> {
-        let required = self.criteria.iter().filter(|criterion| criterion.severity == Severity::Required);
-        required.flat_map(|criterion| &criterion.evidence).chain(&self.evidence).copied().collect()
-    }
+fn required_evidence(terms: &ReportTerms) -> BTreeSet<Evidence> {
+    let required = terms.criteria.iter().filter(|criterion| criterion.severity == Severity::Required);
+    required.flat_map(|criterion| &criterion.evidence).chain(&terms.evidence).copied().collect()
+}
 
-    /// What the child is asked for.
-    pub fn request(&self) -> String {
-        let mut asked: BTreeSet<Evidence> =
-            self.criteria.iter().flat_map(|criterion| criterion.evidence.clone()).collect();
-        asked.extend(self.evidence.iter().chain(&self.also_asked));
-        if asked.is_empty() {
-            asked.extend([Evidence::ChangedFiles, Evidence::ManualNotes]);
-        }
-        let each = r#"[{"id": "…", "status": "satisfied | not-satisfied | not-applicable", "evidence": "…"}]"#;
-        let fields = (!self.criteria.is_empty())
-            .then_some((CRITERIA, each))
-            .into_iter()
-            .chain(asked.into_iter().map(Evidence::field));
-        let fields: Vec<String> = fields.map(|(name, shape)| format!("  \"{name}\": {shape}")).collect();
-        let criteria: String =
-            self.criteria.iter().map(|criterion| format!("- {}: {}\n", criterion.id, criterion.must)).collect();
-        let criteria =
-            if criteria.is_empty() { criteria } else { format!("Your work must meet these criteria:\n{criteria}\n") };
-        format!(
-            "{criteria}End your final message with this block, filled in truthfully. It is checked against git.\n```{TAG}\n{{\n{}\n}}\n```",
-            fields.join(",\n")
-        )
-    }
-
-    /// Everything that is wrong with a report. Without `changes`, its claims are taken as made.
-    pub fn faults(&self, report: Option<&Value>, changes: Option<&Changes>) -> Vec<String> {
-        let Some(report) = report else {
-            return vec![format!("The final message has no `{TAG}` block that holds a JSON object.")];
-        };
-        let required = self.criteria.iter().filter(|criterion| criterion.severity == Severity::Required);
-        let unmet = required.filter(|criterion| !is_satisfied(report, &criterion.id));
-        let absent = self.required_evidence().into_iter().filter(|evidence| !evidence.is_in(report));
-        unmet
-            .map(|criterion| format!("Criterion `{}` is not reported as satisfied: {}", criterion.id, criterion.must))
-            .chain(
-                absent
-                    .map(|evidence| format!("The report needs `\"{}\": {}`.", evidence.field().0, evidence.field().1)),
-            )
-            .chain(changes.into_iter().flat_map(|changes| false_claims(report, changes)))
-            .collect()
-    }
+/// Everything that is wrong with a report. Without `changes`, its claims are taken as made.
+pub(super) fn faults(terms: &ReportTerms, report: Option<&Value>, changes: Option<&Changes>) -> Vec<String> {
+    let Some(report) = report else {
+        return vec![format!("The final message has no `{TAG}` block that holds a JSON object.")];
+    };
+    let required = terms.criteria.iter().filter(|criterion| criterion.severity == Severity::Required);
+    let unmet = required.filter(|criterion| !is_satisfied(report, &criterion.id));
+    let absent = required_evidence(terms).into_iter().filter(|evidence| !evidence.is_in(report));
+    unmet
+        .map(|criterion| format!("Criterion `{}` is not reported as satisfied: {}", criterion.id, criterion.must))
+        .chain(absent.map(|evidence| format!("The report needs `\"{}\": {}`.", evidence.field().0, evidence.field().1)))
+        .chain(changes.into_iter().flat_map(|changes| false_claims(report, changes)))
+        .collect()
 }
 
 fn is_satisfied(report: &Value, id: &str) -> bool {
@@ -154,18 +125,22 @@ pub(crate) fn split(text: &str, plain_json: bool) -> (String, Option<Value>) {
         if tagged || (plain_json && value.as_ref().is_some_and(looks_like_one)) {
             prose.push_str(text[copied..fence.span.start].trim_end().trim_end_matches(MARKER));
             prose.push('\n');
-            (report, copied) = (value, fence.span.end);
+            report = value;
+            copied = fence.span.end;
         }
     }
     let rest = &text[copied..];
     match rest.rsplit_once(MARKER).and_then(|(before, json)| Some((before, object(json)?))) {
-        Some((before, value)) => (prose, report) = (prose + before, Some(value)),
+        Some((before, value)) => {
+            prose.push_str(before);
+            report = Some(value);
+        }
         None => prose.push_str(rest),
     }
     (prose.trim().to_owned(), report)
 }
 
-/// One report for a whole fan-out: lists are joined, and otherwise the first word stands.
+/// One report for a whole fan-out: lists are joined, flags must all hold, and otherwise the first value stands.
 pub(crate) fn merge<'a>(reports: impl Iterator<Item = &'a Value>) -> Option<Value> {
     let mut merged: Option<Map<String, Value>> = None;
     for report in reports.filter_map(Value::as_object) {
@@ -199,6 +174,8 @@ mod tests {
         ] {
             assert_eq!(split(&text, true), ("Done.".into(), Some(json!({"changedFiles": []}))), "{text}");
         }
+        let inline = format!("```ls``` shows it.\n```acceptance-report\n{json}\n```");
+        assert_eq!(split(&inline, true), ("```ls``` shows it.".into(), Some(json!({"changedFiles": []}))));
         let other = "Use:\n```json\n{\"a\": 1}\n```";
         assert_eq!(split(other, true), (other.into(), None));
         assert_eq!(split("Done.\n```acceptance-report\n{oops\n```", true), ("Done.".into(), None));

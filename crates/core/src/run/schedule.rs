@@ -1,10 +1,10 @@
 //! What runs next: one node at a time, and as many of its steps as it allows.
 
-use super::child::Child;
+use super::child::{Child, Input};
 use super::timers::Timer;
 use super::{Run, budget, fan_out};
 use crate::journal::Fact;
-use crate::ledger::{FlowIx, NodeIx, NodeState};
+use crate::ledger::{FlowIx, NodeIx, NodeState, Outputs, Results};
 use crate::plan::MAX_STEPS;
 use crate::workflow::{self, NodeKind, Role};
 use crate::{Status, StopReason, Verdict};
@@ -25,13 +25,23 @@ impl Run {
     pub(super) fn advance(&mut self) {
         for flow in self.cx.ledger.open_flows.clone() {
             // A halt that has not reached its children yet comes first.
-            if self.cx.newly_halted.is_empty()
-                && self.is_attended(flow)
-                && let Some(verdict) = self.advance_flow(flow)
-            {
+            if !self.cx.newly_halted.is_empty() {
+                return;
+            }
+            let verdict = match self.cx.fault.clone() {
+                Some(fault) => Some(fault).filter(|_| self.has_wound_down(flow)),
+                None if self.is_attended(flow) => self.advance_flow(flow),
+                None => None,
+            };
+            if let Some(verdict) = verdict {
                 self.end_flow(flow, verdict);
             }
         }
+    }
+
+    /// After a fault the ledger's counts cannot be trusted, so this goes by the children that are really there.
+    fn has_wound_down(&self, flow: FlowIx) -> bool {
+        self.children.keys().all(|step| self.cx.ledger.flow_of(*step) != flow)
     }
 
     /// A resumed plan waits for the step that it runs for, which holds its folder and passes halts on to it.
@@ -48,7 +58,7 @@ impl Run {
             return self.cx.record(Fact::RunCompleted { verdict, usage: self.cx.ledger.usage() });
         };
         self.cx.record(Fact::NestedCompleted { nested: self.cx.ledger[flow].id.clone(), verdict });
-        self.with_child(owner.step, |child, cx| child.nested_ended(cx, flow, owner.purpose));
+        self.tell(owner.step, Input::NestedEnded(flow, owner.purpose));
     }
 
     /// Goes as far as it can without waiting. Returns the verdict once the flow has ended.
@@ -61,6 +71,9 @@ impl Run {
                 }
                 Next::Wait => return None,
                 Next::End(verdict) => return Some(self.worst(flow, verdict)),
+            }
+            if self.cx.fault.is_some() {
+                return None;
             }
         }
         // A child that was told to wrap up gives the run its reason too.
@@ -75,17 +88,18 @@ impl Run {
     fn next(&mut self, ix: NodeIx) -> Next {
         let ledger = &self.cx.ledger;
         let (node, id) = (&ledger[ix], ledger[ix].id.clone());
+        let outputs = Outputs { ledger, flow: node.flow };
         match (&node.state, &node.spec.kind) {
             (NodeState::Failed(verdict), _) => Next::End(blame(verdict, &id)),
-            (NodeState::Pending, _) if node.spec.when.as_ref().is_some_and(|when| !ledger.holds(node.flow, when)) => {
+            (NodeState::Pending, _) if node.spec.when.as_ref().is_some_and(|when| !outputs.satisfy(when)) => {
                 Next::Record(Fact::NodeSkipped { node: id })
             }
             (NodeState::Pending, NodeKind::Repeat { .. }) => Next::Record(Fact::RoundStarted { node: id, round: 1 }),
             (_, NodeKind::Repeat { body, until, max_rounds }) => {
                 let round = node.rounds.len() as u64 + 1;
-                if ledger.holds(node.flow, until) {
+                if outputs.satisfy(until) {
                     Next::Record(Fact::NodeCompleted { node: id })
-                } else if round - node.rounds_forgiven as u64 > *max_rounds {
+                } else if round - node.rounds_before_resume as u64 > *max_rounds {
                     let error = format!("`{until}` still does not hold after the maxRounds of {max_rounds}");
                     Next::Fail(Verdict::failed(StopReason::MaxRounds, error))
                 } else {
@@ -94,7 +108,7 @@ impl Run {
                 }
             }
             (NodeState::Pending, NodeKind::FanOut(spec)) => {
-                let items = fan_out::items(ledger, node.flow, spec).and_then(|items| {
+                let items = fan_out::items(outputs, spec).and_then(|items| {
                     self.may_claim(node.flow, items.len())?;
                     self.room_for_rows(items.len() as u64).map(|()| items)
                 });
@@ -107,12 +121,12 @@ impl Run {
         }
     }
 
-    /// A group claims all of its children at once, so that it never stops halfway for want of one.
+    /// A group claims all of its children at once, so that `maxChildren` never stops it halfway.
     fn may_claim(&self, flow: FlowIx, children: usize) -> Result<(), Verdict> {
         let ledger = &self.cx.ledger;
         let limit = ledger.workflow.max_children;
         let left = limit.saturating_sub(ledger.claimed);
-        if children as u64 <= left || !ledger.claims_children(flow) {
+        if children as u64 <= left || !ledger[flow].claims_children() {
             return Ok(());
         }
         let error = format!("it needs {children} children, and {left} of the run's maxChildren of {limit} are left");
@@ -141,7 +155,8 @@ impl Run {
             let room = if is_check { 1 } else { sharing.concurrency.max(1) };
             match next {
                 Some((step, _)) if halt.is_none() && spent.is_none() && !spoiled && node.running < room => {
-                    self.children.insert(step, Child::start(&mut self.cx, step));
+                    let Some(child) = Child::start(&mut self.cx, step) else { return Next::Wait };
+                    self.children.insert(step, child);
                 }
                 _ if node.running > 0 => return Next::Wait,
                 None if node.unsuccessful == 0 => return self.complete(ix),
@@ -154,7 +169,8 @@ impl Run {
         let ledger = &self.cx.ledger;
         if let NodeKind::FanOut(fan_out) = &ledger[ix].spec.kind
             && let Some(schema) = fan_out.collect.as_ref().and_then(|collect| collect.output_schema.as_ref())
-            && let Err(faults) = schema.check(&ledger.collection(ix))
+            && let Some(results) = (Results { ledger, node: ix }).collection().structured
+            && let Err(faults) = schema.check(&results)
         {
             let error = format!("the collected results do not match `collect.outputSchema`:\n{faults}");
             return Next::Fail(Verdict::failed(StopReason::SchemaMismatch, error));

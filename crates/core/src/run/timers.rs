@@ -19,7 +19,7 @@ pub(super) enum ChildTimer {
     /// The child has answered, but has not said that it is done.
     Settle,
     /// One of its time limits or notices is due.
-    Watch,
+    Alarm,
     /// It has been cancelled, and its `Save` has had its time.
     Save,
 }

@@ -52,8 +52,7 @@ impl<'a> Enclosure<'a> {
 
 /// The worktrees of a step and of those that it runs for, the innermost first.
 fn worktrees_around(ledger: &Ledger, step: StepIx) -> impl Iterator<Item = (StepIx, &Worktree)> {
-    let outwards = std::iter::successors(Some(step), |step| Some(ledger[ledger.flow_of(*step)].owner?.step));
-    outwards.filter_map(|step| Some((step, ledger[step].workplace.worktree.as_ref()?)))
+    ledger.with_owners(step).filter_map(|step| Some((step, ledger[step].workplace.worktree.as_ref()?)))
 }
 
 /// The checkout's root as the step's `cwd` spells it, which may be through a link, and by its true name.
@@ -65,7 +64,7 @@ fn names_of_checkout<'a>(cwd: &'a Path, worktree: &'a Worktree) -> impl Iterator
 
 /// The path that a file tool must use instead of this one, if it must.
 pub(super) fn redirection(ledger: &Ledger, step: StepIx, path: &Path, access: FileAccess) -> Option<PathBuf> {
-    let path = normalized(&ledger.cwd(step).join(path));
+    let path = normalized(&ledger[step].cwd().join(path));
     let enclosure = Enclosure::of(ledger, step)?;
     // The plan itself names the `output` file, and the run's folder may lie inside the checkout.
     let output = ledger.output_file(step);
@@ -80,7 +79,7 @@ pub(super) fn redirection(ledger: &Ledger, step: StepIx, path: &Path, access: Fi
 pub(super) fn note_written(cx: &mut Context, step: StepIx, path: &Path) {
     let ledger = &cx.ledger;
     let Some((owner, worktree)) = worktrees_around(ledger, step).next() else { return };
-    let path = normalized(&ledger.cwd(step).join(path));
+    let path = normalized(&ledger[step].cwd().join(path));
     let written = &ledger[owner].work.written;
     if let Ok(path) = path.strip_prefix(&worktree.path)
         && written.len() < MAX_WRITTEN
@@ -101,7 +100,7 @@ pub(super) fn keep_ignored(ledger: &Ledger, step: StepIx, status: Status) -> Kee
 
 /// A verify command whose `cwd` is in the checkout runs at the same place in the worktree.
 pub(super) fn verify_command(ledger: &Ledger, step: StepIx, command: &Command) -> Shell {
-    let mut shell = Shell::of(command, ledger.cwd(step));
+    let mut shell = Shell::of(command, ledger[step].cwd());
     if let Some(cwd) = Enclosure::of(ledger, step).and_then(|enclosure| enclosure.counterpart(&shell.cwd)) {
         shell.cwd = cwd;
     }

@@ -3,6 +3,7 @@
 pub mod acceptance;
 pub(crate) mod ids;
 pub mod layout;
+pub(crate) mod markdown;
 pub(crate) mod outcome;
 pub(crate) mod paths;
 pub(crate) mod refusal;

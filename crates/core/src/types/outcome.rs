@@ -95,6 +95,8 @@ pub enum StopReason {
     MaxChildren,
     /// The run folder cannot be written.
     StorageError,
+    /// muster itself went wrong.
+    InternalError,
 }
 
 /// What a child was doing when time ran out.

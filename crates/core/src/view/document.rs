@@ -2,21 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
-use super::{Graph, ModelAttempt, NamedOutput};
-use crate::acceptance::{AcceptanceStatus, ReviewResult, VerifyRun, Worktree};
-use crate::backend::Backend;
-use crate::child::Job;
-use crate::control::{Activity, Question, Steer};
+use super::{Graph, NamedOutput, StepRow};
 use crate::layout::RunDir;
-use crate::plan::{Host, UsageBudget};
+use crate::plan::UsageBudget;
 use crate::workflow::Mode;
-use crate::{RunId, Status, StepId, StopReason, TimeoutPhase, Timestamp, Usage};
+use crate::{RunId, Status, StopReason, Timestamp, Usage};
 
 /// Everything about one run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -44,7 +38,7 @@ pub struct Document {
     /// Whether `output` was cut. Each step's `outputPath` has its part whole.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub truncated: bool,
-    /// The answers that have names. Their `text` is cut at `maxOutput`.
+    /// The answers that have names. Their `text` is cut at `maxOutput`, and so is each `text` in a collection.
     pub outputs: BTreeMap<String, NamedOutput>,
     /// All that the run has consumed.
     pub usage: Usage,
@@ -68,148 +62,6 @@ pub struct Document {
     pub steps: Vec<StepRow>,
     /// The same steps, in the plan's structure.
     pub workflow_graph: Graph,
-}
-
-/// One child.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct StepRow {
-    /// It never changes, and is never reused.
-    pub id: StepId,
-    /// Who does the work.
-    pub agent: String,
-    /// Its name in views.
-    pub label: String,
-    /// The stage of the workflow that it belongs to.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub phase: Option<String>,
-    /// In a fan-out: its item's key.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub item_key: Option<String>,
-    /// Where it stands.
-    pub status: Status,
-    /// Why it ended as it did, for programs.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub stop_reason: Option<StopReason>,
-    /// What went wrong, for people.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub error: Option<String>,
-    /// With `timeout`: what it was doing.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub timeout_phase: Option<TimeoutPhase>,
-    /// Its answer, or its text so far, cut at `maxOutput`.
-    pub output: String,
-    /// The file that holds its whole text, once it has ended.
-    pub output_path: PathBuf,
-    /// Whether `output` was cut.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub truncated: bool,
-    /// Its answers from before each follow-up.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub earlier_outputs: Vec<EarlierOutput>,
-    /// The `output` file that got its answer.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub saved_path: Option<PathBuf>,
-    /// Why its answer could not be saved.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub output_save_error: Option<String>,
-    /// The value that matched its `outputSchema`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub structured_output: Option<Arc<Value>>,
-    /// The model that answered; before that, the one that will.
-    pub model: Option<String>,
-    /// The model that it was started on.
-    pub requested_model: Option<String>,
-    /// Each model that it has tried.
-    pub model_attempts: Vec<ModelAttempt>,
-    /// All that it has consumed, with its reviewers and nested runs.
-    pub usage: Usage,
-    /// Whether it answered after being told to wrap up.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub wrapped_up: bool,
-    /// How its work was checked.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub acceptance: Option<AcceptanceLedger>,
-    /// Its worktree, and its patch.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub worktree: Option<Worktree>,
-    /// The messages that were sent to it, with their receipts.
-    pub steers: Vec<Steer>,
-    /// What it waits to be told.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub question: Option<Question>,
-    /// What it last said of its progress.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub progress: Option<String>,
-    /// Why it may be worth a look.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub activity_state: Option<Activity>,
-    /// Its reviewers, and the children of its nested runs.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub children: Vec<StepRow>,
-    /// The tool that is running now.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub current_tool: Option<String>,
-    /// Where it runs.
-    pub host: Host,
-    /// The kind of program that it is.
-    #[serde(default)]
-    pub backend: Backend,
-    /// The machine that it runs on, unless that is the supervisor's.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub machine: Option<String>,
-    /// Its latest job, on Slurm or with the `job` backend.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub job: Option<Job>,
-    /// SHA-256 of the task, prompt, model, tools and other settings that it was launched with.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub launch_digest: Option<String>,
-    /// Its session: pi's own file, or one that names another backend's.
-    pub session_file: PathBuf,
-    /// When it started.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub started_at: Option<Timestamp>,
-    /// When it ended.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub ended_at: Option<Timestamp>,
-}
-
-/// An answer that a follow-up has replaced.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct EarlierOutput {
-    /// The answer, cut at `maxOutput`.
-    pub output: String,
-    /// The file that holds it whole.
-    pub output_path: PathBuf,
-}
-
-/// How a step's work was checked.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct AcceptanceLedger {
-    /// What its last round earned.
-    pub status: AcceptanceStatus,
-    /// The commands of every round, in order.
-    pub verify_runs: Vec<VerifyRun>,
-    /// Every round.
-    pub rounds: Vec<AcceptanceRound>,
-}
-
-/// One round of acceptance. Its commands are in `verifyRuns`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct AcceptanceRound {
-    /// The child's report block.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub report: Option<Arc<Value>>,
-    /// What reviewers said.
-    pub reviews: Vec<ReviewResult>,
-    /// Why the work was not accepted. Empty if it was.
-    pub failures: Vec<String>,
 }
 
 /// Runs, the newest first.

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{AcceptanceLedger, StepRow};
+use super::{AcceptanceLedger, StepRow, rows};
 use crate::ledger::{FlowIx, NodeIx, NodeState, StepIx};
 use crate::workflow::{Mode, NodeKind};
 use crate::{Ledger, NodeId, RunId, Status};
@@ -99,7 +99,7 @@ impl Graph {
         let nodes: Vec<GraphNode> = root.nodes.iter().filter_map(|node| builder.node(*node)).collect();
         let mut phases = Vec::new();
         gather_phases(&nodes, &mut phases, &mut HashMap::new());
-        let current_node_id = root.agenda.front().filter(|_| !ledger.is_over()).map(|node| ledger[*node].id.clone());
+        let current_node_id = root.current_node().map(|node| ledger[node].id.clone());
         Self { run_id: ledger.run_id.clone(), mode: ledger.workflow.mode, phases, nodes, current_node_id }
     }
 }
@@ -145,9 +145,9 @@ impl Builder<'_> {
             NodeState::Complete => (Status::Complete, None),
             NodeState::Failed(verdict) => (verdict.status, verdict.error.clone()),
         };
-        let (label, phase) = (node.spec.caption.label.clone().unwrap_or(label), self.ledger.phase_of(ix));
+        let (label, phase) = (node.spec.caption.label.clone().unwrap_or(label), rows::phase_of(self.ledger, ix));
         let id = node.id.clone();
-        let acceptance = node.check.and_then(|check| self.ledger.acceptance(check));
+        let acceptance = node.check.and_then(|check| rows::acceptance(&self.ledger[check].work));
         Some(GraphNode {
             id,
             kind,
@@ -166,8 +166,8 @@ impl Builder<'_> {
     /// A node that is still open when the run ends is where it ended.
     fn open_status(&self, children: &[GraphNode]) -> Status {
         let running = children.iter().any(|child| child.status == Status::Running);
-        match self.ledger.end() {
-            Some((verdict, _)) => verdict.status,
+        match self.ledger[FlowIx::ROOT].verdict() {
+            Some(verdict) => verdict.status,
             None if running => Status::Running,
             None => Status::Pending,
         }

@@ -5,12 +5,15 @@ mod document;
 mod graph;
 mod outline;
 mod patches;
+mod reading;
 mod rows;
+mod step_row;
 mod summary;
 
 pub use self::agents::{AgentList, AgentSummary};
-pub use self::document::{AcceptanceLedger, AcceptanceRound, Document, EarlierOutput, RunList, RunSummary, StepRow};
+pub use self::document::{Document, RunList, RunSummary};
 pub use self::graph::{Graph, GraphNode, GraphNodeKind, GraphPhase};
 pub use self::outline::{Outline, OutlineChild, OutlineNode};
+pub use self::step_row::{AcceptanceLedger, AcceptanceRound, EarlierOutput, StepRow};
 pub use crate::ledger::ModelAttempt;
 pub use crate::workflow::seed::NamedOutput;

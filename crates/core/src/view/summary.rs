@@ -29,7 +29,8 @@ impl Document {
                 row.worktree.iter().flat_map(|tree| &tree.kept).map(|why| fenced(&format!("Worktree kept: {why}"))),
             );
             if row.truncated {
-                let _ = writeln!(page, "\nThe whole answer is in [output.md](steps/{}/output.md).", row.id);
+                let file = row.output_path.file_name().unwrap_or_default().display();
+                let _ = writeln!(page, "\nThe whole answer is in [{file}](steps/{}/{file}).", row.id);
             }
         }
         page

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use self::caller::Caller;
 pub use self::seed::Seed;
 pub use self::spec::Skill;
-pub(crate) use self::spec::{Checks, ChildSpec, OutputFile, ReportTerms, Reviewer, Role, WorktreeSpec};
+pub(crate) use self::spec::{Checks, ChildSpec, OutputFile, ReportTerms, Reviewer, ReviewerKind, Role, WorktreeSpec};
 use crate::plan::{Attention, Caption, Collect, Condition, Expand, MaxOutput, UsageBudget};
 
 /// An admitted plan, ready to run.

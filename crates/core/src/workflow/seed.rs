@@ -24,3 +24,10 @@ pub struct NamedOutput {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub structured: Option<Arc<Value>>,
 }
+
+impl NamedOutput {
+    /// An output whose text is its JSON.
+    pub(crate) fn of_value(value: Value) -> Self {
+        Self { text: value.to_string().into(), structured: Some(Arc::new(value)) }
+    }
+}

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::agent::PromptMode;
 use crate::backend::{Ability, Recipe};
 use crate::child::{ModelChoice, Persona, Powers};
 use crate::machine::Machine;
@@ -51,6 +52,18 @@ pub(crate) struct ChildSpec {
 }
 
 impl ChildSpec {
+    /// Its checks, which are empty if it has none.
+    pub fn checks(&self) -> &Checks {
+        static NONE: Checks =
+            Checks { verify: Vec::new(), report: None, reviewers: Vec::new(), stop_rules: Vec::new(), max_repairs: 0 };
+        self.checks.as_ref().unwrap_or(&NONE)
+    }
+
+    /// Its agent's prompt, if that has this mode.
+    pub fn persona(&self, mode: PromptMode) -> Option<Arc<str>> {
+        self.persona.as_ref().filter(|persona| persona.mode == mode).map(|persona| persona.text.clone())
+    }
+
     /// Codex names no cost, so that is known only if the user has priced every model that the child may use.
     pub(crate) fn can(&self, ability: Ability) -> bool {
         match (&self.recipe, ability) {
@@ -116,8 +129,34 @@ pub(crate) struct ReportTerms {
 pub(crate) struct Reviewer {
     pub spec: Arc<ChildSpec>,
     pub focus: Option<String>,
-    /// Set for a watchdog.
-    pub every_tools: Option<u64>,
+    #[serde(rename = "everyTools", default)]
+    pub kind: ReviewerKind,
+}
+
+/// The journal stores this as a watchdog's interval, or `null`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(from = "Option<u64>", into = "Option<u64>")]
+pub(crate) enum ReviewerKind {
+    /// It looks at finished work.
+    #[default]
+    Final,
+    /// It also looks while the child works, after this many tool calls.
+    Watchdog { every_tools: u64 },
+}
+
+impl From<Option<u64>> for ReviewerKind {
+    fn from(interval: Option<u64>) -> Self {
+        interval.map_or(Self::Final, |every_tools| Self::Watchdog { every_tools })
+    }
+}
+
+impl From<ReviewerKind> for Option<u64> {
+    fn from(kind: ReviewerKind) -> Self {
+        match kind {
+            ReviewerKind::Final => None,
+            ReviewerKind::Watchdog { every_tools } => Some(every_tools),
+        }
+    }
 }
 
 /// A skill that a child gets in its system prompt.

@@ -10,7 +10,7 @@ use muster_core::layout::RunDir;
 use muster_core::run::{Effect, Event, Identity, MachineEvent, Run};
 use muster_core::view::Document;
 use muster_core::workflow::Workflow;
-use muster_core::{Ledger, Refusal, RunId, StepId, Timestamp, Usage};
+use muster_core::{Ledger, Refusal, RunId, StepId, StopReason, Timestamp, Usage};
 use serde_json::Value;
 
 use crate::disk::{Disk, Write};
@@ -245,7 +245,12 @@ impl<'a> Sim<'a> {
 
     fn perform(&mut self, effect: Effect) {
         match effect {
-            Effect::Record(entry) => self.journal.push(entry),
+            Effect::Record(entry) => {
+                if let Fact::RunStopping { verdict } | Fact::RunCompleted { verdict, .. } = &entry.fact {
+                    assert_ne!(verdict.stop_reason, Some(StopReason::InternalError), "{verdict:?}");
+                }
+                self.journal.push(entry);
+            }
             Effect::Show(_) => {}
             Effect::Wake(at) => self.wake = at.map(|at| at.0),
             Effect::Prepare(step, order) if order.machine.is_some() => {

@@ -138,7 +138,7 @@ impl Traits {
             | says(fields.take("permissionMode")?, &["plan"])
             | says(fields.take("profile")?, &["explore", "review"]);
         if says(fields.take("isolation")?, &["worktree"]) {
-            options.worktree.get_or_insert(Isolation::Worktree(true));
+            options.worktree.get_or_insert(Isolation::Worktree);
         }
         match fields.take("allowNestedSubagents")? {
             Some(true) => drop(options.spawns.get_or_insert_with(|| Names(vec!["*".into()]))),

@@ -79,15 +79,33 @@ pub(crate) enum Ability {
     ToolList,
     /// It asks before each tool call.
     ToolRules,
-    /// It takes what only pi has: extensions, sessions to fork, and our own tools.
-    BeingPi,
+    Extensions,
+    /// It can start from a copy of its parent's session.
+    Fork,
+    /// It can be given `structured_output`, `contact_supervisor` and `subagent`.
+    OurTools,
+    /// Its processes can outlive it.
+    KeepBackground,
 }
 
 impl Backend {
     fn abilities(self) -> &'static [Ability] {
         use Ability::*;
         match self {
-            Self::Pi => &[Resume, Models, ToolEvents, ToolList, Thinking, Usage, Cost, ToolRules, BeingPi],
+            Self::Pi => &[
+                Resume,
+                Models,
+                ToolEvents,
+                ToolList,
+                Thinking,
+                Usage,
+                Cost,
+                ToolRules,
+                Extensions,
+                Fork,
+                OurTools,
+                KeepBackground,
+            ],
             Self::Claude => &[Resume, Models, ToolEvents, ToolList, Thinking, Usage, Cost, ToolRules],
             Self::Codex => &[Resume, Models, ToolEvents, ToolList, Thinking, Usage],
             Self::Cursor => &[Resume, Models, ToolEvents, ToolList],
@@ -97,6 +115,16 @@ impl Backend {
 
     pub(crate) fn can(self, ability: Ability) -> bool {
         self.abilities().contains(&ability)
+    }
+
+    /// Whether it is a model with a system prompt, and not a plain program.
+    pub(crate) fn is_agent(self) -> bool {
+        !matches!(self, Self::Command | Self::Job)
+    }
+
+    /// Whether its work can go on elsewhere after its step has been cut off.
+    pub(crate) fn may_outlive_its_step(self) -> bool {
+        self == Self::Job
     }
 
     /// The refusal of a setting that needs an ability which this backend lacks.
@@ -110,7 +138,10 @@ impl Backend {
             Ability::ToolEvents => "say which tool it runs",
             Ability::ToolList => "be held to a list of tools",
             Ability::ToolRules => "be stopped before a tool call",
-            Ability::BeingPi => "use what only pi has",
+            Ability::Extensions => "load extensions, which only pi has",
+            Ability::Fork => "continue a parent's session, which only pi has",
+            Ability::OurTools => "use muster's tools, which only pi has",
+            Ability::KeepBackground => "leave processes running",
         };
         let able: Vec<&str> =
             Self::WORDS.iter().filter(|(_, other)| other.can(ability)).map(|(word, _)| *word).collect();

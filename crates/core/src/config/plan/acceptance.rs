@@ -133,11 +133,20 @@ pub(crate) struct Review {
 
 /// Whether a child works in a git worktree of its own.
 #[derive(Clone, Debug, PartialEq, JsonSchema)]
+#[schemars(inline, with = "WrittenIsolation")]
+pub(crate) enum Isolation {
+    Checkout,
+    Worktree,
+    WithSetup { setup: Command },
+}
+
+#[derive(JsonSchema)]
 #[serde(untagged)]
 #[schemars(inline)]
-pub(crate) enum Isolation {
+#[expect(dead_code, reason = "only its schema is used")]
+enum WrittenIsolation {
     /// It does, or it does not.
-    Worktree(bool),
+    Flag(bool),
     /// It does, after a command has prepared the worktree.
     WithSetup {
         /// The command. What it makes is not part of the patch.
@@ -290,9 +299,9 @@ impl Read for Isolation {
     fn read(value: &Value, place: &Place) -> Result<Self, Refusal> {
         if value.is_object() {
             return object(value, place, |fields| {
-                Ok(fields.take("setup")?.map_or(Self::Worktree(true), |setup| Self::WithSetup { setup }))
+                Ok(fields.take("setup")?.map_or(Self::Worktree, |setup| Self::WithSetup { setup }))
             });
         }
-        bool::read(value, place).map(Self::Worktree)
+        bool::read(value, place).map(|is_set| if is_set { Self::Worktree } else { Self::Checkout })
     }
 }

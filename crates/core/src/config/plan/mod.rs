@@ -129,6 +129,16 @@ pub(crate) struct MaxOutput {
     pub lines: u64,
 }
 
+impl MaxOutput {
+    pub fn max_bytes(self) -> usize {
+        usize::try_from(self.bytes).unwrap_or(usize::MAX)
+    }
+
+    pub fn cut(self, whole: &str) -> &str {
+        crate::text::head(whole, self.max_bytes(), usize::try_from(self.lines).unwrap_or(usize::MAX))
+    }
+}
+
 impl Default for MaxOutput {
     fn default() -> Self {
         Self { bytes: 200 << 10, lines: 5000 }

@@ -168,13 +168,23 @@ pub(crate) enum Permission {
 
 /// The file that gets an answer.
 #[derive(Clone, Debug, PartialEq, JsonSchema)]
+#[schemars(inline, with = "WrittenOutputTarget")]
+pub(crate) enum OutputTarget {
+    Path(PathBuf),
+    /// Whatever the agent's own settings say.
+    Inherited,
+    None,
+}
+
+#[derive(JsonSchema)]
 #[serde(untagged)]
 #[schemars(inline)]
-pub(crate) enum OutputTarget {
+#[expect(dead_code, reason = "only its schema is used")]
+enum WrittenOutputTarget {
     /// This file.
     Path(PathBuf),
     /// The agent's own file (`true`), or none (`false`).
-    Agents(bool),
+    Flag(bool),
 }
 
 /// What later steps get of an answer that went to a file.
@@ -249,7 +259,11 @@ impl Read for Permission {
 
 impl Read for OutputTarget {
     fn read(value: &Value, place: &Place) -> Result<Self, Refusal> {
-        as_bool(value).map_or_else(|| PathBuf::read(value, place).map(Self::Path), |flag| Ok(Self::Agents(flag)))
+        match as_bool(value) {
+            Some(true) => Ok(Self::Inherited),
+            Some(false) => Ok(Self::None),
+            None => PathBuf::read(value, place).map(Self::Path),
+        }
     }
 }
 

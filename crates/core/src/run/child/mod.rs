@@ -1,147 +1,114 @@
 //! The life of one child, from its files being set up to its answer being stored.
 //!
-//! Every child takes this path, wherever it sits in a plan.
-//!
-//! ```text
-//!                    ┌── the pool failed it ──┐   ┌─ a repair, or a steer ─┐
-//!                    ▼                        │   ▼                        │
-//! Preparing ──▶ Queued ──▶ Starting ──▶ Working ──────────▶ Checking ──────┴─▶ Closing ──▶ Saving
-//!     │                       ▲            │                   ▲
-//!     │                       └─ fallback ─┘                   │
-//!     └── on resume: Awaiting its nested runs; or, if it had answered
-//! ```
-//!
-//! Any phase before `Closing` can lead straight to it.
+//! Every child takes this path, wherever it sits in a plan. [`Child::handle`] passes each input to the helper that it
+//! concerns. A helper changes only its own state, and returns a [`Transition`] when the child should move on.
+//! `lifecycle.rs` has the table of those, and is the only place where the phase changes.
 
-mod away;
-mod checks;
+mod acceptance;
+mod context;
 mod ending;
-mod nesting;
-mod requests;
-mod steering;
-mod turns;
-mod watch;
+mod lifecycle;
+mod nested;
+mod phase;
+mod session;
 
 use std::sync::Arc;
 
-use self::checks::{Checking, Stage};
-use self::requests::Waiting;
-use self::steering::Sent;
-use self::turns::Conversation;
-use self::watch::Watch;
+use self::acceptance::{Acceptance, Watchdog};
+use self::context::StepContext;
+use self::phase::{Ending, Phase, Stage, Transition};
+use self::session::Session;
 use super::context::Context;
 use super::timers::{ChildTimer, Timer};
-use super::{Effect, Prepare, Shell, brief, budget, worktree};
-use crate::child::{ChildCommand, ChildEvent, Exit, Launch};
-use crate::journal::{Fact, Workplace};
-use crate::ledger::{Scope, StepIx};
+use super::{Effect, MachineEvent, Saved, budget, launch, prompts, worktree};
+use crate::acceptance::{Changes, CommandOutcome};
+use crate::child::{ChildEvent, Exit};
+use crate::journal::{Fact, Purpose, Workplace};
+use crate::ledger::{FlowIx, Placeholders, StepIx};
 use crate::plan::Host;
-use crate::workflow::{ChildSpec, Role};
-use crate::{StepId, StopReason, Verdict};
-
-const START_LIMIT_MS: u64 = 60_000;
-const REDACTED: &str = "[The task is redacted.]\n";
+use crate::workflow::{Role, Workflow};
+use crate::{StopReason, Verdict};
 
 #[derive(Debug)]
 pub(super) struct Child {
     step: StepIx,
-    id: StepId,
-    spec: Arc<ChildSpec>,
     phase: Phase,
     host: Host,
     process: Process,
     /// The effect whose outcome it waits for. It cannot end before that comes.
-    job: Option<Job>,
-    talk: Conversation,
-    /// Its requests that have not been answered.
-    asks: Vec<(String, Waiting)>,
-    /// Our messages, oldest first, until the child has heard them.
-    unheard: Vec<Sent>,
-    checking: Checking,
-    watch: Watch,
+    awaited: Option<Awaited>,
+    session: Session,
+    acceptance: Acceptance,
+    watchdog: Watchdog,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-enum Phase {
-    Preparing,
-    Awaiting,
-    Queued,
-    Starting,
-    Working,
-    Checking(Stage),
-    Closing(Ending),
-    Saving(Ending),
-    Done,
-}
-
+/// Whether the child's program is there: from [`Effect::Launch`] to [`ChildEvent::Gone`].
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Process {
-    None,
+    Absent,
     Live,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Job {
-    /// `Prepare`, until its machine has been reached.
-    Travel,
+enum Awaited {
+    /// [`Effect::Prepare`], while the step is still in its machine's queue.
+    Machine,
     Prepare,
     Inspect,
     Verify,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-enum Ending {
-    /// The child's own work earned this. A cancellation that comes later changes nothing.
-    Earned(Verdict),
-    /// It was cut off. A graver cancellation replaces this.
-    Cancelled(Verdict),
+/// Everything that can happen to a child.
+pub(super) enum Input {
+    Prepared(Result<Workplace, String>),
+    Event(ChildEvent),
+    Inspected(Result<Changes, String>),
+    Verified(CommandOutcome),
+    /// The outcome of admitting the plan of this request.
+    Admitted(String, Result<Box<Workflow>, String>),
+    Saved(Saved),
+    Machine(MachineEvent),
+    Timer(ChildTimer),
+    NestedEnded(FlowIx, Purpose),
+    /// The reply to its oldest question.
+    Reply(String),
+    /// The ledger has a new steer for it.
+    SteerQueued,
+    Cancel(Verdict),
 }
 
 impl Child {
-    pub fn start(cx: &mut Context, step: StepIx) -> Self {
-        let ledger = &cx.ledger;
-        let (id, spec, workplace) = (ledger[step].id.clone(), ledger[step].spec.clone(), &ledger[step].workplace);
-        let (task, phase) = match budget::check_enforceable(ledger, step).and_then(|()| brief::task(ledger, step)) {
+    /// Records the step's start, and has its workplace prepared. `None` if the ledger refuses the start.
+    pub fn start(run: &mut Context, step: StepIx) -> Option<Self> {
+        let ledger = &run.ledger;
+        let (id, spec) = (ledger[step].id.clone(), &ledger[step].spec);
+        let (task, phase) = match budget::check_enforceable(ledger, step).and_then(|()| prompts::task(ledger, step)) {
             Ok(task) => (Arc::from(task), Phase::Preparing),
             Err(verdict) => (Arc::from(""), Phase::Closing(Ending::Earned(verdict))),
         };
-        let prepare = Prepare {
-            input: if ledger.workflow.redact_tasks { REDACTED.into() } else { Arc::clone(&task) },
-            cwd: spec.cwd.clone(),
-            fork: spec.fork.clone(),
-            output_file: ledger.output_file(step),
-            worktree: away::worktree_order(ledger, step),
-            parent: ledger[ledger.flow_of(step)].owner.map(|owner| ledger[owner.step].id.clone()),
-            baseline: spec.baseline && workplace.baseline.is_none(),
-            machine: spec.machine.clone(),
-            verify: spec.checks.iter().flat_map(|checks| &checks.verify).map(|it| Shell::of(it, "".as_ref())).collect(),
-            setup: spec.worktree.as_ref().and_then(|it| it.setup.as_ref()).map(|setup| Shell::of(setup, "".as_ref())),
-            remote_copy: workplace.remote_copy.clone(),
-        };
-        let job = Some(if ledger.traveller(step) == Some(step) { Job::Travel } else { Job::Prepare });
-        let talk = Conversation::of(&ledger[step], task.clone());
-        cx.record(Fact::StepStarted {
+        let prepare = launch::prepare(ledger, step, &task);
+        let started = Fact::StepStarted {
             step: id.clone(),
             agent: spec.agent.clone(),
-            label: Scope { ledger, step }.label(),
+            label: Placeholders { ledger, step }.fresh_label(),
             host: spec.host,
-            launch_digest: brief::digest(ledger, step, &task),
-        });
-        cx.emit(Effect::Prepare(id.clone(), Box::new(prepare)));
-        Self {
+            launch_digest: launch::digest(ledger, step, &task),
+        };
+        let child = Self {
             step,
-            id,
             phase,
             host: spec.host,
-            spec,
-            process: Process::None,
-            job,
-            talk,
-            asks: Vec::new(),
-            unheard: Vec::new(),
-            checking: Checking::default(),
-            watch: Watch::default(),
-        }
+            process: Process::Absent,
+            awaited: Some(if ledger.machine_owner(step) == Some(step) { Awaited::Machine } else { Awaited::Prepare }),
+            session: Session::new(&ledger[step], task),
+            acceptance: Acceptance::default(),
+            watchdog: Watchdog::default(),
+        };
+        run.record(started);
+        run.fault.is_none().then(|| {
+            run.emit(Effect::Prepare(id, Box::new(prepare)));
+            child
+        })
     }
 
     pub fn is_done(&self) -> bool {
@@ -154,126 +121,99 @@ impl Child {
 
     /// Whether it can still be told something.
     pub fn listens(&self) -> bool {
-        !matches!(self.phase, Phase::Closing(_) | Phase::Saving(_) | Phase::Done)
+        !self.phase.is_ending()
     }
 
-    /// Does whatever was only waiting for the event that has just been taken.
-    pub fn carry_on(&mut self, cx: &mut Context) {
-        if self.phase == Phase::Awaiting && self.is_unhindered(cx) {
-            self.begin(cx);
-        }
-        if self.phase == Phase::Checking(Stage::Waiting) && self.is_unhindered(cx) {
-            self.begin_checks(cx);
-        }
-        if self.phase == Phase::Working {
-            self.send_steers(cx);
-        }
-        if let Phase::Closing(ending) = &self.phase
-            && self.process == Process::None
-            && self.is_unhindered(cx)
-        {
-            self.save(cx, ending.clone());
-        }
-        self.set_watch(cx);
+    pub fn current_tool(&self) -> Option<&str> {
+        self.session.current_tool()
     }
 
-    fn is_unhindered(&self, cx: &Context) -> bool {
-        self.job.is_none() && cx.ledger[self.step].flows.iter().all(|flow| cx.ledger[*flow].end.is_some())
+    /// Takes time that muster was suspended for off the stall, tool and start-up clocks. Limits on the whole count it.
+    pub fn excuse_silence(&mut self, run: &mut Context, ms: u64) {
+        self.session.excuse_silence(ms);
+        for timer in [ChildTimer::Start, ChildTimer::Settle, ChildTimer::Save] {
+            run.timers.postpone(Timer::Child(self.step, timer), ms);
+        }
     }
 
-    pub fn prepared(&mut self, cx: &mut Context, outcome: Result<Workplace, String>) {
-        self.job = None;
-        match outcome {
-            Ok(mut workplace) => {
-                for warning in std::mem::take(&mut workplace.warnings) {
-                    cx.warn(format!("{}: {warning}", self.id));
-                }
-                workplace.baseline = workplace.baseline.or_else(|| cx.ledger[self.step].workplace.baseline.clone());
-                workplace.output_baseline = cx.ledger[self.step].output_baseline(workplace.output_baseline);
-                if workplace != cx.ledger[self.step].workplace {
-                    cx.record(Fact::StepPrepared { step: self.id.clone(), workplace });
-                }
-                if self.phase == Phase::Preparing {
-                    self.phase = Phase::Awaiting;
-                    cx.reconsider();
-                }
+    pub fn handle(&mut self, run: &mut Context, input: Input) {
+        let spec = run.ledger[self.step].spec.clone();
+        let cx = &mut StepContext { run, step: self.step, spec: &spec };
+        if let Some(transition) = self.react(cx, input) {
+            self.transition(cx, transition);
+        }
+        self.proceed(cx);
+    }
+
+    fn react(&mut self, cx: &mut StepContext, input: Input) -> Option<Transition> {
+        if matches!(input, Input::Prepared(_) | Input::Inspected(_) | Input::Verified(_)) {
+            self.awaited = None;
+        }
+        match (&self.phase, input) {
+            (_, Input::Prepared(Ok(workplace))) => {
+                record_workplace(cx, workplace);
+                return (self.phase == Phase::Preparing).then_some(Transition::Prepared);
             }
-            Err(error) if self.phase == Phase::Preparing => {
-                self.finish(cx, Verdict::failed(StopReason::SpawnError, error))
+            (Phase::Preparing, Input::Prepared(Err(error))) => {
+                return Some(Transition::Finish(Verdict::failed(StopReason::SpawnError, error)));
             }
-            Err(_) => {}
-        }
-    }
-
-    /// An answer from before a crash or a pause is judged as it is, and not paid for again.
-    fn begin(&mut self, cx: &mut Context) {
-        if self.spec.role == Role::GroupCheck {
-            self.phase = Phase::Checking(Stage::Waiting);
-        } else if self.talk.holds_answer() {
-            self.answered(cx);
-        } else {
-            self.launch(cx);
-        }
-    }
-
-    fn launch(&mut self, cx: &mut Context) {
-        let launch = Launch { host: self.host, model: self.model().clone(), ..brief::launch(&cx.ledger, self.step) };
-        (self.phase, self.process) = (Phase::Queued, Process::Live);
-        self.watch.queued_at = cx.now;
-        cx.emit(Effect::Launch(self.id.clone(), Box::new(launch)));
-    }
-
-    pub fn observe(&mut self, cx: &mut Context, event: ChildEvent) {
-        if let ChildEvent::Placed(job) = event {
-            return cx.record(Fact::StepPlaced { step: self.id.clone(), job });
-        }
-        if self.process == Process::None {
-            return;
-        }
-        self.note_activity(cx, &event);
-        match (&self.phase, event) {
-            (_, ChildEvent::Gone(exit)) => self.gone(cx, exit),
-            (_, ChildEvent::Warning(text)) => cx.warn(format!("{}: {text}", self.id)),
-            (_, ChildEvent::Writing(path)) => worktree::note_written(cx, self.step, &path),
-            (_, ChildEvent::JobChanged(job)) => cx.record(Fact::JobChanged { step: self.id.clone(), job }),
-            (Phase::Queued, ChildEvent::Spawned) => self.await_ready(cx),
-            // A busy pool reports progress, and the time that a child waits for it is not the child's start-up.
-            (Phase::Starting, ChildEvent::Progress) => self.await_ready(cx),
-            (_, event) => self.converse(cx, event),
-        }
-    }
-
-    fn await_ready(&mut self, cx: &mut Context) {
-        self.phase = Phase::Starting;
-        self.set_timer(cx, ChildTimer::Start, START_LIMIT_MS);
-    }
-
-    pub fn timer(&mut self, cx: &mut Context, timer: ChildTimer) {
-        match timer {
-            ChildTimer::Start => {
-                let limit = crate::text::duration(START_LIMIT_MS);
-                let backend = self.spec.recipe.backend();
-                let error =
-                    format!("{backend} did not start within {limit}; run `muster doctor`, and check its extensions");
-                self.cancel(cx, Verdict::failed(StopReason::Timeout, error));
+            (_, Input::Event(event)) => return self.observe(cx, event),
+            (_, Input::Timer(ChildTimer::Start)) => return Some(session::failed_to_start(cx.spec)),
+            (_, Input::Timer(ChildTimer::Settle)) => return self.session.failed_to_settle(cx, &self.phase),
+            (_, Input::Timer(ChildTimer::Alarm)) => return self.session.alarm(cx, &self.phase),
+            (_, Input::Cancel(verdict)) => return Some(Transition::Cancel(verdict)),
+            (_, Input::Machine(MachineEvent::Lost(why))) => {
+                return Some(Transition::MachineLost(Verdict::failed(StopReason::Crashed, why)));
             }
-            ChildTimer::Settle => {
-                self.give_up_on_unheard();
-                self.converse(cx, ChildEvent::Settled);
+            (Phase::Checking(Stage::Inspecting), Input::Inspected(changes)) => {
+                return Some(self.acceptance.inspected(cx, changes));
             }
-            ChildTimer::Watch => self.check_watch(cx),
-            ChildTimer::Save => self.interrupt_save(cx),
+            (Phase::Checking(Stage::Verifying), Input::Verified(outcome)) => {
+                return self.acceptance.verified(cx, outcome);
+            }
+            (Phase::Checking(Stage::Reviewing), Input::NestedEnded(flow, Purpose::Review)) => {
+                return Some(self.acceptance.reviewed(cx, flow));
+            }
+            (Phase::Saving(_), Input::Saved(saved)) => return Some(Transition::Saved(Box::new(saved))),
+
+            // The rest leave the phase as it is.
+            (Phase::Working, Input::Inspected(Ok(changes))) => self.watchdog.inspected(cx, changes),
+            (Phase::Working, Input::NestedEnded(flow, Purpose::Watchdog)) => Watchdog::reviewed(cx, flow),
+            (_, Input::NestedEnded(flow, Purpose::Delegation)) => self.session.delegation_ended(cx, flow),
+            (_, Input::Admitted(request, plan)) => self.session.admitted(cx, &request, plan),
+            (_, Input::Reply(text)) => self.session.close_question(cx, Some(text)),
+            (_, Input::Machine(MachineEvent::Reached)) => self.awaited = self.awaited.map(|_| Awaited::Prepare),
+            (Phase::Saving(_), Input::Timer(ChildTimer::Save)) => cx.run.emit(Effect::Interrupt(cx.id())),
+            (_, Input::Timer(ChildTimer::Save)) => ending::limit_save(cx),
+            // `proceed` sends a steer.
+            (_, Input::SteerQueued) => {}
+            // An outcome that comes after the phase that asked for it.
+            (_, Input::Prepared(_) | Input::Inspected(_) | Input::Verified(_)) => {}
+            (_, Input::NestedEnded(..) | Input::Saved(_)) => {}
         }
+        None
     }
 
-    fn gone(&mut self, cx: &mut Context, exit: Exit) {
-        self.process = Process::None;
-        self.clear_timer(cx, ChildTimer::Start);
-        self.clear_timer(cx, ChildTimer::Settle);
-        self.forget_tools(cx);
-        self.keep_draft(cx);
-        self.forget_asks(cx);
-        self.unheard.clear();
+    fn observe(&mut self, cx: &mut StepContext, event: ChildEvent) -> Option<Transition> {
+        match event {
+            ChildEvent::Placed(job) => cx.record(Fact::StepPlaced { step: cx.id(), job }),
+            _ if self.process == Process::Absent => {}
+            ChildEvent::Gone(exit) => return self.gone(cx, exit),
+            ChildEvent::Warning(text) => cx.warn(&text),
+            ChildEvent::Writing(path) => worktree::note_written(cx.run, cx.step, &path),
+            ChildEvent::JobChanged(job) => cx.record(Fact::JobChanged { step: cx.id(), job }),
+            ChildEvent::ToolEnded { .. } if self.phase == Phase::Working => {
+                self.session.observe(cx, &self.phase, event);
+                return self.watchdog.tool_ended(cx, self.is_idle(cx));
+            }
+            event => return self.session.observe(cx, &self.phase, event),
+        }
+        None
+    }
+
+    fn gone(&mut self, cx: &mut StepContext, exit: Exit) -> Option<Transition> {
+        self.process = Process::Absent;
+        self.session.process_ended(cx, &self.phase);
         let lost_pool = matches!(exit, Exit::Declined(_) | Exit::HostLost(_)) && self.host == Host::Pooled;
         let (reason, error) = match exit {
             Exit::Unstartable(error) | Exit::Declined(error) => (StopReason::SpawnError, error),
@@ -281,45 +221,61 @@ impl Child {
             Exit::Closed => (StopReason::Crashed, "the child ended before it answered".into()),
         };
         if lost_pool && self.listens() {
-            self.move_out(cx, &error);
+            self.leave_pool(cx, &error);
         }
+        // A child that lost its pool is started again for its steers. For any other, they would be lost.
+        let may_stop_here = lost_pool || !self.session.has_unsent_steers(cx);
         match self.phase {
-            Phase::Working
-                if self.talk.ends_in_answer()
-                    && (lost_pool || !self.has_more_to_hear(cx))
-                    && self.find_value(cx).is_ok() =>
-            {
-                self.answered(cx);
-            }
-            Phase::Queued | Phase::Starting | Phase::Working if lost_pool => {
-                self.talk.interrupt();
-                self.phase = Phase::Awaiting;
-            }
-            Phase::Queued | Phase::Starting | Phase::Working => {
-                self.fail_attempt(cx, &error);
-                self.finish(cx, Verdict::failed(reason, error));
-            }
-            // Checks need no child. It is started again if there is something to repair.
-            _ => {}
+            Phase::Working if may_stop_here && self.session.has_whole_answer(cx) => Some(Transition::Answered),
+            Phase::Queued | Phase::Starting | Phase::Working if lost_pool => Some(Transition::PoolLost),
+            Phase::Queued | Phase::Starting | Phase::Working => Some(self.session.crashed(cx, reason, error)),
+            // Checks need no process. One is started again if there is something to repair.
+            _ => None,
         }
     }
 
-    /// The pool has failed this child. Its session goes on in a process, which has no such way out.
-    fn move_out(&mut self, cx: &mut Context, reason: &str) {
-        cx.warn(format!("children ran in processes of their own, not in the pool: {reason} (see `muster doctor`)"));
-        cx.record(Fact::StepMoved { step: self.id.clone(), reason: reason.to_owned() });
+    /// The session goes on in a process of its own. That happens once, since a process has no pool to lose.
+    fn leave_pool(&mut self, cx: &mut StepContext, reason: &str) {
+        cx.run.warn(format!("children ran in processes of their own, not in the pool: {reason} (see `muster doctor`)"));
+        cx.record(Fact::StepMoved { step: cx.id(), reason: reason.to_owned() });
         self.host = Host::Process;
     }
 
-    fn send(&self, cx: &mut Context, command: ChildCommand) {
-        cx.emit(Effect::Send(self.id.clone(), command));
+    /// Does whatever was only waiting for the input that has just been taken.
+    fn proceed(&mut self, cx: &mut StepContext) {
+        if self.phase == Phase::Prepared && self.is_idle(cx) {
+            let transition = match cx.spec.role {
+                Role::GroupCheck => Transition::Answered,
+                Role::Child => self.session.begin(cx),
+            };
+            self.transition(cx, transition);
+        }
+        if self.phase == Phase::Answered && self.is_idle(cx) {
+            let transition = self.session.follow_up(cx).unwrap_or_else(|| self.acceptance.begin(cx));
+            self.transition(cx, transition);
+        }
+        if self.phase == Phase::Working {
+            self.session.send_steers(cx);
+        }
+        if matches!(self.phase, Phase::Closing(_)) && self.process == Process::Absent && self.is_idle(cx) {
+            self.transition(cx, Transition::Closed);
+        }
+        self.session.set_alarm(cx, &self.phase);
     }
 
-    fn set_timer(&self, cx: &mut Context, timer: ChildTimer, after_ms: u64) {
-        cx.timers.set(Timer::Child(self.step, timer), cx.now.plus(after_ms));
+    /// Whether it waits for no effect and no nested plan.
+    fn is_idle(&self, cx: &StepContext) -> bool {
+        self.awaited.is_none() && cx.state().flows.iter().all(|flow| cx.ledger()[*flow].end.is_some())
     }
+}
 
-    fn clear_timer(&self, cx: &mut Context, timer: ChildTimer) {
-        cx.timers.clear(Timer::Child(self.step, timer));
+fn record_workplace(cx: &mut StepContext, mut workplace: Workplace) {
+    for warning in std::mem::take(&mut workplace.warnings) {
+        cx.warn(&warning);
+    }
+    workplace.baseline = workplace.baseline.or_else(|| cx.state().workplace.baseline.clone());
+    workplace.output_baseline = cx.state().output_baseline(workplace.output_baseline);
+    if workplace != cx.state().workplace {
+        cx.record(Fact::StepPrepared { step: cx.id(), workplace });
     }
 }

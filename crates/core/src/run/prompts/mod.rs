@@ -1,24 +1,22 @@
-//! What a child is told: its task, its system prompt, and every later message of ours.
+//! Everything that a child is told: its task, its system prompt and our later messages. `answers` has the rest.
 
+pub(super) mod answers;
+
+use std::collections::BTreeSet;
 use std::path::Path;
 
-use sha2::{Digest, Sha256};
-
-use super::budget;
+use super::report::{CRITERIA, TAG};
 use super::worktree::Enclosure;
 use crate::acceptance::{Changes, ReviewResult, VerifyRun, VerifyStatus};
 use crate::agent::PromptMode;
-use crate::backend::{Ability, Backend};
-use crate::child::{Ambient, Launch, Setup, WorktreeRoots};
+use crate::backend::Ability;
 use crate::config::template::MAX_EXPANDED_BYTES;
-use crate::journal::Purpose;
-use crate::ledger::{FlowIx, Scope, StepIx};
-use crate::plan::Permission;
+use crate::ledger::{Placeholders, StepIx};
+use crate::plan::Evidence;
 use crate::text::{duration, head};
-use crate::workflow::ChildSpec;
+use crate::workflow::{ChildSpec, ReportTerms};
 use crate::{Ledger, StopReason, Verdict};
 
-const DEFAULT_MAX_DEPTH: u64 = 2;
 /// How much of a task or an answer a reviewer is shown.
 const REVIEW_EXCERPT_BYTES: usize = 100 << 10;
 
@@ -28,10 +26,10 @@ const CONTINUE: &str = "You were interrupted. Continue the task from where you l
 pub(super) const NOTHING_CHANGED: &str = "No file has changed, and this task calls for a change. Make it now. If you \
     cannot, say why.";
 
-/// pi has our tool for structured output. Any other child ends with the value.
+/// A child that lacks our `structured_output` tool ends its message with the value.
 fn submit(spec: &ChildSpec) -> Option<String> {
     let schema = spec.output_schema.as_ref()?;
-    Some(if spec.can(Ability::BeingPi) {
+    Some(if spec.can(Ability::OurTools) {
         "When you are done, call the structured_output tool with your result as `value`.".into()
     } else {
         let schema = serde_json::to_string(schema).unwrap_or_default();
@@ -47,46 +45,15 @@ pub(super) fn submit_again(spec: &ChildSpec, faults: Option<&str>) -> String {
     format!("{problem} {}", submit(spec).unwrap_or_default())
 }
 
-pub(super) fn wrap_up(why: &str) -> String {
-    format!("{why} Wrap up now: start nothing new, and give your final answer, saying what is done and what is left.")
-}
-
-pub(super) fn fewer_tools(calls: u64) -> String {
-    format!(
-        "You have made {calls} tool calls, which is most of your tool budget. Make only those that you need to finish."
-    )
-}
-
 /// A nested run that ended while the child was away has no tool result, so it is told here.
 pub(super) fn continuation(ledger: &Ledger, step: StepIx) -> String {
     let results = ledger[step].work.unreported.iter().map(|flow| {
         Some(format!(
             "Your subagent call has ended, so do not repeat it. Its result:\n\n{}",
-            nested_result(ledger, *flow)
+            answers::nested_result(ledger, *flow)
         ))
     });
     paragraphs([Some(CONTINUE.into())].into_iter().chain(results))
-}
-
-pub(super) fn nested_result(ledger: &Ledger, flow: FlowIx) -> String {
-    let error = ledger[flow]
-        .end
-        .as_ref()
-        .and_then(|(end, _)| Some(format!("The run is {}: {}", end.status, end.error.as_ref()?)));
-    let rows = ledger.rows_of(flow).into_iter().map(|row| {
-        let whole = row.truncated.then(|| format!("The whole answer is in {}", row.output_path.display()));
-        let patch = row
-            .worktree
-            .and_then(|worktree| Some(format!("Its changes are in the patch {}", worktree.patch_path?.display())));
-        Some(paragraphs([
-            Some(format!("## {} ({})", row.label, row.status)),
-            row.error,
-            Some(row.output),
-            whole,
-            patch,
-        ]))
-    });
-    paragraphs([error].into_iter().chain(rows))
 }
 
 pub(super) fn command_failed(run: &VerifyRun) -> String {
@@ -99,26 +66,9 @@ pub(super) fn command_failed(run: &VerifyRun) -> String {
     streams.fold(format!("The command `{}` {how}.", run.command), |message, text| message + "\n" + text)
 }
 
-/// For the user: the child is not asked to repair this.
-pub(super) fn command_did_not_start(run: &VerifyRun, why: &str) -> String {
-    format!(
-        "The check `{}` could not start: {why}. That is not the child's doing, and its work is unchecked. Provide what \
-         is missing and resume the run, or correct the command.",
-        run.command
-    )
-}
-
-pub(super) fn use_the_worktree(refused: &Path, instead: &Path) -> String {
-    format!(
-        "{} is in the user's checkout, and you work in a copy of that. Use {} instead.",
-        refused.display(),
-        instead.display()
-    )
-}
-
-/// A plain program gets its task on stdin, and would take this for a part of it.
+/// Only for an agent. A plain program gets its prompts on stdin, and would take this note for a part of its task.
 fn worktree_note(ledger: &Ledger, step: StepIx) -> Option<String> {
-    if matches!(ledger[step].spec.recipe.backend(), Backend::Command | Backend::Job) {
+    if !ledger[step].spec.recipe.backend().is_agent() {
         return None;
     }
     let Some((worktree, checkout)) = Enclosure::of(ledger, step).and_then(|enclosure| enclosure.roots()) else {
@@ -151,11 +101,34 @@ pub(super) fn repair(failures: &[String], spec: &ChildSpec) -> String {
 
 /// A valid `structured_output` call ends the child's work, so no message can follow it.
 fn report_request(spec: &ChildSpec) -> Option<String> {
-    let request = spec.checks.as_ref()?.report.as_ref()?.request();
+    let request = report_block(spec.checks().report.as_ref()?);
     let place =
-        if spec.can(Ability::BeingPi) { "in the message that calls structured_output" } else { "before the value" };
+        if spec.can(Ability::OurTools) { "in the message that calls structured_output" } else { "before the value" };
     let place = spec.output_schema.as_ref().map(|_| format!("Write it {place}."));
     Some(paragraphs([Some(request), place]))
+}
+
+fn report_block(terms: &ReportTerms) -> String {
+    let mut asked: BTreeSet<Evidence> =
+        terms.criteria.iter().flat_map(|criterion| criterion.evidence.clone()).collect();
+    asked.extend(terms.evidence.iter().chain(&terms.also_asked));
+    if asked.is_empty() {
+        asked.extend([Evidence::ChangedFiles, Evidence::ManualNotes]);
+    }
+    let each = r#"[{"id": "…", "status": "satisfied | not-satisfied | not-applicable", "evidence": "…"}]"#;
+    let fields = (!terms.criteria.is_empty())
+        .then_some((CRITERIA, each))
+        .into_iter()
+        .chain(asked.into_iter().map(Evidence::field));
+    let fields: Vec<String> = fields.map(|(name, shape)| format!("  \"{name}\": {shape}")).collect();
+    let criteria: String =
+        terms.criteria.iter().map(|criterion| format!("- {}: {}\n", criterion.id, criterion.must)).collect();
+    let criteria =
+        if criteria.is_empty() { criteria } else { format!("Your work must meet these criteria:\n{criteria}\n") };
+    format!(
+        "{criteria}End your final message with this block, filled in truthfully. It is checked against git.\n```{TAG}\n{{\n{}\n}}\n```",
+        fields.join(",\n")
+    )
 }
 
 /// A reviewer's task. With no `answer`, the work is still going on.
@@ -174,7 +147,7 @@ pub(super) fn review(
     } else {
         "is still working on this task, so ignore what is merely unfinished"
     };
-    let task = Scope { ledger, step }.expand(&ledger[step].spec.task).unwrap_or_default();
+    let task = Placeholders { ledger, step }.task().unwrap_or_default();
     let parts = [
         Some(format!("Review the work of another agent, which {stage}. Check its claims against the files. Change nothing.")),
         focus.map(|focus| format!("Focus on: {focus}")),
@@ -186,21 +159,10 @@ pub(super) fn review(
     paragraphs(parts)
 }
 
-/// A run's own children are at depth 1. A plan or an agent further in can lower the limit, never raise it.
-pub(super) fn may_delegate(ledger: &Ledger, step: StepIx) -> bool {
-    let flows: Vec<_> = ledger.lineage(ledger.flow_of(step)).map(|flow| &ledger[flow]).collect();
-    let owners = flows.iter().filter_map(|flow| flow.owner);
-    let of_agents = owners.clone().map(|owner| owner.step).chain([step]).filter_map(|step| ledger[step].spec.max_depth);
-    let limits = flows.iter().filter_map(|flow| flow.workflow.max_depth).chain(of_agents);
-    let depth = 1 + owners.filter(|owner| owner.purpose == Purpose::Delegation).count() as u64;
-    !ledger[step].spec.spawns.is_empty()
-        && depth < limits.fold(ledger.workflow.max_depth.unwrap_or(DEFAULT_MAX_DEPTH), u64::min)
-}
-
 /// The first message: the expanded task, and what the step's settings add to it.
 pub(super) fn task(ledger: &Ledger, step: StepIx) -> Result<String, Verdict> {
     let spec = &ledger[step].spec;
-    let task = Scope { ledger, step }.expand(&spec.task).ok_or_else(|| {
+    let task = Placeholders { ledger, step }.task().ok_or_else(|| {
         let limit = MAX_EXPANDED_BYTES >> 20;
         let error =
             format!("the task expands to more than {limit} MiB; pass long answers with `outputMode: file-only`");
@@ -242,49 +204,15 @@ pub(super) fn task(ledger: &Ledger, step: StepIx) -> Result<String, Verdict> {
     Ok(paragraphs(parts))
 }
 
-pub(super) fn launch(ledger: &Ledger, step: StepIx) -> Launch {
-    let (id, spec) = (&ledger[step].id, &ledger[step].spec);
-    let persona =
-        |mode| spec.persona.as_ref().filter(|persona| persona.mode == mode).map(|persona| persona.text.clone());
+/// What follows the system prompt.
+pub(super) fn system_additions(ledger: &Ledger, step: StepIx) -> String {
+    let spec = &ledger[step].spec;
+    let persona = spec.persona(PromptMode::Append).map(|text| text.to_string());
     let skills = spec.skills.iter().map(|skill| {
         Some(format!("Use the skill \"{}\", from {}:\n\n{}", skill.name, skill.path.display(), skill.text.trim()))
     });
     let notes = [worktree_note(ledger, step), ledger.output_file(step).map(|path| output_note(&path)), submit(spec)];
-    let append = [persona(PromptMode::Append).map(|text| text.to_string())].into_iter().chain(skills).chain(notes);
-    let mut powers = spec.powers.clone();
-    let subagent = may_delegate(ledger, step).then(|| spec.spawns.join(", "));
-    match (&subagent, &mut powers.tools) {
-        (Some(_), tools) => tools.iter_mut().for_each(|tools| tools.push("subagent".into())),
-        // Another runner's tool of this name would delegate outside our limits.
-        (None, _) => powers.exclude_tools.push("subagent".into()),
-    }
-    let roots = Enclosure::of(ledger, step).and_then(|enclosure| enclosure.roots());
-    let tool_budget = spec.limits.tool_budget.as_ref();
-    Launch {
-        cwd: ledger.cwd(step).to_owned(),
-        parent: ledger[ledger.flow_of(step)].owner.map(|owner| ledger[owner.step].id.clone()),
-        host: spec.host,
-        recipe: spec.recipe.clone(),
-        session: Some(ledger.dir.step(id).session()),
-        model: spec.model.clone(),
-        powers,
-        setup: Setup {
-            replace_prompt: persona(PromptMode::Replace),
-            append_prompt: paragraphs(append),
-            output_schema: spec.output_schema.clone(),
-            ask_before_tools: tool_budget.is_some() || spec.permissions.values().any(|rule| *rule != Permission::Allow),
-            ask_before_model: budget::is_limited(ledger, step)
-                || tool_budget.is_some_and(|budget| budget.soft.is_some()),
-            subagent,
-            worktree: roots.map(|(path, checkout)| WorktreeRoots {
-                path: path.to_owned(),
-                checkout: checkout.to_owned(),
-                context_files: spec.powers.context_files == Ambient::On,
-            }),
-        },
-        env: Vec::new(),
-        job: ledger[step].work.job_state.clone(),
-    }
+    paragraphs([persona].into_iter().chain(skills).chain(notes))
 }
 
 fn output_note(path: &Path) -> String {
@@ -297,12 +225,4 @@ fn output_note(path: &Path) -> String {
 
 fn paragraphs(parts: impl IntoIterator<Item = Option<String>>) -> String {
     parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
-}
-
-/// SHA-256 of all that shapes a child's work. The same step in another run has the same digest.
-pub(super) fn digest(ledger: &Ledger, step: StepIx, task: &str) -> String {
-    let task = task.replace(&*ledger.dir.path().to_string_lossy(), "");
-    let mut launched = serde_json::json!({"spec": ledger[step].spec, "task": task});
-    launched.sort_all_objects();
-    Sha256::digest(launched.to_string()).iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -1,0 +1,73 @@
+//! Fills in the placeholders of one step's task and label.
+
+use std::borrow::Cow;
+
+use super::outputs::Outputs;
+use super::{Binding, Ledger, StepIx};
+use crate::config::template::{Placeholder, Template, item_text};
+use crate::text::excerpt;
+use crate::workflow::{Mode, NodeKind};
+
+const LABEL_CHARS: usize = 200;
+/// More of a value than any label can show.
+const LABEL_VALUE_BYTES: usize = 4096;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Placeholders<'a> {
+    pub ledger: &'a Ledger,
+    pub step: StepIx,
+}
+
+impl Placeholders<'_> {
+    /// The step's task. `None` if it would be too large.
+    pub fn task(self) -> Option<String> {
+        self.expand(&self.ledger[self.step].spec.task, usize::MAX)
+    }
+
+    /// The step's name in views.
+    pub fn label(self) -> String {
+        let step = &self.ledger[self.step];
+        if let Some(start) = &step.start {
+            return start.label.clone();
+        }
+        self.fresh_label()
+    }
+
+    /// Its name as the outputs now stand, even if it has started under another.
+    pub fn fresh_label(self) -> String {
+        let spec = &self.ledger[self.step].spec;
+        let label = spec.caption.label.as_deref().and_then(|label| self.expand(label, LABEL_VALUE_BYTES));
+        excerpt(label.as_deref().unwrap_or(&spec.agent), LABEL_CHARS)
+    }
+
+    /// An earlier step's output is cut after `value_bytes`.
+    fn expand(self, text: &str, value_bytes: usize) -> Option<String> {
+        let Self { ledger, step } = self;
+        let node = &ledger[ledger[step].node];
+        let (flow, outputs) = (&ledger[node.flow], Outputs { ledger, flow: node.flow });
+        let item = match &node.spec.kind {
+            NodeKind::FanOut(fan_out) => Some(fan_out.expand.item.as_deref().unwrap_or("item")),
+            _ => None,
+        };
+        let cut = |text: &str| Cow::Owned(text[..text.floor_char_boundary(value_bytes)].to_owned());
+        Template { text, item }.expand(|placeholder| match placeholder {
+            Placeholder::Task => flow.workflow.task.as_deref().map(Cow::Borrowed),
+            Placeholder::Previous => match outputs.previous_beyond(value_bytes) {
+                Some(previous) => Some(cut(&previous)),
+                // Outside a chain nothing comes before, so the word is the user's own text.
+                None => (flow.workflow.mode == Mode::Chain).then_some("".into()),
+            },
+            Placeholder::ChainDir => Some(ledger.dir.shared().to_string_lossy().into_owned().into()),
+            Placeholder::Output(name) => {
+                let Some(output) = outputs.named(name) else { return Some("".into()) };
+                // A collection's text is its JSON already.
+                let is_collection = matches!(flow.outputs.get(name), Some(Binding::Collection(_)));
+                Some(match output.structured.filter(|_| !is_collection) {
+                    Some(value) => cut(&value.to_string()),
+                    None => cut(&output.text),
+                })
+            }
+            Placeholder::Item(path) => item_text(&ledger[step].item.as_ref()?.value, path),
+        })
+    }
+}

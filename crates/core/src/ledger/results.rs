@@ -1,0 +1,84 @@
+//! What the steps of one node have produced, taken together.
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::{Binding, Ledger, NodeIx, NodeState};
+use crate::Status;
+use crate::plan::MaxOutput;
+use crate::workflow::NodeKind;
+use crate::workflow::seed::NamedOutput;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Results<'a> {
+    pub ledger: &'a Ledger,
+    pub node: NodeIx,
+}
+
+impl<'a> Results<'a> {
+    /// `{previous}` after this node.
+    pub fn text(self) -> Arc<str> {
+        self.text_beyond(usize::MAX)
+    }
+
+    /// The same, but it may end anywhere past this many bytes. That spares joining what a view would cut off.
+    pub fn text_beyond(self, bytes: usize) -> Arc<str> {
+        let node = &self.ledger[self.node];
+        if let (NodeKind::Step(_), Some(step)) = (&node.spec.kind, node.steps.first()) {
+            return self.ledger[*step].output();
+        }
+        let mut blocks = String::new();
+        for (step, number) in node.steps.iter().map(|step| &self.ledger[*step]).zip(1..) {
+            if blocks.len() > bytes {
+                break;
+            }
+            let agent = &step.spec.agent;
+            blocks.push_str(if number > 1 { "\n\n" } else { "" });
+            let _ = match &step.item {
+                Some(item) => writeln!(blocks, "=== Dynamic Item {number} ({agent}, key {}) ===", item.key),
+                None => writeln!(blocks, "=== Parallel Task {number} ({agent}) ==="),
+            };
+            let output = step.output();
+            blocks.push_str(&output[..output.ceil_char_boundary(bytes)]);
+        }
+        blocks.into()
+    }
+
+    /// The names that the node's complete steps give their answers.
+    pub fn names(self) -> impl Iterator<Item = (String, Binding)> + use<'a> {
+        let ledger = self.ledger;
+        let complete = ledger[self.node].steps.iter().filter(move |step| ledger.status(**step) == Status::Complete);
+        complete.filter_map(move |&step| Some((ledger[step].spec.name.clone()?, Binding::Step(step))))
+    }
+
+    /// A fan-out's list of results. Once the node is complete, it is built only once.
+    pub fn collection(self) -> NamedOutput {
+        let node = &self.ledger[self.node];
+        let build = || NamedOutput::of_value(self.list(|text| text.into()));
+        if node.state == NodeState::Complete { node.collection.get_or_init(build).clone() } else { build() }
+    }
+
+    /// That list with each answer cut to this limit, and marked `truncated` if that has shortened it.
+    pub fn shortened_collection(self, limit: MaxOutput) -> Value {
+        self.list(|whole| limit.cut(whole).into())
+    }
+
+    fn list(self, shorten: impl Fn(&str) -> String) -> Value {
+        let steps = self.ledger[self.node].steps.iter().map(|step| &self.ledger[*step]);
+        let results = steps.enumerate().filter_map(|(index, step)| {
+            let (item, whole) = (step.item.as_ref()?, step.output());
+            let text = shorten(&whole);
+            let is_truncated = text.len() < whole.len();
+            let mut result = json!({
+                "key": item.key, "index": index, "item": item.value, "agent": step.spec.agent, "exitCode": 0, "text": text,
+            });
+            let fields = result.as_object_mut()?;
+            fields.extend(step.work.structured.as_deref().map(|value| ("structured".into(), value.clone())));
+            fields.extend(is_truncated.then(|| ("truncated".into(), true.into())));
+            Some(result)
+        });
+        results.collect()
+    }
+}

@@ -1,0 +1,41 @@
+//! A review is a nested plan of one child: what that child is shown, and what it said.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use crate::acceptance::{Changes, ReviewResult};
+use crate::ledger::{FlowIx, Results};
+use crate::run::child::context::StepContext;
+use crate::run::prompts;
+use crate::workflow::{ChildSpec, Reviewer, Role, Workflow};
+use crate::{Ledger, Verdict};
+
+/// The answer under review.
+pub(super) fn answer(cx: &StepContext) -> Arc<str> {
+    match cx.spec.role {
+        Role::Child => cx.work().answer(),
+        Role::GroupCheck => Results { ledger: cx.ledger(), node: cx.state().node }.text(),
+    }
+}
+
+/// With no `answer`, the work is still going on.
+pub(super) fn plan(cx: &StepContext, reviewer: &Reviewer, answer: Option<&str>, changes: Option<&Changes>) -> Workflow {
+    let ledger = cx.ledger();
+    let task = prompts::review(ledger, cx.step, reviewer.focus.as_deref(), answer, changes);
+    let mut spec = ChildSpec { cwd: ledger[cx.step].cwd().to_owned(), ..ChildSpec::clone(&reviewer.spec) };
+    spec.powers.project_trusted = spec.powers.project_trusted.or(cx.spec.powers.project_trusted);
+    ledger.workflow.for_one(spec, task)
+}
+
+/// What the reviewer said, or the verdict of a plan in which it did not finish.
+pub(super) fn result(ledger: &Ledger, flow: FlowIx) -> Result<ReviewResult, Verdict> {
+    let end = ledger[flow].verdict().cloned().unwrap_or_else(Verdict::stopped);
+    let submitted = || {
+        let node = &ledger[*ledger[flow].nodes.first()?];
+        let reviewer = &ledger[*node.steps.first()?];
+        let result = ReviewResult::deserialize(reviewer.work.structured.as_deref()?).ok()?;
+        Some(ReviewResult { agent: reviewer.spec.agent.clone(), ..result })
+    };
+    submitted().filter(|_| end.is_complete()).ok_or(end)
+}

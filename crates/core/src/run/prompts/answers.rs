@@ -1,0 +1,96 @@
+//! What a child is told in answer to its own requests.
+
+use std::fmt::Display;
+use std::path::Path;
+
+use super::paragraphs;
+use crate::Ledger;
+use crate::ledger::{FlowIx, Row};
+use crate::run::budget::WrapUpCause;
+
+pub const BEING_CHECKED: &str = "The work is being checked.";
+pub const TOO_MANY_CALLS: &str = "Too many calls are open at once.";
+pub const PROGRESS_NOTED: &str = "Noted.";
+pub const NO_SCHEMA: &str = "This task takes no structured output.";
+pub const VALUE_ACCEPTED: &str = "Accepted.";
+pub const NO_DECISION: &str = "Nobody replied in time. Decide for yourself, and say so in your answer.";
+pub const NO_APPROVAL: &str = "This call needs approval, and nobody gave it in time. Go on without it.";
+pub const MAY_NOT_DELEGATE: &str = "You may not delegate. Do the work yourself.";
+
+pub(in crate::run) fn wrap_up(cause: WrapUpCause) -> String {
+    let why = match cause {
+        WrapUpCause::OwnLimit { replies_left, .. } => {
+            format!("You have reached your limit, and have {replies_left} more replies at most.")
+        }
+        WrapUpCause::SoftBudget => "The run's budget is nearly spent.".into(),
+        WrapUpCause::Deadline => "The run's deadline is near.".into(),
+    };
+    format!("{why} Wrap up now: start nothing new, and give your final answer, saying what is done and what is left.")
+}
+
+pub fn fewer_tools(calls: u64) -> String {
+    format!(
+        "You have made {calls} tool calls, which is most of your tool budget. Make only those that you need to finish."
+    )
+}
+
+pub fn tool_budget_spent(calls: u64, tool: &str) -> String {
+    format!("Your toolBudget of {calls} calls is spent, so `{tool}` is refused. Finish with what you have.")
+}
+
+pub fn tool_denied(tool: &str) -> String {
+    format!("`{tool}` is denied by this agent's permissions. Go on without it.")
+}
+
+pub fn not_allowed(reply: &str) -> String {
+    format!("The supervisor did not allow this call: {reply}")
+}
+
+pub fn too_long_to_approve(max_bytes: usize) -> String {
+    format!(
+        "This call needs approval, and arguments of over {} KiB are too long to show. Split it up.",
+        max_bytes >> 10
+    )
+}
+
+pub fn question_too_long(max_bytes: usize) -> String {
+    format!("A question has at most {} KiB.", max_bytes >> 10)
+}
+
+pub fn use_the_worktree(refused: &Path, instead: &Path) -> String {
+    format!(
+        "{} is in the user's checkout, and you work in a copy of that. Use {} instead.",
+        refused.display(),
+        instead.display()
+    )
+}
+
+pub fn plan_refused(why: impl Display) -> String {
+    format!("The plan was refused: {why}")
+}
+
+/// The result of a child's `subagent` call.
+pub fn nested_result(ledger: &Ledger, flow: FlowIx) -> String {
+    let error =
+        ledger[flow].verdict().and_then(|end| Some(format!("The run is {}: {}", end.status, end.error.as_ref()?)));
+    let rows = Row::all_in(ledger, flow).into_iter().map(|row| Some(nested_row(ledger, row)));
+    paragraphs([error].into_iter().chain(rows))
+}
+
+fn nested_row(ledger: &Ledger, row: Row) -> String {
+    let verdict = row.verdict(ledger);
+    let mut parts = vec![Some(format!("## {} ({})", row.label(ledger), verdict.status)), verdict.error];
+    if let Row::Step(step) = row {
+        let step = &ledger[step];
+        let whole = step.output();
+        let shown = ledger.workflow.max_output.cut(&whole);
+        let file = ledger.dir.step(&step.id).output(step.work.earlier.len());
+        let patch = step.shown_worktree().and_then(|worktree| worktree.patch_path.as_ref());
+        parts.extend([
+            Some(shown.to_owned()),
+            (shown.len() < whole.len()).then(|| format!("The whole answer is in {}", file.display())),
+            patch.map(|patch| format!("Its changes are in the patch {}", patch.display())),
+        ]);
+    }
+    paragraphs(parts)
+}

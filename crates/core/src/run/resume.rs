@@ -1,0 +1,77 @@
+//! Resuming a run: who gets the message, and whose limits begin anew.
+
+use super::context::Context;
+use super::{Effect, Run, budget, orders};
+use crate::control::{Resume, SteerMode};
+use crate::journal::Fact;
+use crate::ledger::{FlowIx, StepIx};
+use crate::workflow::Role;
+use crate::{Ledger, Refusal, Status, StopReason, Timestamp};
+
+impl Run {
+    /// Continues a run that has no supervisor. `None` if it is complete, and nothing more is asked.
+    pub fn resume(
+        now: Timestamp,
+        pid: u32,
+        ledger: Ledger,
+        resume: &Resume,
+    ) -> Result<Option<(Self, Vec<Effect>)>, Refusal> {
+        let step = resume.step.as_deref().map(|step| orders::find_step(&ledger, step)).transpose()?;
+        let listeners = match &resume.message {
+            Some(text) => orders::check_message(text).and_then(|()| listeners(&ledger, step))?,
+            None if ledger[FlowIx::ROOT].is_complete() => return Ok(None),
+            None => Vec::new(),
+        };
+        listeners.iter().try_for_each(|step| orders::check_hears(&ledger, *step))?;
+        let usage_budget = resume.usage_budget.unwrap_or_default().over(ledger[FlowIx::ROOT].budget);
+        if let Some(spent) = budget::past_hard(&usage_budget, ledger.usage()).filter(|_| ledger.is_over()) {
+            let hint = "resume it with a larger budget, as in `--max-cost DOLLARS` or `--max-tokens N`";
+            return Err(Refusal::new("usageBudget", spent, hint));
+        }
+        let finished = listeners.iter().find(|step| ledger.status(**step) == Status::Complete);
+        let follow_up = finished.map(|step| ledger[*step].id.clone());
+        let mut cx = Context::new(ledger, now);
+        if let Some(resets) = resets(&cx.ledger) {
+            cx.record(resets);
+        }
+        cx.record(Fact::RunResumed { pid, usage_budget, follow_up });
+        for step in listeners {
+            cx.queue_steer(step, resume.message.as_deref().unwrap_or_default(), SteerMode::Steer);
+        }
+        Ok(Some(Self::begin(cx)))
+    }
+}
+
+/// A step carries its spend and its repairs over, unless it would only reach the same verdict again.
+/// `None` if no step has failed for any reason, so that there is nothing to decide.
+fn resets(ledger: &Ledger) -> Option<Fact> {
+    use StopReason::{AcceptanceRejected, MaxCost, MaxTokens, MaxTurns, NoChanges};
+    let ends = ledger.all_steps().filter_map(|step| ledger[step].end()).filter(|end| !end.verdict.is_complete());
+    let failed: Vec<_> = ends.filter_map(|end| Some((&end.step, end.verdict.stop_reason?))).collect();
+    let used_up = failed
+        .iter()
+        .filter(|(_, reason)| matches!(reason, MaxTurns | MaxTokens | MaxCost | AcceptanceRejected | NoChanges));
+    (!failed.is_empty()).then(|| Fact::RunResuming { reset: used_up.map(|&(step, _)| step.clone()).collect() })
+}
+
+/// The steps that get a resume's message.
+fn listeners(ledger: &Ledger, named: Option<StepIx>) -> Result<Vec<StepIx>, Refusal> {
+    let is_own_child = |step: &StepIx| ledger.flow_of(*step) == FlowIx::ROOT && ledger[*step].spec.role == Role::Child;
+    if let Some(step) = named {
+        return if !is_own_child(&step) {
+            let hint = "give the message to the step that it works for";
+            Err(Refusal::new("step", "it is not one of the run's own children", hint))
+        } else if ledger.is_bypassed(ledger[step].node) {
+            Err(Refusal::new("step", "it was skipped, as its `when` did not hold", "name a step that runs"))
+        } else {
+            Ok(vec![step])
+        };
+    }
+    let interrupted = |step: &StepIx| ledger[*step].start.is_some() && ledger.status(*step) != Status::Complete;
+    let steps: Vec<StepIx> = ledger.all_steps().filter(is_own_child).filter(interrupted).collect();
+    match ledger[FlowIx::ROOT].last_ran.map(|node| ledger[node].steps.as_slice()) {
+        _ if !steps.is_empty() => Ok(steps),
+        Some(&[last]) => Ok(vec![last]),
+        _ => Err(Refusal::new("step", "it is not clear which child the message is for", "name its step")),
+    }
+}
