@@ -41,6 +41,7 @@ pub(crate) async fn diagnose(config: &Arc<Config>, backends: &Backends, caller: 
         checks.push(health::models(config, backends, &cwd, Health::Failed).await);
         checks.push(check_pool(backends, &cwd).await);
     }
+    checks.push(health::git(config, Health::Warning).await);
     let catalog = catalog.unwrap_or_default();
     for (backend, cli) in catalog.clis() {
         checks.push(Check::of(&backend.to_string(), backends.version_of(backend, &cli).await, Health::Warning));

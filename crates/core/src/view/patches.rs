@@ -26,6 +26,27 @@ impl Document {
         rows.retain(|row| row.worktree.as_ref().is_some_and(|worktree| worktree.is_pending()));
         rows
     }
+
+    /// Whether a step's work is unfinished or was rejected, so that applying it needs a second thought.
+    #[doc(hidden)]
+    pub fn is_unaccepted(&self, row: &StepRow) -> bool {
+        !self.complete_steps().iter().any(|complete| complete.id == row.id)
+    }
+
+    /// What the user should know once a step's patch is in the checkout.
+    #[doc(hidden)]
+    pub fn warnings_on_applying(&self, row: &StepRow) -> Vec<String> {
+        let reason = row.stop_reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
+        let whose = match row.status {
+            Status::Complete => "ran for a step that is not complete".into(),
+            status => format!("is {status}{reason}"),
+        };
+        let unaccepted =
+            format!("{} {whose}, and its work is applied all the same; `only: complete` leaves such work out", row.id);
+        let kept = row.worktree.iter().filter_map(|tree| Some((tree.path.display(), tree.kept.as_ref()?)));
+        let kept = kept.map(|(path, why)| format!("{}: its worktree stays in {path}: {why}", row.id));
+        self.is_unaccepted(row).then_some(unaccepted).into_iter().chain(kept).collect()
+    }
 }
 
 impl StepRow {

@@ -1,5 +1,6 @@
 //! Linux, macOS and their relatives.
 
+pub mod entries;
 pub mod files;
 pub mod paths;
 pub mod shell;

@@ -23,7 +23,7 @@ use crate::lazy_backends::LazyBackends;
 use crate::supervisor;
 use crate::supervisor::control::{Query, SupervisorHandle};
 use crate::supervisor::store::{Lease, Store};
-use crate::worktree::Bases;
+use crate::worktree::Worktrees;
 
 const STOP: Query = Query::Order(Control::Stop { step: None });
 
@@ -95,10 +95,10 @@ impl AttachedRuns {
     }
 
     fn executor(&self, id: &RunId, dir: &RunDir) -> Router {
-        let bases = Bases::default();
+        let worktrees = Worktrees::new(self.config.shim(), &self.config.home, dir.clone());
         let slots = Some(Arc::clone(&self.slots));
-        let local = Local::new(self.config.shim(), self.backends.get(), dir.clone(), bases.clone(), slots);
-        let remote = Remote::new(Arc::clone(&self.config), id.clone(), dir.clone(), bases);
+        let local = Local::new(self.config.shim(), self.backends.get(), worktrees.clone(), slots);
+        let remote = Remote::new(Arc::clone(&self.config), id.clone(), dir.clone(), worktrees);
         let admitter = self.admitter.clone();
         let admit: Admit = Box::new(move |delegation: Delegation| {
             let admitter = admitter.clone();

@@ -133,9 +133,15 @@ impl Engine {
         admission::agents(&self.config, caller)
     }
 
-    /// Checks the state folder, the agents, pi, its models, the pool, other agents and each machine. It calls no model.
+    /// Checks the state folder, the agents, pi, its models, the pool, git, other agents and each machine. It calls no model.
     pub async fn diagnose(&self, caller: &Caller) -> Result<Diagnosis, Error> {
         doctor::diagnose(&self.config, &self.backends.get(), caller).await
+    }
+
+    /// Finishes or takes back any `apply` that was killed, and returns what the user should know of that.
+    /// A program calls it once as it starts. Otherwise that is left to the next `apply`.
+    pub async fn recover(&self) -> Vec<String> {
+        crate::handle::recover(&self.config).await
     }
 
     /// Stops this engine's runs, and any that it starts later, and waits for them.

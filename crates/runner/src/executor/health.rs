@@ -69,6 +69,13 @@ pub(crate) async fn state_folder(config: &Config, if_bad: Health) -> Check {
     .await
 }
 
+/// Whether git is there, and new enough for worktrees.
+pub(crate) async fn git(config: &Config, if_bad: Health) -> Check {
+    let git = muster_git::Git::new(config.shim(), &config.home, config.home.clone());
+    let version = blocking(move || git.version().map(|said| said.trim_start_matches("git "))).await;
+    Check::of("git", version.map_err(|error| format!("{error}. Worktrees need it")), if_bad)
+}
+
 pub(crate) async fn pi(backends: &Backends, if_bad: Health) -> Check {
     Check::of("pi", backends.pi_version().await.map(|version| format!("version {version}")), if_bad)
 }
@@ -96,9 +103,7 @@ pub(super) async fn as_server(config: &Config, backends: &Backends, shared: Vec<
         checks.extend(shared_folder(folder).await.err().map(|error| Check::new("files", Health::Failed, error)));
     }
     checks.extend(Some(state_folder(config, if_bad).await).filter(|check| check.health != Health::Ok));
-    if blocking(|| which::which("git")).await.is_err() {
-        checks.push(Check::new("git", if_bad, "it was not found; install it, or set PATH in the machine's `env`"));
-    }
+    checks.extend(Some(git(config, if_bad).await).filter(|check| check.health != Health::Ok));
     // Other backends need no pi, so its absence is only a warning.
     let mut pi = pi(backends, Health::Warning).await;
     if pi.health == Health::Ok {

@@ -1,5 +1,6 @@
 //! Watching and controlling one run, whichever process supervises it.
 
+mod apply;
 mod feed;
 mod patches;
 mod reads;
@@ -14,7 +15,9 @@ use muster_core::view::{Document, StepRow};
 use muster_core::{Refusal, RunId};
 use tokio::time::timeout;
 
+pub(crate) use self::apply::recover;
 pub use self::feed::{Feed, Update};
+use self::patches::with_fates_of_format_1;
 pub use self::patches::{PatchOutcome, PatchReport, Patches};
 use self::release::released;
 use crate::config::Config;
@@ -58,13 +61,13 @@ impl RunHandle {
 
     async fn stored_document(&self) -> Result<Document, Error> {
         let dir = self.dir.clone();
-        reads::read(move || store::document(&dir)).await
+        Ok(with_fates_of_format_1(reads::read(move || store::document(&dir)).await?).await)
     }
 
     /// The run document as it is now.
     pub async fn document(&self) -> Result<Document, Error> {
         match self.ask(Query::Document).await {
-            Some(document) => Ok(document?),
+            Some(document) => Ok(with_fates_of_format_1(document?).await),
             None if self.supervisor.is_some() => self.wait().await,
             None => self.stored_document().await,
         }
@@ -75,7 +78,7 @@ impl RunHandle {
         if let Some(supervisor) = &self.supervisor
             && let Some(document) = supervisor.result().await
         {
-            return Ok(document);
+            return Ok(with_fates_of_format_1(document).await);
         }
         // Another supervisor may take the run over in the moment that it is released.
         loop {

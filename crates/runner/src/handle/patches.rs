@@ -1,16 +1,20 @@
-//! `diff`, `apply` and `discard`: what becomes of the work done in worktrees.
+//! `diff` and `discard`, and what is reported of a run's patches. [`super::apply`] has the third request.
 
 use std::io::Read;
 use std::path::PathBuf;
 
+use muster_core::acceptance::Fate;
+use muster_core::control::Control;
+use muster_core::view::{Document, StepRow};
 use muster_core::{Refusal, RunId, Status, StepId};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{RunHandle, select_steps};
-use crate::Error;
-use crate::git::{Applied, ApplyError};
-use crate::worktree::{Fate, StepWorktree};
+use crate::blocking::blocking;
+use crate::error::Error;
+use crate::files::Cannot;
+use crate::worktree::{WorktreeError, Worktrees, fate_in_format_1, patch_path, record_fate_in_format_1};
 
 const MAX_INLINE_PATCH_BYTES: u64 = 1 << 20;
 
@@ -23,6 +27,9 @@ pub struct Patches {
     pub run_id: RunId,
     /// One for each step that was asked about.
     pub steps: Vec<PatchReport>,
+    /// What the user should know, such as that rejected work was applied.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 /// One step's patch.
@@ -57,99 +64,114 @@ pub enum PatchOutcome {
     Discarded,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Action {
-    Diff,
-    Apply,
-    Discard,
-}
-
 impl RunHandle {
     /// The changes of one step, or of every step that has a worktree.
     pub async fn diff(&self, step: Option<&str>) -> Result<Patches, Error> {
-        self.with_patches(step, Action::Diff).await
-    }
-
-    /// Applies them to the checkout, in order. Each goes in whole or not at all, and a conflict ends the series.
-    pub async fn apply(&self, step: Option<&str>) -> Result<Patches, Error> {
-        self.with_patches(step, Action::Apply).await
+        let document = self.document().await?;
+        let mut patches = self.no_patches();
+        for row in with_work(select_steps(&document, step, |_| true)?)? {
+            let (worktrees, id) = (self.worktrees(), row.id.clone());
+            let (outcome, warning) =
+                blocking(move || show(&worktrees, &id)).await.map_err(|error| failure(row, &error))?;
+            patches.warnings.extend(warning);
+            patches.steps.push(self.patch_report(row, outcome));
+        }
+        Ok(patches)
     }
 
     /// Deletes them.
     pub async fn discard(&self, step: Option<&str>) -> Result<Patches, Error> {
-        self.with_patches(step, Action::Discard).await
-    }
-
-    async fn with_patches(&self, step: Option<&str>, action: Action) -> Result<Patches, Error> {
         let document = self.document().await?;
-        let refuse = |message: String, hint: &str| Err(Refusal::new("step", message, hint).into());
-        let mut worktrees = Vec::new();
-        for row in select_steps(&document, step, |row| row.worktree.is_some())? {
-            match StepWorktree::open(self.dir.step(&row.id)) {
-                _ if row.status == Status::Running && action != Action::Diff => {
-                    return refuse(format!("step {} is still running", row.id), "wait for it, or stop it");
-                }
-                Some(worktree) if worktree.fate() != Some(Fate::Discarded) || action == Action::Discard => {
-                    worktrees.push((row.id.clone(), worktree));
-                }
-                _ => {}
-            }
+        let mut rows = select_steps(&document, step, |_| true)?;
+        rows.retain(|row| row.worktree.is_some());
+        none_running(&rows)?;
+        let mut patches = self.no_patches();
+        for row in &rows {
+            let (worktrees, id) = (self.worktrees(), row.id.clone());
+            blocking(move || worktrees.discard(&id)).await.map_err(|error| failure(row, &error))?;
+            self.settle(row, Fate::Discarded).await?;
+            patches.steps.push(self.patch_report(row, PatchOutcome::Discarded));
         }
-        if worktrees.is_empty() {
-            return refuse(
-                "there is no worktree's work here".into(),
-                "it was discarded, or the plan has no `worktree: true`",
-            );
+        if rows.is_empty() { Err(no_work().into()) } else { Ok(patches) }
+    }
+
+    pub(crate) fn worktrees(&self) -> Worktrees {
+        Worktrees::new(self.config.shim(), &self.config.home, self.dir.clone())
+    }
+
+    pub(super) fn no_patches(&self) -> Patches {
+        Patches { run_id: self.id.clone(), steps: Vec::new(), warnings: Vec::new() }
+    }
+
+    pub(super) fn patch_report(&self, row: &StepRow, outcome: PatchOutcome) -> PatchReport {
+        PatchReport { id: row.id.clone(), patch_path: patch_path(&self.dir.step(&row.id)), outcome }
+    }
+
+    /// Records what has become of a step's patch.
+    pub(super) async fn settle(&self, row: &StepRow, fate: Fate) -> Result<(), Error> {
+        let recorded = self.control(Control::Settle { step: row.id.clone(), fate }).await;
+        if recorded.is_err() && is_of_format_1(row) {
+            let dir = self.dir.step(&row.id);
+            let written = blocking(move || record_fate_in_format_1(&dir, fate)).await;
+            return written.map_err(|error| Error::storage(&error.path, &error.source));
         }
-        let acting = tokio::task::spawn_blocking(move || act_on_all(worktrees, action)).await;
-        let steps = acting.map_err(|error| failure(&error, "try again"))??;
-        Ok(Patches { run_id: self.id.clone(), steps })
+        recorded.map(drop)
     }
 }
 
-fn act_on_all(worktrees: Vec<(StepId, StepWorktree)>, action: Action) -> Result<Vec<PatchReport>, Error> {
-    let mut reports: Vec<PatchReport> = Vec::new();
-    for (id, worktree) in worktrees {
-        let outcome = act(&worktree, action).map_err(|error| {
-            let mut details = error.details().clone().within(&id);
-            if action == Action::Apply && !reports.is_empty() {
-                let done: Vec<&str> = reports.iter().map(|report| report.id.as_str()).collect();
-                details.hint += &format!("; before it, these went in: {}", done.join(", "));
-            }
-            Error::Failed(details)
-        })?;
-        reports.push(PatchReport { id, patch_path: worktree.patch_path(), outcome });
-    }
-    Ok(reports)
+fn is_of_format_1(row: &StepRow) -> bool {
+    row.worktree.as_ref().is_some_and(|worktree| worktree.checkout.is_none())
 }
 
-fn act(worktree: &StepWorktree, action: Action) -> Result<PatchOutcome, Error> {
-    let path = worktree.patch_path();
-    let git_failed = |error: String| failure(&error, "nothing has been changed");
-    if action != Action::Discard {
-        worktree.refresh_patch().map_err(git_failed)?;
-    }
-    Ok(match action {
-        Action::Diff => {
-            let mut start = Vec::new();
-            let read =
-                std::fs::File::open(&path).and_then(|file| file.take(MAX_INLINE_PATCH_BYTES).read_to_end(&mut start));
-            let truncated = read.map_err(|error| Error::storage(&path, &error))? as u64 == MAX_INLINE_PATCH_BYTES;
-            PatchOutcome::Shown { patch: String::from_utf8_lossy(&start).into_owned(), truncated }
+/// Adds what format 1 records beside the journal.
+pub(super) async fn with_fates_of_format_1(mut document: Document) -> Document {
+    fn add(rows: &mut [StepRow], run: &muster_core::layout::RunDir) {
+        for row in rows {
+            let fate = is_of_format_1(row).then(|| fate_in_format_1(&run.step(&row.id))).flatten();
+            row.worktree.iter_mut().zip(fate).for_each(|(worktree, fate)| worktree.settle(fate));
+            add(&mut row.children, run);
         }
-        Action::Apply => match worktree.apply() {
-            Ok(Applied::Changed { files }) => PatchOutcome::Applied { files },
-            Ok(Applied::Already) => PatchOutcome::AlreadyApplied,
-            Ok(Applied::Empty) => PatchOutcome::Empty,
-            Err(error @ ApplyError::Conflict { .. }) => {
-                return Err(failure(&error, &format!("the patch is {}", path.display())));
-            }
-            Err(error) => return Err(failure(&error, "the patch is kept")),
-        },
-        Action::Discard => worktree.discard().map(|()| PatchOutcome::Discarded).map_err(git_failed)?,
+    }
+    if !document.all_steps().into_iter().any(is_of_format_1) {
+        return document;
+    }
+    blocking(move || {
+        add(&mut document.steps, &document.run_dir);
+        document
+    })
+    .await
+}
+
+/// Those of the rows that have a worktree which was not discarded. There must be one.
+pub(super) fn with_work(mut rows: Vec<&StepRow>) -> Result<Vec<&StepRow>, Refusal> {
+    rows.retain(|row| row.worktree.as_ref().is_some_and(|worktree| !worktree.discarded));
+    if rows.is_empty() { Err(no_work()) } else { Ok(rows) }
+}
+
+fn no_work() -> Refusal {
+    Refusal::new("step", "there is no worktree's work here", "it was discarded, or the plan has no `worktree: true`")
+}
+
+pub(super) fn none_running(rows: &[&StepRow]) -> Result<(), Refusal> {
+    let running = rows.iter().find(|row| row.status == Status::Running);
+    running.map_or(Ok(()), |row| {
+        Err(Refusal::new("step", format!("step {} is still running", row.id), "wait for it, or stop it"))
     })
 }
 
-fn failure(cause: &impl ToString, hint: &str) -> Error {
-    Error::Failed(Refusal::new("", cause.to_string(), hint))
+/// Also gives a warning if the patch may be out of date.
+fn show(worktrees: &Worktrees, step: &StepId) -> Result<(PatchOutcome, Option<String>), WorktreeError> {
+    let path = patch_path(&worktrees.step_dir(step));
+    let warning = match worktrees.reopen(step).and_then(|worktree| worktree.refresh_patch()) {
+        Err(error) if !path.exists() => return Err(error),
+        refreshed => refreshed.err().map(|error| format!("{step}: this is its patch as it was last taken: {error}")),
+    };
+    let mut start = Vec::new();
+    let read = std::fs::File::open(&path).and_then(|file| file.take(MAX_INLINE_PATCH_BYTES).read_to_end(&mut start));
+    let truncated = read.cannot("read", &path)? as u64 == MAX_INLINE_PATCH_BYTES;
+    Ok((PatchOutcome::Shown { patch: String::from_utf8_lossy(&start).into_owned(), truncated }, warning))
+}
+
+fn failure(row: &StepRow, error: &WorktreeError) -> Error {
+    Error::Failed(Refusal::new(&row.id, error.to_string(), "its files are in the run's folder, under steps/"))
 }

@@ -2,6 +2,7 @@
 
 pub(crate) mod answer;
 pub(crate) mod backend;
+mod obstacle;
 pub(crate) mod session;
 mod shell;
 mod workplace;
@@ -12,19 +13,18 @@ use std::time::Duration;
 
 use muster_core::StepId;
 use muster_core::child::{ChildEvent, Launch};
-use muster_core::journal::Workplace;
-use muster_core::layout::RunDir;
 use muster_core::run::{Effect, Event, Pending, Prepare, Save};
 use muster_platform::process::Shim;
 use tokio::sync::Semaphore;
 
 use self::backend::{Backends, ChildHandle, cancel_jobs};
+use self::workplace::Workplaces;
 use super::Executor;
 use super::cancellations::Cancellations;
 use super::slots::{Slot, Slots};
 use super::tasks::Tasks;
 use crate::blocking::blocking;
-use crate::worktree::Bases;
+use crate::worktree::Worktrees;
 
 /// How long [`Local::abort`] lets a `Save` go on.
 const LAST_SAVE_LIMIT: Duration = Duration::from_secs(5);
@@ -32,8 +32,7 @@ const LAST_SAVE_LIMIT: Duration = Duration::from_secs(5);
 pub(crate) struct Local {
     shim: Shim,
     backends: Backends,
-    dir: RunDir,
-    bases: Bases,
+    workplaces: Workplaces,
     /// The cap on live children, if one applies.
     slots: Option<Arc<Slots>>,
     children: HashMap<StepId, Child>,
@@ -50,13 +49,12 @@ struct Child {
 }
 
 impl Local {
-    /// Each step's folder in `dir` must exist before the step is prepared.
-    pub fn new(shim: Shim, backends: Backends, dir: RunDir, bases: Bases, slots: Option<Arc<Slots>>) -> Self {
+    /// Each step's folder must exist before the step is prepared.
+    pub fn new(shim: Shim, backends: Backends, worktrees: Worktrees, slots: Option<Arc<Slots>>) -> Self {
         Self {
+            workplaces: Workplaces::new(shim.clone(), worktrees),
             shim,
             backends,
-            dir,
-            bases,
             slots,
             children: HashMap::new(),
             cancellations: Cancellations::default(),
@@ -77,19 +75,23 @@ impl Local {
 
     /// Starts an effect that has an outcome.
     fn start(&mut self, pending: Pending, effect: Effect) {
-        let shim = self.shim.clone();
+        let workplaces = self.workplaces.clone();
         match effect {
             Effect::Prepare(step, prepare) => self.prepare(pending, step, *prepare),
             Effect::Launch(step, launch) => self.launch(pending, step, *launch),
             Effect::Inspect(step, cwd, baseline) => {
                 let cancel = self.cancellations.issue(&step);
                 self.tasks.spawn(pending, async move {
-                    Event::Inspected(step, workplace::changes(&shim, cwd, baseline, &cancel).await)
+                    Event::Inspected(
+                        step,
+                        workplaces.changes(cwd, baseline, &cancel).await.map_err(|error| error.to_string()),
+                    )
                 });
             }
             Effect::Verify(step, command) => {
                 let cancel = self.cancellations.issue(&step);
-                let run = async move { Event::Verified(step, shell::run(&shim, *command, &cancel).await) };
+                let run =
+                    async move { Event::Verified(step.clone(), workplaces.verify(step, *command, &cancel).await) };
                 self.tasks.spawn(pending, run);
             }
             Effect::Save(step, save) => self.save(pending, step, save),
@@ -98,27 +100,22 @@ impl Local {
     }
 
     fn prepare(&mut self, pending: Pending, step: StepId, prepare: Prepare) {
-        let (shim, dir, bases) = (self.shim.clone(), self.dir.step(&step), self.bases.clone());
-        let cancel = self.cancellations.issue(&step);
+        let (workplaces, cancel) = (self.workplaces.clone(), self.cancellations.issue(&step));
         self.tasks.spawn(pending, async move {
             let output_baseline = match prepare.output_file.clone() {
                 Some(file) => Some(blocking(move || answer::baseline(&file)).await),
                 None => None,
             };
-            // Most steps need none of this, and are spared the way through another thread.
-            let mut outcome = if prepare.worktree.is_some() || prepare.fork.is_some() || prepare.baseline {
-                workplace::prepare(&shim, dir, prepare, &bases, &cancel).await
-            } else {
-                Ok(Workplace::default())
-            };
+            let mut outcome = workplaces.prepare(step.clone(), prepare, &cancel).await;
             if let Ok(workplace) = &mut outcome {
                 workplace.output_baseline = output_baseline;
             }
-            Event::Prepared(step, outcome)
+            Event::Prepared(step, outcome.map_err(|error| error.to_string()))
         });
     }
 
-    fn launch(&mut self, pending: Pending, step: StepId, launch: Launch) {
+    fn launch(&mut self, pending: Pending, step: StepId, mut launch: Launch) {
+        launch.env.extend(self.workplaces.variables(&step));
         let parent = launch.parent.as_ref().and_then(|parent| self.children.get(parent));
         let (loan, slots) = (parent.map(|parent| Arc::clone(&parent.loan)), self.slots.clone());
         let slot = async move {
@@ -133,14 +130,16 @@ impl Local {
     }
 
     fn save(&mut self, pending: Pending, step: StepId, save: Save) {
-        let (shim, dir, cancel) = (self.shim.clone(), self.dir.step(&step), self.save_cancellations.issue(&step));
-        self.tasks.spawn(pending, async move {
-            let (mut saved, save) = blocking(move || (answer::save(&save), save)).await;
-            if save.worktree.is_some() {
-                saved.worktree = workplace::collect_worktree(&shim, dir, save.keep_worktree, &cancel).await;
-            }
-            Event::Saved(step, saved)
-        });
+        let (workplaces, cancel) = (self.workplaces.clone(), self.save_cancellations.issue(&step));
+        workplaces.forget(&step);
+        self.tasks.spawn(
+            pending,
+            blocking(move || {
+                let mut saved = answer::save(&save);
+                workplaces.collect(&step, save, &mut saved, &cancel);
+                Event::Saved(step, saved)
+            }),
+        );
     }
 
     fn cancel(&mut self, step: &StepId) {

@@ -1,108 +1,285 @@
-//! The parts of `Prepare`, `Inspect` and `Save` that use git: a step's worktree, its baseline and its patch.
+//! Where a step works: its worktree, the variables that go with that, its baseline, and in the end its patch.
 
-use std::path::PathBuf;
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use muster_core::acceptance::{Changes, Worktree};
+use muster_core::StepId;
+use muster_core::acceptance::{Changes, CommandOutcome, StartError};
 use muster_core::journal::Workplace;
-use muster_core::layout::StepDir;
-use muster_core::run::{Prepare, Shell, WorktreeOrder};
+use muster_core::run::{Prepare, Save, Saved, Shell, WorktreeOrder};
+use muster_git::{GitError, MAX_LISTED_FILES, Restored, Snapshot, Worktree};
 use muster_platform::process::Shim;
 use tokio_util::sync::CancellationToken;
 
-use super::session::fork_session;
+use super::obstacle::{CANNOT_RUN, obstacle};
+use super::session::{ForkError, fork_session};
 use super::shell;
-use crate::git;
-use crate::worktree::{Bases, StepWorktree, blocking};
+use crate::blocking::blocking;
+use crate::files::Cannot;
+use crate::worktree::{StepWorktree, WorktreeError, Worktrees};
 
 /// How much of a diff a reviewer is shown.
 const DIFF_BYTES: usize = 200 << 10;
 
-/// Makes or restores the step's worktree, forks its session, and notes its baseline.
-pub(super) async fn prepare(
-    shim: &Shim,
-    dir: StepDir,
-    prepare: Prepare,
-    bases: &Bases,
-    cancel: &CancellationToken,
-) -> Result<Workplace, String> {
-    let Prepare { cwd, fork, worktree, baseline, .. } = prepare;
-    let session = dir.session();
-    let worktree = match worktree {
-        // A stand-in is only needed on a machine that cannot see the checkout.
-        None | Some(WorktreeOrder::StandIn) => None,
-        Some(WorktreeOrder::Restore) => {
-            let worktree = StepWorktree::reopen(dir)?;
-            Some(blocking(move || worktree.restore().map(|()| worktree.describe())).await?)
-        }
-        Some(WorktreeOrder::Create { group, setup }) => {
-            let base = bases.of(&group, &cwd).await?;
-            let worktree = blocking(move || StepWorktree::create(dir, &base)).await?;
-            Some(set_up(shim, worktree, setup, cancel).await?.describe())
-        }
-    };
-    let cwd = worktree.as_ref().map_or(cwd, |worktree| worktree.cwd.clone());
-    blocking(move || {
-        fork.map(|parent| fork_session(&parent, &session, &cwd)).transpose().map_err(|error| error.to_string())?;
-        let snapshot = baseline.then(|| git::snapshot(&cwd)).transpose().map_err(|error| error.to_string())?;
+type Variables = BTreeMap<String, String>;
+
+/// The workplaces of a run's steps on this machine. Clones share them.
+#[derive(Clone)]
+pub(super) struct Workplaces {
+    shim: Shim,
+    worktrees: Worktrees,
+    /// Of each step that works in a worktree: its own, or its parent's. Every `Prepare` works this out anew.
+    environments: Arc<Mutex<HashMap<StepId, Arc<Environment>>>>,
+}
+
+/// How the processes in a worktree differ from ours.
+struct Environment {
+    tree: Worktree,
+    changed: Variables,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum WorkplaceError {
+    #[error(transparent)]
+    Git(#[from] GitError),
+    #[error(transparent)]
+    Worktree(#[from] WorktreeError),
+    #[error(transparent)]
+    Session(#[from] ForkError),
+    #[error("the worktree's setup command `{script}` {how}:\n{output}")]
+    Setup { script: String, how: &'static str, output: String },
+}
+
+impl Workplaces {
+    pub fn new(shim: Shim, worktrees: Worktrees) -> Self {
+        Self { shim, worktrees, environments: Arc::default() }
+    }
+
+    fn environments(&self) -> MutexGuard<'_, HashMap<StepId, Arc<Environment>>> {
+        self.environments.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn environment(&self, step: &StepId) -> Option<Arc<Environment>> {
+        self.environments().get(step).cloned()
+    }
+
+    /// The variables that a step's child gets besides ours.
+    pub fn variables(&self, step: &StepId) -> Variables {
+        self.environment(step).map(|environment| environment.changed.clone()).unwrap_or_default()
+    }
+
+    /// The step has ended.
+    pub fn forget(&self, step: &StepId) {
+        self.environments().remove(step);
+    }
+
+    /// Makes or restores the step's worktree, forks its session, and notes how it finds its folder.
+    pub async fn prepare(
+        &self,
+        step: StepId,
+        prepare: Prepare,
+        cancel: &CancellationToken,
+    ) -> Result<Workplace, WorkplaceError> {
+        let inherited = prepare.parent.as_ref().and_then(|parent| self.environment(parent));
+        self.environments().extend(inherited.map(|environment| (step.clone(), environment)));
         let mut workplace = Workplace::default();
-        workplace.worktree = worktree;
-        workplace.baseline = snapshot.map(|snapshot| snapshot.to_string());
-        Ok(workplace)
-    })
-    .await
-}
-
-async fn set_up(
-    shim: &Shim,
-    mut worktree: StepWorktree,
-    setup: Option<Shell>,
-    cancel: &CancellationToken,
-) -> Result<StepWorktree, String> {
-    let Some(mut setup) = setup else { return Ok(worktree) };
-    let script = setup.script.clone();
-    setup.cwd = worktree.describe().cwd.join(&setup.cwd);
-    let outcome = shell::run(shim, setup, cancel).await;
-    blocking(move || {
-        if outcome.exit_code == Some(0) {
-            return worktree.mark_baseline().map(|()| worktree);
+        // Most steps need none of this, and are spared the way through another thread.
+        if prepare.worktree.is_none() && prepare.fork.is_none() && !prepare.baseline && prepare.verify.is_empty() {
+            return Ok(workplace);
         }
-        worktree.discard()?;
+        let this = Self { worktrees: self.worktrees.cancelled_by(cancel), ..self.clone() };
+        let outer = this.all_variables(&step);
+        let worktree = match &prepare.worktree {
+            // A stand-in is only needed on a machine that cannot see the checkout.
+            None | Some(WorktreeOrder::StandIn) => None,
+            Some(WorktreeOrder::Restore) => Some(this.restore(&step, prepare.setup.clone(), cancel).await?),
+            Some(WorktreeOrder::Create { group, setup }) => {
+                let base = this.worktrees.base(group, &prepare.cwd).await?;
+                Some(this.create(&step, base, setup.clone(), cancel).await?)
+            }
+        };
+        blocking(move || {
+            if let Some((worktree, warnings)) = worktree {
+                workplace.worktree = Some(worktree.describe());
+                workplace.warnings = warnings;
+                workplace.warnings.extend(this.leak_warning(worktree.tree(), &outer, &prepare.verify)?);
+            }
+            let cwd = workplace.worktree.as_ref().map_or(&prepare.cwd, |worktree| &worktree.cwd).clone();
+            if let Some(parent) = &prepare.fork {
+                fork_session(parent, &this.worktrees.step_dir(&step).session(), &cwd)?;
+            }
+            if prepare.baseline {
+                workplace.baseline = Some(muster_git::snapshot(&this.worktrees.git, &cwd)?.to_string());
+            }
+            let commands = prepare.verify.into_iter().map(|command| this.localize(&step, command, &cwd));
+            workplace.obstacles = commands.filter_map(|command| obstacle(&command)).collect();
+            Ok(workplace)
+        })
+        .await
+    }
+
+    async fn create(
+        &self,
+        step: &StepId,
+        base: muster_git::Base,
+        setup: Option<Shell>,
+        cancel: &CancellationToken,
+    ) -> Result<(StepWorktree, Vec<String>), WorkplaceError> {
+        let (this, id) = (self.clone(), step.clone());
+        let (mut worktree, warnings) =
+            blocking(move || this.worktrees.create(&id, &base).inspect(|(made, _)| this.enter(&id, made))).await?;
+        let Some(setup) = setup else { return Ok((worktree, warnings)) };
+        let set_up = self.set_up(step, &worktree, setup, cancel).await;
+        let (worktrees, step) = (self.worktrees.clone(), step.clone());
+        blocking(move || match set_up.and_then(|()| Ok(worktree.mark_baseline()?)) {
+            Ok(()) => Ok((worktree, warnings)),
+            // The first error is the one to report.
+            Err(error) => Err(error).inspect_err(|_| drop(worktrees.discard(&step))),
+        })
+        .await
+    }
+
+    /// A worktree that is made again lacks what its setup command had installed or built, so that runs again.
+    async fn restore(
+        &self,
+        step: &StepId,
+        setup: Option<Shell>,
+        cancel: &CancellationToken,
+    ) -> Result<(StepWorktree, Vec<String>), WorkplaceError> {
+        let (this, id) = (self.clone(), step.clone());
+        let (mut worktree, restored) = blocking(move || {
+            let mut worktree = this.worktrees.reopen(&id)?;
+            let restored = worktree.restore()?;
+            this.enter(&id, &worktree);
+            Ok::<_, WorktreeError>((worktree, restored))
+        })
+        .await?;
+        let (mut warnings, setup) = match restored {
+            Restored::StillThere => (Vec::new(), None),
+            Restored::Rebuilt(warnings) => (warnings, setup.filter(|_| worktree.tree().has_setup_output())),
+        };
+        let is_set_up_again = setup.is_some();
+        if let Some(setup) = setup {
+            // The child's own unfinished work may be what fails it, and the child can mend that.
+            warnings.extend(self.set_up(step, &worktree, setup, cancel).await.err().map(|error| error.to_string()));
+        }
+        blocking(move || {
+            if is_set_up_again {
+                worktree.reset_to_patch()?;
+            }
+            worktree.finish_restoring()?;
+            Ok((worktree, warnings))
+        })
+        .await
+    }
+
+    async fn set_up(
+        &self,
+        step: &StepId,
+        worktree: &StepWorktree,
+        setup: Shell,
+        cancel: &CancellationToken,
+    ) -> Result<(), WorkplaceError> {
+        let (this, step, cwd, script) = (self.clone(), step.clone(), worktree.tree().cwd(), setup.script.clone());
+        let outcome = shell::run(&self.shim, blocking(move || this.localize(&step, setup, &cwd)).await, cancel).await;
+        if outcome.exit_code == Some(0) {
+            return Ok(());
+        }
         let how = if outcome.timed_out { "timed out" } else { "failed" };
-        Err(format!("the worktree's setup command `{script}` {how}:\n{}{}", outcome.stdout, outcome.stderr))
-    })
-    .await
-}
+        Err(WorkplaceError::Setup { script, how, output: outcome.stdout + &outcome.stderr })
+    }
 
-/// What has changed in a folder's tree since its baseline.
-pub(super) async fn changes(
-    _shim: &Shim,
-    cwd: PathBuf,
-    baseline: String,
-    _cancel: &CancellationToken,
-) -> Result<Changes, String> {
-    blocking(move || {
-        let before = baseline.parse::<git::Snapshot>().map_err(|error| error.to_string())?;
-        let found: git::Changes = git::changes_since(&cwd, &before, DIFF_BYTES).map_err(|error| error.to_string())?;
-        let cwd = cwd.canonicalize().map_err(|error| error.to_string())?;
-        let mut changes = Changes::default();
-        changes.changed = found.changed;
-        changes.files = found.files.filter(|files| files.len() < git::MAX_LISTED_FILES);
-        changes.newly_staged = found.newly_staged;
-        changes.prefix = found.prefix.into();
-        changes.root = cwd.ancestors().nth(changes.prefix.components().count()).unwrap_or(&cwd).to_owned();
-        changes.diff = found.diff;
-        Ok(changes)
-    })
-    .await
-}
+    /// Ours, and on top of those the step's own.
+    fn all_variables(&self, step: &StepId) -> Variables {
+        let ours =
+            std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+        ours.chain(self.variables(step)).collect()
+    }
 
-/// Takes the patch of a step's worktree, and removes the worktree unless `keep` says why it must stay.
-pub(super) async fn collect_worktree(
-    _shim: &Shim,
-    dir: StepDir,
-    keep: Option<String>,
-    _cancel: &CancellationToken,
-) -> Option<Worktree> {
-    let collect = move || Ok(StepWorktree::open(dir).map(|worktree| worktree.collect(keep.as_deref())));
-    blocking(collect).await.unwrap_or_default()
+    /// From now on the step's processes run in this worktree. It blocks.
+    fn enter(&self, step: &StepId, worktree: &StepWorktree) {
+        let mut changed = self.variables(step);
+        changed.extend(worktree.tree().environment(&self.all_variables(step)).changed);
+        self.environments().insert(step.clone(), Arc::new(Environment { tree: worktree.tree().clone(), changed }));
+    }
+
+    /// Gives a command the step's variables, and points its own folder and variables at the worktree. It blocks.
+    fn localize(&self, step: &StepId, mut command: Shell, cwd: &Path) -> Shell {
+        command.cwd = cwd.join(&command.cwd).components().collect();
+        if let Some(environment) = self.environment(step) {
+            let own: Variables = command.env.into_iter().collect();
+            let relocated = environment.tree.relocate_variables(&own).changed;
+            command.env = environment.changed.clone().into_iter().chain(own).chain(relocated).collect();
+            command.cwd = environment.tree.relocate(&command.cwd).unwrap_or(command.cwd);
+        }
+        command
+    }
+
+    fn leak_warning(&self, tree: &Worktree, outer: &Variables, verify: &[Shell]) -> Result<Option<String>, GitError> {
+        if verify.is_empty() {
+            return Ok(None);
+        }
+        let mut variables = outer.clone();
+        variables.extend(verify.iter().flat_map(|command| command.env.iter().cloned()));
+        let scripts: Vec<&str> = verify.iter().map(|command| command.script.as_str()).collect();
+        let leaks = tree.leaks(&self.worktrees.git, &variables, &scripts)?;
+        Ok((!leaks.is_empty()).then(|| {
+            format!("its verify commands may use the checkout's code, not its worktree's: {}", leaks.join("; "))
+        }))
+    }
+
+    /// Runs a verify command. If the shell could not run some program, the outcome says what stands in its way.
+    pub async fn verify(&self, step: StepId, command: Shell, cancel: &CancellationToken) -> CommandOutcome {
+        let this = self.clone();
+        let command = blocking(move || this.localize(&step, command, Path::new(""))).await;
+        let mut outcome = shell::run(&self.shim, command.clone(), cancel).await;
+        if outcome.exit_code.is_some_and(|code| CANNOT_RUN.contains(&code)) {
+            outcome.start_error = blocking(move || obstacle(&command)).await.map(StartError::Obstacle);
+        }
+        outcome
+    }
+
+    /// What has changed in a folder's tree since its baseline.
+    pub async fn changes(
+        &self,
+        cwd: PathBuf,
+        baseline: String,
+        cancel: &CancellationToken,
+    ) -> Result<Changes, WorktreeError> {
+        let git = self.worktrees.git.cancelled_by(cancel);
+        blocking(move || {
+            let found = muster_git::changes_since(&git, &cwd, &baseline.parse::<Snapshot>()?, DIFF_BYTES)?;
+            let cwd = cwd.canonicalize().cannot("open", &cwd)?;
+            let mut changes = Changes::default();
+            changes.changed = found.changed;
+            changes.files = found.files.filter(|files| files.len() < MAX_LISTED_FILES);
+            changes.newly_staged = found.newly_staged;
+            changes.prefix = found.prefix.into();
+            changes.root = cwd.ancestors().nth(changes.prefix.components().count()).unwrap_or(&cwd).to_owned();
+            changes.diff = found.diff;
+            Ok(changes)
+        })
+        .await
+    }
+
+    /// Takes the patch of a step's worktree, and removes the worktree if it may. It blocks.
+    pub fn collect(&self, step: &StepId, save: Save, saved: &mut Saved, cancel: &CancellationToken) {
+        let Some(mut description) = save.worktree else { return };
+        let error = match self.worktrees.cancelled_by(cancel).open(step) {
+            Ok(Some(worktree)) => {
+                let collected = worktree.collect(save.keep_worktree, save.keep_ignored);
+                description = collected.description;
+                saved.warnings = collected.warnings;
+                collected.error
+            }
+            Ok(None) if description.discarded => None,
+            Ok(None) => Some(WorktreeError::Discarded),
+            Err(error) => Some(error),
+        };
+        let folder = description.path.display();
+        saved.stranded =
+            error.map(|error| format!("its patch could not be taken, so its work is only in {folder}: {error}"));
+        saved.worktree = Some(description);
+    }
 }

@@ -3,12 +3,15 @@
 use std::io;
 use std::path::PathBuf;
 
+use muster_git::GitError;
+
 use super::transport::ConnectError;
 use super::wire::WireError;
 use crate::executor::health::NotShared;
 use crate::executor::local::session::ForkError;
 use crate::executor::tasks::Panicked;
 use crate::files::FileError;
+use crate::worktree::WorktreeError;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum RemoteError {
@@ -52,10 +55,7 @@ pub(super) enum RemoteError {
     #[error(transparent)]
     Panicked(#[from] Panicked),
     #[error(transparent)]
-    Workspace(Box<dyn std::error::Error + Send + Sync>),
-}
-
-/// An error of git, or of a worktree.
-pub(super) fn workspace(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> RemoteError {
-    RemoteError::Workspace(error.into())
+    Git(#[from] GitError),
+    #[error(transparent)]
+    Worktree(#[from] WorktreeError),
 }

@@ -9,7 +9,7 @@ use muster_core::{RunId, StepId};
 use serde::{Deserialize, Serialize};
 
 use crate::executor::health::Check;
-use crate::git::{Base, Shipment, Wanted};
+use muster_git::{Base, Shipment, Wanted};
 
 /// The hidden subcommand that runs the server.
 pub const REMOTE_COMMAND: &str = "__remote";
@@ -75,8 +75,13 @@ pub(super) struct Opened {
 }
 
 /// The commits that the server lacks.
-pub(super) fn bundle(dir: &StepDir) -> PathBuf {
-    dir.path().join("commits.bundle")
+pub(super) fn pack(dir: &StepDir) -> PathBuf {
+    dir.path().join("commits.pack")
+}
+
+/// The checkout's filtered and large files, which no repository may hold.
+pub(super) fn unstored_patch(dir: &StepDir) -> PathBuf {
+    dir.path().join("unstored.patch")
 }
 
 /// What a worktree's setup command changed, which is not the child's work.

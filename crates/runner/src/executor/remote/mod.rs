@@ -37,7 +37,7 @@ use super::Executor;
 use super::cancellations::Cancellations;
 use super::tasks::Tasks;
 use crate::config::Config;
-use crate::worktree::Bases;
+use crate::worktree::Worktrees;
 
 /// One run's work on other machines.
 pub(crate) struct Remote {
@@ -51,9 +51,9 @@ pub(crate) struct Remote {
 }
 
 impl Remote {
-    pub fn new(config: Arc<Config>, id: RunId, dir: RunDir, bases: Bases) -> Self {
+    pub fn new(config: Arc<Config>, id: RunId, dir: RunDir, worktrees: Worktrees) -> Self {
         let tasks = Tasks::new();
-        let run = RunContext { id, dir, bases, events: tasks.sender() };
+        let run = RunContext { id, dir, worktrees, events: tasks.sender() };
         Self {
             config,
             run,

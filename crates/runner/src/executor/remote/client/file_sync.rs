@@ -19,12 +19,12 @@ use super::paths::PathMap;
 use crate::blocking::blocking;
 use crate::executor::local::answer;
 use crate::executor::local::session::{fork_session, move_session};
-use crate::executor::remote::error::{RemoteError, workspace};
+use crate::executor::remote::error::RemoteError;
 use crate::executor::remote::messages::{self, Files, Opened};
 use crate::executor::remote::transfer::{RunPath, Transfer, shared_files};
 use crate::files::{Cannot, FileError, read_json};
-use crate::git;
 use crate::worktree::StepWorktree;
+use muster_git::Base;
 
 const MAX_REWRITTEN_MESSAGES: usize = 64;
 
@@ -51,13 +51,16 @@ pub(super) async fn offer(
     run: &RunContext,
     step: &StepId,
     prepare: &Prepare,
-    _cancel: &CancellationToken,
+    cancel: &CancellationToken,
 ) -> Result<(StepWorktree, Files), RemoteError> {
-    let (dir, cwd) = (run.dir.step(step), prepare.cwd.clone());
+    let (dir, worktrees, step) = (run.dir.step(step), run.worktrees.cancelled_by(cancel), step.clone());
     let base = match &prepare.worktree {
-        Some(WorktreeOrder::Create { group, .. }) => Some(run.bases.of(group, &cwd).await.map_err(workspace)?),
+        Some(WorktreeOrder::Create { group, .. }) => Some(worktrees.base(group, &prepare.cwd).await?),
         Some(WorktreeOrder::Restore) => None,
-        _ => Some(blocking(move || git::base(&cwd)).await.map_err(workspace)?.uncommitted()),
+        _ => {
+            let (git, cwd) = (worktrees.git.clone(), prepare.cwd.clone());
+            Some(blocking(move || Base::of(&git, &cwd)).await?.uncommitted())
+        }
     };
     let (run, journalled) = (run.id.clone(), prepare.remote_copy.clone());
     blocking(move || {
@@ -66,10 +69,10 @@ pub(super) async fn offer(
             journalled => journalled,
         };
         let worktree = match base {
-            Some(base) => StepWorktree::reserve(dir, &base).map_err(workspace)?,
-            None => StepWorktree::reopen(dir).map_err(workspace)?,
+            Some(base) => worktrees.reserve(&step, &base)?,
+            None => worktrees.reopen(&step)?,
         };
-        let shipment = Box::new(worktree.shipment().map_err(workspace)?);
+        let shipment = Box::new(worktree.tree().shipment(worktree.git())?);
         Ok((worktree, Files::Copied { run, shipment, replica }))
     })
     .await
@@ -82,18 +85,19 @@ impl FileSync {
         worktree: StepWorktree,
         prepare: &Prepare,
         opened: Opened,
-        _cancel: &CancellationToken,
     ) -> Result<(Self, Vec<Transfer>), RemoteError> {
         let (dir, prepare) = (dir.clone(), prepare.clone());
         blocking(move || {
             let sync = Self::new(dir, worktree, &prepare, &opened)?;
-            let bundle = messages::bundle(sync.worktree.dir());
+            let (tree, git, step) = (sync.worktree.tree(), sync.worktree.git(), sync.worktree.dir());
+            let (pack, unstored) = (messages::pack(step), messages::unstored_patch(step));
             if let Some(wanted) = &opened.wanted {
-                sync.worktree.bundle(wanted, &bundle).map_err(workspace)?;
+                tree.write_pack(git, wanted, &pack)?;
             }
-            let transfers = sync.first_transfers(&bundle);
-            // Its transfer holds the file open.
-            let _ = std::fs::remove_file(bundle);
+            tree.write_unstored(git, &unstored)?;
+            let transfers = sync.first_transfers([&pack, &unstored]);
+            // Their transfers hold the files open.
+            let _ = (std::fs::remove_file(pack), std::fs::remove_file(unstored));
             Ok((sync, transfers?))
         })
         .await
@@ -103,9 +107,12 @@ impl FileSync {
         let step = worktree.dir();
         let remote_tree = run_path(&dir, &worktree.folder())?.within(&opened.dir);
         let mut paths = vec![(dir.path().to_owned(), opened.dir.path().to_owned())];
-        paths.extend(worktree.names_of_checkout(&prepare.cwd).into_iter().map(|name| (name, remote_tree.clone())));
+        paths.extend(
+            worktree.tree().names_of_checkout(&prepare.cwd).into_iter().map(|name| (name, remote_tree.clone())),
+        );
         let mut expected = HashMap::new();
-        for file in [worktree.patch_path(), messages::setup_patch(step)] {
+        let patch = worktree.patch_files();
+        for file in [patch.originals, patch.changes, messages::setup_patch(step)] {
             expected.insert(run_path(&dir, &file)?, file);
         }
         // An `output` file in the run's shared folder travels with that. Any other gets a stand-in on the server.
@@ -127,8 +134,9 @@ impl FileSync {
         })
     }
 
-    fn first_transfers(&self, bundle: &Path) -> Result<Vec<Transfer>, RemoteError> {
-        let of_run = shared_files(&self.dir)?.into_iter().chain([run_path(&self.dir, bundle)?]);
+    fn first_transfers(&self, [pack, unstored]: [&Path; 2]) -> Result<Vec<Transfer>, RemoteError> {
+        let of_run =
+            shared_files(&self.dir)?.into_iter().chain([run_path(&self.dir, pack)?, run_path(&self.dir, unstored)?]);
         let files = of_run.map(|name| (name.clone(), name.within(&self.dir))).chain(self.expected.clone());
         Ok(files.filter_map(|(name, file)| Transfer::of(name, &file).transpose()).collect::<Result<_, _>>()?)
     }
@@ -172,6 +180,7 @@ impl FileSync {
 
     async fn export_prepare(&mut self, step: &StepId, prepare: &mut Prepare) -> Result<Option<Transfer>, RemoteError> {
         prepare.cwd = self.paths.path(&prepare.cwd);
+        prepare.verify.iter_mut().for_each(|command| command.cwd = self.paths.path(&command.cwd));
         prepare.output_file = prepare.output_file.as_ref().map(|file| self.paths.path(file));
         let (session, fork, cwd) = (self.dir.step(step).session(), prepare.fork.take(), prepare.cwd.clone());
         let name = run_path(&self.dir, &session)?;
@@ -199,10 +208,14 @@ impl FileSync {
             Event::Prepared(step, Ok(workplace)) if self.is_owner(step) => {
                 workplace.remote_copy = Some(self.replica.clone());
                 workplace.output_baseline = self.output_baseline.clone();
+                // The server's own checkout is only a mirror.
+                workplace
+                    .worktree
+                    .iter_mut()
+                    .for_each(|it| it.checkout = Some(self.worktree.tree().checkout().to_owned()));
                 let mut worktree = self.worktree.clone();
                 let setup = messages::setup_patch(worktree.dir());
-                self.worktree =
-                    blocking(move || worktree.hand_over(&setup).map(|()| worktree)).await.map_err(workspace)?;
+                self.worktree = blocking(move || worktree.hand_over(&setup).map(|()| worktree)).await?;
             }
             _ => {}
         }

@@ -22,19 +22,19 @@ use tokio_util::sync::CancellationToken;
 
 use self::file_sync::FileSync;
 use self::outstanding::Outstanding;
-use super::error::{RemoteError, workspace};
+use super::error::RemoteError;
 use super::messages::{Files, ToClient, ToServer};
 use super::transport::{Channel, Connection};
 use super::wire::Item;
 use crate::executor::tasks::catch_panic;
-use crate::worktree::Bases;
+use crate::worktree::Worktrees;
 
 /// What a client needs of its run.
 #[derive(Clone)]
 pub(super) struct RunContext {
     pub id: RunId,
     pub dir: RunDir,
-    pub bases: Bases,
+    pub worktrees: Worktrees,
     pub events: mpsc::Sender<Event>,
 }
 
@@ -112,11 +112,11 @@ impl Client {
         &mut self,
         channel: &Channel,
         prepare: &Prepare,
-        _cancel: &CancellationToken,
+        cancel: &CancellationToken,
     ) -> Result<(), RemoteError> {
         let base = match &prepare.worktree {
             Some(WorktreeOrder::Create { group, .. }) => {
-                Some(self.run.bases.of(group, &prepare.cwd).await.map_err(workspace)?)
+                Some(self.run.worktrees.cancelled_by(cancel).base(group, &prepare.cwd).await?)
             }
             _ => None,
         };
@@ -135,7 +135,7 @@ impl Client {
         channel.outbox.send(ToServer::Open { step: self.owner.clone(), files }).await;
         let answer = cancel.run_until_cancelled(receive(channel)).await.ok_or(RemoteError::Cancelled)??;
         let Item::Message(ToClient::Opened(opened)) = answer else { return Err(RemoteError::OutOfTurn) };
-        let (sync, transfers) = FileSync::start(&self.run.dir, worktree, prepare, opened, cancel).await?;
+        let (sync, transfers) = FileSync::start(&self.run.dir, worktree, prepare, opened).await?;
         self.sync = Some(sync);
         channel.outbox.send_files(transfers).await;
         Ok(())
@@ -181,7 +181,7 @@ impl Client {
         if let Event::Saved(step, saved) = &mut event {
             let request = self.outstanding.save_of(step).ok_or(RemoteError::OutOfTurn)?;
             let is_owner = *step == self.owner;
-            *saved = save::complete(self.run.dir.step(step), request, std::mem::take(saved), is_owner).await;
+            *saved = save::complete(&self.run, step, request, std::mem::take(saved), is_owner).await;
         }
         Ok(Some(event))
     }
@@ -206,7 +206,7 @@ impl Client {
             while let Some(pending) = self.outstanding.oldest() {
                 let step = pending.step.clone();
                 let outcome = match self.outstanding.save_of(&step).filter(|_| pending.outcome == OutcomeKind::Saved) {
-                    Some(request) => match catch_panic(save::salvage(self.run.dir.step(&step), request)).await {
+                    Some(request) => match catch_panic(save::salvage(&self.run, &step, request)).await {
                         Ok(saved) => Event::Saved(step, saved),
                         Err(panic) => pending.failed(panic.to_string()),
                     },

@@ -1,26 +1,38 @@
 //! The part of a remote step's `Save` that is done on this machine, with the files that have come back.
 
-use muster_core::layout::StepDir;
+use muster_core::StepId;
+use muster_core::acceptance::Worktree;
 use muster_core::run::{Save, Saved};
 use tokio_util::sync::CancellationToken;
 
+use super::RunContext;
 use crate::blocking::blocking;
 use crate::executor::local::answer;
-use crate::worktree::StepWorktree;
+use crate::worktree::{WorktreeError, Worktrees, apply_name, patch_path};
 
 #[derive(Clone)]
 pub(super) struct SaveRequest {
     pub save: Save,
-    #[expect(dead_code, reason = "git does not take it yet")]
     pub cancel: CancellationToken,
 }
 
 /// Completes what the server has `saved` in its replica: it lands the patch here, and stores the answer.
-pub(super) async fn complete(dir: StepDir, request: SaveRequest, mut saved: Saved, is_owner: bool) -> Saved {
-    let mut save = request.save;
+pub(super) async fn complete(
+    run: &RunContext,
+    step: &StepId,
+    request: SaveRequest,
+    mut saved: Saved,
+    is_owner: bool,
+) -> Saved {
+    let (mut save, worktrees) = (request.save, run.worktrees.cancelled_by(&request.cancel));
+    let (name, step) = (apply_name(&run.dir, step), step.clone());
     blocking(move || {
-        if let Some(worktree) = saved.worktree.as_mut() {
-            saved.stranded = StepWorktree::open(dir).and_then(|here| here.land(worktree, save.applies_patch).err());
+        if let Some(description) = saved.worktree.as_mut()
+            && let Err(error) = land(&worktrees, &step, description, save.applies_patch.then_some(&name))
+        {
+            description.kept = Some("its patch is not in the checkout".into());
+            saved.stranded =
+                Some(format!("its edits are only in {}: {error}", patch_path(&worktrees.step_dir(&step)).display()));
         }
         // The server has dealt with a nested step's `output` file, which is part of the owner's replica. And a step
         // whose patch is stranded will not be complete, so its answer must not replace the user's file.
@@ -36,11 +48,28 @@ pub(super) async fn complete(dir: StepDir, request: SaveRequest, mut saved: Save
     .await
 }
 
+/// Puts the server's description in this machine's terms. With `apply_as`, the patch also goes into the checkout.
+fn land(
+    worktrees: &Worktrees,
+    step: &StepId,
+    description: &mut Worktree,
+    apply_as: Option<&String>,
+) -> Result<(), WorktreeError> {
+    let worktree = worktrees.reopen(step)?;
+    let applied = apply_as.map_or(Ok(()), |name| {
+        let lock = worktrees.apply_lock()?;
+        worktree.apply(&lock, name).map(|_| lock.forget(name))
+    });
+    worktree.localize(description);
+    applied
+}
+
 /// Stores what had come back before the server was lost. Such a step is not complete, so its `output` file stays.
-pub(super) async fn salvage(dir: StepDir, mut request: SaveRequest) -> Saved {
-    let (step_dir, described) = (dir.clone(), request.save.worktree.clone());
+pub(super) async fn salvage(run: &RunContext, step: &StepId, mut request: SaveRequest) -> Saved {
+    let (worktrees, id, described) =
+        (run.worktrees.cancelled_by(&request.cancel), step.clone(), request.save.worktree.clone());
     let mut saved = Saved::default();
-    saved.worktree = blocking(move || Some(StepWorktree::open(step_dir)?.survey(described?))).await;
+    saved.worktree = blocking(move || Some(worktrees.open(&id).ok()??.survey(described?))).await;
     request.save.output_file = None;
-    complete(dir, request, saved, true).await
+    complete(run, step, request, saved, true).await
 }

@@ -9,6 +9,7 @@ use muster_core::layout::RunDir;
 use muster_core::plan::Host;
 use muster_core::run::{Effect, Event, MachineEvent, Saved};
 use muster_core::{RunId, StepId};
+use muster_platform::process::Shim;
 use serde_json::json;
 use tempfile::TempDir;
 use tokio::io::{DuplexStream, duplex};
@@ -21,6 +22,7 @@ use crate::executor::remote::messages::{ToClient, ToServer};
 use crate::executor::remote::transport::{Channel, ConnectError, Connection};
 use crate::executor::remote::wire::{Inbox, Item, Lines, Outbox};
 use crate::jsonl;
+use crate::worktree::Worktrees;
 
 const LOST_AFTER: Duration = Duration::from_secs(60);
 
@@ -87,7 +89,8 @@ impl FakeRun {
             "env": {}, "forwardEnv": [], "slots": 1, "lostAfterMs": 60_000});
         let ((effects, queue), (sender, events)) = (mpsc::unbounded_channel(), mpsc::channel(8));
         let dir = RunDir::new(folder.path());
-        let context = RunContext { id: RunId::new("r"), dir, bases: Default::default(), events: sender };
+        let worktrees = Worktrees::new(Shim::for_tests(), dir.path(), dir.clone());
+        let context = RunContext { id: RunId::new("r"), dir, worktrees, events: sender };
         let is_closed = Arc::default();
         let connection = FakeConnection { opening: Some(opening), is_closed: Arc::clone(&is_closed) };
         tokio::spawn(Client::new(context, serde_json::from_value(machine).unwrap(), step(), queue).run(connection));

@@ -13,13 +13,14 @@ use muster_core::run::{Prepare, Saved, WorktreeOrder};
 use muster_core::{NodeId, StepId};
 
 use crate::blocking::blocking;
+use crate::config::Config;
 use crate::executor::remote::changes::{FileKind, SentFiles};
-use crate::executor::remote::error::{RemoteError, workspace};
+use crate::executor::remote::error::RemoteError;
 use crate::executor::remote::messages::{self, Opened};
 use crate::executor::remote::transfer::{RunPath, Transfer, shared_files};
 use crate::files::{Cannot, append_private, create_private, read_json, replace_file};
-use crate::git::{Base, Mirror, Shipment};
-use crate::worktree::StepWorktree;
+use crate::worktree::{Worktrees, unstored_folder};
+use muster_git::{Base, Mirror, Shipment};
 
 pub(super) struct Replica {
     base: Base,
@@ -39,6 +40,7 @@ struct State {
     /// Holds the server's lock file, and `dir`.
     folder: PathBuf,
     dir: RunDir,
+    worktrees: Worktrees,
     owner: StepId,
     name: String,
     stage: Stage,
@@ -50,7 +52,7 @@ struct State {
 }
 
 enum Stage {
-    /// The commits are on their way. The mirror stays locked, so other steps wait and then need no bundle of their own.
+    /// The commits are on their way. The mirror stays locked, so other steps wait and then need no pack of their own.
     Arriving(Box<Mirror>),
     /// Its worktree is being made for the first time.
     Creating,
@@ -65,13 +67,14 @@ enum Stage {
 impl Replica {
     /// Reuses the replica in `folder` if it is the one named `latest`, and otherwise starts a new one.
     pub async fn open(
-        home: &Path,
+        config: &Config,
         folder: PathBuf,
         owner: StepId,
         shipment: Shipment,
         latest: Option<String>,
     ) -> Result<(Self, Opened), RemoteError> {
-        let (mirrors, dir) = (home.join("remote/repositories"), RunDir::new(folder.join("run")));
+        let (mirrors, dir) = (config.home.join("remote/repositories"), RunDir::new(folder.join("run")));
+        let worktrees = Worktrees::new(config.shim(), &config.home, dir.clone());
         blocking(move || {
             let step = dir.step(&owner);
             let found: Option<String> = match latest {
@@ -80,20 +83,28 @@ impl Replica {
             };
             let reused = found.filter(|name| latest.as_ref() == Some(name));
             if reused.is_none() && dir.path().exists() {
-                delete(&step, dir.path())?;
+                delete(&worktrees, &owner, dir.path())?;
             }
             for folder in [step.path(), &dir.shared()] {
                 create_private(folder).cannot("make", folder)?;
             }
-            let mirror = Mirror::open(&mirrors, shipment).map_err(workspace)?;
+            let mirror = Mirror::open(&worktrees.git, &mirrors, shipment)?;
             let is_reused = reused.is_some();
             let name = reused.unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
-            let opened =
-                Opened { dir: dir.clone(), replica: name.clone(), wanted: mirror.wanted().map_err(workspace)? };
+            let opened = Opened { dir: dir.clone(), replica: name.clone(), wanted: mirror.wanted()? };
             let base = mirror.base();
             let stage = Stage::Arriving(Box::new(mirror));
-            let state =
-                State { folder, dir, owner, name, stage, is_reused, files: HashMap::new(), sent: SentFiles::default() };
+            let state = State {
+                folder,
+                dir,
+                worktrees,
+                owner,
+                name,
+                stage,
+                is_reused,
+                files: HashMap::new(),
+                sent: SentFiles::default(),
+            };
             Ok((Self { base, state: Arc::new(Mutex::new(state)) }, opened))
         })
         .await
@@ -130,7 +141,11 @@ impl Replica {
 
     /// Why a replica that stands in for the checkout must be kept: in the checkout, ignored files would have stayed.
     pub async fn reason_to_keep(&self) -> Option<String> {
-        let folder = self.with_state(|state| StepWorktree::reopen(state.step()).ok()?.ignored_folder().ok()?).await?;
+        let folder = self
+            .with_state(|state| {
+                state.worktrees.reopen(&state.owner).ok()?.tree().new_ignored_folder(&state.worktrees.git).ok()?
+            })
+            .await?;
         Some(format!("git ignores {folder:?}, so its files do not come back"))
     }
 
@@ -161,7 +176,7 @@ impl Replica {
         let removal = |state: &mut State| match state.stage {
             Stage::Saved { kept: true } => Ok(()),
             Stage::Restoring if state.is_reused => Ok(()),
-            _ => delete(&state.step(), &state.folder),
+            _ => delete(&state.worktrees, &state.owner, &state.folder),
         };
         if let Err(error) = self.with_state(removal).await {
             tracing::warn!(%error, "a replica was not removed");
@@ -169,10 +184,8 @@ impl Replica {
     }
 }
 
-fn delete(step: &StepDir, folder: &Path) -> Result<(), RemoteError> {
-    if let Some(worktree) = StepWorktree::open(step.clone()) {
-        worktree.discard().map_err(workspace)?;
-    }
+fn delete(worktrees: &Worktrees, step: &StepId, folder: &Path) -> Result<(), RemoteError> {
+    worktrees.discard(step)?;
     Ok(fs::remove_dir_all(folder).cannot("remove", folder)?)
 }
 
@@ -188,7 +201,7 @@ impl State {
     fn store(&mut self, transfer: Transfer) -> Result<(), RemoteError> {
         let name = transfer.header.name.clone();
         let path = name.within(&self.dir);
-        if path == messages::bundle(&self.step()) {
+        if path == messages::pack(&self.step()) || path == messages::unstored_patch(&self.step()) {
             return Ok(transfer.store(&path)?);
         }
         // A reused replica's own files stay, and go back later if they differ from the client's.
@@ -218,10 +231,11 @@ impl State {
         }
         // The rest is done once, for the owner.
         let Stage::Arriving(mirror) = &self.stage else { return Ok(()) };
-        mirror.take(&messages::bundle(&dir)).map_err(workspace)?;
+        mirror.take_pack(&messages::pack(&dir))?;
+        mirror.take_unstored(&messages::unstored_patch(&dir), &unstored_folder(&dir))?;
         let restores = matches!(prepare.worktree, Some(WorktreeOrder::Restore));
         if restores && !self.is_reused {
-            StepWorktree::mirror(dir, mirror).map_err(workspace)?;
+            self.worktrees.mirror(step, mirror)?;
         }
         self.stage = if restores { Stage::Restoring } else { Stage::Creating };
         // Other steps append to progress.md meanwhile. A file that counts as sent goes back as appends, never whole.
@@ -234,7 +248,7 @@ impl State {
         let setup = messages::setup_patch(&self.step());
         let mut transfer = None;
         if matches!(self.stage, Stage::Creating) {
-            StepWorktree::reopen(self.step()).and_then(|worktree| worktree.write_setup(&setup)).map_err(workspace)?;
+            self.worktrees.reopen(&self.owner)?.tree().write_setup(&self.worktrees.git, &setup)?;
             transfer = Transfer::of(self.name_of(&setup)?, &setup)?;
         }
         let (record, name) = (messages::replica_name(&self.step()), serde_json::json!(self.name).to_string());
@@ -259,12 +273,16 @@ impl State {
         if scan == Scan::WithSession && sessions.is_empty() {
             return Ok(Vec::new());
         }
-        let worktree = StepWorktree::reopen(self.step()).map_err(workspace)?;
+        let worktree = self.worktrees.reopen(&self.owner)?;
         if matches!(self.stage, Stage::Working) {
-            worktree.refresh_patch().map_err(workspace)?;
+            worktree.refresh_patch()?;
         }
         others.extend(shared_files(&self.dir)?.into_iter().map(|name| (name, FileKind::Shared)));
-        others.push((self.name_of(&worktree.patch_path())?, FileKind::Patch));
+        // The originals go first, since the patch is of no use without them.
+        let patch = worktree.patch_files();
+        for file in [patch.originals, patch.changes] {
+            others.push((self.name_of(&file)?, FileKind::Patch));
+        }
         let mut transfers = changes_in(others)?;
         transfers.extend(sessions);
         self.sent = sent;

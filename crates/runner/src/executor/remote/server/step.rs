@@ -21,13 +21,13 @@ use crate::executor::remote::messages::{Files, ToClient, ToServer};
 use crate::executor::remote::transfer::Transfer;
 use crate::executor::remote::wire::{Item, Outbox};
 use crate::files::{Cannot, create_private};
-use crate::git::Base;
-use crate::worktree::Bases;
+use crate::worktree::Worktrees;
+use muster_git::Base;
 
 pub(super) struct StepServer {
     owner: StepId,
     executor: Local,
-    bases: Bases,
+    worktrees: Worktrees,
     /// What the owner's worktree starts from, until the owner is prepared.
     base: Option<Base>,
     /// `None` if this machine shares the client's files.
@@ -54,16 +54,16 @@ impl StepServer {
                 let folder = config.home.join("remote/steps").join(format!("{run}-{owner}"));
                 let folder = blocking(move || create_private(&folder).cannot("make", &folder).map(|()| folder)).await?;
                 let claim = claim(&folder, lost_after).await?;
-                let (replica, opened) = Replica::open(&config.home, folder, owner.clone(), *shipment, replica).await?;
+                let (replica, opened) = Replica::open(config, folder, owner.clone(), *shipment, replica).await?;
                 let dir = opened.dir.clone();
                 outbox.send(ToClient::Opened(opened)).await;
                 (claim, dir, Some(replica.base()), Some(replica))
             }
         };
-        let bases = Bases::default();
+        let worktrees = Worktrees::new(config.shim(), &config.home, dir);
         // No cap on children applies: the machine's own `slots`, or its scheduler, has let this step in.
-        let executor = Local::new(config.shim(), backends.clone(), dir, bases.clone(), None);
-        Ok(Self { owner, executor, bases, base, replica, _claim: claim })
+        let executor = Local::new(config.shim(), backends.clone(), worktrees.clone(), None);
+        Ok(Self { owner, executor, worktrees, base, replica, _claim: claim })
     }
 
     /// Returns once the client has all of the step's work.
@@ -106,7 +106,7 @@ impl StepServer {
             None => {}
         }
         if let (Some(WorktreeOrder::Create { group, .. }), Some(base)) = (&prepare.worktree, self.base.take()) {
-            self.bases.settle(group, &prepare.cwd, base);
+            self.worktrees.set_base(group, &prepare.cwd, base);
         }
         Ok(())
     }

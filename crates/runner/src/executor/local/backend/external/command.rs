@@ -15,7 +15,7 @@ use super::Child;
 use crate::executor::local::backend::channel::Closed;
 use crate::executor::local::backend::program::ExitReport;
 use crate::executor::local::backend::unstartable;
-use crate::git::Fingerprint;
+use muster_git::Fingerprint;
 
 pub(super) async fn run(command: &Program, child: &mut Child<'_>) -> Result<Infallible, Exit> {
     child.report_ready().await;

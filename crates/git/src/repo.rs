@@ -1,0 +1,159 @@
+//! A repository, seen with its user's configuration but without its hooks.
+
+use std::fs::{self, Metadata};
+use std::path::{Path, PathBuf};
+
+use muster_platform::paths::{from_bytes, to_bytes};
+
+use crate::command::{Command, Git, answer, records};
+use crate::error::{Context, GitError};
+use crate::object::{Entry, Mode, Oid};
+
+/// One working tree of a repository.
+pub(crate) struct Repo {
+    pub git: Git,
+    pub root: PathBuf,
+    /// Where this working tree's index and HEAD are.
+    pub git_dir: PathBuf,
+    /// Where the objects and refs of all the working trees are.
+    pub common_dir: PathBuf,
+    /// The folder that was opened, from `root`.
+    pub prefix: PathBuf,
+    pub object_format: String,
+}
+
+/// An entry of an index.
+pub(crate) struct Tracked {
+    pub path: PathBuf,
+    pub entry: Entry,
+    pub flag: Flag,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Flag {
+    None,
+    Unmerged,
+    AssumeUnchanged,
+    /// As on the files outside a sparse checkout.
+    SkipWorktree,
+}
+
+impl Repo {
+    /// The working tree that contains `dir`.
+    pub fn open(git: &Git, dir: &Path) -> Result<Self, GitError> {
+        let dir = dir.canonicalize().cannot("open", dir)?;
+        let ask = |questions: &[&str]| {
+            let command = git.command(&dir, &[&["rev-parse", "--path-format=absolute"], questions].concat());
+            let mut output = command.output().map_err(|error| match &error {
+                // Git gives every fatal error the same exit status, and `LC_ALL=C` fixes its wording.
+                GitError::Failed { message, .. }
+                    if message.contains("not a git repository") || message.contains("must be run in a work tree") =>
+                {
+                    GitError::NotARepository(dir.clone())
+                }
+                _ => error,
+            })?;
+            output.pop();
+            Ok::<_, GitError>(output)
+        };
+        let questions = ["--show-toplevel", "--git-dir", "--git-common-dir", "--show-object-format"];
+        git.version()?;
+        let lines: Vec<_> = ask(&questions)?.split(|&byte| byte == b'\n').map(from_bytes).collect();
+        let [root, git_dir, common_dir, format] = match lines.try_into() {
+            Ok(lines) => lines,
+            // A folder's name holds a newline, so the answers cannot be told apart.
+            Err(_) => {
+                let [a, b, c, d] = questions.map(|question| ask(&[question]).map(|answer| from_bytes(&answer)));
+                [a?, b?, c?, d?]
+            }
+        };
+        let prefix = dir.strip_prefix(&root).unwrap_or(Path::new("")).to_owned();
+        let object_format = format.to_string_lossy().into_owned();
+        Ok(Self { git: git.clone(), root, git_dir, common_dir, prefix, object_format })
+    }
+
+    /// The working tree whose root is `root`. Git by itself would also take one in some parent folder.
+    pub fn open_exactly(git: &Git, root: &Path) -> Result<Self, GitError> {
+        match Self::open(git, root) {
+            Ok(repo) if repo.prefix.as_os_str().is_empty() => Ok(repo),
+            Ok(_) | Err(GitError::NotARepository(_)) => Err(GitError::NotAWorktree(root.to_owned())),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub fn git(&self, args: &[&str]) -> Command<'_> {
+        self.git.command(&self.root, args)
+    }
+
+    /// The commit that is checked out, unless there is none yet.
+    pub fn head(&self) -> Result<Option<Oid>, GitError> {
+        answer(self.git(&["rev-parse", "--quiet", "--verify", "HEAD^{commit}"]).oid())
+    }
+
+    pub fn is_ancestor(&self, commit: &str, of: &str) -> Result<bool, GitError> {
+        Ok(answer(self.git(&["merge-base", "--is-ancestor", commit, of]).run())?.is_some())
+    }
+
+    pub fn index(&self) -> PathBuf {
+        self.git_dir.join("index")
+    }
+
+    pub fn objects(&self) -> PathBuf {
+        self.common_dir.join("objects")
+    }
+
+    /// Where a sparse checkout has its patterns.
+    pub fn sparse_patterns(&self) -> PathBuf {
+        self.git_dir.join("info/sparse-checkout")
+    }
+
+    /// The entries of `index`, which is this working tree's or a copy of it.
+    pub fn tracked(&self, index: &Path) -> Result<Vec<Tracked>, GitError> {
+        let output = self.git(&["ls-files", "-z", "-v", "--stage"]).env("GIT_INDEX_FILE", index).output()?;
+        Ok(records(&output).filter_map(parse_tracked).collect())
+    }
+
+    /// The entries that a sparse checkout leaves out: absent without having been deleted.
+    pub fn outside_sparse_checkout(&self) -> Result<Vec<Tracked>, GitError> {
+        let mut entries = self.tracked(&self.index())?;
+        entries.retain(|file| file.flag == Flag::SkipWorktree && self.stat(&file.path).is_none());
+        Ok(entries)
+    }
+
+    /// What git ignores. A folder that is ignored whole is one entry, and [`is_folder`].
+    pub fn ignored(&self) -> Result<Vec<PathBuf>, GitError> {
+        self.git(&["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"]).listing()
+    }
+
+    /// What is at `path`. As for git, nothing lies beyond a symbolic link.
+    pub fn stat(&self, path: &Path) -> Option<Metadata> {
+        let found = fs::symlink_metadata(self.root.join(path)).ok()?;
+        let mut folders = path.ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty());
+        (!folders.any(|folder| self.root.join(folder).is_symlink())).then_some(found)
+    }
+
+    /// Whether `path` is something that a tree can hold.
+    pub fn has_file(&self, path: &Path) -> bool {
+        self.stat(path).is_some_and(|found| found.is_file() || found.is_symlink())
+    }
+}
+
+/// Git's listings end a folder's name with a slash.
+pub(crate) fn is_folder(listed: &Path) -> bool {
+    to_bytes(listed).ends_with(b"/")
+}
+
+/// Reads `TAG MODE OID STAGE<tab>PATH`.
+fn parse_tracked(record: &[u8]) -> Option<Tracked> {
+    let mut halves = record.splitn(2, |&byte| byte == b'\t');
+    let mut fields = halves.next()?.split(|&byte| byte == b' ');
+    let (tag, mode, oid, stage) = (fields.next()?, fields.next()?, fields.next()?, fields.next()?);
+    let flag = match tag {
+        _ if stage != b"0" => Flag::Unmerged,
+        b"S" | b"s" => Flag::SkipWorktree,
+        b"h" => Flag::AssumeUnchanged,
+        _ => Flag::None,
+    };
+    let entry = Entry { mode: Mode::parse(mode)?, oid: Oid::from_output(oid) };
+    Some(Tracked { path: from_bytes(halves.next()?), entry, flag })
+}

@@ -1,0 +1,101 @@
+//! Removing old runs.
+
+use std::time::Duration;
+
+use muster_core::layout::RunDir;
+use muster_core::view::RunSummary;
+use muster_core::{RunId, Status, StepId};
+use serde::Serialize;
+
+use crate::blocking::blocking;
+use crate::engine::Engine;
+use crate::error::Error;
+use crate::files::Cannot;
+use crate::supervisor::store::Lease;
+use crate::supervisor::wall_clock;
+use crate::worktree::{WorktreeError, Worktrees};
+
+/// What `gc` did, or would do.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Collected {
+    /// The runs that are removed.
+    pub removed: Vec<RunId>,
+    /// The runs that are old enough, but stay.
+    pub kept: Vec<Kept>,
+}
+
+/// An old run that stays.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Kept {
+    /// The run.
+    pub run_id: RunId,
+    /// Why, and what would release it.
+    pub reason: String,
+}
+
+/// Whether `gc` removes anything.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Sweep {
+    /// It does.
+    Remove,
+    /// It only says what it would.
+    DryRun,
+}
+
+impl Engine {
+    /// Removes runs that ended at least this long ago, but none that could go on or holds unapplied work.
+    pub async fn collect_garbage(&self, older_than: Duration, sweep: Sweep) -> Result<Collected, Error> {
+        let now = wall_clock();
+        let is_old =
+            |run: &RunSummary| u128::from(now.since(run.ended_at.unwrap_or(run.started_at))) >= older_than.as_millis();
+        let mut collected = Collected::default();
+        for summary in self.list()?.runs.into_iter().filter(is_old) {
+            let run = self.open(summary.run_id.as_str())?;
+            let lease = match summary.state {
+                Status::Running | Status::Paused | Status::Lost => None,
+                _ => Lease::take(&run.id, &run.dir).await?,
+            };
+            let reason = match (summary.state, lease) {
+                (state @ (Status::Paused | Status::Lost), _) => Some(format!("it is {state}; resume it, or stop it")),
+                (_, None) => Some("it is running".into()),
+                (_, Some(_lease)) => {
+                    let (worktrees, dir) = (run.worktrees(), run.dir.clone());
+                    blocking(move || remove(&worktrees, &dir, sweep))
+                        .await
+                        .unwrap_or_else(|error| Some(error.to_string()))
+                }
+            };
+            match reason {
+                None => collected.removed.push(run.id),
+                Some(reason) => collected.kept.push(Kept { run_id: run.id, reason }),
+            }
+        }
+        Ok(collected)
+    }
+}
+
+/// Gives the reason if the run stays. It goes by the step folders themselves, so a damaged record hides no work.
+fn remove(worktrees: &Worktrees, dir: &RunDir, sweep: Sweep) -> Result<Option<String>, WorktreeError> {
+    let folder = dir.path().join("steps");
+    let mut steps = Vec::new();
+    if folder.exists() {
+        for entry in std::fs::read_dir(&folder).cannot("read", &folder)? {
+            let entry = entry.cannot("read", &folder)?;
+            steps.extend(entry.path().is_dir().then(|| StepId::new(entry.file_name().to_string_lossy().as_ref())));
+        }
+    }
+    for step in &steps {
+        if let Some(work) = worktrees.unapplied_work(step)? {
+            return Ok(Some(format!("{step} holds {work}")));
+        }
+    }
+    if sweep == Sweep::Remove {
+        steps.iter().try_for_each(|step| worktrees.discard(step))?;
+        std::fs::remove_dir_all(dir.path()).cannot("remove", dir.path())?;
+    }
+    Ok(None)
+}

@@ -1,0 +1,183 @@
+//! `apply`: a run's patches go into the checkout one by one, and each is then recorded as applied.
+
+use std::sync::Arc;
+
+use muster_core::acceptance::Fate;
+use muster_core::control::Only;
+use muster_core::layout::RunDir;
+use muster_core::view::{Document, StepRow};
+use muster_core::{Refusal, RunId, StepId};
+use muster_git::{Applied, ApplyError, ApplyLock, Git, GitError, Recovery};
+use tokio_util::sync::CancellationToken;
+
+use super::patches::{none_running, with_work};
+use super::{PatchOutcome, Patches, RunHandle, select_steps};
+use crate::blocking::{blocking, uncancellable};
+use crate::config::Config;
+use crate::error::Error;
+use crate::supervisor::store::Store;
+use crate::worktree::{WorktreeError, apply_name, applying_folder, patch_path};
+
+impl RunHandle {
+    /// Applies the changes of one step, or of every step that has a worktree, to the checkout, in order.
+    /// Each patch goes in whole or not at all, and a conflict ends the series.
+    pub async fn apply(&self, step: Option<&str>) -> Result<Patches, Error> {
+        self.apply_only(step, None).await
+    }
+
+    /// As [`Self::apply`], but `only` can leave steps out.
+    pub async fn apply_only(&self, step: Option<&str>, only: Option<Only>) -> Result<Patches, Error> {
+        self.apply_until(step, only, std::future::pending()).await
+    }
+
+    /// As [`Self::apply_only`]. After `interrupt`, a patch that is already being swapped in is finished, and no other is.
+    #[doc(hidden)]
+    pub async fn apply_until(
+        &self,
+        step: Option<&str>,
+        only: Option<Only>,
+        interrupt: impl Future<Output = ()>,
+    ) -> Result<Patches, Error> {
+        let cancel = CancellationToken::new();
+        let _cancel_on_drop = cancel.clone().drop_guard();
+        let (run, step, token) = (self.clone(), step.map(str::to_owned), cancel.clone());
+        let applying = uncancellable(async move { run.apply_series(step.as_deref(), only, &token).await });
+        tokio::pin!(applying);
+        tokio::select! {
+            done = &mut applying => return done,
+            () = interrupt => cancel.cancel(),
+        }
+        applying.await
+    }
+
+    async fn apply_series(
+        &self,
+        step: Option<&str>,
+        only: Option<Only>,
+        cancel: &CancellationToken,
+    ) -> Result<Patches, Error> {
+        let document = self.document().await?;
+        let rows = choose(&document, step, only)?;
+        let worktrees = self.worktrees().cancelled_by(cancel);
+        let locking = worktrees.clone();
+        let lock = blocking(move || locking.apply_lock()).await;
+        let lock =
+            Arc::new(lock.map_err(|error| Error::Failed(Refusal::new("", error.to_string(), "nothing was applied")))?);
+        let mut patches = self.no_patches();
+        patches.warnings = recover_with(&self.config, &lock).await;
+        for (index, row) in rows.iter().enumerate() {
+            let name = apply_name(&self.dir, &row.id);
+            let (worktrees, id, held, log) = (worktrees.clone(), row.id.clone(), Arc::clone(&lock), name.clone());
+            let applied = blocking(move || {
+                let worktree = worktrees.reopen(&id)?;
+                worktree.refresh_patch()?;
+                worktree.apply(&held, &log)
+            });
+            let outcome = match applied.await {
+                Ok(Applied::Changed { files }) => PatchOutcome::Applied { files },
+                Ok(Applied::Already) => PatchOutcome::AlreadyApplied,
+                Ok(Applied::Empty) => PatchOutcome::Empty,
+                Err(error) => return Err(self.stopped(&patches, &rows[index..], &error)),
+            };
+            match self.settle(row, Fate::Applied).await {
+                Ok(()) => lock.forget(&name),
+                Err(error) => {
+                    patches.warnings.push(format!("{}: it is applied, but not yet on record as that: {error}", row.id))
+                }
+            }
+            if !matches!(outcome, PatchOutcome::Empty) {
+                patches.warnings.extend(document.warnings_on_applying(row));
+            }
+            patches.steps.push(self.patch_report(row, outcome));
+        }
+        Ok(patches)
+    }
+
+    /// The error of a series that has ended at the first of `left`. It leads with what went in.
+    fn stopped(&self, done: &Patches, left: &[&StepRow], error: &WorktreeError) -> Error {
+        let went_in = done.steps.iter().filter(|report| !matches!(report.outcome, PatchOutcome::Empty));
+        let went_in: Vec<_> = went_in.map(|report| report.id.as_str()).collect();
+        let (failed, untried) = left.split_first().map_or((None, &[][..]), |(first, rest)| (Some(&first.id), rest));
+        let untried: Vec<_> = untried.iter().map(|row| row.id.as_str()).collect();
+        let sentences = [
+            Some(if went_in.is_empty() {
+                "Nothing was applied".into()
+            } else {
+                format!("Applied: {}", went_in.join(", "))
+            }),
+            failed.map(|step| format!("{step} did not go in: {error}")),
+            (!untried.is_empty()).then(|| format!("Not tried: {}", untried.join(", "))),
+        ];
+        let sentences: Vec<_> = sentences.into_iter().flatten().chain(done.warnings.iter().cloned()).collect();
+        let patch = failed.map(|step| patch_path(&self.dir.step(step))).unwrap_or_default();
+        let hint = match error {
+            WorktreeError::Apply(ApplyError::Conflict { .. }) => {
+                format!("undo those changes and apply it again, or merge {} by hand", patch.display())
+            }
+            WorktreeError::Apply(ApplyError::Git(GitError::Cancelled)) | WorktreeError::Git(GitError::Cancelled) => {
+                "apply again to go on".into()
+            }
+            _ => format!("the patch is kept, in {}", patch.display()),
+        };
+        Error::Failed(Refusal::new("", sentences.join(". "), hint))
+    }
+}
+
+fn choose<'a>(document: &'a Document, step: Option<&str>, only: Option<Only>) -> Result<Vec<&'a StepRow>, Refusal> {
+    let mut rows = with_work(select_steps(document, step, |_| true)?)?;
+    if only.is_some() {
+        let states: Vec<_> = rows.iter().map(|row| format!("{} is {}", row.id, row.status)).collect();
+        let complete = document.complete_steps();
+        rows.retain(|row| complete.iter().any(|complete| complete.id == row.id));
+        if rows.is_empty() {
+            let message = format!("there is no complete work to apply: {}", states.join(", "));
+            return Err(Refusal::new("only", message, "resume the run, or look at its work with `diff`"));
+        }
+    }
+    none_running(&rows).map(|()| rows)
+}
+
+/// Finishes or takes back any apply that was killed. Returns what the user should know.
+pub(crate) async fn recover(config: &Arc<Config>) -> Vec<String> {
+    let folder = applying_folder(&config.home);
+    match blocking(move || ApplyLock::for_recovery(&folder)).await {
+        Some(lock) => recover_with(config, &Arc::new(lock)).await,
+        None => Vec::new(),
+    }
+}
+
+async fn recover_with(config: &Arc<Config>, lock: &Arc<ApplyLock>) -> Vec<String> {
+    let (git, held) = (Git::new(config.shim(), &config.home, applying_folder(&config.home)), Arc::clone(lock));
+    let mut notes = Vec::new();
+    for (name, recovery) in blocking(move || held.recover(&git)).await {
+        let (run, step) = name.split_once('.').unwrap_or_default();
+        let fate = match recovery {
+            Recovery::Applied => match record_applied(config, run, &StepId::new(step)).await {
+                Ok(()) => {
+                    lock.forget(&name);
+                    "had gone in whole".into()
+                }
+                Err(error) => format!("had gone in whole, but is not yet on record as applied: {error}"),
+            },
+            Recovery::TakenBack => "has been taken back; apply it again".into(),
+            Recovery::Failed(error) => format!("is partly in the checkout: {error}"),
+        };
+        notes.push(format!("an apply of run {run} was cut short, and the patch of {step} {fate}"));
+    }
+    notes
+}
+
+/// A run that has been removed meanwhile needs no record.
+async fn record_applied(config: &Arc<Config>, run: &str, step: &StepId) -> Result<(), Error> {
+    let (store, id) = (Store::new(&config.home), run.to_owned());
+    let found: Option<(RunId, RunDir)> = blocking(move || store.find(&id).ok()).await;
+    let Some((id, dir)) = found else { return Ok(()) };
+    let run = RunHandle { id, dir, supervisor: None, config: Arc::clone(config) };
+    let (worktrees, id) = (run.worktrees(), step.clone());
+    blocking(move || worktrees.reopen(&id).iter().for_each(|worktree| worktree.note_applied())).await;
+    let document = run.document().await?;
+    match document.all_steps().into_iter().find(|row| row.id == *step && row.worktree.is_some()) {
+        Some(row) => run.settle(row, Fate::Applied).await,
+        None => Ok(()),
+    }
+}

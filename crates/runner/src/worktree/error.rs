@@ -1,0 +1,21 @@
+//! What can go wrong with a step's worktree.
+
+use std::path::PathBuf;
+
+use muster_git::{ApplyError, GitError};
+
+use crate::files::FileError;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum WorktreeError {
+    #[error(transparent)]
+    Git(#[from] GitError),
+    #[error(transparent)]
+    Apply(#[from] ApplyError),
+    #[error(transparent)]
+    File(#[from] FileError),
+    #[error("the record of its worktree is damaged ({source}); `git apply {}` may still work", patch.display())]
+    Damaged { patch: PathBuf, source: FileError },
+    #[error("its worktree was discarded; start a new run")]
+    Discarded,
+}
