@@ -10,7 +10,7 @@ use muster_core::admit::Caller;
 use muster_core::control::Control;
 use muster_core::journal::FORMAT_VERSION;
 use muster_core::view::Document;
-use muster_runner::{Attachment, Engine, Error, parse_plan};
+use muster_runner::{Attachment, Engine, Error, blocking, parse_plan};
 use muster_tool::{Change, Conversation, Delivery, Parent};
 use serde_json::Value;
 use tokio::sync::watch;
@@ -42,7 +42,7 @@ fn table(table: &mut impl Table<Session>) {
         |session, InFolder { cwd }| async move { session.engine.warm(&session.caller_in(cwd)).map(|()| Nothing {}) },
     );
     table.method("agent.list", "Lists the agents in reach of a folder.", |session, InFolder { cwd }| async move {
-        session.engine.agents(&session.caller_in(cwd))
+        blocking(move || session.engine.agents(&session.caller_in(cwd))).await
     });
     table.method("plan.check", "Shows what a plan would run.", |session, WithPlan { plan }| async move {
         session.engine.check(parse_plan(plan.get())?, &session.caller_in(None)).await
@@ -92,13 +92,13 @@ fn table(table: &mut impl Table<Session>) {
         session.engine.open(&run_id)?.discard(step.as_deref()).await
     });
     table.method("run.list", "Lists the stored runs, the newest first.", |session, Nothing {}| async move {
-        session.engine.list()
+        blocking(move || session.engine.list()).await
     });
     table.method("host.doctor", "Checks the machine, as `muster doctor` does.", |session, Nothing {}| async move {
         session.engine.diagnose(&session.caller_in(None)).await
     });
     table.method("tool.menu", "Lists the agents for a model, in a bounded text.", |session, Nothing {}| async move {
-        tool::menu(&session.engine, &session.caller_in(None))
+        blocking(move || tool::menu(&session.engine, &session.caller_in(None))).await
     });
     table.method("tool.call", "Carries out a model's call of the `subagent` tool.", |session, call| async move {
         tool::call(&session.engine, &session.caller_in(None), call).await

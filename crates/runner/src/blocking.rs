@@ -3,7 +3,7 @@
 use tokio::task::{JoinError, JoinHandle};
 
 /// Does `work` on another thread. If it panics, so does the caller.
-pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     join(tokio::task::spawn_blocking(work)).await
 }
 

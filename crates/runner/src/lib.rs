@@ -32,4 +32,4 @@ pub use export::Export;
 pub use gc::{Collected, Kept, Sweep};
 pub use handle::{Feed, PatchOutcome, PatchReport, Patches, RunHandle, Update};
 #[doc(hidden)]
-pub use {config::SHIM_COMMAND, detach::SUPERVISE_COMMAND, executor::remote, handle::select_steps};
+pub use {blocking::blocking, config::SHIM_COMMAND, detach::SUPERVISE_COMMAND, executor::remote, handle::select_steps};

@@ -5,7 +5,7 @@ use muster_core::admit::Caller;
 use muster_core::control::Control;
 use muster_core::text::{excerpt, head};
 use muster_core::view::Document;
-use muster_runner::{Attachment, Engine, Error, PatchOutcome, PatchReport, Patches, parse_plan};
+use muster_runner::{Attachment, Engine, Error, PatchOutcome, PatchReport, Patches, blocking, parse_plan};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -111,7 +111,8 @@ pub async fn perform(
             for run in own.all.iter().rev().take(RUNS_LISTED).filter_map(|id| engine.open(id).ok()) {
                 runs.extend(run.document().await.ok());
             }
-            Called::answer(listing(&engine.agents(caller)?, &runs))
+            let (engine, caller) = (engine.clone(), caller.clone());
+            Called::answer(listing(&blocking(move || engine.agents(&caller)).await?, &runs))
         }
     })
 }

@@ -10,7 +10,6 @@ use muster_core::control::Control;
 use muster_core::layout::RunDir;
 use muster_core::plan::Plan;
 use muster_core::run::{Effect, Event, Identity, Run, Saved};
-use muster_core::view::Document;
 use muster_core::{RunId, Status, StepId, StopReason, Usage};
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};

@@ -31,6 +31,8 @@ pub(super) enum RemoteError {
     Terminated,
     #[error("the supervisor was lost: {0}")]
     ClientLost(#[source] WireError),
+    #[error("git did not finish there, and held up the end of the step")]
+    Stuck,
     #[error("the supervisor spoke out of turn")]
     ClientOutOfTurn,
     #[error("cannot lock {}: {source}; use a file system that has `flock`", path.display())]

@@ -3,6 +3,7 @@
 mod claim;
 mod greeting;
 mod replica;
+mod requests;
 mod step;
 
 use std::ffi::OsString;
@@ -11,9 +12,9 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use muster_platform::signals::Interrupts;
-use tokio::sync::mpsc;
 use tokio::time::timeout;
 
+use self::requests::Requests;
 use self::step::StepServer;
 use super::error::RemoteError;
 use super::messages::{ToClient, ToServer};
@@ -24,9 +25,6 @@ use crate::executor::local::backend::{BackendConfig, Backends};
 
 /// How long the last files may take to go back. Slurm kills a job 30 s after it has asked it to end, by default.
 const LEAVING_LIMIT: Duration = Duration::from_secs(10);
-
-/// What the client has sent.
-type Requests = mpsc::Receiver<Item<ToServer>>;
 
 /// Runs the server. `args` are those after the subcommand: none, or once it has greeted, the limit on silence in ms.
 pub fn main(args: Vec<OsString>) -> ExitCode {
@@ -76,7 +74,7 @@ impl Server {
             biased;
             () = interrupts.next() => Err(RemoteError::Terminated),
             error = lost => Err(RemoteError::ClientLost(error)),
-            outcome = self.serve(requests) => outcome,
+            outcome = self.serve(Requests::new(requests)) => outcome,
         };
         if let Some(step) = &mut self.step {
             step.abort().await;
@@ -93,7 +91,7 @@ impl Server {
 
     async fn serve(&mut self, mut requests: Requests) -> Result<(), RemoteError> {
         loop {
-            match requests.recv().await {
+            match requests.next().await {
                 Some(Item::Message(ToServer::Diagnose { folders })) => {
                     let checks = health::as_server(&self.config, &self.backends, folders).await;
                     self.outbox.send(ToClient::Diagnosis(checks)).await;

@@ -7,9 +7,9 @@ use muster_core::child::{ChildEvent, ReplyEnd};
 use muster_core::run::{Effect, Event, Prepare, WorktreeOrder};
 use muster_platform::lock::Lock;
 
-use super::Requests;
 use super::claim::claim;
 use super::replica::{Replica, Scan};
+use super::requests::Requests;
 use crate::blocking::blocking;
 use crate::config::Config;
 use crate::executor::Executor;
@@ -68,17 +68,20 @@ impl StepServer {
 
     /// Returns once the client has all of the step's work.
     pub async fn serve(&mut self, requests: &mut Requests, outbox: &Outbox<ToClient>) -> Result<(), RemoteError> {
+        let owner = self.owner.clone();
         loop {
             tokio::select! {
                 biased;
-                request = requests.recv() => match (request, &self.replica) {
-                    (Some(Item::Message(ToServer::Effect(effect))), _) => self.perform(effect).await?,
+                request = requests.next() => match (request, &self.replica) {
+                    (Some(Item::Message(ToServer::Effect(effect))), _) => {
+                        requests.wait_for(&owner, self.perform(effect)).await?;
+                    }
                     (Some(Item::File(transfer)), Some(replica)) => replica.store(transfer).await?,
                     (Some(Item::Message(ToServer::Done)), _) => return Ok(()),
                     _ => return Err(RemoteError::ClientOutOfTurn),
                 },
                 event = self.executor.next() => {
-                    outbox.send_files(self.changes_before(&event).await?).await;
+                    outbox.send_files(requests.wait_for(&owner, self.changes_before(&event)).await?).await;
                     outbox.send(ToClient::Event(event)).await;
                 }
             }
