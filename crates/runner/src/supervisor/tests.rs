@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use muster_core::admit::{Caller, World, admit};
-use muster_core::child::{ChildCommand, ChildEvent, Exit, Reply, ReplyEnd};
+use muster_core::child::{ChildCommand, ChildEvent, Exit, Launch, Reply, ReplyEnd};
 use muster_core::control::Control;
 use muster_core::layout::RunDir;
 use muster_core::plan::Plan;
@@ -92,7 +92,7 @@ impl Executor for FakeExecutor {
         Event::Child(step, ChildEvent::Text("more".into()))
     }
 
-    async fn close(&mut self, _: Vec<muster_core::child::Launch>) -> Vec<String> {
+    async fn close(&mut self, _: Vec<Launch>) -> Vec<String> {
         Vec::new()
     }
 }
