@@ -174,6 +174,12 @@ export const TOOL = {
         "type": "string",
         "description": "One child's ID"
       },
+      "only": {
+        "type": "string",
+        "enum": [
+          "complete"
+        ]
+      },
       "message": {
         "type": "string",
         "description": "For steer, reply and resume"

@@ -296,7 +296,8 @@ export type StopReason =
   | "max_items"
   | "invalid_items"
   | "max_children"
-  | "storage_error";
+  | "storage_error"
+  | "internal_error";
 /**
  * A run's folder.
  */
@@ -369,6 +370,10 @@ export type PatchReport1 =
   | {
       outcome: "discarded";
     };
+/**
+ * Which steps' patches `apply` takes.
+ */
+export type Only = "complete";
 /**
  * How a check went.
  */
@@ -658,6 +663,10 @@ export interface Protocol {
          * One step's ID.
          */
         step?: string | null;
+        /**
+         * Leaves out every step that is not complete.
+         */
+        only?: Only | null;
       };
       result: Patches;
     };
@@ -1826,7 +1835,7 @@ export interface Document {
    */
   truncated?: boolean;
   /**
-   * The answers that have names. Their `text` is cut at `maxOutput`.
+   * The answers that have names. Their `text` is cut at `maxOutput`, and so is each `text` in a collection.
    */
   outputs: {
     [k: string]: NamedOutput;
@@ -2384,6 +2393,10 @@ export interface Patches {
    * One for each step that was asked about.
    */
   steps: PatchReport[];
+  /**
+   * What the user should know, such as that rejected work was applied.
+   */
+  warnings: string[];
 }
 /**
  * Runs, the newest first.

@@ -25,6 +25,7 @@ const HINTS = "↑↓ choose · s steer · r reply · x stop · c resume · d di
 /** Each key is a call of the tool, so a person and the model can do the same things. */
 interface Action {
   action: string;
+  only?: "complete";
   /** Asks for a message first. */
   prompt?: string;
   /** Asks for a `y` first. */
@@ -36,7 +37,7 @@ const ACTIONS: Record<string, Action | undefined> = {
   r: { action: "reply", prompt: "Reply to" },
   c: { action: "resume", prompt: "Resume, with a message or none," },
   x: { action: "stop", confirm: "Stop" },
-  a: { action: "apply", confirm: "Apply the changes of" },
+  a: { action: "apply", only: "complete", confirm: "Apply the complete work of" },
   d: { action: "diff" },
 };
 
@@ -158,11 +159,12 @@ class Inspector implements Component {
     if (action.prompt ? !cancelled : matchesKey(data, "y")) void this.#perform(action, place, input.getValue());
   }
 
-  async #perform({ action }: Action, { run, step }: Place, message?: string): Promise<void> {
+  async #perform({ action, only }: Action, { run, step }: Place, message?: string): Promise<void> {
     const { ctx, conversation } = this.#setting;
     try {
       const { delivery } = await conversation.begin(ctx, {
         action,
+        only,
         id: run.runId,
         step: step?.id,
         message,

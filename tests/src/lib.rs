@@ -15,6 +15,7 @@ pub mod builds;
 mod lab;
 pub mod manual;
 mod model;
+mod oracles;
 pub mod paths;
 mod process;
 pub mod released;
@@ -26,6 +27,7 @@ mod wait;
 
 pub use lab::{HOSTS, Lab};
 pub use model::{Gate, Model, Request, Turn, bash, call, fail, say, structured};
+pub use oracles::Checkout;
 pub use process::{Finished, Process, Running};
 pub use rpc::{JsonLines, Rpc};
 pub use rustix::process::Signal;

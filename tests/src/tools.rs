@@ -16,6 +16,8 @@ use crate::paths;
 /// The oldest Node that pi runs on.
 const OLDEST_NODE: Version = Version::new(22, 19, 0);
 
+const UV_VERSION: &str = "0.13.15";
+
 /// Node, pi, TypeScript and the linter.
 pub struct Tools {
     node: PathBuf,
@@ -40,6 +42,23 @@ impl Tools {
     pub fn agents(&self) -> Result<PathBuf> {
         let _lock = lock(&self.dir.join("agents"))?;
         self.install_packages("agents")
+    }
+
+    /// The folder that holds `pnpm`, which is installed first if it is missing.
+    pub fn pnpm(&self) -> Result<PathBuf> {
+        let _lock = lock(&self.dir.join("pnpm"))?;
+        Ok(self.install_packages("pnpm")?.join(".bin"))
+    }
+
+    /// The folder that holds `uv`, which is installed first, with pip, if it is missing.
+    pub fn uv(&self) -> Result<PathBuf> {
+        let dir = self.dir.join(format!("uv-{UV_VERSION}"));
+        let (_lock, bin) = (lock(&dir)?, dir.join("bin"));
+        if !bin.join("uv").exists() {
+            let mut pip = Command::new("python3");
+            run(pip.args(["-m", "pip", "install", "--quiet", "--target"]).arg(&dir).arg(format!("uv=={UV_VERSION}")))?;
+        }
+        Ok(bin)
     }
 
     /// Installs what this folder of `tests/tools` pins.

@@ -84,7 +84,13 @@ pub enum Command {
     /// Print the changes made in a run's worktrees
     Diff(Target),
     /// Apply those changes to the checkout
-    Apply(Target),
+    Apply {
+        #[command(flatten)]
+        target: Target,
+        /// Leave out every step that is not complete
+        #[arg(long, value_name = "WHICH")]
+        only: Option<Only>,
+    },
     /// Delete those changes
     Discard(Target),
     /// Write a child's session as HTML
@@ -186,6 +192,11 @@ pub struct ResumeArgs {
     /// Leave it running, and print its document at once
     #[arg(long)]
     pub detach: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Only {
+    Complete,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

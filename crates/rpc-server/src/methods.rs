@@ -17,8 +17,8 @@ use tokio::sync::watch;
 
 use crate::conversation::{Abort, Aborts, Begin, Finish, Restore, TakenNews};
 use crate::params::{
-    Append, InFolder, Initialize, Initialized, Nothing, Reply, Resume, RunEvent, Start, Steer, Subscribe, Unsubscribe,
-    WithPlan, WithRun, WithStep,
+    Append, Apply, InFolder, Initialize, Initialized, Nothing, Reply, Resume, RunEvent, Start, Steer, Subscribe,
+    Unsubscribe, WithPlan, WithRun, WithStep,
 };
 use crate::table::{Module, OpenRpc, Table, parse, rpc_error};
 use crate::tool;
@@ -85,9 +85,13 @@ fn table(table: &mut impl Table<Session>) {
         "Returns the patches of a run's worktrees.",
         |session, WithStep { run_id, step }| async move { session.engine.open(&run_id)?.diff(step.as_deref()).await },
     );
-    table.method("worktree.apply", "Applies them to the checkout.", |session, WithStep { run_id, step }| async move {
-        session.engine.open(&run_id)?.apply(step.as_deref()).await
-    });
+    table.method(
+        "worktree.apply",
+        "Applies them to the checkout.",
+        |session, Apply { run_id, step, only }| async move {
+            session.engine.open(&run_id)?.apply_only(step.as_deref(), only).await
+        },
+    );
     table.method("worktree.discard", "Deletes them.", |session, WithStep { run_id, step }| async move {
         session.engine.open(&run_id)?.discard(step.as_deref()).await
     });

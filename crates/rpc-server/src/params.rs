@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use muster_core::admit::Caller;
-use muster_core::control::SteerMode;
+use muster_core::control::{Only, SteerMode};
 use muster_core::journal::{Entry, Live};
 use muster_core::plan::{Plan, UsageBudget};
 use schemars::JsonSchema;
@@ -87,6 +87,19 @@ pub struct WithStep {
     /// One step's ID.
     #[serde(alias = "stepId", alias = "step_id")]
     pub step: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Apply {
+    /// A run's ID, or a unique prefix of it.
+    #[serde(alias = "run_id")]
+    pub run_id: String,
+    /// One step's ID.
+    #[serde(alias = "stepId", alias = "step_id")]
+    pub step: Option<String>,
+    /// Leaves out every step that is not complete.
+    pub only: Option<Only>,
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -28,7 +28,7 @@ export class PooledChild implements Scope {
   constructor(tag: number, launch: Launch, shared: Shared, forget: () => void) {
     this.cwd = launch.cwd;
     this.env = { ...process.env, ...launch.env };
-    this.marks = launch.env;
+    this.marks = Object.fromEntries(Object.entries(launch.env).filter(([name]) => name.startsWith("MUSTER_")));
     this.#tag = tag;
     this.#shared = shared;
     this.#forget = forget;

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use muster_core::Refusal;
-use muster_core::control::{Control, Resume, SteerMode};
+use muster_core::control::{Control, Only, Resume, SteerMode};
 use muster_core::plan;
 
 const RUNS_NAMED: usize = 10;
@@ -37,7 +37,7 @@ pub enum Call {
     /// Show a worktree's changes.
     Diff(Target),
     /// Apply them.
-    Apply(Target),
+    Apply(Target, Option<Only>),
     /// Delete them.
     Discard(Target),
     /// Name the agents and the parent's runs.
@@ -83,7 +83,7 @@ const ACTIONS: [(&str, Reader); 13] = [
         call.order(|step| Control::Reply { step, text })
     }),
     ("diff", |mut call| call.target().map(Call::Diff)),
-    ("apply", |mut call| call.target().map(Call::Apply)),
+    ("apply", |mut call| Ok(Call::Apply(call.target()?, call.only()?))),
     ("discard", |mut call| call.target().map(Call::Discard)),
     ("guide", |_| Ok(Call::Guide)),
 ];
@@ -119,6 +119,10 @@ impl Arguments<'_> {
 
     fn id(&mut self) -> Result<Option<String>, Refusal> {
         Ok(self.fields.take::<String>(&["id", "runId"])?.map(|id| id.trim().to_owned()))
+    }
+
+    fn only(&mut self) -> Result<Option<Only>, Refusal> {
+        self.fields.take_word("only", &[("complete", Only::Complete)])
     }
 
     fn message(&mut self) -> Result<Option<String>, Refusal> {
@@ -190,7 +194,7 @@ mod tests {
     #[test]
     fn an_id_is_guessed_only_when_there_is_no_choice() {
         let apply = json!({"action": "Apply", "id": "", "step": null});
-        assert!(matches!(read(apply.clone(), &["a"]), Ok(Call::Apply(Target { run, step: None })) if run == "a"));
+        assert!(matches!(read(apply.clone(), &["a"]), Ok(Call::Apply(Target { run, step: None }, None)) if run == "a"));
         assert_eq!(read(apply, &["a", "b"]).unwrap_err().hint, "add one of: a, b");
     }
 

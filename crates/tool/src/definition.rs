@@ -89,6 +89,7 @@ fn parameters() -> Value {
         "action": one_of(&action_names(), "Default: run. wait without id waits for all your runs"),
         "id": described("string", "A run's ID"),
         "step": described("string", "One child's ID"),
+        "only": {"type": "string", "enum": ["complete"]},
         "message": described("string", "For steer, reply and resume"),
     }))
 }

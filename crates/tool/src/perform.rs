@@ -102,7 +102,9 @@ pub async fn perform(
         Call::Status(ids) => about(engine, &ids, Next::Report).await?,
         Call::Wait(ids) => about(engine, &ids, Next::Wait).await?,
         Call::Diff(Target { run, step }) => patches(&engine.open(&run)?.diff(step.as_deref()).await?),
-        Call::Apply(Target { run, step }) => patches(&engine.open(&run)?.apply(step.as_deref()).await?),
+        Call::Apply(Target { run, step }, only) => {
+            patches(&engine.open(&run)?.apply_only(step.as_deref(), only).await?)
+        }
         Call::Discard(Target { run, step }) => patches(&engine.open(&run)?.discard(step.as_deref()).await?),
         Call::Guide => Called::answer(GUIDE),
         Call::List => {
@@ -141,5 +143,6 @@ fn patches(patches: &Patches) -> Called {
         PatchOutcome::Discarded => format!("{id}: discarded"),
         _ => format!("{id}: no changes"),
     };
-    Called::answer(patches.steps.iter().map(say).collect::<Vec<_>>().join("\n"))
+    let warnings = patches.warnings.iter().map(|warning| format!("Warning: {warning}"));
+    Called::answer(patches.steps.iter().map(say).chain(warnings).collect::<Vec<_>>().join("\n"))
 }

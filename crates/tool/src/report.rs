@@ -238,17 +238,25 @@ fn body(step: &StepRow, room: Room) -> String {
     if step.wrapped_up {
         lines.push("[It reached a limit and was told to wrap up, so the work may be unfinished]".into());
     }
+    let tolerated = step.allowed_failures();
+    lines.extend(
+        tolerated.iter().map(|run| format!("[`{}` failed, which allowFailure permits]", excerpt(&run.command, 200))),
+    );
     match step.acceptance.as_ref().map(|checks| checks.status) {
-        Some(AcceptanceStatus::Verified) => lines.push("[Its verify commands passed]".into()),
+        Some(AcceptanceStatus::Verified) if tolerated.is_empty() => lines.push("[Its verify commands passed]".into()),
+        Some(AcceptanceStatus::Verified) => lines.push("[Its other verify commands passed]".into()),
         Some(AcceptanceStatus::Reviewed) => lines.push("[Its reviewer found no blockers]".into()),
         _ => {}
     }
     if let Some(tree) = &step.worktree {
         let files = excerpt(&tree.files.join(", "), 400);
-        lines.push(match tree.files_changed {
-            0 => "[Its worktree has no changes]".into(),
-            count => format!("[Worktree: {count} changed, +{} -{}: {files}]", tree.insertions, tree.deletions),
+        lines.push(match step.patch_summary() {
+            Some(patch) => format!("[Worktree: {patch}: {files}]"),
+            None if tree.patch_path.is_some() => "[Its worktree has no changes]".into(),
+            None => "[Its worktree's patch has not been taken]".into(),
         });
+        let kept = tree.kept.as_ref().filter(|_| step.status != Status::Paused);
+        lines.extend(kept.map(|why| format!("[It stays in {}: {why}]", tree.path.display())));
     }
     lines.join("\n")
 }
@@ -267,8 +275,8 @@ fn failed_commands(step: &StepRow, bytes: usize) -> Vec<String> {
 }
 
 fn how_to_apply(run: &Document, parent: &Parent) -> Option<String> {
-    run.all_steps().iter().flat_map(|step| &step.worktree).any(|tree| tree.files_changed > 0).then(|| {
-        let apply = parent.call(run, "apply", "");
+    (!run.patches_on_offer().is_empty()).then(|| {
+        let apply = parent.call(run, "apply", r#","only":"complete""#);
         format!(
             "A worktree's changes reach the checkout only through {apply}. \"diff\" shows them, \"discard\" deletes \
              them, and \"step\" picks one child's."

@@ -3,7 +3,7 @@
 use muster_testkit::{Lab, Request, Turn, bash, say, structured, wait_until};
 use serde_json::{Value, json};
 
-use crate::support::{cents, column, complete, each, ending};
+use crate::support::{Text, cents, column, complete, each, ending};
 
 on_both_hosts!(a_failure_goes_back_to_the_same_child_and_then_to_a_reviewer);
 
@@ -138,4 +138,46 @@ fn a_fan_out_is_judged_as_a_whole() {
     assert_eq!(ending(&run), "failed/acceptance_rejected");
     assert_has!(run["error"], "c is missing");
     assert_eq!(column(&run, "status")[..3], ["complete"; 3]);
+}
+
+#[test]
+fn a_failure_that_is_allowed_is_no_pass() {
+    let lab = Lab::new();
+    lab.model.on("", [say("ok")]);
+    let allowed = json!({"command": "false", "allowFailure": true});
+    let mut server = lab.serve();
+    for (verify, status) in [(json!([allowed]), "attested"), (json!([allowed, "true"]), "verified")] {
+        let run = server.run(json!({"task": "work", "acceptance": {"verify": verify}}));
+        assert_eq!([&run["state"], &run["steps"][0]["acceptance"]["status"]], ["complete", status]);
+        let told = &server.call("tool.report", json!({"runId": run["runId"]}))["text"];
+        assert_has!(*told, "`false` failed");
+        assert_lacks!(*told, "Its verify commands passed");
+        assert_has!(lab.muster(&["status", run["runId"].text()]).stdout, "`false` failed");
+    }
+}
+
+#[test]
+fn a_check_that_cannot_start_buys_no_repair_unless_the_child_broke_it() {
+    let lab = Lab::new();
+    lab.write_script("check.sh", "true");
+    lab.model
+        .on("IDLE", [say("ok")])
+        .on("BREAK", [bash("chmod -x check.sh"), say("ok"), bash("chmod +x check.sh"), say("ok")]);
+    let mut server = lab.serve();
+    let mut run = |task, check| server.run(json!({"task": task, "acceptance": {"verify": [check]}}));
+    let missing = [
+        (json!("true && no-such-tool"), "`no-such-tool` is not on PATH"),
+        (json!({"command": "true", "cwd": "gone"}), "gone does not exist"),
+    ];
+    let mut id = String::new();
+    for (check, cause) in missing {
+        let ended = run("IDLE", check);
+        assert_eq!(ended["steps"][0]["acceptance"]["verifyRuns"][0]["status"], "not-started");
+        assert_has!(ended["error"], "could not start", cause);
+        id = ended["runId"].text().into();
+    }
+    lab.write("gone/now-there", "");
+    assert_eq!(lab.muster(&["resume", &id, "--json"]).json()["steps"][0]["acceptance"]["status"], "verified");
+    assert_eq!(lab.model.requests().len(), 2);
+    assert_eq!(run("BREAK", json!("./check.sh"))["steps"][0]["acceptance"]["status"], "verified");
 }

@@ -7,9 +7,11 @@ mod support;
 
 mod acceptance;
 mod agents;
+mod applying;
 mod backends;
 mod bounds;
 mod budgets;
+mod checkouts;
 mod cli;
 mod conformance;
 mod control;

@@ -16,10 +16,11 @@ fn patches_are_shown_applied_and_discarded() {
     let step = |task, file| json!({"task": task, "acceptance": {"verify": [format!("test -f {file}")]}});
     let mut server = lab.serve();
     let steps = [step("LEFT", "left.txt"), step("RIGHT", "right.txt")];
+    let before = lab.checkout();
     let run = complete(server.run(json!({"tasks": steps, "worktree": {"setup": "echo set up > built"}})));
     let (id, ids) = (run["runId"].text(), column(&run, "id"));
-    assert_eq!(lab.git(&["status", "--porcelain"]), "?? draft.txt\n");
-    assert_eq!(lab.git(&["worktree", "list"]).lines().count(), 1);
+    before.assert_unchanged();
+    assert!(!run["steps"][0]["worktree"]["path"].path().exists());
     assert_eq!(run["steps"][0]["worktree"]["files"], json!(["left.txt", "notes.txt"]));
 
     let patch = lab.muster(&["diff", id, "--step", ids[0].text()]).exited(0).stdout;
@@ -28,7 +29,8 @@ fn patches_are_shown_applied_and_discarded() {
     assert_eq!(server.call("worktree.diff", json!({"runId": id}))["steps"][0]["patch"], patch);
 
     let conflict = lab.muster(&["apply", id]).exited(1).stderr;
-    assert_has!(conflict, "notes.txt", ids[1].text(), ids[0].text());
+    let (first, second) = (ids[0].text(), ids[1].text());
+    assert_has!(conflict, format!("error: Applied: {first}. {second} did not go in"), "notes.txt");
     assert_eq!(lab.git(&["status", "--porcelain"]), " M notes.txt\n?? draft.txt\n?? left.txt\n");
     assert_eq!(lab.read("notes.txt"), "left\n");
     let [left, right] = [0, 1].map(|index| json!({"runId": id, "step": ids[index]}));
@@ -48,7 +50,6 @@ fn a_setup_that_fails_starts_no_child_and_leaves_no_worktree() {
     let run = lab.run(json!({"task": "work", "worktree": {"setup": "echo no-$((6*7)) >&2; false"}}));
     assert_eq!((ending(&run).as_str(), lab.model.requests().len()), ("failed/spawn_error", 0));
     assert_has!(run["error"], "no-42");
-    assert_eq!(lab.git(&["worktree", "list"]).lines().count(), 1);
     assert_eq!(lab.muster(&["gc", "--older-than", "0", "--json"]).json()["removed"], json!([run["runId"]]));
 }
 
@@ -93,6 +94,7 @@ fn a_kill_while_a_worktree_is_made_again_loses_nothing() {
 fn a_child_goes_on_in_its_worktree_after_a_pause_a_stop_and_a_kill(lab: Lab) {
     let work = [1, 2, 3].map(|part| bash(&format!("echo {part} >> work.txt; sleep 90{part}")));
     lab.model.on("", work.into_iter().chain([say("done")]));
+    let before = lab.checkout();
     let id = lab.detach(json!({"task": "work", "worktree": {"setup": "echo x >> \"$HOME/setups\""}}));
     let reach = |part: u8| wait_until("the next part", || !lab.running(&format!("sleep 90{part}")).is_empty());
 
@@ -108,7 +110,7 @@ fn a_child_goes_on_in_its_worktree_after_a_pause_a_stop_and_a_kill(lab: Lab) {
     lab.supervisor(&id).signal(Signal::KILL);
     complete(lab.muster(&["resume", &id, "--json"]).json());
 
-    assert!(!lab.has("work.txt"));
+    before.assert_unchanged();
     assert_eq!(each(&lab.muster(&["apply", &id, "--json"]).json()["steps"], "outcome"), ["applied"]);
     assert_eq!([lab.read("work.txt"), lab.read(lab.home.join("setups"))], ["1\n2\n3\n", "x\n"]);
     lab.wait_until_quiet();

@@ -16,6 +16,7 @@ mod on_slurm;
 mod over_ssh;
 mod overhead;
 mod packages;
+mod projects;
 mod relay;
 mod released;
 mod sshd;

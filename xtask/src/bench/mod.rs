@@ -5,6 +5,7 @@ mod host;
 mod list;
 mod supervisor;
 mod table;
+mod worktree;
 
 use std::env;
 
@@ -48,6 +49,8 @@ enum Part {
     Idle,
     /// The pooled host's memory over many children in turn
     Host,
+    /// Time to make a worktree of a large project
+    Worktree,
 }
 
 /// Builds what is needed, and prints a table for each part.
@@ -71,6 +74,7 @@ pub fn run(options: &Options) -> Result<()> {
             Part::Answers => vec![supervisor::by_answer_length(&subject)?],
             Part::List => vec![list::by_runs(&subject)?],
             Part::Idle => vec![supervisor::idle(&subject)?],
+            Part::Worktree => vec![worktree::readiness(&subject)?],
             Part::Host => vec![host::memory_over_time(&subject)?],
         };
         tables.iter().for_each(|table| println!("{table}"));

@@ -9,6 +9,13 @@ use super::job::{Answer, Job, JobId, task};
 /// Leaves a process behind in a session of its own, as a careless command does.
 pub const LITTER: &str = "(setsid sleep 900 >/dev/null 2>&1 &)";
 
+/// Makes the checkout a workspace whose `node_modules` has a link to the project itself, and a package.
+pub const WORKSPACE: &str = "echo node_modules > .gitignore; mkdir node_modules; ln -s .. node_modules/self
+    echo installed > node_modules/package; git add .; git commit --quiet --message Workspace";
+
+/// In a worktree, overwrites an installed package, as an install does.
+pub const REINSTALL: &str = "{ test -d .git || echo reinstalled > node_modules/package; }";
+
 /// About how many entries of the journal a job makes.
 const ENTRIES_PER_JOB: usize = 5;
 
@@ -144,13 +151,14 @@ impl Author<'_> {
         }
         let needs_git = self.faults.iter().any(|fault| fault.needs_git());
         if self.chance(if needs_git { 70 } else { 20 }, "a worktree") {
-            fields["worktree"] = if self.rng.bool() { json!(true) } else { json!({"setup": LITTER}) };
+            fields["worktree"] =
+                if self.rng.bool() { json!(true) } else { json!({"setup": format!("{LITTER}; {REINSTALL}")}) };
         }
         let mut amends = None;
         if self.chance(25, "a verify command") {
             amends = self.chance(40, "a repair").then(|| format!("{name}.amended"));
             let file = amends.as_deref().unwrap_or("notes.txt");
-            fields["acceptance"]["verify"] = json!([format!("{LITTER}; sleep 0.05; test -f {file}")]);
+            fields["acceptance"]["verify"] = json!([format!("{LITTER}; sleep 0.05; test -f node_modules/self/{file}")]);
         }
         if self.chance(8, "a reviewer") {
             fields["acceptance"]["review"] = json!({"agent": "reviewer"});

@@ -61,6 +61,8 @@ impl<'a> Driver<'a> {
     }
 
     pub fn play(&mut self) -> Result<Tally> {
+        self.lab.sh(super::case::WORKSPACE);
+        let checkout = self.lab.checkout();
         self.start()?;
         for strike in &self.case.strikes {
             self.strike(strike)?;
@@ -77,7 +79,8 @@ impl<'a> Driver<'a> {
         self.lab.wait_until_quiet();
 
         let (stage, journal) = (self.script.stage(), self.journal());
-        let evidence = Evidence { lab: self.lab, case: self.case, stage: &stage, journal: &journal, document };
+        let evidence =
+            Evidence { lab: self.lab, case: self.case, stage: &stage, journal: &journal, checkout, document };
         let mut tally = oracles::judge(&evidence)?;
         let faults = stage.landed.iter().map(|fault| format!("fault: {fault:?}"));
         let features = self.case.features.iter().map(|feature| format!("plans with {feature}"));

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::fs;
 
 use anyhow::{Context, Result, ensure};
-use muster_testkit::Lab;
+use muster_testkit::{Checkout, Lab};
 use serde_json::Value;
 
 use super::Tally;
@@ -21,6 +21,8 @@ pub struct Evidence<'a> {
     pub case: &'a Case,
     pub stage: &'a Stage,
     pub journal: &'a Journal,
+    /// As it was before the run.
+    pub checkout: Checkout,
     pub document: Value,
 }
 
@@ -32,7 +34,10 @@ pub fn judge(evidence: &Evidence) -> Result<Tally> {
         evidence.check_answer(job).with_context(|| format!("the answer of job {}", job.id))?;
         cut_off += evidence.replies_cut_off(job.id, &counted)?;
     }
+    evidence.check_checkout()?;
     evidence.check_edits()?;
+    let failing = evidence.lab.failing_checks(&evidence.document);
+    ensure!(failing.is_empty(), "what was verified fails after `apply`: {}", failing.join("\n"));
     let figures = [
         ("steps", evidence.case.jobs.len()),
         ("replies counted", counted.len()),
@@ -91,6 +96,24 @@ impl Evidence<'_> {
         let answers = count("step.spent", |entry| entry["answer"] == true && entry.get("text").is_some());
         let reasons = count("steer.queued", |_| true) + count("step.checked", |entry| entry["status"] == "rejected");
         ensure!(answers <= 1 + reasons, "{step} has answered {answers} times, with {reasons} steers and rejections");
+        Ok(())
+    }
+
+    /// Until `apply`, the checkout has changed only by the files of the children that work in it.
+    fn check_checkout(&self) -> Result<()> {
+        let mut in_checkout: Vec<&Value> = list(&self.document["steps"]).collect();
+        let mut jobs = BTreeSet::new();
+        while let Some(row) = in_checkout.pop() {
+            if row.get("worktree").is_none() {
+                jobs.extend(self.journal.job_of(&row["id"]));
+                in_checkout.extend(list(&row["children"]));
+            }
+        }
+        let jobs = self.case.jobs.iter().filter(|job| jobs.contains(&job.id));
+        let allowed: BTreeSet<String> = jobs.flat_map(|job| job.files().chain(job.amends.clone())).collect();
+        let mut changes = self.checkout.changes();
+        changes.retain(|path| !allowed.contains(path.to_string_lossy().as_ref()));
+        ensure!(changes.is_empty(), "the checkout has changed before `apply`: {changes:?}");
         Ok(())
     }
 

@@ -10,7 +10,7 @@ use fastrand::Rng;
 use muster_testkit::{Gate, Lab, Request, Turn, bash, call, fail, say, structured};
 use serde_json::json;
 
-use super::case::{Case, LITTER};
+use super::case::{Case, LITTER, REINSTALL};
 use super::fault::Fault;
 use super::job::{Answer, Job, JobId};
 use super::journal::Journal;
@@ -107,7 +107,9 @@ fn next_turn(job: &Job, request: &Request) -> Turn {
     }
     let amends = job.amends.clone().filter(|_| request.mentions("was not accepted"));
     match (job.files().chain(amends).find(|file| !seen.contains(&format!("wrote {file}"))), &job.answer) {
-        (Some(file), _) => bash(&format!("{LITTER}; echo {file} > {file} && sleep 0.02 && echo wrote {file}")),
+        (Some(file), _) => {
+            bash(&format!("{LITTER}; {REINSTALL}; echo {file} > {file} && sleep 0.02 && echo wrote {file}"))
+        }
         (None, Answer::Text(text)) => say(text),
         (None, Answer::Value(value)) => structured(value.clone()),
     }

@@ -1,10 +1,10 @@
-//! Orders for a run, and the patches of its worktrees.
+//! Orders for a run.
 
 use muster_core::control::Control;
-use muster_runner::{Engine, Error, Patches};
+use muster_runner::{Engine, Error};
 
 use crate::args::Target;
-use crate::output::{Output, print_file};
+use crate::output::Output;
 use crate::render;
 
 pub async fn order(
@@ -14,12 +14,4 @@ pub async fn order(
     output: Output,
 ) -> Result<(), Error> {
     output.result(&engine.open(&target.id)?.control_and_wait(order(target.step)).await?, render::status)
-}
-
-/// As text, the patches go out whole and unchanged, so that `git apply` takes them.
-pub fn diff(patches: &Patches, output: Output) -> Result<(), Error> {
-    match output {
-        Output::Json => output.result(patches, render::patches),
-        Output::Text => patches.steps.iter().try_for_each(|step| print_file(&step.patch_path)),
-    }
 }

@@ -2,6 +2,7 @@
 
 mod control;
 mod logs;
+mod patches;
 mod run;
 mod schema;
 
@@ -22,6 +23,7 @@ const RUNS_LISTED: usize = 20;
 
 pub async fn execute(command: Command, output: Output) -> Result<ExitCode, Error> {
     let engine = Engine::new(Config::from_env()?);
+    engine.recover().await.iter().for_each(|note| say(&warning(note)));
     let outcome = dispatch(&engine, command, output).await;
     engine.shutdown().await;
     outcome
@@ -45,10 +47,8 @@ async fn dispatch(engine: &Engine, command: Command, output: Output) -> Result<E
         Command::Append { run, plan } => {
             output.result(&engine.append(&engine.open(&run.id)?, run::read_file(&plan)?).await?, render::status)?;
         }
-        Command::Diff(target) => control::diff(&engine.open(&target.id)?.diff(target.step.as_deref()).await?, output)?,
-        Command::Apply(target) => {
-            output.result(&engine.open(&target.id)?.apply(target.step.as_deref()).await?, render::patches)?
-        }
+        Command::Diff(target) => patches::diff(&engine.open(&target.id)?.diff(target.step.as_deref()).await?, output)?,
+        Command::Apply { target, only } => patches::apply(engine, target, only, output).await?,
         Command::Discard(target) => {
             output.result(&engine.open(&target.id)?.discard(target.step.as_deref()).await?, render::patches)?
         }

@@ -24,12 +24,26 @@ pub fn ending(run: &Document) -> String {
         if let Some(question) = &row.question {
             notes += &format!("{} asks: {}\n  muster reply {id} --step {0} TEXT\n", row.id, printable(&question.text));
         }
-        if let Some(worktree) = row.worktree.as_ref().filter(|worktree| worktree.files_changed > 0) {
-            let size = format!("{} files, +{} -{}", worktree.files_changed, worktree.insertions, worktree.deletions);
-            notes += &format!("{} changed {size}\n  muster apply {id} --step {0}\n", row.id);
+        for failure in row.allowed_failures() {
+            notes += &format!("{}: `{}` failed, which allowFailure permits\n", row.id, excerpt(&failure.command, 200));
         }
+        notes += &patch_notes(run, row);
     }
     format!("run {} {}{reason}: {time}{tokens} tokens, {cost}\n{notes}files: {folder}", run.run_id, run.state)
+}
+
+/// A step's patch, with the command that comes next. Only complete work is offered for `apply`.
+fn patch_notes(run: &Document, row: &StepRow) -> String {
+    let Some(worktree) = &row.worktree else { return String::new() };
+    let (id, step) = (&run.run_id, &row.id);
+    let mut notes = row.patch_summary().map(|patch| format!("{step} patch: {patch}\n")).unwrap_or_default();
+    if worktree.is_pending() {
+        notes += &format!("  muster {} {id} --step {step}\n", if run.is_unaccepted(row) { "diff" } else { "apply" });
+    }
+    if let Some(why) = &worktree.kept {
+        notes += &format!("{step} keeps its worktree: {}\n  {}\n", printable(why), worktree.path.display());
+    }
+    notes
 }
 
 /// A step's machine and its job, if it has either.

@@ -85,11 +85,10 @@ fn cells(row: &Row) -> Cells {
 fn note(step: &StepRow) -> String {
     let asks = step.question.as_ref().map(|question| format!("asks: {}", question.text));
     let stuck = (step.activity_state == Some(Activity::NeedsAttention)).then(|| "needs attention".to_owned());
-    let patch = step
-        .worktree
-        .as_ref()
-        .filter(|tree| tree.files_changed > 0)
-        .map(|tree| format!("patch +{} -{}", tree.insertions, tree.deletions));
+    let patch = step.worktree.as_ref().filter(|tree| tree.files_changed > 0).map(|tree| {
+        let fate = [(tree.applied, "applied"), (tree.discarded, "discarded")].into_iter().find(|it| it.0);
+        format!("{} +{} -{}", fate.map_or("patch", |it| it.1), tree.insertions, tree.deletions)
+    });
     let reason = step.stop_reason.map(|reason| reason.to_string());
     asks.or(stuck).or_else(|| step.current_tool.clone()).or(reason).or(patch).unwrap_or_default()
 }
@@ -156,7 +155,7 @@ fn footer(view: &View) -> String {
         Mode::Typing(Prompt::Reply, text) => format!("Reply to {target}: {text}▏"),
         Mode::Typing(Prompt::Resume, text) => format!("Resume, with a message or none: {text}▏"),
         Mode::Confirming(Confirmation::Stop) => format!("Stop {target}? y/n"),
-        Mode::Confirming(Confirmation::Apply) => format!("Apply the changes of {target} to the checkout? y/n"),
+        Mode::Confirming(Confirmation::Apply) => format!("Apply the complete work of {target} to the checkout? y/n"),
         _ if !view.message.is_empty() => view.message.trim().to_owned(),
         Mode::Diff(_) => "q back  ↑↓ PgUp PgDn scroll  a apply".into(),
         Mode::Browse => HELP.into(),

@@ -8,7 +8,7 @@ use std::io::IsTerminal;
 use std::time::Duration;
 
 use muster_core::Refusal;
-use muster_core::control::{Control, Resume, SteerMode};
+use muster_core::control::{Control, Only, Resume, SteerMode};
 use muster_runner::{Attachment, Engine, Error, PatchOutcome};
 use ratatui::DefaultTerminal;
 use ratatui::crossterm::event::{self, Event};
@@ -83,7 +83,10 @@ async fn perform(engine: &Engine, view: &mut View, request: Request) -> Result<S
             resume.step = step.filter(|_| resume.message.is_some());
             return engine.resume(run.id().as_str(), resume, Attachment::Detached).await.map(|_| "Resumed.".into());
         }
-        Request::Apply => return Ok(render::patches(&run.apply(step.as_deref()).await?)),
+        Request::Apply => {
+            let patches = run.apply_only(step.as_deref(), Some(Only::Complete)).await?;
+            return Ok(render::patches(&patches) + &patches.warnings.join("\n"));
+        }
         Request::Diff => {
             let shown = run.diff(step.as_deref()).await?.steps.into_iter().map(|step| match step.outcome {
                 PatchOutcome::Shown { patch, .. } => patch,

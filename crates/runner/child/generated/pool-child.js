@@ -19,7 +19,7 @@ export class PooledChild {
     constructor(tag, launch, shared, forget) {
         this.cwd = launch.cwd;
         this.env = { ...process.env, ...launch.env };
-        this.marks = launch.env;
+        this.marks = Object.fromEntries(Object.entries(launch.env).filter(([name]) => name.startsWith("MUSTER_")));
         this.#tag = tag;
         this.#shared = shared;
         this.#forget = forget;

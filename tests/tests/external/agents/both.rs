@@ -9,6 +9,7 @@ use crate::support::{Text, complete, each, ending, gated};
 on_both_agents!(
     a_writer_is_repaired_in_its_own_conversation,
     without_writing_tools_nothing_is_written,
+    a_worktree_child_is_told_and_has_the_checkouts_instructions,
     structured_output_is_checked_by_us,
     failures_get_their_true_verdicts,
     a_steer_reaches_the_next_request,
@@ -33,6 +34,18 @@ fn a_writer_is_repaired_in_its_own_conversation(agent: Agent) {
     assert_has!(lab.muster(&["logs", run["runId"].text()]).stdout, "[bash]", "touch mended");
     assert_lacks!(lab.read(lab.home.join(".codex/config.toml")), "trust");
     assert!(lab.processes().is_empty());
+}
+
+fn a_worktree_child_is_told_and_has_the_checkouts_instructions(agent: Agent) {
+    let lab = &agent.lab;
+    lab.sh("printf 'AGENTS.md\\nCLAUDE.md\\n' > .gitignore; echo IGNORED RULE | tee AGENTS.md > CLAUDE.md");
+    lab.model.on("THE TASK", [bash("touch made"), say("ok")]);
+    let fields = json!({"worktree": true, "acceptance": {"verify": ["test -f made"]}});
+    let (before, plan) = (lab.checkout(), agent.writer(fields).to_string());
+    let run = complete(lab.muster_with_stdin(&["run", "-", "--approve", "--json"], plan).json());
+    let request = lab.model.last("THE TASK");
+    assert!(request.mentions("IGNORED RULE") && request.mentions("a copy (git worktree)"));
+    lab.apply_checked(&before, &run);
 }
 
 fn without_writing_tools_nothing_is_written(agent: Agent) {

@@ -67,3 +67,21 @@ fn an_answer_that_claude_continues_past_the_output_limit_is_whole() {
         assert_eq!(complete(agent.lab.run(agent.plan(json!({}))))["output"], "first half, second half");
     });
 }
+
+#[test]
+fn claude_in_a_worktree_is_kept_from_the_checkout_and_has_the_instructions_above_it() {
+    with_agent("claude", |agent| {
+        let lab = &agent.lab;
+        lab.sh(
+            "mkdir -p team/app; cd team; echo RULE FROM ABOVE > CLAUDE.md; cd app; git init -q; echo out > .gitignore",
+        );
+        let write = |path| call("Write", json!({"file_path": path, "content": "x"}));
+        lab.model.on("THE TASK", [write(lab.repo.join("team/app/new")), write("out/report".into()), say("ok")]);
+        let plan = agent.writer(json!({"worktree": true, "cwd": "team/app"})).to_string();
+        let run = complete(lab.muster_with_stdin(&["run", "-", "--approve", "--json"], plan).json());
+        let request = lab.model.last("THE TASK");
+        assert!(request.mentions("RULE FROM ABOVE") && request.mentions("worktree/new instead"));
+        assert!(!lab.has("team/app/new"));
+        assert_has!(run["warnings"].to_string(), "out/report");
+    });
+}
