@@ -1,15 +1,17 @@
-//! Exporting a child's session as a page.
+//! Exporting a child's session as a page, and sharing that as a gist.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use muster_core::view::StepRow;
 use muster_core::{Refusal, StepId};
 use muster_platform::process::{Capture, Ending, Program, Stdout};
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
-use crate::engine::Engine;
+use crate::blocking::blocking;
+use crate::config::Config;
 use crate::error::Error;
 use crate::handle::{RunHandle, select_steps};
 
@@ -29,44 +31,45 @@ pub struct Export {
     pub url: Option<String>,
 }
 
-impl Engine {
-    /// Writes a child's session as HTML: by default the last child's, into its step's folder.
-    pub async fn export(&self, run: &RunHandle, step: Option<&str>, to: Option<&Path>) -> Result<Export, Error> {
-        let document = run.document().await?;
-        let mut rows = select_steps(&document, step, |_| true)?;
-        rows.retain(|row| {
-            row.session_file.exists() && (step.is_some() || document.steps.iter().any(|own| own.id == row.id))
-        });
-        let row = rows
-            .last()
-            .ok_or_else(|| Refusal::new("step", "there is no session to export", "choose a child that has started"))?;
-        let path = to.map_or_else(
-            || Ok(run.dir.step(&row.id).path().join("session.html")),
-            |to| crate::config::absolute(to, "output"),
-        )?;
-        let arguments = ["--export".into(), row.session_file.clone().into(), path.clone().into()];
-        self.run_program([self.pi_command(), arguments.into()].concat(), "check that the file's folder exists").await?;
-        Ok(Export { step: row.id.clone(), path, url: None })
-    }
+/// Has `pi` write the page.
+pub(crate) async fn export(
+    pi: Vec<OsString>,
+    run: &RunHandle,
+    step: Option<&str>,
+    to: Option<&Path>,
+) -> Result<Export, Error> {
+    let document = run.document().await?;
+    let is_candidate = |row: &&StepRow| step.is_some() || document.steps.iter().any(|own| own.id == row.id);
+    let rows = select_steps(&document, step, |_| true)?.into_iter().filter(is_candidate);
+    let sessions: Vec<_> = rows.map(|row| (row.id.clone(), row.session_file.clone())).collect();
+    let (step, session) = blocking(move || sessions.into_iter().rfind(|(_, session)| session.exists()))
+        .await
+        .ok_or_else(|| Refusal::new("step", "there is no session to export", "choose a child that has started"))?;
+    let path = to.map_or_else(
+        || Ok(run.dir.step(&step).path().join("session.html")),
+        |to| crate::config::absolute(to, "output"),
+    )?;
+    let arguments = ["--export".into(), session.into(), path.clone().into()];
+    run_program(&run.config, [pi, arguments.into()].concat(), "check that the file's folder exists").await?;
+    Ok(Export { step, path, url: None })
+}
 
-    /// Puts an exported page in a secret gist, which anyone who has its address can read.
-    pub async fn share(&self, export: Export) -> Result<Export, Error> {
-        let argv = ["gh", "gist", "create"].map(OsString::from).into_iter().chain([export.path.clone().into()]);
-        let hint = format!("install GitHub's `gh` and run `gh auth login`; the page is at {}", export.path.display());
-        let printed = self.run_program(argv.collect(), &hint).await?;
-        Ok(Export { url: printed.lines().next_back().map(str::to_owned), ..export })
-    }
+pub(crate) async fn share(config: &Config, export: Export) -> Result<Export, Error> {
+    let argv = ["gh", "gist", "create"].map(OsString::from).into_iter().chain([export.path.clone().into()]);
+    let hint = format!("install GitHub's `gh` and run `gh auth login`; the page is at {}", export.path.display());
+    let printed = run_program(config, argv.collect(), &hint).await?;
+    Ok(Export { url: printed.lines().next_back().map(str::to_owned), ..export })
+}
 
-    async fn run_program(&self, argv: Vec<OsString>, hint: &str) -> Result<String, Error> {
-        let program = argv.first().cloned().unwrap_or_default();
-        let capture = Capture { stdout: Stdout::Tail(4000), stderr_bytes: 4000, timeout: PROGRAM_LIMIT };
-        let command = Program::new(argv).cwd(&self.config.home);
-        let why = match command.run(&self.config.shim(), capture, &CancellationToken::new()).await {
-            Ok(finished) if finished.success() => return Ok(finished.stdout.text().trim().to_owned()),
-            Ok(finished) if finished.ending == Ending::TimedOut => "it did not finish".to_owned(),
-            Ok(finished) => finished.stderr.text().trim().to_owned(),
-            Err(error) => format!("it could not start: {error}"),
-        };
-        Err(Error::Failed(Refusal::new(program.display(), format!("it failed: {why}"), hint)))
-    }
+async fn run_program(config: &Config, argv: Vec<OsString>, hint: &str) -> Result<String, Error> {
+    let program = argv.first().cloned().unwrap_or_default();
+    let capture = Capture { stdout: Stdout::Tail(4000), stderr_bytes: 4000, timeout: PROGRAM_LIMIT };
+    let command = Program::new(argv).cwd(&config.home);
+    let why = match command.run(&config.shim(), capture, &CancellationToken::new()).await {
+        Ok(finished) if finished.success() => return Ok(finished.stdout.text().trim().to_owned()),
+        Ok(finished) if finished.ending == Ending::TimedOut => "it did not finish".to_owned(),
+        Ok(finished) => finished.stderr.text().trim().to_owned(),
+        Err(error) => format!("it could not start: {error}"),
+    };
+    Err(Error::Failed(Refusal::new(program.display(), format!("it failed: {why}"), hint)))
 }

@@ -8,10 +8,10 @@ use muster_core::{RunId, Status, StepId};
 use serde::Serialize;
 
 use crate::blocking::blocking;
-use crate::engine::Engine;
+use crate::config::Config;
 use crate::error::Error;
 use crate::files::Cannot;
-use crate::supervisor::store::Lease;
+use crate::supervisor::store::{Lease, Store};
 use crate::supervisor::wall_clock;
 use crate::worktree::{WorktreeError, Worktrees};
 
@@ -46,36 +46,38 @@ pub enum Sweep {
     DryRun,
 }
 
-impl Engine {
-    /// Removes runs that ended at least this long ago, but none that could go on or holds unapplied work.
-    pub async fn collect_garbage(&self, older_than: Duration, sweep: Sweep) -> Result<Collected, Error> {
-        let now = wall_clock();
-        let is_old =
-            |run: &RunSummary| u128::from(now.since(run.ended_at.unwrap_or(run.started_at))) >= older_than.as_millis();
-        let mut collected = Collected::default();
-        for summary in self.list()?.runs.into_iter().filter(is_old) {
-            let run = self.open(summary.run_id.as_str())?;
-            let lease = match summary.state {
-                Status::Running | Status::Paused | Status::Lost => None,
-                _ => Lease::take(&run.id, &run.dir).await?,
-            };
-            let reason = match (summary.state, lease) {
-                (state @ (Status::Paused | Status::Lost), _) => Some(format!("it is {state}; resume it, or stop it")),
-                (_, None) => Some("it is running".into()),
-                (_, Some(_lease)) => {
-                    let (worktrees, dir) = (run.worktrees(), run.dir.clone());
-                    blocking(move || remove(&worktrees, &dir, sweep))
-                        .await
-                        .unwrap_or_else(|error| Some(error.to_string()))
-                }
-            };
-            match reason {
-                None => collected.removed.push(run.id),
-                Some(reason) => collected.kept.push(Kept { run_id: run.id, reason }),
+pub(crate) async fn collect(
+    config: &Config,
+    store: &Store,
+    older_than: Duration,
+    sweep: Sweep,
+) -> Result<Collected, Error> {
+    let now = wall_clock();
+    let is_old =
+        |run: &RunSummary| u128::from(now.since(run.ended_at.unwrap_or(run.started_at))) >= older_than.as_millis();
+    let mut collected = Collected::default();
+    let listed = store.clone();
+    for summary in blocking(move || listed.list()).await?.runs.into_iter().filter(is_old) {
+        let (store, id) = (store.clone(), summary.run_id);
+        let (id, dir) = blocking(move || store.find(id.as_str())).await?;
+        let lease = match summary.state {
+            Status::Running | Status::Paused | Status::Lost => None,
+            _ => Lease::take(&id, &dir).await?,
+        };
+        let reason = match (summary.state, lease) {
+            (state @ (Status::Paused | Status::Lost), _) => Some(format!("it is {state}; resume it, or stop it")),
+            (_, None) => Some("it is running".into()),
+            (_, Some(_lease)) => {
+                let worktrees = Worktrees::new(config.shim(), &config.home, dir.clone());
+                blocking(move || remove(&worktrees, &dir, sweep)).await.unwrap_or_else(|error| Some(error.to_string()))
             }
+        };
+        match reason {
+            None => collected.removed.push(id),
+            Some(reason) => collected.kept.push(Kept { run_id: id, reason }),
         }
-        Ok(collected)
     }
+    Ok(collected)
 }
 
 /// Gives the reason if the run stays. It goes by the step folders themselves, so a damaged record hides no work.

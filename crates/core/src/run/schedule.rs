@@ -10,6 +10,7 @@ use crate::workflow::{self, NodeKind, Role};
 use crate::{Status, StopReason, Verdict};
 
 /// What the node at the front of an agenda needs.
+#[allow(clippy::large_enum_variant, reason = "it is returned and matched at once, never stored")]
 enum Next {
     /// This has been decided.
     Record(Fact),

@@ -3,7 +3,9 @@
 mod attached;
 
 use std::ffi::OsString;
+use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use muster_core::admit::Caller;
 use muster_core::control::{Control, Resume};
@@ -19,16 +21,18 @@ use crate::config::Config;
 use crate::detach::{self, Assignment, Attachment, Work};
 use crate::doctor::{self, Diagnosis};
 use crate::error::Error;
+use crate::export::{self, Export};
+use crate::gc::{self, Collected, Sweep};
 use crate::handle::RunHandle;
 use crate::lazy_backends::LazyBackends;
 use crate::supervisor::store::Store;
 
 /// Runs plans. Clones share their runs and their pool. It needs a tokio runtime.
 ///
-/// The methods that are not `async` read files. Call them on a blocking thread if this engine has runs under way.
+/// [`Self::open`], [`Self::list`] and [`Self::agents`] read files. Call them on a blocking thread if this engine has runs under way.
 #[derive(Clone)]
 pub struct Engine {
-    pub(crate) config: Arc<Config>,
+    config: Arc<Config>,
     store: Store,
     backends: LazyBackends,
     admitter: Admitter,
@@ -51,10 +55,6 @@ impl Engine {
     /// Names the caller's own pi. It is used unless the user has chosen one, or a run has already started.
     pub fn prefer_pi(&self, command: Vec<OsString>) {
         self.backends.prefer_pi(command);
-    }
-
-    pub(crate) fn pi_command(&self) -> Vec<OsString> {
-        self.backends.pi_command()
     }
 
     /// Starts the pool now, for a plan that is about to come.
@@ -89,7 +89,7 @@ impl Engine {
         match attachment {
             Attachment::Attached => self.attached.begin(work, |_| ()).await,
             Attachment::Detached => {
-                let id = detach::spawn(&self.config, Assignment { work, pi: self.pi_command() }).await?;
+                let id = detach::spawn(&self.config, Assignment { work, pi: self.backends.pi_command() }).await?;
                 self.find(id.as_str()).await
             }
         }
@@ -136,6 +136,21 @@ impl Engine {
     /// Checks the state folder, the agents, pi, its models, the pool, git, other agents and each machine. It calls no model.
     pub async fn diagnose(&self, caller: &Caller) -> Result<Diagnosis, Error> {
         doctor::diagnose(&self.config, &self.backends.get(), caller).await
+    }
+
+    /// Writes a child's session as HTML: by default the last child's, into its step's folder.
+    pub async fn export(&self, run: &RunHandle, step: Option<&str>, to: Option<&Path>) -> Result<Export, Error> {
+        export::export(self.backends.pi_command(), run, step, to).await
+    }
+
+    /// Puts an exported page in a secret gist, which anyone who has its address can read.
+    pub async fn share(&self, export: Export) -> Result<Export, Error> {
+        export::share(&self.config, export).await
+    }
+
+    /// Removes runs that ended at least this long ago, but none that could go on or holds unapplied work.
+    pub async fn collect_garbage(&self, older_than: Duration, sweep: Sweep) -> Result<Collected, Error> {
+        gc::collect(&self.config, &self.store, older_than, sweep).await
     }
 
     /// Finishes or takes back any `apply` that was killed, and returns what the user should know of that.

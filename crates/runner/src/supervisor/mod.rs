@@ -34,7 +34,7 @@ use self::control::{Inbox, Notice, Query, Request};
 pub(crate) use self::lifecycle::{order_in_absence, resume, start};
 use self::store::writer::{Batch, Receipt, Write};
 use self::transcript::Transcripts;
-use self::write_ahead::{Action, WriteAhead};
+use self::write_ahead::{Action, Progress, WriteAhead};
 use crate::executor::Executor;
 
 const LIVE_TEXT_BYTES: usize = 16 << 10;
@@ -83,7 +83,9 @@ impl<E: Executor> Supervisor<E> {
         while !self.run.is_over() {
             self.queue.send_batch();
             tokio::select! {
-                receipt = self.queue.receipt() => self.take_receipt(receipt),
+                progress = self.queue.progress() => if let Progress::Written(receipt) = progress {
+                    self.take_receipt(receipt);
+                },
                 // While the disk is behind, children wait. Clocks and orders do not.
                 event = self.executor.next(), if !self.queue.is_full() => self.handle(event),
                 Some(request) = self.control.requests.recv() => self.serve(request),
@@ -110,11 +112,12 @@ impl<E: Executor> Supervisor<E> {
         let mut late_warnings = Vec::new();
         self.perform_ready();
         while self.queue.send_batch() {
-            let mut receipt = self.queue.receipt().await;
-            if let Some(receipt) = receipt.as_mut().filter(|_| self.run.is_over()) {
-                late_warnings.append(&mut receipt.warnings);
+            if let Progress::Written(mut receipt) = self.queue.progress().await {
+                if self.run.is_over() {
+                    late_warnings.append(&mut receipt.warnings);
+                }
+                self.take_receipt(receipt);
             }
-            self.take_receipt(receipt);
             self.perform_ready();
         }
         late_warnings
@@ -171,7 +174,7 @@ impl<E: Executor> Supervisor<E> {
                 Effect::Record(entry) => self.record(entry),
                 Effect::Show(live) => self.show(live),
                 Effect::Wake(at) => self.wake = at.and_then(|at| self.clock.instant(at)),
-                effect => self.queue.then(Action::Perform(effect)),
+                effect => self.queue.then(Action::Perform(Box::new(effect))),
             }
         }
     }
@@ -201,9 +204,7 @@ impl<E: Executor> Supervisor<E> {
         self.queue.then(Action::Notify(Notice::Live(live)));
     }
 
-    /// `None` says only that the disk has stalled.
-    fn take_receipt(&mut self, receipt: Option<Receipt>) {
-        let Some(receipt) = receipt else { return };
+    fn take_receipt(&mut self, receipt: Receipt) {
         if let Some(bytes) = receipt.status_bytes {
             self.status_delay = STATUS_DELAY.max(Duration::from_secs_f64(bytes as f64 / STATUS_BYTES_PER_SECOND));
         }
@@ -218,7 +219,7 @@ impl<E: Executor> Supervisor<E> {
     fn perform_ready(&mut self) {
         while let Some(action) = self.queue.next_ready() {
             match action {
-                Action::Perform(effect) => self.perform(effect),
+                Action::Perform(effect) => self.perform(*effect),
                 Action::Notify(notice) => self.control.notify(notice),
                 Action::Reply(reply, answer) => drop(reply.send(*answer)),
             }

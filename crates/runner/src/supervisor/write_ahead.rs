@@ -20,9 +20,15 @@ const MAX_QUEUED_TEXT_BYTES: usize = 1 << 20;
 
 /// Something that the supervisor does once the writes before it are done.
 pub(super) enum Action {
-    Perform(Effect),
+    Perform(Box<Effect>),
     Notify(Notice),
     Reply(oneshot::Sender<Answer>, Box<Answer>),
+}
+
+/// What has become of the batch that was sent. Either may have made actions ready.
+pub(super) enum Progress {
+    Written(Receipt),
+    Stalled,
 }
 
 pub(super) struct WriteAhead {
@@ -88,25 +94,25 @@ impl WriteAhead {
         if self.sent.is_none() && !self.gathering.writes.is_empty() {
             let Gathering { writes, waiting, .. } = std::mem::take(&mut self.gathering);
             let (done, receipt) = oneshot::channel();
-            // A writer that is gone drops `done`, which `receipt` reports.
+            // A writer that is gone drops `done`, which `progress` reports.
             let _ = self.writer.try_send(Batch { writes, done });
             self.sent = Some(Sent { receipt, waiting, stalls_at: Some(Instant::now() + STALL_LIMIT) });
         }
         self.sent.is_some()
     }
 
-    /// The receipt for the batch that was sent, or `None` at the moment that it stalls. Safe to cancel.
-    pub async fn receipt(&mut self) -> Option<Receipt> {
+    /// Waits for ever if no batch has been sent. Safe to cancel.
+    pub async fn progress(&mut self) -> Progress {
         let Some(sent) = &mut self.sent else { return std::future::pending().await };
         tokio::select! {
             biased;
             receipt = &mut sent.receipt => {
                 self.ready.extend(self.sent.take().into_iter().flat_map(|sent| sent.waiting));
-                Some(receipt.unwrap_or_else(|_| Receipt::of_lost_writer()))
+                Progress::Written(receipt.unwrap_or_else(|_| Receipt::of_lost_writer()))
             }
             () = super::clock::sleep_until(sent.stalls_at) => {
                 sent.stalls_at = None;
-                None
+                Progress::Stalled
             }
         }
     }
@@ -125,11 +131,13 @@ impl WriteAhead {
         let mut is_urgent = |action: &mut Action| match action {
             Action::Reply(..) => true,
             Action::Notify(_) => false,
-            Action::Perform(Effect::Close(step, _) | Effect::Interrupt(step)) => !starting.contains(step),
-            Action::Perform(effect) => {
-                starting.extend(effect.pending().map(|pending| pending.step));
-                false
-            }
+            Action::Perform(effect) => match &**effect {
+                Effect::Close(step, _) | Effect::Interrupt(step) => !starting.contains(step),
+                other => {
+                    starting.extend(other.pending().map(|pending| pending.step));
+                    false
+                }
+            },
         };
         for waiting in self.sent.iter_mut().map(|sent| &mut sent.waiting).chain([&mut self.gathering.waiting]) {
             self.ready.extend(waiting.extract_if(.., &mut is_urgent));

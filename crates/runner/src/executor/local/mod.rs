@@ -82,10 +82,8 @@ impl Local {
             Effect::Inspect(step, cwd, baseline) => {
                 let cancel = self.cancellations.issue(&step);
                 self.tasks.spawn(pending, async move {
-                    Event::Inspected(
-                        step,
-                        workplaces.changes(cwd, baseline, &cancel).await.map_err(|error| error.to_string()),
-                    )
+                    let changes = workplaces.changes(cwd, baseline, &cancel).await;
+                    Event::Inspected(step, changes.map_err(|error| error.to_string()))
                 });
             }
             Effect::Verify(step, command) => {

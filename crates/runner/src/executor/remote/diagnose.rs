@@ -24,7 +24,10 @@ pub(crate) async fn diagnose(config: Arc<Config>, machine: Machine, cwd: PathBuf
     let route = Arc::new(Route::new(&config, Arc::new(machine)));
     let mut connection = LaunchedConnection::new(Arc::clone(&route));
     let place = watch::Sender::new(String::new());
-    let note_job = |job| std::future::ready(drop(place.send_replace(format!(", {job}"))));
+    let note_job = |job| {
+        place.send_replace(format!(", {job}"));
+        std::future::ready(())
+    };
     let answer = match tokio::time::timeout(QUEUE_LIMIT, connection.open("muster-doctor", note_job)).await {
         Ok(Ok(channel)) => Some(ask(&mut connection, channel, folders).await),
         Ok(Err(error)) => Some(Err(error.into())),

@@ -56,6 +56,7 @@ pub(super) enum Files {
 }
 
 #[derive(Serialize, Deserialize)]
+#[allow(clippy::large_enum_variant, reason = "nearly every message is an event")]
 pub(super) enum ToClient {
     Diagnosis(Vec<Check>),
     Opened(Opened),

@@ -160,10 +160,14 @@ impl FileSync {
                     *text = sent.into();
                 }
             }
-            Effect::Send(_, ChildCommand::Answer { answer, .. }) => {
-                if let Answer::Granted { note: Some(text) } | Answer::Denied { reason: text } = answer {
-                    *text = paths.text(text);
-                }
+            Effect::Send(
+                _,
+                ChildCommand::Answer {
+                    answer: Answer::Granted { note: Some(text) } | Answer::Denied { reason: text },
+                    ..
+                },
+            ) => {
+                *text = paths.text(text);
             }
             Effect::Inspect(_, cwd, _) => *cwd = paths.path(cwd),
             Effect::Verify(_, shell) => shell.cwd = paths.path(&shell.cwd),
