@@ -25,7 +25,7 @@ fn the_commands_run() {
     let lab = furnish(Lab::new());
     std::os::unix::fs::symlink(paths::root().join("examples"), lab.repo.join("examples")).unwrap();
     let run = complete(lab.run(json!({"agent": "worker", "task": "x", "worktree": true})));
-    let patches = block_with("sh", "muster diff").replace("ID", run["runId"].text()).replace("STEP", "step-1");
+    let patches = block_with("sh", "muster diff").replace("ID", run["runId"].text());
     let readme = block_with("sh", "muster doctor").replace("cargo xtask install", "");
     let script = format!(r#"muster() {{ "$0" "$@"; }}; {patches} cat work; {readme}"#);
     let mut shell = lab.command("sh");
