@@ -138,6 +138,17 @@ impl Repo {
     }
 }
 
+/// Removes the folders that deleting `file` has left empty, as git would.
+pub(crate) fn remove_empty_folders_above(root: &Path, file: &Path) {
+    for folder in file.ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty()) {
+        // Never through a link, which may have taken a folder's place.
+        let is_linked = folder.ancestors().any(|above| !above.as_os_str().is_empty() && root.join(above).is_symlink());
+        if is_linked || fs::remove_dir(root.join(folder)).is_err() {
+            break;
+        }
+    }
+}
+
 /// Git's listings end a folder's name with a slash.
 pub(crate) fn is_folder(listed: &Path) -> bool {
     to_bytes(listed).ends_with(b"/")

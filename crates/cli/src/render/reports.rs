@@ -38,7 +38,10 @@ fn patch_notes(run: &Document, row: &StepRow) -> String {
     let (id, step) = (&run.run_id, &row.id);
     let mut notes = row.patch_summary().map(|patch| format!("{step} patch: {patch}\n")).unwrap_or_default();
     if worktree.is_pending() {
-        notes += &format!("  muster {} {id} --step {step}\n", if run.is_unaccepted(row) { "diff" } else { "apply" });
+        notes += &format!(
+            "  muster {} {id} --step {step}\n",
+            if run.is_unaccepted(row) || run.is_for_a_worktree(row) { "diff" } else { "apply" }
+        );
     }
     if let Some(why) = &worktree.kept {
         notes += &format!("{step} keeps its worktree: {}\n  {}\n", printable(why), worktree.path.display());

@@ -23,8 +23,15 @@ impl Document {
     #[doc(hidden)]
     pub fn patches_on_offer(&self) -> Vec<&StepRow> {
         let mut rows = self.complete_steps();
-        rows.retain(|row| row.worktree.as_ref().is_some_and(|worktree| worktree.is_pending()));
+        rows.retain(|row| row.worktree.as_ref().is_some_and(|it| it.is_pending()) && !self.is_for_a_worktree(row));
         rows
+    }
+
+    /// Whether a step's patch is for the worktree of the child that started it, and so not for the user's checkout.
+    #[doc(hidden)]
+    pub fn is_for_a_worktree(&self, row: &StepRow) -> bool {
+        let checkout = row.worktree.as_ref().and_then(|worktree| worktree.checkout.as_ref());
+        checkout.is_some_and(|checkout| checkout.starts_with(self.run_dir.path()))
     }
 
     /// Whether a step's work is unfinished or was rejected, so that applying it needs a second thought.

@@ -8,7 +8,6 @@ mod transaction;
 mod undo;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
@@ -156,16 +155,6 @@ fn obstructed(repo: &Repo, edits: &[Edit]) -> Vec<PathBuf> {
         None => !repo.has_file(path),
     });
     obstructed.map(|(path, _)| path.clone()).collect()
-}
-
-pub(crate) fn remove_empty_folders_above(root: &Path, file: &Path) {
-    for folder in file.ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty()) {
-        // Never through a link, which may have taken a folder's place.
-        let is_linked = folder.ancestors().any(|above| !above.as_os_str().is_empty() && root.join(above).is_symlink());
-        if is_linked || fs::remove_dir(root.join(folder)).is_err() {
-            break;
-        }
-    }
 }
 
 /// Leaves things as a kill would, after this many files have been swapped.

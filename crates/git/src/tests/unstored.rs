@@ -82,3 +82,14 @@ fn files_that_come_and_go_fail_nothing() {
     });
     assert_eq!(made.unwrap().len(), 4);
 }
+
+#[test]
+fn a_worktree_that_is_made_again_after_an_apply_has_the_same_patch() {
+    let lab = Lab::new(&format!("{ENCRYPTED}; echo '*.example' > .worktreeinclude"));
+    let first = lab.child("w", "echo more >> b.key; rm new.key; echo rule > AGENTS.md; echo x > env.example");
+    first.assert_round_trip(&lab);
+    first.tree.remove_files().unwrap();
+    let mut tree = first.tree.clone();
+    tree.restore(&lab.git, &first.files).unwrap();
+    assert_eq!(lab.work_in(tree, "").patch, first.patch);
+}

@@ -1,25 +1,22 @@
 //! Makes a worktree's files, for the first time or again from its patch.
 
-use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::base::Uncommitted;
 use super::copy::Copier;
 use super::extras::Extras;
 use super::relocation::Relocation;
 use super::removal::remove_folder;
-use super::repository::{attach, exclude};
-use super::rewrite::{anchor_pi_settings, retarget};
+use super::repository::attach;
 use super::{Base, Contents, PatchFiles, Worktree, git_folder};
-use crate::command::{Git, answer};
+use crate::command::Git;
 use crate::error::{Context, GitError};
 use crate::name::Name;
 use crate::named;
-use crate::object::{Edit, Entry, Mode, Oid};
-use crate::repo::{Repo, Tracked};
-use crate::scan::{MAX_STORED_BYTES, Member, StateReader};
-use crate::scratch::{Lifetime, Scratch, UPDATE_INDEX, edit_index};
+use crate::object::Edit;
+use crate::repo::{Repo, remove_empty_folders_above};
+use crate::scan::{Member, StateReader};
+use crate::scratch::{Lifetime, Scratch};
 
 /// How much of large untracked files a worktree gets, where they cannot be cloned.
 const MAX_COPIED_BYTES: u64 = 2 << 30;
@@ -188,118 +185,6 @@ impl Worktree {
         Ok(())
     }
 
-    /// The innermost go first, since a repository's commit names those of its submodules.
-    fn start_repositories(&mut self, members: &[Member], repos: &[Repo]) -> Result<(), GitError> {
-        let mut starts = Vec::new();
-        for (member, repo) in members.iter().zip(repos).rev() {
-            let nested: Vec<_> = repos.iter().rev().zip(&starts).map(|(inner, start)| (&*inner.root, start)).collect();
-            let start = self.start_repository(member, repo, &nested)?;
-            starts.push(start);
-        }
-        starts.reverse();
-        // A repository from an earlier time has its start already, and HEAD where the child left it.
-        let is_resumed = |repo: &Repo| repo.git_dir.join("logs/HEAD").exists();
-        if self.starts.len() != starts.len() || !repos.iter().all(is_resumed) {
-            for (repo, start) in repos.iter().zip(&starts).filter_map(|(repo, start)| Some((repo, start.as_ref()?))) {
-                repo.git(&["update-ref", "--create-reflog", "--no-deref", "HEAD", start.as_str()]).run()?;
-            }
-            self.starts = starts;
-            return Ok(());
-        }
-        repos.iter().try_for_each(|repo| repo.git(&["read-tree", "--reset", "HEAD"]).run())
-    }
-
-    /// Brings a member's index in line with its HEAD, and gives the commit that has the user's work on top of that.
-    fn start_repository(
-        &self,
-        member: &Member,
-        repo: &Repo,
-        nested: &[(&Path, &Option<Oid>)],
-    ) -> Result<Option<Oid>, GitError> {
-        let scratch = self.base.scratch(repo, Lifetime::Temporary)?;
-        let head = member.head.clone().map_or_else(|| scratch.empty_tree(), Ok)?;
-        let (mut edits, mut uncommitted): (Vec<Edit>, BTreeSet<PathBuf>) = Default::default();
-        for difference in scratch.differences(&head, &member.files)? {
-            let folder = repo.root.join(&difference.path);
-            let mut entry = difference.old.clone();
-            if difference.is_of_submodule() && difference.new.is_none() {
-                let start = nested.iter().find(|(root, _)| *root == folder).and_then(|(_, start)| (*start).clone());
-                entry = start.map(|oid| Entry { mode: Mode::Submodule, oid }).or(entry);
-                // One that the user has not checked out is an empty folder.
-                let _ = fs::create_dir_all(folder);
-            } else {
-                uncommitted.insert(difference.path.clone());
-            }
-            edits.push((difference.path, entry));
-        }
-        edit_index(repo.git(&UPDATE_INDEX), &repo.object_format, &edits)?;
-        if self.base.uncommitted == Uncommitted::Leave {
-            return Ok(member.head.clone());
-        }
-
-        // The user's own settings apply here, filters and all, so that the child's `git status` starts clean.
-        let is_small = |path: &PathBuf| repo.stat(path).is_some_and(|found| found.len() <= MAX_STORED_BYTES);
-        uncommitted.extend(member.edited_filtered.iter().map(|path| path.0.clone()).filter(is_small));
-        let is_nested = |path: &PathBuf| {
-            edits.iter().any(|(above, entry)| {
-                entry.as_ref().is_some_and(|entry| entry.mode == Mode::Submodule) && path.starts_with(above)
-            })
-        };
-        if member.objects.as_os_str().is_empty() {
-            // On another machine, a submodule's files have come as plain ones.
-            uncommitted.retain(|path| !is_nested(path));
-        }
-        if !uncommitted.is_empty() {
-            // With a broken filter git cannot say what it would commit, and the work stays uncommitted.
-            let add = repo.git(&["update-index", "--add", "--remove", "--replace", "-z", "--stdin"]);
-            answer(add.paths(&uncommitted)?.run())?;
-        }
-        if member.head.is_some() && edits.is_empty() && uncommitted.is_empty() {
-            return Ok(member.head.clone());
-        }
-        let tree = repo.git(&["write-tree", "--missing-ok"]).oid()?;
-        if member.head.is_some() && scratch.differences(&head, &tree)?.is_empty() {
-            return Ok(member.head.clone());
-        }
-        let message = "Uncommitted work that this worktree starts from";
-        let commit = repo.git(&["commit-tree", "--no-gpg-sign", "-m", message, tree.as_str()]);
-        member.head.iter().fold(commit, |commit, parent| commit.arg("-p").arg(parent.as_str())).oid().map(Some)
-    }
-
-    /// Mends the paths that the worktree's place would break, and hides from its git what the child must not commit.
-    fn adjust(&mut self, member: &Member, repo: &Repo, relocation: &mut Relocation) -> Result<(), GitError> {
-        let tracked = repo.tracked(&repo.index())?;
-        let original = |path: &Path| self.base.root.join(&member.path).join(path);
-        let mut adjusted = BTreeSet::new();
-        for Tracked { path, .. } in tracked.iter().filter(|file| file.entry.mode == Mode::Symlink) {
-            let link = repo.root.join(path);
-            if self.source.is_none() && retarget(&original(path), &link, relocation).cannot("link", &link)? {
-                adjusted.insert(path.clone());
-            }
-        }
-        let cwd = self.base.prefix.strip_prefix(&member.path).ok().filter(|_| self.source.is_none());
-        if let Some(path) = cwd.map(|cwd| cwd.join(".pi/settings.json")).filter(|path| repo.has_file(path)) {
-            let copy = repo.root.join(&path);
-            if anchor_pi_settings(&original(&path), &copy, &self.base.root).cannot("write", &copy)? {
-                adjusted.insert(path);
-            }
-        }
-
-        let is_large = |path: &Path| repo.stat(path).is_some_and(|found| found.len() > MAX_STORED_BYTES);
-        let unstored = self.base.unstored.iter().filter_map(|path| path.strip_prefix(&member.path).ok());
-        let tracked: BTreeSet<_> = tracked.into_iter().map(|file| file.path).collect();
-        let untracked = unstored.filter(|path| !tracked.contains(*path));
-        let dependencies = self.base.dependencies.iter().filter_map(|path| path.strip_prefix(&member.path).ok());
-        let is_filtered = |path: &Path| member.edited_filtered.iter().any(|filtered| **filtered == *path);
-        exclude(repo, untracked.filter(|path| is_large(path) || !is_filtered(path)).chain(dependencies))?;
-        adjusted.retain(|path| tracked.contains(path));
-        if !adjusted.is_empty() {
-            repo.git(&["update-index", "--skip-worktree", "-z", "--stdin"]).paths(&adjusted)?.run()?;
-        }
-        self.contents.adjusted.extend(adjusted.iter().map(|path| Name(member.path.join(path))));
-        Ok(())
-    }
-
     fn note_unstored(&mut self) {
         let mut states = StateReader::new();
         for path in self.base.unstored.union(&self.contents.adjusted) {
@@ -314,7 +199,7 @@ fn write_files(scratch: &Scratch, edits: Vec<Edit>) -> Result<(), GitError> {
     for (path, _) in deletions.iter().filter(|(path, _)| scratch.repo.has_file(path)) {
         let file = scratch.repo.root.join(path);
         fs::remove_file(&file).cannot("remove", &file)?;
-        crate::apply::remove_empty_folders_above(&scratch.repo.root, path);
+        remove_empty_folders_above(&scratch.repo.root, path);
     }
     if writes.is_empty() {
         return Ok(());

@@ -29,12 +29,14 @@ impl Extras {
     pub fn of(base: &Base, repos: &[Repo]) -> Result<Self, GitError> {
         let mut extras = Self::default();
         extras.dependencies.extend(base.dependencies.iter().map(|path| path.0.clone()));
+        let mut ignored = BTreeSet::new();
         for repo in repos {
             let at = repo.root.strip_prefix(&base.root).unwrap_or(Path::new(""));
             for path in repo.ignored()?.iter().map(|path| at.join(path).components().collect::<PathBuf>()) {
                 let is_in = |kind: fn(&Path) -> bool| {
                     path.ancestors().any(|above| !above.as_os_str().is_empty() && kind(&base.root.join(above)))
                 };
+                ignored.insert(path.clone());
                 if is_in(is_dependency) {
                     extras.dependencies.insert(path);
                 } else if is_in(is_agent_file) {
@@ -46,6 +48,8 @@ impl Extras {
         // The working folder itself may be inside one that git ignores whole.
         let near_cwd = base.prefix.ancestors().flat_map(|folder| AGENT_FILES.map(|name| folder.join(name)));
         extras.others.extend(near_cwd.filter(|path| base.root.join(path).exists()));
+        // Whatever git does not ignore comes with the baseline, or is the child's own work, applied since.
+        extras.others.retain(|path| path.ancestors().any(|above| ignored.contains(above)));
         let active =
             ACTIVE_ENVIRONMENTS.iter().filter_map(|name| base.root.join(std::env::var_os(name)?).canonicalize().ok());
         let active = active.filter(|path| is_python_environment(path) && *path != base.root);

@@ -9,6 +9,7 @@
 //! | `worktree.git/` | its [`repository`], which outlasts the files, with the child's commits |
 //! | `worktree.build/` | what build tools would otherwise share with the checkout: see [`environment`] |
 
+mod adjust;
 mod base;
 mod copy;
 mod create;
@@ -21,6 +22,7 @@ mod relocation;
 mod removal;
 mod repository;
 mod rewrite;
+mod start;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};

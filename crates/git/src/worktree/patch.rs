@@ -114,13 +114,21 @@ impl Worktree {
         let is_unstored = |path: &Path| self.contents.unstored.contains_key(path) || found.unstored.contains_key(path);
         let stored = scratch.differences(&self.baseline, &found.files)?.into_iter().filter(|it| !is_unstored(&it.path));
         let mut work = Work { changes: stored.map(|it| (it.path, (it.old, it.new))).collect(), left_out: Vec::new() };
+        if self.contents.unstored.is_empty() && found.unstored.is_empty() && self.base.unstored.is_empty() {
+            return Ok(work);
+        }
+        // A worktree that was made again got its copies from a checkout that may have had the patch applied. So a
+        // file that was in the patch before is always compared with its first original.
+        let known = scratch.entries(&originals(scratch, patch)?)?;
+        let patched_before = known.keys().filter(|path| self.base.unstored.contains(path.as_path())).cloned();
         let unstored = changed(&self.contents.unstored, &found.unstored).map(|path| path.0.clone());
-        let unstored: BTreeSet<_> = unstored.filter(|path| !reverted.unedited.contains(path)).collect();
+        let unstored: BTreeSet<_> =
+            unstored.chain(patched_before).filter(|path| !reverted.unedited.contains(path)).collect();
         if unstored.is_empty() {
             return Ok(work);
         }
 
-        let (baseline, known) = (scratch.entries(&self.baseline)?, scratch.entries(&originals(scratch, patch)?)?);
+        let baseline = scratch.entries(&self.baseline)?;
         let size = |path: &Path| {
             let sizes = [&self.contents.unstored, &found.unstored].map(|states| states.get(path).map(|it| it.size));
             sizes.into_iter().flatten().sum::<u64>()
@@ -142,8 +150,8 @@ impl Worktree {
             let was_copied = self.contents.unstored.contains_key(&*path) && !self.contents.adjusted.contains(&*path);
             let is_still_there = |state: &crate::scan::FileState| state.is_state_of(&self.source().join(&path));
             let old = match known.get(&path) {
-                _ if !was_copied => baseline.get(&path).cloned(),
                 Some(known) => Some(known.clone()),
+                None if !was_copied => baseline.get(&path).cloned(),
                 None if self.contents.sources.get(&*path).is_some_and(is_still_there) => copy,
                 None => self.smudged(scratch, &path, baseline.get(&path))?,
             };
@@ -151,7 +159,9 @@ impl Worktree {
             let is_unreadable = new.is_none() && found.unstored.contains_key(&*path);
             if is_unreadable || (was_copied && old.is_none() && new.is_none()) {
                 work.left_out.push(path);
-            } else if old != new {
+            } else if old == new {
+                work.changes.remove(&path);
+            } else {
                 work.changes.insert(path, (old, new));
             }
         }

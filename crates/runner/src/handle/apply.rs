@@ -124,7 +124,9 @@ impl RunHandle {
 }
 
 fn choose<'a>(document: &'a Document, step: Option<&str>, only: Option<Only>) -> Result<Vec<&'a StepRow>, Refusal> {
-    let mut rows = with_work(select_steps(document, step, |_| true)?)?;
+    let mut rows = select_steps(document, step, |_| true)?;
+    rows.retain(|row| step.is_some() || !document.is_for_a_worktree(row));
+    let mut rows = with_work(rows)?;
     if only.is_some() {
         let states: Vec<_> = rows.iter().map(|row| format!("{} is {}", row.id, row.status)).collect();
         let complete = document.complete_steps();

@@ -44,7 +44,7 @@ fn a_worktree_child_is_told_and_has_the_checkouts_instructions(agent: Agent) {
     let (before, plan) = (lab.checkout(), agent.writer(fields).to_string());
     let run = complete(lab.muster_with_stdin(&["run", "-", "--approve", "--json"], plan).json());
     let request = lab.model.last("THE TASK");
-    assert!(request.mentions("IGNORED RULE") && request.mentions("a copy (git worktree)"));
+    assert_has!(request.system_text() + &request.user_text(), "IGNORED RULE", "a copy (git worktree)");
     lab.apply_checked(&before, &run);
 }
 

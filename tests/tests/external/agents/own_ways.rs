@@ -80,7 +80,8 @@ fn claude_in_a_worktree_is_kept_from_the_checkout_and_has_the_instructions_above
         let plan = agent.writer(json!({"worktree": true, "cwd": "team/app"})).to_string();
         let run = complete(lab.muster_with_stdin(&["run", "-", "--approve", "--json"], plan).json());
         let request = lab.model.last("THE TASK");
-        assert!(request.mentions("RULE FROM ABOVE") && request.mentions("worktree/new instead"));
+        assert_has!(request.system_text() + &request.user_text(), "RULE FROM ABOVE");
+        assert_has!(request.tool_results()[0], "worktree/new instead");
         assert!(!lab.has("team/app/new"));
         assert_has!(run["warnings"].to_string(), "out/report");
     });

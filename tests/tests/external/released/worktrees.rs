@@ -50,7 +50,7 @@ fn a_patch_whose_worktree_was_removed_keeps_its_fate() {
 }
 
 #[test]
-fn a_worktree_that_was_kept_stays_until_it_is_discarded() {
+fn a_worktree_that_was_kept_stays_until_it_is_applied_or_discarded() {
     let lab = before_upgrade();
     let [unapplied, applied] = ["unapplied", "applied"].map(|name| {
         let mut plan = plan(&lab, name, "");
@@ -60,14 +60,17 @@ fn a_worktree_that_was_kept_stays_until_it_is_discarded() {
     apply(&lab, &applied);
 
     let lab = upgrade(lab);
-    assert_eq!(collect_garbage(&lab), [""; 0]);
-    assert_eq!(worktrees(&lab), 2);
+    assert_eq!(
+        [&unapplied, &applied].map(|id| lab.status(id)["steps"][0]["worktree"]["applied"].take()),
+        [false, true]
+    );
+    assert_eq!(collect_garbage(&lab), [applied]);
+    assert_eq!(worktrees(&lab), 1);
     assert_has!(lab.muster(&["diff", &unapplied]).exited(0).stdout, "+one");
-    assert_eq!([apply(&lab, &unapplied), apply(&lab, &applied)], ["applied", "already_applied"]);
-    for id in [&unapplied, &applied] {
-        lab.muster(&["discard", id]).exited(0);
-    }
-    assert_eq!(collect_garbage(&lab), [unapplied, applied]);
+    assert_eq!(apply(&lab, &unapplied), "applied");
+    lab.muster(&["discard", &unapplied]).exited(0);
+    assert_eq!(collect_garbage(&lab), [unapplied]);
+    assert_eq!(lab.git(&["for-each-ref", "refs/muster"]), "");
     assert_eq!(worktrees(&lab), 0);
     assert_eq!(["unapplied", "applied"].map(|file| lab.read(file)), ["one\n"; 2]);
 }
@@ -101,4 +104,19 @@ fn the_work_of_paused_lost_and_live_runs_is_shown_finished_and_applied() {
     assert_eq!(collect_garbage(&lab), ids);
     assert_eq!(worktrees(&lab), 0);
     lab.wait_until_quiet();
+}
+
+#[test]
+fn a_paused_worktrees_link_to_node_modules_becomes_a_copy() {
+    let lab = before_upgrade();
+    lab.sh("echo node_modules > .gitignore; mkdir node_modules; echo installed > node_modules/package");
+    lab.model.on("", [bash("sleep 901"), bash("cat node_modules/package > seen; rm node_modules/*"), say("done")]);
+    let id = lab.detach(json!({"task": "work", "worktree": true}));
+    wait_until("the command", || !lab.running("sleep 901").is_empty());
+    lab.muster(&["pause", &id]).exited(0);
+
+    let lab = upgrade(lab);
+    complete(lab.muster(&["resume", &id, "--json"]).json());
+    assert_eq!(apply(&lab, &id), "applied");
+    assert_eq!([lab.read("seen"), lab.read("node_modules/package")], ["installed\n"; 2]);
 }
