@@ -4,8 +4,8 @@ use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 
 use console::style;
-use muster_core::Refusal;
 use muster_core::text::printable;
+use muster_core::{Refusal, Remedy};
 use muster_runner::Error;
 use serde::Serialize;
 use serde_json::json;
@@ -28,12 +28,13 @@ impl Output {
     }
 
     pub fn error(self, error: &Error) -> ExitCode {
-        let Refusal { path, message, hint, .. } = error.details();
+        let details = with_flags(error.details());
+        let Refusal { path, message, hint, .. } = &details;
         let place = if path.is_empty() { String::new() } else { format!("{path}: ") };
         let (error_label, hint_label) = (style("error:").for_stderr().red().bold(), style("hint:").for_stderr().cyan());
         say(&format!("{error_label} {}{}\n{hint_label} {}", printable(&place), printable(message), printable(hint)));
         if self == Self::Json {
-            let _ = print(&json!({"error": error.details()}).to_string());
+            let _ = print(&json!({"error": details}).to_string());
         }
         if matches!(error, Error::Refused(_)) { REFUSED.into() } else { ExitCode::FAILURE }
     }
@@ -50,6 +51,17 @@ impl Output {
         }
         REFUSED.into()
     }
+}
+
+/// Adds the flags that would follow a hint, which only the command line has.
+fn with_flags(refusal: &Refusal) -> Refusal {
+    let mut refusal = refusal.clone();
+    refusal.hint += match refusal.remedy.take() {
+        Some(Remedy::TrustProject) => ", or pass --approve",
+        Some(Remedy::RaiseBudget) => ", as in `--max-cost DOLLARS` or `--max-tokens N`",
+        None => "",
+    };
+    refusal
 }
 
 /// A child's answer: untouched in a pipe or a file, but never as control sequences on a terminal.

@@ -39,6 +39,8 @@ pub use types::ids::{NodeId, RunId, StepId, Timestamp};
 pub use types::outcome::{Status, StopReason, TimeoutPhase, Verdict};
 pub use types::refusal::Refusal;
 #[doc(hidden)]
+pub use types::refusal::Remedy;
+#[doc(hidden)]
 pub use types::text;
 pub use types::usage::Usage;
 pub use types::{acceptance, layout};

@@ -31,8 +31,9 @@ fn holds<T: ToString>(lab: &Lab, limit: usize, words: &str, plan: impl Fn(usize)
 
 #[test]
 fn the_cap_is_felt() {
-    let lab = capped(4);
-    assert_ne!(check(&lab, json!({"task": "x".repeat(7 * MIB)})).code, Some(0));
+    let plan = json!({"task": "x".repeat(7 * MIB)});
+    check(&capped(128), &plan).exited(0);
+    assert_has!(check(&capped(4), &plan).exited(2).stderr, "out of memory");
 }
 
 #[test]

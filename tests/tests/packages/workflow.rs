@@ -1,5 +1,6 @@
 //! The GitHub workflows, which cannot run here.
 
+use std::env;
 use std::io::{Write, stderr};
 use std::path::PathBuf;
 use std::process::Command;
@@ -23,9 +24,10 @@ fn actionlint() -> Option<PathBuf> {
 #[test]
 fn actionlint_finds_nothing() {
     let Some(actionlint) = actionlint() else {
+        let why = "no actionlint, micromamba or conda is on PATH";
+        assert!(env::var_os("MUSTER_TEST_NO_SKIP").is_none(), "cannot check the workflows: {why}");
         // Not `eprintln!`, which the test harness would hide.
-        return writeln!(stderr(), "skipped the workflow check: no actionlint, micromamba or conda is on PATH")
-            .unwrap();
+        return writeln!(stderr(), "skipped the workflow check: {why}").unwrap();
     };
     finish(Command::new(actionlint).current_dir(paths::root())).exited(0);
 }

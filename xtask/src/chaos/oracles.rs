@@ -173,7 +173,8 @@ impl Evidence<'_> {
             Some("step.moved") => is_this_job(),
             Some("step.failed") => entry["stopReason"] != "provider_error" && is_this_job(),
             Some("run.resumed") => {
-                let before = self.journal.entries.iter().take_while(|earlier| earlier["seq"] != entry["seq"]).last();
+                let earlier = self.journal.entries.iter().take_while(|earlier| earlier["seq"] != entry["seq"]);
+                let before = earlier.filter(|earlier| earlier["type"] != "run.resuming").last();
                 before.is_some_and(|before| before["type"] != "run.completed")
             }
             _ => false,

@@ -74,7 +74,14 @@ const RULES: &[Rule] = &[
     },
     Rule {
         folder: "cli",
-        may_use: &["muster_core", "muster_platform", "muster_rpc_server", "muster_runner", "muster_tool"],
+        may_use: &[
+            "muster_core",
+            "muster_platform",
+            "muster_protocol",
+            "muster_rpc_server",
+            "muster_runner",
+            "muster_tool",
+        ],
         must_not_know: &[OS_CALLS, TRANSPORTS],
     },
 ];

@@ -21,7 +21,7 @@ impl Stack<'_> {
         self.get(|o| &o.backend).unwrap_or_default()
     }
 
-    /// A setting, unless it comes from below the choice of backend: there it was meant for another program.
+    /// A setting, unless its source is weaker than the one that chose the backend: it was meant for another program.
     fn for_backend<T>(&self, field: fn(&ChildOptions) -> &Option<T>) -> Option<&T> {
         let sources = [self.call].into_iter().chain(self.layers.iter().map(|layer| &layer.traits.options));
         let reach = sources.clone().position(|options| options.backend.is_some())?;
@@ -107,7 +107,7 @@ impl Admission<'_> {
         if !spec.can(Ability::Resume) {
             spec.checks.iter_mut().for_each(|checks| checks.max_repairs = 0);
         }
-        // Another agent's own prompt teaches it its tools, so it goes only on request.
+        // Another agent's own prompt teaches it its tools, so ours replaces it only on request.
         let mode = stack.of_agent(|traits| traits.prompt_mode).unwrap_or(PromptMode::Append);
         spec.persona.iter_mut().for_each(|persona| persona.mode = mode);
         let trusted = spec.powers.project_trusted.unwrap_or_else(|| self.world.surroundings.trusts(&spec.cwd));
@@ -174,7 +174,7 @@ impl Admission<'_> {
             let hint = "add `tools: [read, grep, find, ls, bash, edit, write]`";
             return refuse("only reads unless it is given tools that write, and this step must change a file", hint);
         }
-        // These two have a sandbox that is read-only or not, and a shell in it either way.
+        // Codex and Cursor have a sandbox that is read-only or not, and a shell in it either way.
         if backend != Backend::Claude {
             let covers_shell = |patterns: &[String]| patterns.iter().any(|pattern| matches(pattern, "bash"));
             let is_under_ceiling = self.ceiling.allowed_tools.as_deref().is_none_or(covers_shell);
@@ -189,7 +189,7 @@ impl Admission<'_> {
     }
 }
 
-/// Claude Code has one tool for both, which is known here as `find`. The stricter rule holds for it.
+/// Claude Code has one tool for `find` and `ls`, which is known here as `find`. The stricter of their rules holds.
 fn join_find_and_ls(spec: &mut ChildSpec) {
     let is_either = |pattern: &str| matches(pattern, "find") || matches(pattern, "ls");
     if spec.powers.exclude_tools.iter().any(|pattern| is_either(pattern)) {

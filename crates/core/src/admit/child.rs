@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 
 use super::{Admission, folder, resolve};
-use crate::Refusal;
 use crate::agent::{Agent, DEFAULT_AGENT, Layer, Origin, PromptMode, Traits};
 use crate::backend::Recipe;
 use crate::child::{Ambient, Persona, Powers};
@@ -11,6 +10,7 @@ use crate::config::input::Place;
 use crate::config::tools::matches;
 use crate::plan::{ChildOptions, Context, Host, Isolation, Limits, OutputMode, OutputTarget, Step};
 use crate::workflow::{Checks, ChildSpec, OutputFile, Role, Skill, WorktreeSpec};
+use crate::{Refusal, Remedy};
 
 /// Everything that has a say in one child's settings, strongest first.
 pub(super) struct Stack<'a> {
@@ -80,7 +80,7 @@ impl<'a> Admission<'a> {
         let (model, fallbacks) =
             if recipe == Recipe::Pi { self.models(&stack, &powers)? } else { self.foreign_models(&stack)? };
         let keep_background = stack.get(|o| &o.keep_background).unwrap_or_default();
-        // Kept processes must outlive the shared host.
+        // The pool would end the processes that `keepBackground` keeps.
         let needs_own_process = keep_background || powers.need_own_process();
         let mode = stack.of_agent(|traits| traits.prompt_mode).unwrap_or(PromptMode::Replace);
         let checks = self.checks_of(&stack)?;
@@ -183,11 +183,7 @@ impl<'a> Admission<'a> {
                 "agent `{}` would run code or write files as the project chooses, and the project is not trusted",
                 stack.agent.name
             );
-            return Err(Refusal::new(
-                stack.place_of(layer, field),
-                message,
-                "trust the project in pi, or pass --approve",
-            ));
+            return Err(Refusal::needing(Remedy::TrustProject, stack.place_of(layer, field), message));
         }
         Ok(())
     }

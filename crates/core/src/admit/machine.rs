@@ -11,7 +11,7 @@ use crate::machine::{Files, LOCAL, Machine};
 use crate::workflow::ChildSpec;
 
 impl Admission<'_> {
-    /// The last word on a step whose other settings are all made.
+    /// Gives a step its machine. This comes last, because any other setting may rule a machine out.
     pub(super) fn place(&mut self, stack: &Stack, mut spec: ChildSpec) -> Result<ChildSpec, Refusal> {
         let Some(setting) = stack.first(|o| &o.machine).filter(|setting| setting.value != LOCAL) else {
             return Ok(spec);

@@ -5,12 +5,12 @@ use std::path::Path;
 
 use super::child::{Setting, Stack};
 use super::{Admission, resolve};
-use crate::Refusal;
 use crate::agent::{Ceiling, Origin};
 use crate::backend::Backend;
 use crate::child::{Ambient, Powers};
 use crate::config::tools::{intersect, is_known, matches, tool_name};
 use crate::plan::Permission;
+use crate::{Refusal, Remedy};
 
 /// Tools that a ceiling may allow, but that a child gets only by naming them.
 const NOT_BY_DEFAULT: [&str; 3] = ["powershell", "codemode", "tool_search"];
@@ -121,7 +121,7 @@ impl Admission<'_> {
         for settings in self.world.catalog.settings.iter().filter(|settings| !settings.required_extensions.is_empty()) {
             let place = format!("{}: subagents.requiredExtensions", settings.path.display());
             if settings.origin == Origin::Project && !self.project_trusted() {
-                return Err(Refusal::new(place, "the project is not trusted", "trust it in pi, or pass --approve"));
+                return Err(Refusal::needing(Remedy::TrustProject, place, "the project is not trusted"));
             }
             for name in &settings.required_extensions {
                 sources.push(self.extension(name, &[settings.path.parent().unwrap_or(cwd)], &place)?);

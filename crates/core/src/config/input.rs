@@ -15,16 +15,25 @@ use crate::text::excerpt;
 
 /// A path into the input, such as `chain[1].agent`.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Place(String);
+pub(crate) struct Place {
+    path: String,
+    /// Fields that belong elsewhere in this kind of input, each with a hint that says where.
+    misplaced: &'static [(&'static str, &'static str)],
+}
 
 impl Place {
+    /// The root of an input in which people put these fields in the wrong place.
+    pub fn expecting(misplaced: &'static [(&'static str, &'static str)]) -> Self {
+        Self { path: String::new(), misplaced }
+    }
+
     pub fn key(&self, key: &str) -> Self {
         let key = excerpt(key, 100);
-        Self(if self.0.is_empty() { key } else { format!("{}.{key}", self.0) })
+        Self { path: if self.path.is_empty() { key } else { format!("{}.{key}", self.path) }, ..*self }
     }
 
     pub fn index(&self, index: usize) -> Self {
-        Self(format!("{}[{index}]", self.0))
+        Self { path: format!("{}[{index}]", self.path), ..*self }
     }
 
     pub fn expected(&self, what: &str, found: &Value) -> Refusal {
@@ -39,7 +48,7 @@ impl Place {
 
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
+        f.write_str(&self.path)
     }
 }
 
@@ -106,6 +115,9 @@ impl<'a> Fields<'a> {
 
     pub fn finish(mut self) -> Result<(), Refusal> {
         if let Some((key, _)) = self.left.first() {
+            if let Some((_, hint)) = self.place.misplaced.iter().find(|(name, _)| name == key) {
+                return Err(Refusal::new(self.place.key(key), format!("`{key}` does not belong here"), *hint));
+            }
             self.asked.retain(|name| !same_name(name, key));
             self.asked.sort_unstable();
             self.asked.dedup();

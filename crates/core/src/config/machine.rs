@@ -11,7 +11,7 @@ use crate::config::input::{Fields, Names, Place, Read, object};
 
 /// What plans call the supervisor's own machine.
 pub(crate) const LOCAL: &str = "local";
-/// Nothing else protects a machine that has no queue.
+/// Low, because a machine that has no scheduler takes every step that it is sent.
 const SSH_SLOTS: u64 = 8;
 const SLURM_SLOTS: u64 = 128;
 const MAX_SLOTS: u64 = 10_000;
@@ -112,7 +112,7 @@ impl Read for Machine {
 }
 
 impl Machine {
-    /// Nothing may pass for an option of its launcher, or for more than one variable.
+    /// Refuses a host, a path or a name that `ssh`, `srun` or `env` would read as an option or as an assignment.
     fn checked(self, place: &Place) -> Result<Self, Refusal> {
         let is_word = |text: &str| !text.is_empty() && !text.starts_with('-') && !text.contains(char::is_control);
         if let Transport::Ssh { host } = &self.transport

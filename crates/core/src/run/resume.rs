@@ -6,7 +6,7 @@ use crate::control::{Resume, SteerMode};
 use crate::journal::Fact;
 use crate::ledger::{FlowIx, StepIx};
 use crate::workflow::Role;
-use crate::{Ledger, Refusal, Status, StopReason, Timestamp};
+use crate::{Ledger, Refusal, Remedy, Status, StopReason, Timestamp};
 
 impl Run {
     /// Continues a run that has no supervisor. `None` if it is complete, and nothing more is asked.
@@ -25,8 +25,7 @@ impl Run {
         listeners.iter().try_for_each(|step| orders::check_hears(&ledger, *step))?;
         let usage_budget = resume.usage_budget.unwrap_or_default().over(ledger[FlowIx::ROOT].budget);
         if let Some(spent) = budget::past_hard(&usage_budget, ledger.usage()).filter(|_| ledger.is_over()) {
-            let hint = "resume it with a larger budget, as in `--max-cost DOLLARS` or `--max-tokens N`";
-            return Err(Refusal::new("usageBudget", spent, hint));
+            return Err(Refusal::needing(Remedy::RaiseBudget, "usageBudget", spent));
         }
         let finished = listeners.iter().find(|step| ledger.status(**step) == Status::Complete);
         let follow_up = finished.map(|step| ledger[*step].id.clone());

@@ -17,12 +17,35 @@ pub struct Refusal {
     pub message: String,
     /// How to put it right.
     pub hint: String,
+    /// Set if an interface may have its own way to follow the hint, such as a flag.
+    #[doc(hidden)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    pub remedy: Option<Remedy>,
+}
+
+/// What a refusal asks for.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Remedy {
+    TrustProject,
+    RaiseBudget,
 }
 
 impl Refusal {
     /// A refusal of the input at `path`.
     pub fn new(path: impl fmt::Display, message: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self { path: path.to_string(), message: message.into(), hint: hint.into() }
+        Self { path: path.to_string(), message: message.into(), hint: hint.into(), remedy: None }
+    }
+
+    /// A refusal whose hint is to apply this remedy.
+    pub(crate) fn needing(remedy: Remedy, path: impl fmt::Display, message: impl Into<String>) -> Self {
+        let hint = match remedy {
+            Remedy::TrustProject => "trust the project in pi",
+            Remedy::RaiseBudget => "resume it with a larger budget",
+        };
+        Self { remedy: Some(remedy), ..Self::new(path, message, hint) }
     }
 
     /// A refusal of a name that is none of `known`. The hint offers the nearest, or lists them.

@@ -200,3 +200,12 @@ fn a_fan_out_needs_evidence_from_one_child_and_its_criteria_from_each() {
     });
     assert!(run.error.unwrap().contains("`group-criterion-1` is not reported as satisfied: all"));
 }
+
+#[test]
+fn a_command_that_may_fail_earns_verified_only_by_passing() {
+    for (command, status) in [("never", AcceptanceStatus::Attested), ("true", AcceptanceStatus::Verified)] {
+        let plan = json!({"task": "t", "acceptance": {"verify": {"command": command, "allowFailure": true}}});
+        let (run, _) = play(&plan, |_| say("ok"));
+        assert_eq!((run.success, run.steps[0].acceptance.as_ref().unwrap().status), (true, status));
+    }
+}

@@ -8,6 +8,7 @@ mod budgets;
 mod cases;
 mod clocks;
 mod disk;
+mod documents;
 mod machines;
 mod nesting;
 mod orders;

@@ -50,6 +50,28 @@ fn a_childs_limits_begin_anew_only_once_they_have_ended_it() {
 }
 
 #[test]
+fn the_journal_decides_whose_limits_begin_anew_and_an_older_one_keeps_its_rule() {
+    let (_, cut_off) = play(&json!({"task": "t", "maxTurns": 3, "graceTurns": 1}), tireless);
+    let resumed = cut_off.resume(json!({}), tireless);
+    let [announcement, resumption, ..] = &resumed.journal[cut_off.journal.len()..] else { panic!("too few entries") };
+    assert_eq!(json!(announcement.fact), json!({"type": "run.resuming", "reset": ["step-1"]}));
+
+    // The turns that the child has used in all, if the run is lost right after these facts and resumed again.
+    let turns_after = |facts: &[Value]| {
+        let mut sim = cut_off.resume(json!({}), tireless);
+        sim.journal.truncate(cut_off.journal.len());
+        for mut fact in facts.iter().cloned() {
+            fact["seq"] = json!(sim.journal.len() + 1);
+            sim.journal.push(serde_json::from_value(fact).unwrap());
+        }
+        sim.resume(json!({}), tireless).finish().usage.turns
+    };
+    assert_eq!(turns_after(&[json!(announcement), json!(resumption)]), 8);
+    assert_eq!(turns_after(&[json!(resumption)]), 8, "as version 0.1.0 wrote it");
+    assert_eq!(turns_after(&[json!({"type": "run.resuming", "at": 0, "reset": []}), json!(resumption)]), 4);
+}
+
+#[test]
 fn a_follow_up_keeps_the_earlier_answer_and_runs_nothing_else() {
     let (before, done) = play(&json!({"chain": [{"task": "one", "as": "first"}, {"task": "two"}]}), echo);
     let mut sim = done.resume(json!({"message": "and then?"}), echo);

@@ -131,7 +131,7 @@ impl Catalog {
     }
 }
 
-/// One file's word on an agent.
+/// What one file sets for an agent.
 #[derive(Clone, Copy)]
 pub(crate) struct Layer<'a> {
     pub traits: &'a Traits,

@@ -69,7 +69,7 @@ impl Read for Cli {
     fn read(value: &Value, place: &Place) -> Result<Self, Refusal> {
         object(value, place, |fields| {
             Ok(Self {
-                // Our own arguments follow, so one text is a program's name and no script.
+                // Our own arguments follow, so a single string is a program's name, not a shell script.
                 command: match fields.take("command")?.unwrap_or_default() {
                     CommandLine::Shell(program) => vec![program],
                     CommandLine::Words(words) => words,

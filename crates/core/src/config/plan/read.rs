@@ -32,17 +32,10 @@ pub(super) fn plan(value: &Value) -> Result<Plan, Refusal> {
         let message = format!("the plan has more than {MAX_STEPS} steps, which no `maxChildren` allows");
         return Err(Refusal::new("", message, "split it into several runs"));
     }
-    let read = object(value, &Place::default(), |fields| {
+    object(value, &Place::expecting(&MISPLACED), |fields| {
         fields.take::<Value>("$schema")?;
         let options = run_options(fields)?;
         Ok(Plan { shape: shape(fields)?, options })
-    });
-    read.map_err(|mut refusal| {
-        let misplaced = MISPLACED.iter().find(|(name, _)| refusal.message == format!("unknown field `{name}`"));
-        if let Some((name, hint)) = misplaced {
-            (refusal.message, refusal.hint) = (format!("`{name}` does not belong here"), (*hint).to_owned());
-        }
-        refusal
     })
 }
 
