@@ -17,7 +17,9 @@ pub(crate) fn fences(text: &str) -> Vec<Fence<'_>> {
     let blocks = Parser::new(&outline).into_offset_iter();
     let fenced = blocks.filter(|(event, _)| matches!(event, Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(_)))));
     let fences = fenced.filter_map(|(_, range)| {
-        let end = outline[range.end - 1..].find('\n').map_or(text.len(), |newline| range.end + newline);
+        let from_last_byte = outline.as_bytes().get(range.end.checked_sub(1)?..)?;
+        let end =
+            from_last_byte.iter().position(|byte| *byte == b'\n').map_or(text.len(), |newline| range.end + newline);
         let (opening, rest) = text.get(range.start..end)?.split_once('\n')?;
         let closing = rest.split_inclusive('\n').next_back().filter(|line| is_bare_fence(line))?;
         let tag = opening.trim().trim_start_matches('`').trim();
@@ -69,7 +71,12 @@ mod tests {
         assert_eq!(found("<answer>\nyes\n</answer>\n```json\n1\n```"), [("json", "1\n")]);
         assert_eq!(found("So:\n\n      ```json\n      1\n      ```\n"), [("json", "      1\n")]);
         assert_eq!(found("~~~~~~\n```json\r\n1\r\n```\r\nend"), [("json", "1\r\n")]);
-        assert_eq!(found("```json\nnever closed\n"), []);
+    }
+
+    #[test]
+    fn a_block_that_is_never_closed_is_none() {
+        assert_eq!(found("```json\n{}\n"), []);
+        assert_eq!(found("```é"), []);
     }
 
     proptest! {
