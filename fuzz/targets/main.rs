@@ -14,6 +14,9 @@ mod task;
 mod files;
 #[path = "../../crates/runner/src/discover/front_matter.rs"]
 mod front_matter;
+#[path = "../../crates/runner/src/discover/syntax.rs"]
+#[allow(dead_code, reason = "only what front matter needs is used")]
+mod syntax;
 #[path = "../../crates/core/src/config/template.rs"]
 mod template;
 

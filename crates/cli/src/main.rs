@@ -6,8 +6,10 @@ mod output;
 mod progress;
 mod render;
 mod signals;
+mod stderr;
 mod watch;
 
+use std::backtrace::Backtrace;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -31,12 +33,17 @@ fn main() -> ExitCode {
         Ok(cli) => cli,
         Err(error) => return Output::usage_error(&error),
     };
+    let _flush = stderr::FlushOnExit;
+    // A detached supervisor's stderr is a file, and Rust's own hook writes there even if the process then aborts.
+    if !matches!(cli.command, Command::Supervise) {
+        std::panic::set_hook(Box::new(|panic| output::say(&format!("muster {panic}\n{}", Backtrace::capture()))));
+    }
     let output = if cli.json { Output::Json } else { Output::Text };
     start_logging(&cli.command).and_then(|()| execute(cli, output)).unwrap_or_else(|error| output.error(&error))
 }
 
 fn execute(cli: Cli, output: Output) -> Result<ExitCode, Error> {
-    // One thread is enough: the children do the work, and each thread costs memory.
+    // One thread is enough for the runs: the children do the work, and each thread costs memory.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.map_err(|error| Error::Failed(Refusal::new("", error.to_string(), "check `ulimit -a`")))?;
     let outcome = runtime.block_on(commands::execute(cli.command, output));
@@ -52,7 +59,7 @@ fn start_logging(command: &Command) -> Result<(), Error> {
     let hint = "write a level or a list of targets, as in `debug` or `muster_runner=trace`";
     let filter = filter.parse::<Targets>().map_err(|error| Refusal::new("MUSTER_LOG", error.to_string(), hint))?;
     tracing_subscriber::registry()
-        .with(tracing_subscriber::fmt::layer().with_writer(std::io::stderr))
+        .with(tracing_subscriber::fmt::layer().with_writer(|| stderr::Writer))
         .with(filter)
         .init();
     Ok(())

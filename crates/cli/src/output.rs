@@ -1,4 +1,6 @@
 //! The one place that prints. Results go to stdout, and everything else to stderr.
+//!
+//! A result is never dropped, so printing one blocks while stdout is full. Print none while this thread has a run.
 
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
@@ -7,8 +9,11 @@ use console::style;
 use muster_core::text::printable;
 use muster_core::{Refusal, Remedy};
 use muster_runner::Error;
+use same_file::Handle;
 use serde::Serialize;
 use serde_json::json;
+
+use crate::stderr::{self, Wait};
 
 const REFUSED: u8 = 2;
 
@@ -88,6 +93,10 @@ pub fn print_file(path: &std::path::Path) -> Result<(), Error> {
 
 /// A reader that has left, such as `head`, is no error.
 fn write_out(write: impl FnOnce(&mut io::StdoutLock) -> io::Result<()>) -> Result<(), Error> {
+    // A result follows what was said before it. Where both streams go to one reader, as in `2>&1 | less`, a stalled
+    // stderr is waited for, since stdout would block there too.
+    let one_reader = Handle::stdout().is_ok_and(|stdout| Handle::stderr().is_ok_and(|stderr| stdout == stderr));
+    stderr::flush(if one_reader { Wait::ForEver } else { Wait::UntilStalled });
     let mut stdout = io::stdout().lock();
     match write(&mut stdout).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(cannot_print(&error)),
@@ -99,8 +108,9 @@ fn cannot_print(cause: &impl ToString) -> Error {
     Error::Failed(Refusal::new("stdout", cause.to_string(), "a run's result is still in its folder; see `muster list`"))
 }
 
+/// A line on stderr. It never blocks.
 pub fn say(line: &str) {
-    let _ = writeln!(io::stderr(), "{line}");
+    stderr::write(format!("{line}\n"));
 }
 
 pub fn warning(text: &str) -> String {

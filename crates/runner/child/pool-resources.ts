@@ -22,6 +22,7 @@ const OURS = "muster";
 
 export async function loadResources(cwd: string, { powers, setup }: Launch): Promise<Resources> {
   const agentDir = sdk.getAgentDir();
+  // Where the run has no word on trust, pi's own rules decide, as they do for a child in a process of its own.
   const decided = powers.projectTrusted ?? savedTrust(cwd, agentDir);
   const mustResolve = powers.projectTrusted === undefined && sdk.hasTrustRequiringProjectResources(cwd);
   const settingsManager = readOnlySettings(cwd, !mustResolve && (decided ?? true));

@@ -8,10 +8,10 @@ use muster_core::admit::{self, Caller, World};
 use muster_core::agent::Catalog;
 use muster_core::child::{Launch, Models};
 use muster_core::layout::RunDir;
-use muster_core::plan::{Host, Plan};
+use muster_core::plan::{Host, Plan, Written};
 use muster_core::view::{AgentList, Outline};
 use muster_core::workflow::{Seed, Workflow};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::blocking::blocking;
 use crate::config::{Config, absolute};
@@ -38,34 +38,37 @@ struct Gathered {
 
 impl Admitter {
     pub async fn admit(&self, plan: Value, caller: Caller) -> Result<Workflow, Error> {
-        self.admit_from(plan, caller, Seed::default()).await
+        self.admit_from(move |config| Ok((resolve(config, plan, &caller)?.into_plan()?, caller, Seed::default()))).await
     }
 
     /// Admits a plan's nodes, one node or a list of them, to follow the last node of a run.
     pub async fn admit_appendix(&self, dir: RunDir, plan: Value) -> Result<Workflow, Error> {
-        let config = Arc::clone(&self.config);
-        let read = move || {
+        let read = move |config: &Config| {
             let (caller, seed) = journal::replay(&dir)?.scope_for_appending();
-            let plan = Discovery::new(&config.agent_dir).resolve_saved(plan, &callers_cwd(&caller)?)?;
-            Ok::<_, Error>((as_chain(plan), caller, seed))
+            Ok((resolve(config, plan, &caller)?.into_appendix()?, caller, seed))
         };
-        let (plan, caller, seed) = blocking(read).await?;
-        self.admit_from(plan, caller, seed).await
+        self.admit_from(read).await
     }
 
-    pub async fn outline(&self, plan: Value, caller: Caller) -> Result<Outline, Error> {
-        let (workflow, config) = (self.admit(plan, caller).await?, Arc::clone(&self.config));
+    pub async fn outline(&self, plan: Value, mut caller: Caller) -> Result<Outline, Error> {
+        let workflow = self.admit(plan, caller.clone()).await?;
+        caller.cwd = Some(callers_cwd(&caller)?);
+        let config = Arc::clone(&self.config);
         let outline = move || {
-            let default_model = Discovery::new(&config.agent_dir).configured_model(workflow.cwd());
+            let default_model = Discovery::new(&config.agent_dir).configured_model(&caller, workflow.cwd());
             Outline::of(workflow, default_model.as_deref())
         };
         Ok(blocking(outline).await)
     }
 
     /// A plan is admitted once without pi, and only if it names models again with pi's list of them.
-    async fn admit_from(&self, plan: Value, caller: Caller, seed: Seed) -> Result<Workflow, Error> {
+    async fn admit_from(
+        &self,
+        read: impl FnOnce(&Config) -> Result<(Plan, Caller, Seed), Error> + Send + 'static,
+    ) -> Result<Workflow, Error> {
         let this = self.clone();
         let first_pass = move || {
+            let (plan, caller, seed) = read(&this.config)?;
             let gathered = this.gather(plan, caller, seed)?;
             Ok::<_, Error>((gathered.admit(&this.config, None)?, gathered))
         };
@@ -85,10 +88,9 @@ impl Admitter {
         }
     }
 
-    fn gather(&self, plan: Value, mut caller: Caller, seed: Seed) -> Result<Gathered, Error> {
+    fn gather(&self, plan: Plan, mut caller: Caller, seed: Seed) -> Result<Gathered, Error> {
         let cwd = callers_cwd(&caller)?;
         let discovery = Discovery::new(&self.config.agent_dir);
-        let plan = Plan::from_value(&discovery.resolve_saved(plan, &cwd)?)?;
         caller.cwd = Some(cwd);
         caller.ceiling = caller.ceiling.narrowed_by(&self.config.ceiling);
         let catalog = discovery.catalog(&admit::run_cwd(&plan, &caller, &discovery)?)?;
@@ -123,22 +125,7 @@ pub(crate) fn callers_cwd(caller: &Caller) -> Result<PathBuf, Refusal> {
     absolute(caller.cwd.as_deref().unwrap_or(Path::new(".")), "cwd")
 }
 
-/// Wraps what is to be appended as a chain. Fields of a whole run end up inside a node, where they are refused by name.
-fn as_chain(plan: Value) -> Value {
-    match plan {
-        Value::Array(nodes) => json!({"chain": nodes}),
-        Value::Object(mut fields) => match (fields.shift_remove("chain"), fields.shift_remove("tasks")) {
-            (Some(nodes), None) if fields.is_empty() => json!({"chain": nodes}),
-            (chain, tasks) => {
-                fields.extend(
-                    chain
-                        .map(|nodes| ("chain".into(), nodes))
-                        .into_iter()
-                        .chain(tasks.map(|steps| ("parallel".into(), steps))),
-                );
-                json!({"chain": [fields]})
-            }
-        },
-        other => other,
-    }
+/// Fills in the saved plan that `plan` names, if it names one. Blocks.
+fn resolve(config: &Config, plan: Value, caller: &Caller) -> Result<Written, Refusal> {
+    Written::resolve(plan, |name| Discovery::new(&config.agent_dir).saved_plan(name, &callers_cwd(caller)?))
 }

@@ -32,4 +32,6 @@ pub use export::Export;
 pub use gc::{Collected, Kept, Sweep};
 pub use handle::{Feed, PatchOutcome, PatchReport, Patches, RunHandle, Update};
 #[doc(hidden)]
+pub use muster_protocol::pi::scripts::interface as child_script_interface;
+#[doc(hidden)]
 pub use {blocking::blocking, config::SHIM_COMMAND, detach::SUPERVISE_COMMAND, executor::remote, handle::select_steps};

@@ -36,6 +36,7 @@ mod recovery;
 mod rpc;
 mod runs;
 mod setup;
+mod stalled_output;
 mod structured;
 mod supervisor;
 mod surface;

@@ -1,7 +1,9 @@
 //! `muster watch` in tmux, and `muster logs --follow`.
 
-use muster_testkit::{Lab, Running, Tmux, bash, call, say, wait_until};
+use muster_testkit::{Lab, Running, Signal, Tmux, bash, call, say, wait_until};
 use serde_json::{Value, json};
+
+use crate::support::Text;
 
 const WAIT: &str = "until test -f \"$HOME/go\"; do sleep 0.05; done";
 
@@ -54,6 +56,27 @@ fn a_hundred_children_scroll_and_the_run_stops_and_resumes_without_colour() {
     screen.keys(&["c", "Enter"]);
     screen.wait_for_line(&["> ", &id, "running"]);
     assert_eq!(lab.muster(&["stop", &id]).code, Some(0));
+}
+
+#[test]
+fn a_lost_run_is_replayed_once_however_long_it_is_watched() {
+    let lab = Lab::new();
+    let step = |command: &str| json!({"backend": "command", "task": "x".repeat(20_000), "command": command});
+    let lost = detach(&lab, &json!({"chain": vec![step(WAIT); 25]}));
+    let journal = std::fs::metadata(lab.status(&lost)["runDir"].path().join("events.jsonl")).unwrap().len();
+    lab.supervisor(&lost).signal(Signal::KILL);
+    let screen = Tmux::start(&lab, (100, 100), &[lab.binary().to_str().unwrap(), "watch"]);
+    screen.wait_for_line(&["> ", &lost, "lost"]);
+
+    let watcher = lab.running(&format!("{} watch", lab.binary().display())).pop().unwrap();
+    let bytes_read_after_a_refresh = || {
+        let other = lab.run(step("echo done"));
+        screen.wait_for_line(&[other["runId"].text(), "complete"]);
+        watcher.figure("io", "rchar").unwrap()
+    };
+    let before = bytes_read_after_a_refresh();
+    let more = bytes_read_after_a_refresh() - before;
+    assert!(more < journal, "it read {more} bytes, and the journal has {journal}");
 }
 
 #[test]

@@ -61,7 +61,7 @@ pub async fn follow(run: &RunHandle, only: Option<&str>) -> Result<(), Error> {
             },
         }
     }
-    // A lost run ends with no word on its running steps.
+    // A lost run records no end for its running steps, so their last lines are printed here.
     tails.offsets.clone().keys().try_for_each(|step| tails.catch_up(step, Rest::Print))
 }
 

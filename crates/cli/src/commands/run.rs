@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::IsTerminal;
 use std::path::Path;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use muster_core::Refusal;
 use muster_core::admit::Caller;
@@ -18,6 +19,8 @@ use crate::progress::Progress;
 use crate::render;
 use crate::signals::Interrupts;
 
+const PRINT_GRACE: Duration = Duration::from_secs(1);
+
 pub fn attachment(detach: bool) -> Attachment {
     if detach { Attachment::Detached } else { Attachment::Attached }
 }
@@ -28,28 +31,46 @@ pub async fn run(engine: &Engine, args: PlanArgs, attachment: Attachment, output
     let workflow = engine.admit(plan, &caller).await?;
     workflow.warnings().iter().for_each(|text| say(&warning(text)));
     let interrupts = Interrupts::catch()?;
-    see_through(&engine.start(workflow, attachment).await?, attachment, interrupts, output).await
+    attend(engine, &engine.start(workflow, attachment).await?, attachment, interrupts, output).await
 }
 
 pub async fn resume(engine: &Engine, args: ResumeArgs, output: Output) -> Result<ExitCode, Error> {
     let budget = json!({"costUsd": args.max_cost.map(|cost| cost.to_string()), "tokens": args.max_tokens});
     let mut resume = Resume::default();
-    (resume.step, resume.message, resume.usage_budget) = (args.step, args.message, Some(budget.try_into()?));
+    resume.step = args.step;
+    resume.message = args.message;
+    resume.usage_budget = Some(budget.try_into()?);
     let (attachment, interrupts) = (attachment(args.detach), Interrupts::catch()?);
-    see_through(&engine.resume(&args.id, resume, attachment).await?, attachment, interrupts, output).await
+    attend(engine, &engine.resume(&args.id, resume, attachment).await?, attachment, interrupts, output).await
 }
 
-async fn see_through(
+/// Prints a detached run's status, or follows an attached one and prints its result.
+async fn attend(
+    engine: &Engine,
     run: &RunHandle,
     attachment: Attachment,
-    interrupts: Interrupts,
+    mut interrupts: Interrupts,
     output: Output,
 ) -> Result<ExitCode, Error> {
     if attachment == Attachment::Detached {
         return output.result(&run.document().await?, render::status).map(|()| ExitCode::SUCCESS);
     }
     say(&format!("run {}", run.id()));
-    report(run, &follow(run, interrupts).await?, output)
+    let document = follow(run, &mut interrupts).await?;
+
+    // stdout may be full. While the result waits for its reader, the pool must still end, and Ctrl-C must still work.
+    let run = run.clone();
+    let printed = tokio::task::spawn_blocking(move || report(&run, &document, output));
+    let interrupted = async {
+        // A Ctrl-C that was meant for the run must not cut off its result.
+        tokio::time::sleep(PRINT_GRACE).await;
+        interrupts.next().await;
+    };
+    engine.shutdown().await;
+    tokio::select! {
+        printed = printed => printed.unwrap_or(Ok(ExitCode::FAILURE)),
+        () = interrupted => Ok(ExitCode::FAILURE),
+    }
 }
 
 pub fn read(args: PlanArgs) -> Result<(Value, Caller), Error> {
@@ -78,13 +99,13 @@ pub fn read_file(path: &Path) -> Result<Value, Refusal> {
     file.and_then(read_plan).map_err(|refusal| refusal.within(path.display()))
 }
 
-async fn follow(run: &RunHandle, mut interrupts: Interrupts) -> Result<Document, Error> {
+async fn follow(run: &RunHandle, interrupts: &mut Interrupts) -> Result<Document, Error> {
     let (mut feed, mut progress) = (run.subscribe(0).await?, Progress::new(run.id()));
     loop {
         tokio::select! {
             update = feed.next() => match update {
                 Ok(Some(update)) => progress.show(update),
-                // The run matters more than the view of it.
+                // Events that cannot be read cost only the progress lines, not the result.
                 Ok(None) | Err(_) => return run.wait().await,
             },
             () = interrupts.next() => {

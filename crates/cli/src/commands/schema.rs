@@ -17,7 +17,7 @@ pub fn schema(of: SchemaOf) -> Value {
         SchemaOf::Rpc => muster_rpc_server::openrpc(),
         SchemaOf::Extension => json!({"constants": {"TOOL": Definition::for_parent(), "DONE": muster_tool::DONE}}),
         SchemaOf::ChildScripts => {
-            let mut interface = muster_protocol::pi::scripts::interface();
+            let mut interface = muster_runner::child_script_interface();
             interface["constants"]["SUBAGENT_TOOL"] = json!(Definition::for_child());
             interface
         }

@@ -9,7 +9,6 @@ use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::{Color, Modifier, Style};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, Borders, Cell, Paragraph, Row as TableRow, Table, TableState};
-use unicode_width::UnicodeWidthChar;
 
 use super::keys::{Confirmation, HELP, Prompt};
 use super::view::{Mode, Row, View};
@@ -81,7 +80,7 @@ fn cells(row: &Row) -> Cells {
     }
 }
 
-/// The one thing most worth knowing of a step.
+/// A step's last column: its question, else its need for attention, its tool, why it stopped, or its patch.
 fn note(step: &StepRow) -> String {
     let asks = step.question.as_ref().map(|question| format!("asks: {}", question.text));
     let stuck = (step.activity_state == Some(Activity::NeedsAttention)).then(|| "needs attention".to_owned());
@@ -162,21 +161,8 @@ fn footer(view: &View) -> String {
     }
 }
 
-/// Lines that fit, with nothing in them that a terminal would act on. Counting them is what lets a pane end at the bottom.
+/// Lines that fit, with nothing in them that a terminal would act on. A pane counts them to scroll to its end.
 fn wrap(text: &str, width: u16) -> Vec<String> {
-    let mut lines = Vec::new();
-    for written in printable(text).replace('\t', "    ").split('\n') {
-        let (mut line, mut used) = (String::new(), 0);
-        for c in written.chars() {
-            let columns = c.width().unwrap_or_default();
-            if used + columns > usize::from(width) && used > 0 {
-                lines.push(std::mem::take(&mut line));
-                used = 0;
-            }
-            line.push(c);
-            used += columns;
-        }
-        lines.push(line);
-    }
-    lines
+    let text = printable(text).replace('\t', "    ");
+    textwrap::wrap(&text, usize::from(width.max(1))).into_iter().map(String::from).collect()
 }

@@ -92,7 +92,8 @@ async fn perform(engine: &Engine, view: &mut View, request: Request) -> Result<S
                 PatchOutcome::Shown { patch, .. } => patch,
                 _ => String::new(),
             });
-            (view.mode, view.scroll) = (Mode::Diff(shown.collect()), 0);
+            view.mode = Mode::Diff(shown.collect());
+            view.scroll = 0;
             return Ok(String::new());
         }
     };

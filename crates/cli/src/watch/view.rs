@@ -4,8 +4,8 @@ use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
 
 use muster_core::view::{Document, RunSummary, StepRow};
-use muster_core::{RunId, StepId};
-use muster_runner::Engine;
+use muster_core::{RunId, Status, StepId};
+use muster_runner::{Engine, Error};
 
 use super::keys::{Confirmation, Prompt};
 
@@ -18,6 +18,8 @@ pub struct View {
     runs: Vec<RunSummary>,
     /// The selected run, whose steps are unfolded.
     pub document: Option<Document>,
+    /// The length of that run's journal just before `document` was read.
+    journal_bytes: Option<u64>,
     pub selection: Option<Selection>,
     pub transcript: String,
     pub mode: Mode,
@@ -26,7 +28,7 @@ pub struct View {
     pub message: String,
 }
 
-/// By ID, so that it stays put while rows come and go.
+/// The selected row. It is held by ID, so that it stays the same while other rows come and go.
 #[derive(Clone, PartialEq)]
 pub struct Selection {
     pub run: RunId,
@@ -57,8 +59,17 @@ impl Row<'_> {
 impl View {
     pub fn new(only: Option<RunId>) -> Self {
         let selection = only.clone().map(|run| Selection { run, step: None });
-        let (transcript, message) = Default::default();
-        Self { only, runs: Vec::new(), document: None, selection, transcript, mode: Mode::Browse, scroll: 0, message }
+        Self {
+            only,
+            runs: Vec::new(),
+            document: None,
+            journal_bytes: None,
+            selection,
+            transcript: String::new(),
+            mode: Mode::Browse,
+            scroll: 0,
+            message: String::new(),
+        }
     }
 
     pub fn rows(&self) -> Vec<Row<'_>> {
@@ -105,9 +116,11 @@ impl View {
     }
 
     pub async fn refresh_selection(&mut self, engine: &Engine) {
-        let Some(selection) = &self.selection else { return };
-        let document = async { engine.open(selection.run.as_str())?.document().await }.await;
-        self.document = document.inspect_err(|error| self.message = error.to_string()).ok();
+        let Some(selection) = self.selection.clone() else { return };
+        if let Err(error) = self.read_document(engine, &selection.run).await {
+            self.document = None;
+            self.message = error.to_string();
+        }
         if let Some(document) = &self.document {
             match self.runs.iter_mut().find(|run| run.run_id == document.run_id) {
                 Some(run) => *run = document.summary(),
@@ -116,6 +129,18 @@ impl View {
         }
         let log = self.document.as_ref().zip(selection.step.as_ref()).map(|(run, step)| run.run_dir.step(step).log());
         self.transcript = log.and_then(|log| tail(&log).ok()).unwrap_or_default();
+    }
+
+    /// Reading a lost run replays its whole journal, so one is read again only when that has grown.
+    async fn read_document(&mut self, engine: &Engine, id: &RunId) -> Result<(), Error> {
+        let run = engine.open(id.as_str())?;
+        let journal_bytes = std::fs::metadata(run.dir().journal()).ok().map(|journal| journal.len());
+        let is_lost = self.document.as_ref().is_some_and(|shown| shown.run_id == *id && shown.state == Status::Lost);
+        if !is_lost || journal_bytes != self.journal_bytes {
+            self.document = Some(run.document().await?);
+            self.journal_bytes = journal_bytes;
+        }
+        Ok(())
     }
 }
 

@@ -7,6 +7,8 @@ mod machine;
 mod models;
 mod nodes;
 mod powers;
+#[doc(hidden)]
+pub mod trust;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU64;
@@ -148,16 +150,6 @@ impl Admission<'_> {
         if self.warnings.len() < MAX_WARNINGS {
             self.warnings.insert(warning);
         }
-    }
-
-    /// The caller's word on trust covers its own project only.
-    fn trust_given(&self, cwd: &Path) -> Option<bool> {
-        let caller = self.world.caller;
-        caller.project_trusted.filter(|_| caller.cwd.as_ref().is_none_or(|project| cwd.starts_with(project)))
-    }
-
-    fn project_trusted(&self) -> bool {
-        self.trust_given(&self.cwd).unwrap_or_else(|| self.world.surroundings.trusts(&self.cwd))
     }
 }
 

@@ -1,19 +1,21 @@
-//! Agent files, from every runner's folders, and the built-in agents.
+//! Agent files, from pi's and other programs' folders, and the built-in agents.
 
 use std::path::{Path, PathBuf};
 
 use muster_core::Refusal;
 use muster_core::agent::{Agent, AgentFile, Catalog, Origin};
+use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag};
 use serde_json::Value;
 use walkdir::{DirEntry, WalkDir};
 
-use super::{Discovery, Places, files, front_matter, project_folders};
+use super::{Discovery, SearchPath, files, front_matter, project_folders};
 
-const FOLDERS: Places = Places {
+const FOLDERS: SearchPath = SearchPath {
     project: &[".pi/agents", ".agents", ".claude/agents"],
     pi: "agents",
     home: &[".agents", ".claude/agents"],
 };
+const INCLUDE: &str = "@include ";
 const MAX_FILE_BYTES: usize = 1 << 20;
 const MAX_ENTRIES: usize = 10_000;
 const MAX_DEPTH: usize = 8;
@@ -50,7 +52,7 @@ pub(super) fn load(discovery: &Discovery, cwd: &Path, catalog: &mut Catalog) {
     }
 }
 
-/// The files under a folder, by name, or what kept one from being seen.
+/// The files under a folder, sorted by name. An error is a warning about an entry that could not be read.
 pub(super) fn walk(folder: &Path, enter: fn(&DirEntry) -> bool) -> impl Iterator<Item = Result<PathBuf, String>> {
     let walk = WalkDir::new(folder).follow_links(true).max_depth(MAX_DEPTH).sort_by_file_name().into_iter();
     let hidden =
@@ -100,10 +102,8 @@ impl Source<'_> {
             }
         }
         let mut body = String::new();
-        let mut in_fence = false;
-        for line in written.split_inclusive('\n') {
-            in_fence ^= line.starts_with("```");
-            match line.strip_prefix("@include ").filter(|_| !in_fence) {
+        for (line, included) in lines_and_includes(written) {
+            match included {
                 Some(name) => body.extend([self.include(name)?.trim_end(), "\n"]),
                 None => body.push_str(line),
             }
@@ -125,5 +125,37 @@ impl Source<'_> {
             return Err(Refusal::new(path.display(), "it is outside the project", "move it into the project"));
         }
         files::read_text(&path, MAX_FILE_BYTES).map_err(|refusal| refusal.within(path.display()))
+    }
+}
+
+/// Each line of a prompt, with the file that it includes. In a fenced block, `@include` is only an example.
+fn lines_and_includes(prompt: &str) -> impl Iterator<Item = (&str, Option<&str>)> {
+    // Prompts group their parts in XML tags. Markdown would take those for HTML, and see no fence inside them.
+    let markdown = if prompt.contains(INCLUDE) { prompt.replace('<', "(") } else { String::new() };
+    let fenced: Vec<_> = Parser::new(&markdown)
+        .into_offset_iter()
+        .filter(|(event, _)| matches!(event, Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(_)))))
+        .map(|(_, range)| range)
+        .collect();
+    let mut fenced = fenced.into_iter().peekable();
+    let mut offset = 0;
+    prompt.split_inclusive('\n').map(move |line| {
+        while fenced.next_if(|block| block.end <= offset).is_some() {}
+        let in_fence = fenced.peek().is_some_and(|block| block.contains(&offset));
+        offset += line.len();
+        (line, line.strip_prefix(INCLUDE).filter(|_| !in_fence))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_real_fence_hides_an_include() {
+        let prompt = "```ls``` lists.\n@include a\n~~~\n@include no\n~~~\n````\n```\n@include no\n````\n\n\
+                      <rules>\n@include b\n```\n@include no\n```\n</rules>\n@include c";
+        let names: Vec<&str> = lines_and_includes(prompt).filter_map(|(_, name)| name).map(str::trim).collect();
+        assert_eq!(names, ["a", "b", "c"]);
     }
 }

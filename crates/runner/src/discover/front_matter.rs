@@ -3,9 +3,10 @@
 use muster_core::Refusal;
 use serde_json::{Map, Value};
 
-use super::files::parse_yaml;
+use super::syntax::parse_yaml;
 
-/// Keys that begin a field even where a description runs on, because to miss one would widen the agent.
+/// A key with one of these words always starts a field, even inside a description: a missed restriction would give
+/// the agent more power.
 const NEVER_PROSE: [&str; 5] = ["tools", "model", "permission", "readonly", "profile"];
 
 /// A Markdown file's fields and body.
@@ -38,7 +39,7 @@ pub(super) fn split(text: &str) -> Result<(Map<String, Value>, &str), Refusal> {
 fn fields(yaml: &str) -> Result<Map<String, Value>, Refusal> {
     // Pasted text has no-break spaces, which YAML does not take for spaces.
     let yaml = yaml.replace('\u{a0}', " ");
-    // Read leniently, a field behind one would pass for the rest of the field before it.
+    // A control character before a key hides that key, so `entries` would add the field to the previous one's value.
     if let Some(line) = yaml.lines().position(|line| line.contains(|c: char| c.is_control() && c != '\t')) {
         return Err(Refusal::new(format!("line {}", line + 2), "it holds a control character", "remove it"));
     }
@@ -59,7 +60,7 @@ fn fields(yaml: &str) -> Result<Map<String, Value>, Refusal> {
     Ok(fields)
 }
 
-/// Each key at the margin, with all the text up to the next.
+/// Splits invalid YAML into fields: each top-level key, with all the text up to the next such key.
 fn entries(yaml: &str) -> Vec<(&str, String)> {
     let margin = yaml
         .lines()
@@ -85,7 +86,7 @@ fn key_of(line: &str) -> Option<&str> {
     (is_word && key.starts_with(|c: char| c.is_ascii_alphabetic())).then_some(key)
 }
 
-/// Descriptions quote dialogue: `Context: …`, `user: …`, `assistant: …`.
+/// Whether a key is only a word of a description that quotes a dialogue: `Context: …`, `user: …`, `assistant: …`.
 fn is_prose(key: &str) -> bool {
     let restricts = NEVER_PROSE.iter().any(|part| key.to_lowercase().contains(part));
     !restricts && (key.starts_with(char::is_uppercase) || ["user", "assistant"].contains(&key))

@@ -5,13 +5,14 @@ mod files;
 mod front_matter;
 mod plans;
 mod skills;
+mod syntax;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use muster_core::Refusal;
-use muster_core::admit::Surroundings;
+use muster_core::admit::{Caller, Surroundings, trust};
 use muster_core::agent::{Catalog, Origin, Settings};
 use muster_core::workflow::Skill;
 use serde_json::Value;
@@ -27,7 +28,7 @@ pub(crate) struct Discovery<'a> {
 }
 
 /// Where to look for one kind of file: under each folder of the project, pi's folder, and the home folder.
-struct Places {
+struct SearchPath {
     project: &'static [&'static str],
     pi: &'static str,
     home: &'static [&'static str],
@@ -49,8 +50,8 @@ impl<'a> Discovery<'a> {
     }
 
     /// The default model that pi's settings name.
-    pub fn configured_model(&self, cwd: &Path) -> Option<String> {
-        let trusted = |origin: &Origin| *origin != Origin::Project || self.trusts(cwd);
+    pub fn configured_model(&self, caller: &Caller, cwd: &Path) -> Option<String> {
+        let trusted = |origin: &Origin| *origin != Origin::Project || trust::is_trusted(caller, cwd, self);
         self.settings_files(cwd).filter(|(_, origin)| trusted(origin)).find_map(|(path, _)| {
             let settings = read_settings(&path).ok()?;
             Some(format!("{}/{}", settings["defaultProvider"].as_str()?, settings["defaultModel"].as_str()?))
@@ -58,16 +59,16 @@ impl<'a> Discovery<'a> {
     }
 
     fn settings_files(&self, cwd: &Path) -> impl Iterator<Item = (PathBuf, Origin)> {
-        self.existing(cwd, &Places { project: &[".pi/settings.json"], pi: "settings.json", home: &[] }).into_iter()
+        self.existing(cwd, &SearchPath { project: &[".pi/settings.json"], pi: "settings.json", home: &[] }).into_iter()
     }
 
-    /// The places that exist, strongest first.
-    fn existing(&self, cwd: &Path, places: &Places) -> Vec<(PathBuf, Origin)> {
+    /// The paths that exist, the one with the highest precedence first.
+    fn existing(&self, cwd: &Path, search: &SearchPath) -> Vec<(PathBuf, Origin)> {
         let home = self.home();
         let folders = project_folders(cwd).filter(|folder| Some(*folder) != home.as_deref());
-        let project = folders.flat_map(|folder| places.project.iter().map(|name| (folder.join(name), Origin::Project)));
-        let in_home = home.iter().flat_map(|home| places.home.iter().map(|name| home.join(name)));
-        let user = [self.agent_dir.join(places.pi)].into_iter().chain(in_home).map(|path| (path, Origin::User));
+        let project = folders.flat_map(|folder| search.project.iter().map(|name| (folder.join(name), Origin::Project)));
+        let in_home = home.iter().flat_map(|home| search.home.iter().map(|name| home.join(name)));
+        let user = [self.agent_dir.join(search.pi)].into_iter().chain(in_home).map(|path| (path, Origin::User));
         project.chain(user).filter(|(path, _)| path.exists()).collect()
     }
 }
@@ -80,7 +81,7 @@ fn project_folders(cwd: &Path) -> impl Iterator<Item = &Path> {
 
 fn read_settings(path: &Path) -> Result<Value, Refusal> {
     let text = files::read_text(path, MAX_SETTINGS_BYTES);
-    let parsed = text.and_then(|text| files::parse_json(if text.trim().is_empty() { "{}" } else { &text }));
+    let parsed = text.and_then(|text| Ok(syntax::parse_json(if text.trim().is_empty() { "{}" } else { &text })?));
     parsed.map_err(|refusal| refusal.within(path.display()))
 }
 
@@ -101,11 +102,45 @@ impl Surroundings for Discovery<'_> {
         self.skills.borrow_mut().entry(cwd.to_owned()).or_insert_with(|| skills::load(self, cwd)).clone()
     }
 
-    /// As in pi, the decision saved for the nearest folder holds, and else the user's default.
+    /// A file that is there but cannot be read may hold a "no", so then nothing is trusted.
     fn trusts(&self, cwd: &Path) -> bool {
-        let read = |name| read_settings(&self.agent_dir.join(name)).unwrap_or_default();
-        let (saved, cwd) = (read("trust.json"), cwd.canonicalize().unwrap_or_else(|_| cwd.to_owned()));
-        let nearest = cwd.ancestors().find_map(|folder| saved.get(folder.to_str()?)?.as_bool());
-        nearest.unwrap_or_else(|| read("settings.json")["defaultProjectTrust"] == "always")
+        let read = |name| {
+            let path = self.agent_dir.join(name);
+            if matches!(path.try_exists(), Ok(false)) { Some(Value::Null) } else { read_settings(&path).ok() }
+        };
+        let cwd = cwd.canonicalize().unwrap_or_else(|_| cwd.to_owned());
+        let files = read("trust.json").zip(read("settings.json"));
+        files.is_some_and(|(decisions, settings)| trust::saved_in(&decisions, &settings, &cwd))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_damaged_record_of_trust_does_not_fall_back_on_the_default() {
+        let folder = tempfile::tempdir().unwrap();
+        let discovery = Discovery::new(folder.path());
+        fs::write(folder.path().join("settings.json"), r#"{"defaultProjectTrust": "always"}"#).unwrap();
+        assert!(discovery.trusts(folder.path()));
+        fs::write(folder.path().join("trust.json"), r#"{"/": fal"#).unwrap();
+        assert!(!discovery.trusts(folder.path()));
+    }
+
+    #[test]
+    fn the_callers_word_on_trust_decides_whose_default_model_is_shown() {
+        let (agent_dir, project) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        fs::create_dir(project.path().join(".pi")).unwrap();
+        let settings = json!({"defaultProvider": "p", "defaultModel": "m"});
+        fs::write(project.path().join(".pi/settings.json"), settings.to_string()).unwrap();
+        let (discovery, mut caller) = (Discovery::new(agent_dir.path()), Caller::default());
+        assert_eq!(discovery.configured_model(&caller, project.path()), None);
+        caller.project_trusted = Some(true);
+        assert_eq!(discovery.configured_model(&caller, project.path()).unwrap(), "p/m");
     }
 }

@@ -9,9 +9,10 @@ use muster_core::Refusal;
 use muster_core::plan::{MAX_PLAN_BYTES, Plan};
 use serde_json::Value;
 
-use super::{Discovery, Places, files};
+use super::syntax::{self, SyntaxError};
+use super::{Discovery, SearchPath, files};
 
-const SAVED: Places = Places { project: &[".pi/workflows"], pi: "workflows", home: &[] };
+const SAVED: SearchPath = SearchPath { project: &[".pi/workflows"], pi: "workflows", home: &[] };
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 
 /// Reads a plan in JSON or YAML. It stops reading at the size limit.
@@ -27,45 +28,34 @@ pub fn parse_plan(text: &str) -> Result<Value, Refusal> {
     if text.trim().is_empty() {
         return Err(Refusal::new("", "the plan is empty", "write at least `task: …`"));
     }
-    let too_deep = |refusal: &Refusal| {
-        ["recursion limit exceeded", "budget breached: Depth"].iter().any(|sign| refusal.message.contains(sign))
-    };
     let looks_like_json = text.trim_start().starts_with(['{', '[', '/']);
-    let parsed = match files::parse_json(text) {
-        // YAML also takes JSON's usual slips, such as a trailing comma. If it fails too, it was meant as JSON.
-        Err(as_json) if !(looks_like_json && too_deep(&as_json)) => {
-            files::parse_yaml(text).map_err(|as_yaml| if looks_like_json { as_json } else { as_yaml })
-        }
+    let parsed = match syntax::parse_json(text) {
+        // YAML also takes JSON's usual slips, such as a trailing comma.
+        Err(SyntaxError::Invalid(as_json)) => match syntax::parse_yaml(text) {
+            Err(SyntaxError::Invalid(_)) if looks_like_json => Err(SyntaxError::Invalid(as_json)),
+            as_yaml => as_yaml,
+        },
         as_json => as_json,
     };
-    parsed.map_err(|refusal| if too_deep(&refusal) { Plan::too_deep() } else { refusal })
+    parsed.map_err(|error| match error {
+        SyntaxError::TooDeep => Plan::too_deep(),
+        SyntaxError::Invalid(refusal) => refusal,
+    })
 }
 
 impl Discovery<'_> {
-    /// A plan that is a name, or that has `workflow: NAME`, becomes that saved plan. Its other
-    /// fields replace the saved ones.
-    pub fn resolve_saved(&self, plan: Value, cwd: &Path) -> Result<Value, Refusal> {
-        let (name, overrides) = match plan {
-            Value::String(name) => (name, Default::default()),
-            Value::Object(mut fields) => match fields.shift_remove("workflow") {
-                Some(Value::String(name)) => (name, fields),
-                Some(Value::Null) | None => return Ok(fields.into()),
-                Some(_) => return Err(Refusal::new("workflow", "it is not a name", "write the name of a saved plan")),
-            },
-            other => return Ok(other),
-        };
+    /// Reads the plan that is saved under this name.
+    pub fn saved_plan(&self, name: &str, cwd: &Path) -> Result<Value, Refusal> {
         let saved = self.saved_plans(cwd);
-        let path = saved.get(&name).ok_or_else(|| {
-            let mut refusal = Refusal::unknown("", "plan", &name, saved.keys().map(String::as_str));
+        let path = saved.get(name).ok_or_else(|| {
+            let mut refusal = Refusal::unknown("", "plan", name, saved.keys().map(String::as_str));
             if saved.is_empty() {
                 refusal.hint = "give a plan or the path of one, or save one under that name in .pi/workflows/".into();
             }
             refusal
         })?;
         let file = File::open(path).map_err(|error| files::unreadable(&error));
-        let mut plan = file.and_then(read_plan).map_err(|refusal| refusal.within(path.display()))?;
-        plan.as_object_mut().into_iter().for_each(|fields| fields.extend(overrides.clone()));
-        Ok(plan)
+        file.and_then(read_plan).map_err(|refusal| refusal.within(path.display()))
     }
 
     fn saved_plans(&self, cwd: &Path) -> BTreeMap<String, PathBuf> {

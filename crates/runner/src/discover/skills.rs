@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use muster_core::workflow::Skill;
 
-use super::{Discovery, Places, agents, files, front_matter, read_settings};
+use super::{Discovery, SearchPath, agents, files, front_matter, read_settings};
 use crate::config::absolute;
 
-const FOLDERS: Places = Places {
+const FOLDERS: SearchPath = SearchPath {
     project: &[".pi/skills", ".agents/skills", ".claude/skills"],
     pi: "skills",
     home: &[".agents/skills", ".claude/skills"],

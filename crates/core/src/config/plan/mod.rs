@@ -5,6 +5,7 @@ mod arguments;
 mod limits;
 mod options;
 mod read;
+mod source;
 
 use std::num::NonZeroU64;
 use std::path::PathBuf;
@@ -20,6 +21,8 @@ pub(crate) use self::limits::Attention;
 pub use self::limits::{Limits, Thresholds, ToolBudget, UsageBudget};
 pub(crate) use self::options::{ChildOptions, Context, OutputMode, OutputTarget, Permission};
 pub use self::options::{Host, Thinking};
+#[doc(hidden)]
+pub use self::source::Written;
 pub use crate::config::amount::Amount;
 pub(crate) use crate::config::input::Names;
 use crate::{OutputSchema, Refusal};

@@ -1,19 +1,23 @@
 //! A run as it happens, on stderr: a live line for each child on a terminal, and plain lines elsewhere.
 
+mod terminal;
+
 use std::collections::HashMap;
 use std::time::Duration;
 
-use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use muster_core::control::Activity;
 use muster_core::journal::{Entry, Fact, Live, StepEnd};
 use muster_core::text::{dollars, duration, excerpt, printable};
 use muster_core::{RunId, StepId, Timestamp, Usage};
 use muster_runner::Update;
 
+use self::terminal::QueuedTerminal;
 use crate::output::{say, warning};
 use crate::render::status_word;
 
 const REDRAW: Duration = Duration::from_millis(200);
+const MAX_FRAMES_A_SECOND: u8 = 20;
 
 pub struct Progress {
     run: RunId,
@@ -32,11 +36,11 @@ struct Row {
 
 impl Progress {
     pub fn new(run: &RunId) -> Self {
-        Self {
-            run: run.clone(),
-            screen: Some(MultiProgress::new()).filter(|screen| !screen.is_hidden()),
-            rows: HashMap::new(),
-        }
+        let screen = (!ProgressDrawTarget::stderr().is_hidden()).then(|| {
+            let terminal = Box::new(QueuedTerminal::default());
+            MultiProgress::with_draw_target(ProgressDrawTarget::term_like_with_hz(terminal, MAX_FRAMES_A_SECOND))
+        });
+        Self { run: run.clone(), screen, rows: HashMap::new() }
     }
 
     pub fn line(&self, line: &str) {
@@ -46,7 +50,7 @@ impl Progress {
         }
     }
 
-    /// Keeps the clocks moving. Off a terminal it never returns, so nothing polls.
+    /// Redraws the elapsed times after a pause. Off a terminal it never returns, so nothing polls.
     pub async fn animate(&self) {
         if self.screen.is_none() {
             return std::future::pending().await;
