@@ -1,12 +1,11 @@
 //! What one call of the tool asks for.
 
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::Value;
-
 use muster_core::Refusal;
 use muster_core::control::{Control, Only, Resume, SteerMode};
 use muster_core::plan;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
 
 const RUNS_NAMED: usize = 10;
 
@@ -22,7 +21,6 @@ pub struct OwnRuns {
 
 /// A call, understood.
 #[derive(Debug)]
-#[allow(missing_docs, reason = "a variant's sentence explains its fields")]
 pub enum Call {
     /// Start a plan.
     Launch { plan: Value, waiting: Waiting },
@@ -142,7 +140,7 @@ impl Arguments<'_> {
         })
     }
 
-    /// Without an ID, only a parent's one and only run is beyond doubt.
+    /// The run and step to act on. The ID may be left out only if the parent has exactly one run.
     fn target(&mut self) -> Result<Target, Refusal> {
         let missing = |hint: String| Refusal::new("id", "it is missing", hint);
         let run = match (self.id()?, self.own.all.as_slice()) {

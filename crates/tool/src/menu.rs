@@ -25,7 +25,8 @@ pub fn listing(list: &AgentList, runs: &[Document]) -> String {
     lines.join("\n")
 }
 
-/// Descriptions shrink first, then go; then names go, the user's own first, since the built-in ones are few.
+/// The agents in at most `bytes`. Descriptions are shortened, then left out. After that, names are left out from the
+/// end, where the user's own agents are.
 fn fitted(list: &AgentList, bytes: usize, where_else: &str) -> String {
     let mut agents: Vec<&AgentSummary> = list.agents.iter().collect();
     agents.sort_by_key(|agent| agent.source != Origin::Builtin);

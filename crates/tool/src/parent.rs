@@ -1,6 +1,6 @@
 //! What differs between the agents that call the tool.
 
-use muster_core::view::Document;
+use muster_core::RunId;
 
 use crate::definition::NAME;
 
@@ -31,7 +31,7 @@ impl Default for Parent {
 
 impl Parent {
     /// A call of the tool, for the model to copy. `more` is further JSON fields, each after a comma.
-    pub(crate) fn call(&self, run: &Document, action: &str, more: &str) -> String {
-        format!(r#"{} {{"action":"{action}","id":"{}"{more}}}"#, self.tool_name, run.run_id)
+    pub(crate) fn call(&self, run: &RunId, action: &str, more: &str) -> String {
+        format!(r#"{} {{"action":"{action}","id":"{run}"{more}}}"#, self.tool_name)
     }
 }

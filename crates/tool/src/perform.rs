@@ -62,7 +62,7 @@ impl Called {
     fn started(run: Document, waiting: Waiting, parent: &Parent) -> Self {
         let (text, next) = match waiting {
             Waiting::Background if run.state.is_over() => (String::new(), Next::Foreground),
-            Waiting::Background => (started_in_background(&run, parent), Next::Background),
+            Waiting::Background => (started_in_background(&run.run_id, parent), Next::Background),
             Waiting::Foreground => (String::new(), Next::Foreground),
         };
         Self::new(text, vec![run], next)

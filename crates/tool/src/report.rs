@@ -1,10 +1,12 @@
 //! A run, in words for the parent model: the answers, what went wrong, and the call that comes next.
 
+use std::path::Path;
+
 use muster_core::acceptance::{AcceptanceStatus, VerifyStatus};
 use muster_core::control::Activity;
 use muster_core::text::{dollars, excerpt, head, tail};
 use muster_core::view::{Document, StepRow};
-use muster_core::{Refusal, Status, StopReason};
+use muster_core::{Refusal, RunId, Status, StopReason};
 use muster_runner::Error;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -86,7 +88,7 @@ pub(crate) fn text(run: &Document, heading: Heading, parent: &Parent) -> String 
 }
 
 /// What a call with `async` returns.
-pub(crate) fn started_in_background(run: &Document, parent: &Parent) -> String {
+pub(crate) fn started_in_background(run: &RunId, parent: &Parent) -> String {
     let wait = parent.call(run, "wait", "");
     let advice = match parent.updates {
         Updates::Pushed => format!(
@@ -95,7 +97,7 @@ pub(crate) fn started_in_background(run: &Document, parent: &Parent) -> String {
         ),
         Updates::OnRequest => format!("Nothing will tell you when it ends. When you need its result, call {wait}."),
     };
-    format!("Run {} is under way in the background. {advice}", run.run_id)
+    format!("Run {run} is under way in the background. {advice}")
 }
 
 /// What a call returns that was not carried out.
@@ -146,15 +148,12 @@ fn progress(run: &Document, parent: &Parent) -> String {
     for step in run.all_steps() {
         let to_step = format!(r#","step":"{}","message":"...""#, step.id);
         if let Some(question) = &step.question {
-            let (reply, wait) = (parent.call(run, "reply", &to_step), parent.call(run, "wait", ""));
-            lines.push(format!(
-                "\n{} asks, and waits:\n{}",
-                title(step),
-                fitted_question(run, &question.text, &mut question_room)
-            ));
+            let (reply, wait) = (parent.call(&run.run_id, "reply", &to_step), parent.call(&run.run_id, "wait", ""));
+            let shown = fitted_question(&question.text, &mut question_room, &run.run_dir.status());
+            lines.push(format!("\n{} asks, and waits:\n{shown}", title(step)));
             lines.push(format!("Answer with {reply}. If that returns before the run ends, {wait} waits for it."));
         } else if is_stuck(step) {
-            let (steer, stop) = (parent.call(run, "steer", &to_step), parent.call(run, "stop", ""));
+            let (steer, stop) = (parent.call(&run.run_id, "steer", &to_step), parent.call(&run.run_id, "stop", ""));
             let log = run.run_dir.step(&step.id).log();
             lines.push(format!("\n{} needs attention: it seems stuck. Its log is {}", title(step), log.display()));
             lines.push(format!("Leave it, or call {steer} or {stop}."));
@@ -164,12 +163,12 @@ fn progress(run: &Document, parent: &Parent) -> String {
 }
 
 /// A question may ask for a permission, so one that is not shown whole says so.
-fn fitted_question(run: &Document, text: &str, room: &mut usize) -> String {
+fn fitted_question(text: &str, room: &mut usize, whole: &Path) -> String {
     if text.len() <= CUT_QUESTION_BYTES.max(*room) {
         *room = room.saturating_sub(text.len());
         return text.to_owned();
     }
-    let (start, whole) = (head(text, CUT_QUESTION_BYTES, usize::MAX), run.run_dir.status());
+    let start = head(text, CUT_QUESTION_BYTES, usize::MAX);
     format!("{start}\n[Cut short. Approve nothing before you have read all of it, in {}]", whole.display())
 }
 
@@ -276,7 +275,7 @@ fn failed_commands(step: &StepRow, bytes: usize) -> Vec<String> {
 
 fn how_to_apply(run: &Document, parent: &Parent) -> Option<String> {
     (!run.patches_on_offer().is_empty()).then(|| {
-        let apply = parent.call(run, "apply", r#","only":"complete""#);
+        let apply = parent.call(&run.run_id, "apply", r#","only":"complete""#);
         format!(
             "A worktree's changes reach the checkout only through {apply}. \"diff\" shows them, \"discard\" deletes \
              them, and \"step\" picks one child's."
@@ -290,7 +289,7 @@ fn how_to_resume(run: &Document, parent: &Parent) -> Option<String> {
         Some(StopReason::UsageBudget) => r#" It needs a larger "usageBudget": ask the user before you raise it."#,
         _ => r#" Add "message" to tell a child what to do differently."#,
     };
-    Some(format!("To continue, with finished work kept: {}.{more}", parent.call(run, "resume", "")))
+    Some(format!("To continue, with finished work kept: {}.{more}", parent.call(&run.run_id, "resume", "")))
 }
 
 fn headline(run: &Document) -> String {
@@ -306,5 +305,27 @@ fn verdict(status: Status, reason: Option<StopReason>) -> String {
     match reason.map(|reason| reason.to_string()).filter(|reason| *reason != status.to_string()) {
         Some(reason) => format!("{status} ({reason})"),
         None => status.to_string(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_question_is_shown_whole_or_marked_as_cut() {
+        let (question, mut room) = (format!("{} END", "x".repeat(60 << 10)), QUESTION_BYTES);
+        let mut show = |text| fitted_question(text, &mut room, Path::new("status.json"));
+        assert_eq!(show(&question), question);
+        let second = show(&question);
+        assert!(!second.contains("END") && second.ends_with("before you have read all of it, in status.json]"));
+        assert_eq!(show("Red or blue?"), "Red or blue?");
+    }
+
+    #[test]
+    fn a_parent_that_cannot_be_woken_is_promised_no_message() {
+        let parent = Parent { tool_name: "delegate".into(), updates: Updates::OnRequest };
+        let text = started_in_background(&RunId::new("abc"), &parent);
+        assert!(text.contains(r#"delegate {"action":"wait","id":"abc"}"#) && !text.contains("message"), "{text}");
     }
 }

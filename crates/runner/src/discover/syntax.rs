@@ -38,7 +38,7 @@ pub(super) fn parse_json(text: &str) -> Result<Value, SyntaxError> {
     let text = unfenced(text);
     let mut bare = String::new();
     let stripped = json_comments::StripComments::new(text.as_bytes()).read_to_string(&mut bare);
-    match muster_protocol::parse_json(if stripped.is_ok() { &bare } else { &*text }.as_bytes()) {
+    match muster_protocol::parse_json(if stripped.is_ok() { bare.as_str() } else { text.as_ref() }.as_bytes()) {
         Ok(Json::Whole(value)) => Ok(value),
         Ok(Json::TooDeep) => Err(SyntaxError::TooDeep),
         Err(error) => {
