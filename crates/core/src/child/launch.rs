@@ -200,3 +200,18 @@ impl Models {
         Self { available, default }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sandbox_is_writable_only_with_the_edit_tool() {
+        let mode = |tools: Option<&str>, excluded: &str| {
+            let tools = tools.map(|tool| vec![tool.to_owned()]);
+            Powers { tools, exclude_tools: vec![excluded.into()], ..Powers::default() }.sandbox_mode()
+        };
+        assert_eq!(mode(Some("edit"), "bash"), SandboxMode::WorkspaceWrite);
+        assert_eq!([mode(Some("bash"), "x"), mode(Some("edit"), "ed*"), mode(None, "x")], [SandboxMode::ReadOnly; 3]);
+    }
+}

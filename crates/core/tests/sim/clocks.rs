@@ -61,6 +61,22 @@ fn a_diagnostic_is_no_progress() {
 }
 
 #[test]
+fn the_wait_for_a_busy_pool_is_not_a_childs_start_up() {
+    use muster_core::child::ChildEvent::{Progress, Spawned};
+    for (reports, expected) in [(0, "failed timeout"), (29, "complete")] {
+        let mut sim = start(&json!({"task": "t"}), |_| say("ok"));
+        let child = |event| Event::Child(muster_core::StepId::new("step-1"), event);
+        // The child is spawned after a second, and is ready only after 150.
+        sim.queue_ms = 150_000;
+        sim.at(1000, child(Spawned));
+        for report in 1..=reports {
+            sim.at(report * 5000, child(Progress));
+        }
+        assert_eq!(ending(&sim.finish()), expected);
+    }
+}
+
+#[test]
 fn waiting_for_a_person_or_a_nested_run_is_not_a_tools_time() {
     let plan = json!({"task": "t", "toolTimeoutMs": 1000, "permissions": {"bash": "ask"}, "spawns": "*"});
     let acts = [tool("bash", 500), Act::Delegate(json!({"task": "slow"})), say("ok")];

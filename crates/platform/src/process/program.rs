@@ -28,7 +28,7 @@ impl Shim {
     }
 
     /// For tests that have no such binary. Every call works the same, with leftover processes found by their marker.
-    /// But a program is not ended if this process dies, and a cancelled one is killed later if it ignores TERM.
+    /// But a program outlives this process, and one that ignores TERM is killed only after 2.5 s.
     pub fn for_tests() -> Self {
         let (binary, arguments) = shim::substitute();
         Self { binary, arguments, is_thorough: false }
@@ -125,7 +125,8 @@ impl Program {
         }
         command.env(MARKER, self.marker.as_str());
         let mut child = command.stdin(Stdio::piped()).stdout(stdout).stderr(Stdio::piped()).spawn()?;
-        let (stdout, stderr) = (child.stdout.take(), child.stderr.take());
+        let stdout = child.stdout.take();
+        let stderr = child.stderr.take();
         Ok(Running::new(Tree::new(child, self.input, self.marker, shim.is_thorough), stdout, stderr))
     }
 }

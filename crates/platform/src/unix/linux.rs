@@ -28,7 +28,8 @@ pub struct StartTime(u64);
 impl StartTime {
     /// The start time of a process that started now.
     pub fn now() -> Self {
-        let (time, ticks) = (clock_gettime(ClockId::Boottime), rustix::param::clock_ticks_per_second());
+        let time = clock_gettime(ClockId::Boottime);
+        let ticks = rustix::param::clock_ticks_per_second();
         Self(time.tv_sec as u64 * ticks + time.tv_nsec as u64 * ticks / 1_000_000_000)
     }
 }

@@ -112,7 +112,9 @@ fn table() -> Vec<Row> {
 fn row(line: &str) -> Option<Row> {
     let mut words = line.split_whitespace();
     let mut pid = || Pid::from_raw(words.next()?.parse::<u32>().ok()?.try_into().ok()?).map(Process);
-    let (process, parent, group) = (pid()?, pid(), pid());
+    let process = pid()?;
+    let parent = pid();
+    let group = pid();
     let state = words.next().filter(|state| !state.starts_with('Z'))?;
     let marker = words.rev().find_map(|word| word.strip_prefix(MARKER)?.strip_prefix('=')).and_then(Marker::parse);
     Some(Row { process, parent, group, marker, is_stopped: state.starts_with('T') })

@@ -71,8 +71,9 @@ impl Slots {
 
     /// Tries each slot once, from `next` on, on a thread that may block.
     async fn search(&self, next: &mut usize) -> io::Result<Option<Lock>> {
-        let (folder, count, first) = (self.folder.clone(), self.count, *next);
-        let found = blocking(move || first_free(&folder, (first..count).chain(0..first))).await?;
+        let folder = self.folder.clone();
+        let order = (*next..self.count).chain(0..*next);
+        let found = blocking(move || first_free(&folder, order)).await?;
         let Some((slot, lock)) = found else { return Ok(None) };
         *next = slot + 1;
         Ok(Some(lock))

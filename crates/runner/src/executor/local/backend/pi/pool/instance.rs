@@ -150,7 +150,8 @@ impl Session {
 
     /// Gives the place up, and ends the child's processes.
     pub async fn leave(self) {
-        let (ownership, tag) = (Arc::clone(&self.instance.ownership), self.tag);
+        let ownership = Arc::clone(&self.instance.ownership);
+        let tag = self.tag;
         drop(self);
         terminate(move || ownership.left_by(tag)).await;
     }

@@ -81,7 +81,8 @@ pub(super) async fn run(shared: &Arc<Shared>, launch: &Launch, run: &mut Channel
 }
 
 fn spawn(shared: &Arc<Shared>, cwd: &Path, driver: Driver) {
-    let (for_process, cwd) = (Arc::clone(shared), cwd.to_owned());
+    let for_process = Arc::clone(shared);
+    let cwd = cwd.to_owned();
     let start = move |input, ownership| PiPool::spawn(for_process, cwd, input, ownership);
     shared.owners.spawn(driver.run(start, shared.shutdown.clone()));
 }

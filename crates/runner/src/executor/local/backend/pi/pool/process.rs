@@ -82,7 +82,8 @@ impl PoolProcess for PiPool {
 
     async fn finish_starting(&mut self) {
         self.is_starting = false;
-        let (ownership, shim) = (Arc::clone(&self.ownership), self.lines.tree().shim());
+        let ownership = Arc::clone(&self.ownership);
+        let shim = self.lines.tree().shim();
         blocking(move || ownership.note_own_processes(shim)).await;
     }
 

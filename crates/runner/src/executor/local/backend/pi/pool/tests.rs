@@ -74,7 +74,7 @@ impl PoolProcess for FakePi {
 }
 
 /// A test's hold on one fake pi.
-struct Remote {
+struct FakeControls {
     output: mpsc::UnboundedSender<(Tag, Message)>,
     behavior: watch::Sender<Behavior>,
     ending: Arc<Mutex<Option<&'static str>>>,
@@ -84,7 +84,7 @@ struct Remote {
 struct Bench {
     pool: Pool,
     /// Every pi that was started, in order.
-    started: Vec<Remote>,
+    started: Vec<FakeControls>,
     shutdown: CancellationToken,
 }
 
@@ -95,7 +95,7 @@ impl Bench {
             let (to_output, output) = mpsc::unbounded_channel();
             let (to_behavior, behavior) = watch::channel(behavior);
             let ending = Arc::default();
-            self.started.push(Remote { output: to_output, behavior: to_behavior, ending: Arc::clone(&ending) });
+            self.started.push(FakeControls { output: to_output, behavior: to_behavior, ending: Arc::clone(&ending) });
             let start = move |input, _| async move { Ok(FakePi { input, output, behavior, ending }) };
             tokio::spawn(driver.run(start, self.shutdown.clone()));
         };
