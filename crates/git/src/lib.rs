@@ -14,6 +14,7 @@
 
 mod apply;
 mod command;
+mod delete;
 mod error;
 mod fingerprint;
 mod folders;

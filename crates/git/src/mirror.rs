@@ -11,12 +11,13 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::command::{Command, Git, answer};
+use crate::delete::remove_folder;
 use crate::error::{Context, GitError};
 use crate::object::Oid;
 use crate::repo::Repo;
 use crate::scan::import;
 use crate::scratch::{ALTERNATES, Lifetime, Scratch, alternates};
-use crate::worktree::{Base, MAX_UNSTORED_BYTES, Worktree, remove_folder};
+use crate::worktree::{Base, MAX_UNSTORED_BYTES, Worktree};
 
 /// Names the last commit that came, so that the next pack holds only what is new.
 const LATEST: &str = "refs/mirror/latest";
@@ -57,7 +58,7 @@ impl Worktree {
         if let Some(commit) = &wanted.beyond
             && scratch.has(commit)?
         {
-            revisions.push(format!("^{}", commit.as_str()));
+            revisions.extend(["", "^{tree}"].map(|part| format!("^{}{part}", commit.as_str())));
         }
         // With the user's settings, by which a partial clone fetches what it lacks.
         let folders = alternates(scratch.borrowed.iter().cloned().chain([git.objects()]));

@@ -32,6 +32,16 @@ pub(crate) struct Scratch<'a> {
     objects: PathBuf,
     /// Other repositories' object folders, which are only read.
     pub borrowed: BTreeSet<PathBuf>,
+    pub trees: Trees,
+}
+
+/// What becomes of a tree that a borrowed folder has already.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Trees {
+    /// It is written again. Git would otherwise renew the time of the user's file that holds it.
+    Rewrite,
+    /// It is used where it is, which is much faster in a large repository. See [`Scratch::secure`].
+    Borrow,
 }
 
 impl<'a> Scratch<'a> {
@@ -53,13 +63,14 @@ impl<'a> Scratch<'a> {
             fs::write(at("config"), config)
         };
         furnish().cannot("write in", dir.path())?;
-        Ok(Self { repo, dir, objects, borrowed: [repo.objects()].into() })
+        Ok(Self { repo, dir, objects, borrowed: [repo.objects()].into(), trees: Trees::Rewrite })
     }
 
     /// One for another working tree, or another index, whose objects go where this one's do.
     pub fn sibling<'b>(&self, repo: &'b Repo) -> Result<Scratch<'b>, GitError> {
         let mut sibling = Scratch::new(repo, Lifetime::Temporary)?;
         sibling.objects = self.objects.clone();
+        sibling.trees = self.trees;
         sibling.borrowed.extend(self.borrowed.iter().cloned());
         Ok(sibling)
     }
@@ -135,7 +146,20 @@ impl<'a> Scratch<'a> {
     }
 
     pub fn write_tree(&self) -> Result<Oid, GitError> {
-        self.git_writing(&["write-tree", "--missing-ok"]).oid()
+        let args = ["write-tree", "--missing-ok"];
+        if self.trees == Trees::Borrow { self.git(&args).oid() } else { self.git_writing(&args).oid() }
+    }
+
+    /// Copies all of `trees` that none of `commits` holds to where new objects go, since `git gc` may prune the rest.
+    pub fn secure<'o>(
+        &self,
+        trees: impl Iterator<Item = &'o Oid>,
+        commits: impl Iterator<Item = &'o Oid>,
+    ) -> Result<(), GitError> {
+        let held = commits.map(|commit| format!("^{}^{{tree}}\n", commit.as_str()));
+        let revisions: String = trees.map(|tree| format!("{}\n", tree.as_str())).chain(held).collect();
+        let pack = self.git(&["pack-objects", "--revs", "--quiet", "--non-empty", "--window=0", "--missing=allow-any"]);
+        pack.arg(self.objects.join("pack/pack")).input(revisions.as_bytes())?.run()
     }
 
     pub fn empty_tree(&self) -> Result<Oid, GitError> {

@@ -13,13 +13,13 @@ use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
 use super::log::{ApplyLock, State};
+use crate::delete::remove_folder;
 use crate::error::{ApplyError, Context, GitError};
 use crate::fingerprint::Fingerprint;
 use crate::name::Name;
 use crate::object::Edit;
 use crate::repo::remove_empty_folders_above;
 use crate::scratch::Scratch;
-use crate::worktree::remove_folder;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Transaction {

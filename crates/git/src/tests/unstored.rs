@@ -88,7 +88,7 @@ fn a_worktree_that_is_made_again_after_an_apply_has_the_same_patch() {
     let lab = Lab::new(&format!("{ENCRYPTED}; echo '*.example' > .worktreeinclude"));
     let first = lab.child("w", "echo more >> b.key; rm new.key; echo rule > AGENTS.md; echo x > env.example");
     first.assert_round_trip(&lab);
-    first.tree.remove_files().unwrap();
+    first.tree.remove_files(&lab.git).unwrap();
     let mut tree = first.tree.clone();
     tree.restore(&lab.git, &first.files).unwrap();
     assert_eq!(lab.work_in(tree, "").patch, first.patch);

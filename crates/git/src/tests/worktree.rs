@@ -198,3 +198,23 @@ fn many_at_once() {
     });
     assert_eq!(lab.sh("cat out*"), "0\n1\n2\n3\n4\n5\n6\n7\n");
 }
+
+#[test]
+fn a_worktree_is_made_again_after_its_uncommitted_work_was_pruned_from_the_checkout() {
+    let lab = Lab::new("mkdir new; echo staged > new/a; git add new; git write-tree");
+    let work = lab.child("w", "echo more >> new/a");
+    assert_eq!(work.remove(), Removal::Removed);
+    lab.sh("git reset -q; git gc -q --prune=now");
+    work.restore();
+    assert_eq!(sh(work.tree.path(), "cat new/a"), "staged\nmore\n");
+}
+
+#[test]
+fn many_files_and_locked_folders_are_removed() {
+    let lab = Lab::new("echo out > .gitignore");
+    let work =
+        lab.child("w", "mkdir -p out/a; cd out/a; seq 600 | xargs touch; ln -s ../../../../../repo link; chmod 500 .");
+    let before = lab.everything();
+    assert_eq!(work.remove(), Removal::Removed);
+    assert_eq!((sh(&lab.git.home(), "ls trees"), lab.everything()), ("w.git\nw.originals\nw.patch\n".into(), before));
+}

@@ -11,7 +11,7 @@ use crate::name::Name;
 use crate::object::Oid;
 use crate::repo::Repo;
 use crate::scan::{Member, Nested, Scope, scan};
-use crate::scratch::{Lifetime, Scratch};
+use crate::scratch::{Lifetime, Scratch, Trees};
 
 /// The checkout's HEAD with its uncommitted and untracked work.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -61,7 +61,11 @@ impl Base {
         }
         let dependencies = unignored_dependencies(&repo)?;
         let scope = Scope { without: &dependencies, since: None, nested: Nested::Visible };
-        let found = scan(&mut Scratch::new(&repo, Lifetime::Stored)?, scope)?;
+        let mut scratch = Scratch::new(&repo, Lifetime::Stored)?;
+        scratch.trees = Trees::Borrow;
+        let found = scan(&mut scratch, scope)?;
+        let trees = found.members.iter().map(|member| &member.files).chain([&found.files]);
+        scratch.secure(trees, found.members.iter().filter_map(|member| member.head.as_ref()))?;
         Ok(Self {
             root: repo.root.clone(),
             prefix: repo.prefix.clone(),
@@ -101,6 +105,7 @@ impl Base {
     /// A scratch over `repo` that can read all of the base.
     pub(crate) fn scratch<'a>(&self, repo: &'a Repo, lifetime: Lifetime) -> Result<Scratch<'a>, GitError> {
         let mut scratch = Scratch::new(repo, lifetime)?;
+        scratch.trees = Trees::Borrow;
         scratch.borrowed.extend(self.members.iter().map(|member| member.objects.0.clone()));
         Ok(scratch)
     }

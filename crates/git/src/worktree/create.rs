@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use super::copy::Copier;
 use super::extras::Extras;
 use super::relocation::Relocation;
-use super::removal::remove_folder;
 use super::repository::attach;
 use super::{Base, Contents, PatchFiles, Worktree, git_folder};
 use crate::command::Git;
+use crate::delete::remove_folder;
 use crate::error::{Context, GitError};
 use crate::name::Name;
 use crate::named;
@@ -55,7 +55,7 @@ impl Worktree {
         fs::create_dir_all(&self.path).cannot("make", &self.path)?;
         let made = self.make_files(git).and_then(|warnings| self.reset_to_patch(git, patch).map(|()| warnings));
         // Half a worktree would later pass for the child's work.
-        made.inspect_err(|_| drop(self.remove_files())).map(Restored::Rebuilt)
+        made.inspect_err(|_| drop(self.remove_files(git))).map(Restored::Rebuilt)
     }
 
     /// Makes the files that git does not ignore what the baseline and the patch say, as after a second setup.

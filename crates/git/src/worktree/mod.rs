@@ -36,7 +36,6 @@ pub use self::ignored::IgnoredWork;
 pub(crate) use self::patch::MAX_UNSTORED_BYTES;
 pub use self::patch::{Patch, PatchFiles};
 pub use self::removal::Removal;
-pub(crate) use self::removal::remove_folder;
 use crate::command::Git;
 use crate::error::GitError;
 use crate::name::Name;
@@ -127,7 +126,9 @@ impl Worktree {
     /// Keeps all that is in the worktree now out of its patch. Call it between setup and the child's first turn.
     pub fn mark_baseline(&mut self, git: &Git) -> Result<(), GitError> {
         let repo = self.open(git)?;
-        let (_, found) = self.scan(&repo, Lifetime::Stored)?;
+        let (scratch, found) = self.scan(&repo, Lifetime::Stored)?;
+        scratch
+            .secure([&found.files].into_iter(), self.base.members.iter().filter_map(|member| member.head.as_ref()))?;
         let before = std::mem::replace(&mut self.contents.unstored, found.unstored);
         // What setup has changed is no longer a copy of anything.
         for path in crate::scan::changed(&before, &self.contents.unstored) {

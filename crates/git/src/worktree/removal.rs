@@ -4,14 +4,13 @@ use std::collections::{BTreeMap, HashSet};
 use std::fs;
 use std::path::Path;
 
-use muster_platform::entries::unlock_folder;
 use muster_platform::paths::from_bytes;
-use walkdir::WalkDir;
 
 use super::ignored::Depth;
 use super::patch::Reverted;
 use super::{IgnoredWork, PatchFiles, Worktree, build_folder, git_folder};
 use crate::command::{Git, answer};
+use crate::delete::{remove_folder, remove_large_folder};
 use crate::error::{Context, GitError};
 use crate::named;
 use crate::repo::Repo;
@@ -32,14 +31,14 @@ impl Worktree {
     pub fn remove_if_rebuildable(&self, git: &Git, patch: &PatchFiles, ignored: &IgnoredWork) -> Removal {
         let attempt = || match self.reason_to_keep(git, patch, ignored)? {
             Some(reason) => Ok(Removal::Kept(reason)),
-            None => self.remove_files().and_then(|()| self.unregister(git)).map(|()| Removal::Removed),
+            None => self.remove_files(git).and_then(|()| self.unregister(git)).map(|()| Removal::Removed),
         };
         attempt().unwrap_or_else(|error: GitError| Removal::Kept(error.to_string()))
     }
 
     /// Removes the worktree and its repository, whatever they hold. Safe to repeat.
     pub fn discard(&self, git: &Git) -> Result<(), GitError> {
-        Self::remove_all_at(&self.path)?;
+        Self::remove_all_at(git, &self.path)?;
         self.unregister(git)?;
         match (&self.linked_id, self.base.open(git)) {
             (Some(id), Ok(repo)) => repo.git(&["update-ref", "-d", &format!("refs/muster/{id}")]).run(),
@@ -114,13 +113,13 @@ impl Worktree {
     }
 
     /// Removes the worktree's files, whatever they hold. Its repository stays.
-    pub fn remove_files(&self) -> Result<(), GitError> {
-        remove_files_at(&self.path)
+    pub fn remove_files(&self, git: &Git) -> Result<(), GitError> {
+        remove_files_at(git, &self.path)
     }
 
     /// Removes whatever there is of a worktree at `path`, for when its record is lost.
-    pub fn remove_all_at(path: &Path) -> Result<(), GitError> {
-        remove_files_at(path).and_then(|()| remove_folder(&git_folder(path)))
+    pub fn remove_all_at(git: &Git, path: &Path) -> Result<(), GitError> {
+        remove_files_at(git, path).and_then(|()| remove_folder(&git_folder(path)))
     }
 
     /// Removes the checkout's record of a worktree of format 1. `git worktree prune` would also forget the user's own,
@@ -137,14 +136,21 @@ impl Worktree {
     }
 }
 
-fn remove_files_at(path: &Path) -> Result<(), GitError> {
+/// Once the files are moved aside they count as removed. If `git` is cancelled, deleting them is left to the next call.
+fn remove_files_at(git: &Git, path: &Path) -> Result<(), GitError> {
     // Moved aside first, so that a removal that is cut short never looks like files that the child deleted.
     let doomed = path.with_added_extension("removing");
-    remove_folder(&doomed)?;
     if path.symlink_metadata().is_ok() {
-        fs::rename(path, &doomed).cannot("remove", path)?;
+        fs::create_dir_all(&doomed).cannot("make", &doomed)?;
+        fs::rename(path, doomed.join(uuid::Uuid::new_v4().simple().to_string())).cannot("remove", path)?;
     }
-    [doomed, build_folder(path), git_folder(path).join("lfs")].iter().try_for_each(|folder| remove_folder(folder))
+    match [doomed, build_folder(path), git_folder(path).join("lfs")]
+        .iter()
+        .try_for_each(|it| remove_large_folder(git, it))
+    {
+        Err(GitError::Cancelled) => Ok(()),
+        removed => removed,
+    }
 }
 
 /// A commit made in the worktree that a checkout left behind. One that was amended or reset was meant to go.
@@ -159,15 +165,4 @@ fn abandoned_commit(repo: &Repo) -> Result<Option<String>, GitError> {
         }
     }
     Ok(None)
-}
-
-pub(crate) fn remove_folder(path: &Path) -> Result<(), GitError> {
-    if path.symlink_metadata().is_err() || fs::remove_dir_all(path).is_ok() {
-        return Ok(());
-    }
-    // Some build tools leave read-only folders.
-    for folder in WalkDir::new(path).into_iter().flatten().filter(|entry| entry.file_type().is_dir()) {
-        unlock_folder(folder.path()).cannot("remove", folder.path())?;
-    }
-    fs::remove_dir_all(path).cannot("remove", path)
 }

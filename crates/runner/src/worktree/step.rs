@@ -91,7 +91,7 @@ impl Worktrees {
         let dir = self.step_dir(step);
         match self.open(step) {
             Ok(Some(worktree)) => worktree.record.tree.discard(&self.git)?,
-            Ok(None) | Err(_) => Worktree::remove_all_at(&dir.path().join(FOLDER))?,
+            Ok(None) | Err(_) => Worktree::remove_all_at(&self.git, &dir.path().join(FOLDER))?,
         }
         [PATCH, ORIGINALS, APPLIED, RESTORING, FATE, RECORD]
             .iter()
@@ -151,7 +151,7 @@ impl StepWorktree {
         let _lock = self.lock()?;
         if !self.is_whole() {
             fs::write(self.file(RESTORING), "").cannot("write", &self.file(RESTORING))?;
-            self.record.tree.remove_files()?;
+            self.record.tree.remove_files(&self.git)?;
         }
         let files = self.patch_files();
         Ok(self.record.tree.restore(&self.git, &files)?)
