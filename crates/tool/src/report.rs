@@ -11,7 +11,7 @@ use muster_runner::Error;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::conversation::Account;
+use crate::call::Waiting;
 use crate::parent::{Parent, Updates};
 
 /// Starts a wake-up, which a model would otherwise take for the user's words.
@@ -108,12 +108,11 @@ pub(crate) fn refusal(error: &Error) -> String {
 }
 
 /// A line for the person whose parent agent leaves this run behind. `state` is `None` if the run cannot be read.
-pub(crate) fn parting_note(account: &Account, state: Option<Status>) -> String {
-    let id = &account.run_id;
+pub(crate) fn parting_note(id: &str, started: Waiting, state: Option<Status>) -> String {
     let (state, advice) = match state {
         None => ("unreadable".into(), "See why: muster status"),
         Some(state) if !state.is_over() => ("still running".into(), "Get its result: muster wait"),
-        Some(state) if account.background => (state.to_string(), "Get its result: muster wait"),
+        Some(state) if started == Waiting::Background => (state.to_string(), "Get its result: muster wait"),
         Some(state) => (state.to_string(), "Continue it: muster resume"),
     };
     format!("muster: run {id} is {state}. {advice} {id}\n")

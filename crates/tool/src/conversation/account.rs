@@ -43,6 +43,11 @@ impl Account {
         self.revise();
     }
 
+    /// How the run was last started.
+    pub(super) fn waiting(&self) -> Waiting {
+        if self.background { Waiting::Background } else { Waiting::Foreground }
+    }
+
     pub(super) fn has_heard(&self, news: &News) -> bool {
         self.heard.contains(&news.key)
     }

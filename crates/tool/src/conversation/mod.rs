@@ -176,7 +176,7 @@ impl Conversation {
                 self.read(id).await
             };
             if let Some(account) = &mut self.runs().entry(id).account {
-                delivery.text += &report::parting_note(account, reading.document().map(|run| run.state));
+                delivery.text += &report::parting_note(id, account.waiting(), reading.document().map(|run| run.state));
                 delivery.bill(&reading, account);
             }
         }
