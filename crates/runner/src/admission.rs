@@ -13,7 +13,7 @@ use muster_core::view::{AgentList, Outline};
 use muster_core::workflow::{Seed, Workflow};
 use serde_json::Value;
 
-use crate::blocking::blocking;
+use crate::blocking::briefly;
 use crate::config::{Config, absolute};
 use crate::discover::Discovery;
 use crate::error::Error;
@@ -58,7 +58,7 @@ impl Admitter {
             let default_model = Discovery::new(&config.agent_dir).configured_model(&caller, workflow.cwd());
             Outline::of(workflow, default_model.as_deref())
         };
-        Ok(blocking(outline).await)
+        Ok(briefly(outline).await)
     }
 
     /// A plan is admitted once without pi, and only if it names models again with pi's list of them.
@@ -72,13 +72,13 @@ impl Admitter {
             let gathered = this.gather(plan, caller, seed)?;
             Ok::<_, Error>((gathered.admit(&this.config, None)?, gathered))
         };
-        let (unchecked, gathered) = blocking(first_pass).await?;
+        let (unchecked, gathered) = briefly(first_pass).await?;
         let Some(powers) = unchecked.models_wanted else { return Ok(unchecked.workflow) };
         let host = if powers.need_own_process() { Host::Process } else { self.config.default_host };
         match self.backends.get().models(Launch::new(unchecked.workflow.cwd().to_owned(), host, powers)).await {
             Ok(models) => {
                 let config = Arc::clone(&self.config);
-                Ok(blocking(move || gathered.admit(&config, Some(&models))).await?.workflow)
+                Ok(briefly(move || gathered.admit(&config, Some(&models))).await?.workflow)
             }
             // Each child will fail for the same cause, and report it.
             Err(error) => {

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncWrite, AsyncWriteExt};
 
-use crate::blocking::blocking;
+use crate::blocking::briefly;
 
 /// A shorter line is parsed sooner than another thread could take it over.
 const LARGE_BYTES: usize = 64 << 10;
@@ -21,7 +21,7 @@ pub(crate) async fn send_large(
     stream: &mut (impl AsyncWrite + Unpin),
     message: impl Serialize + Send + 'static,
 ) -> io::Result<()> {
-    write_line(stream, blocking(move || serde_json::to_vec(&message)).await?).await
+    write_line(stream, briefly(move || serde_json::to_vec(&message)).await?).await
 }
 
 async fn write_line(stream: &mut (impl AsyncWrite + Unpin), mut json: Vec<u8>) -> io::Result<()> {
@@ -42,6 +42,6 @@ pub(crate) async fn parse<T: DeserializeOwned + Send + 'static>(line: Vec<u8>) -
     if line.len() < LARGE_BYTES {
         serde_json::from_slice(&line)
     } else {
-        blocking(move || serde_json::from_slice(&line)).await
+        briefly(move || serde_json::from_slice(&line)).await
     }
 }

@@ -12,7 +12,7 @@ use tokio::sync::broadcast::{self, error::RecvError};
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
-use super::reads;
+use crate::blocking::briefly;
 use crate::error::Error;
 use crate::supervisor::control::Notice;
 use crate::supervisor::store::{self, journal::Reader};
@@ -59,7 +59,7 @@ impl Feed {
         after_seq: u64,
         notices: Option<broadcast::Receiver<Notice>>,
     ) -> Result<Self, Error> {
-        let (reader, dir) = reads::read(move || (Reader::open(&dir), dir)).await;
+        let (reader, dir) = briefly(move || (Reader::open(&dir), dir)).await;
         let reader = Arc::new(Mutex::new(reader?));
         let journal = Entries { reader, given: after_seq, read: VecDeque::new(), reading: None };
         let source = notices.map_or_else(|| Source::Polling(Instant::now()), Source::Notices);
@@ -85,7 +85,7 @@ impl Feed {
                 Source::Polling(due) => {
                     tokio::time::sleep_until(*due).await;
                     let dir = self.dir.clone();
-                    let is_live = reads::read(move || store::is_live(&dir)).await;
+                    let is_live = briefly(move || store::is_live(&dir)).await;
                     self.read_on(if is_live { Source::Polling(Instant::now() + POLL) } else { Source::Ended });
                 }
                 Source::Ended => return Ok(None),
@@ -116,7 +116,7 @@ impl Entries {
         if self.read.is_empty() {
             let (reader, given) = (Arc::clone(&self.reader), self.given);
             let read = move || read_after(&mut reader.lock().unwrap_or_else(PoisonError::into_inner), given);
-            let outcome = self.reading.get_or_insert_with(|| tokio::spawn(reads::read(read))).await;
+            let outcome = self.reading.get_or_insert_with(|| tokio::spawn(briefly(read))).await;
             self.reading = None;
             self.read = outcome??;
         }

@@ -3,7 +3,6 @@
 mod apply;
 mod feed;
 mod patches;
-mod reads;
 mod release;
 
 use std::sync::Arc;
@@ -20,6 +19,7 @@ pub use self::feed::{Feed, Update};
 use self::patches::with_fates_of_format_1;
 pub use self::patches::{PatchOutcome, PatchReport, Patches};
 use self::release::released;
+use crate::blocking::briefly;
 use crate::config::Config;
 use crate::error::Error;
 use crate::executor::local::backend::cancel_jobs;
@@ -61,7 +61,7 @@ impl RunHandle {
 
     async fn stored_document(&self) -> Result<Document, Error> {
         let dir = self.dir.clone();
-        Ok(with_fates_of_format_1(reads::read(move || store::document(&dir)).await?).await)
+        Ok(with_fates_of_format_1(briefly(move || store::document(&dir)).await?).await)
     }
 
     /// The run document as it is now.

@@ -23,7 +23,7 @@ use super::Executor;
 use super::cancellations::Cancellations;
 use super::slots::{Slot, Slots};
 use super::tasks::Tasks;
-use crate::blocking::blocking;
+use crate::blocking::{blocking, briefly};
 use crate::worktree::Worktrees;
 
 /// How long [`Local::abort`] lets a `Save` go on.
@@ -101,7 +101,7 @@ impl Local {
         let (workplaces, cancel) = (self.workplaces.clone(), self.cancellations.issue(&step));
         self.tasks.spawn(pending, async move {
             let output_baseline = match prepare.output_file.clone() {
-                Some(file) => Some(blocking(move || answer::baseline(&file)).await),
+                Some(file) => Some(briefly(move || answer::baseline(&file)).await),
                 None => None,
             };
             let mut outcome = workplaces.prepare(step.clone(), prepare, &cancel).await;
@@ -130,14 +130,17 @@ impl Local {
     fn save(&mut self, pending: Pending, step: StepId, save: Save) {
         let (workplaces, cancel) = (self.workplaces.clone(), self.save_cancellations.issue(&step));
         workplaces.forget(&step);
-        self.tasks.spawn(
-            pending,
+        self.tasks.spawn(pending, async move {
+            let (mut saved, save) = briefly(move || (answer::save(&save), save)).await;
+            if save.worktree.is_none() {
+                return Event::Saved(step, saved);
+            }
             blocking(move || {
-                let mut saved = answer::save(&save);
                 workplaces.collect(&step, save, &mut saved, &cancel);
                 Event::Saved(step, saved)
-            }),
-        );
+            })
+            .await
+        });
     }
 
     fn cancel(&mut self, step: &StepId) {

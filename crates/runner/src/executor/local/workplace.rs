@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use super::obstacle::{CANNOT_RUN, obstacle};
 use super::session::{ForkError, fork_session};
 use super::shell;
-use crate::blocking::blocking;
+use crate::blocking::{blocking, briefly};
 use crate::files::Cannot;
 use crate::worktree::{StepWorktree, WorktreeError, Worktrees};
 
@@ -232,10 +232,10 @@ impl Workplaces {
     /// Runs a verify command. If the shell could not run some program, the outcome says what stands in its way.
     pub async fn verify(&self, step: StepId, command: Shell, cancel: &CancellationToken) -> CommandOutcome {
         let this = self.clone();
-        let command = blocking(move || this.localize(&step, command, Path::new(""))).await;
+        let command = briefly(move || this.localize(&step, command, Path::new(""))).await;
         let mut outcome = shell::run(&self.shim, command.clone(), cancel).await;
         if outcome.exit_code.is_some_and(|code| CANNOT_RUN.contains(&code)) {
-            outcome.start_error = blocking(move || obstacle(&command)).await.map(StartError::Obstacle);
+            outcome.start_error = briefly(move || obstacle(&command)).await.map(StartError::Obstacle);
         }
         outcome
     }

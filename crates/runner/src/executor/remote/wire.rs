@@ -17,7 +17,7 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use super::transfer::{Header, Transfer};
-use crate::blocking::blocking;
+use crate::blocking::briefly;
 use crate::jsonl;
 
 /// A run has few effects open at once. Their queue is only so large that sending one never waits.
@@ -157,7 +157,7 @@ async fn write_file(writer: &mut (impl AsyncWrite + Unpin), transfer: Transfer) 
             content.by_ref().take(CHUNK_BYTES).read_to_end(&mut chunk)?;
             io::Result::Ok((content, BASE64_STANDARD.encode(chunk)))
         };
-        let (rest, chunk) = blocking(read_chunk).await?;
+        let (rest, chunk) = briefly(read_chunk).await?;
         if chunk.is_empty() {
             return jsonl::send(writer, &Packet::<()>::EndOfFile(header)).await;
         }
@@ -216,12 +216,12 @@ async fn read_all<M: DeserializeOwned + Send + 'static>(
             Packet::Heartbeat => continue,
             Packet::Message(message) => Item::Message(message),
             Packet::Chunk(chunk) => {
-                spool = Some(blocking(move || append_chunk(spool, &chunk)).await.map_err(WireError::Spool)?);
+                spool = Some(briefly(move || append_chunk(spool, &chunk)).await.map_err(WireError::Spool)?);
                 continue;
             }
             Packet::EndOfFile(header) => {
                 let file = spool.take();
-                Item::File(blocking(move || finish_file(file, header)).await.map_err(WireError::Spool)?)
+                Item::File(briefly(move || finish_file(file, header)).await.map_err(WireError::Spool)?)
             }
         };
         let _ = items.send(item).await;

@@ -32,7 +32,7 @@ use self::channel::{Channel, Order, Purpose};
 pub(crate) use self::external::cancel_jobs;
 use self::external::{VersionError, Versions};
 use self::pi::{Installation, InstallationError, Pool};
-use crate::blocking::blocking;
+use crate::blocking::briefly;
 use crate::executor::slots::Slot;
 use crate::files::{Cannot, FileError};
 
@@ -212,7 +212,7 @@ impl Shared {
 async fn working_folder(cwd: PathBuf) -> Result<PathBuf, FileError> {
     // With the `.`, a path that is not a folder fails.
     let inside = cwd.join(".");
-    blocking(move || inside.canonicalize()).await.cannot("work in", &cwd)
+    briefly(move || inside.canonicalize()).await.cannot("work in", &cwd)
 }
 
 /// The variables that every process of a child gets, besides its marker.

@@ -9,7 +9,7 @@ use muster_core::child::Launch;
 use muster_core::child::job::{JobState, Stored};
 use serde::{Deserialize, Serialize};
 
-use crate::blocking::blocking;
+use crate::blocking::briefly;
 use crate::files::{Cannot, FileError, write_json};
 
 /// The file holds one of these, or `null` once there is nothing to remember.
@@ -91,7 +91,7 @@ impl SessionFile {
 
     async fn read(&self) -> Result<Option<Vec<u8>>, FileError> {
         let Some(path) = self.0.clone() else { return Ok(None) };
-        match blocking(move || fs::read(path)).await {
+        match briefly(move || fs::read(path)).await {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             bytes => bytes.map(Some).cannot("read", self.path()),
         }
@@ -104,7 +104,7 @@ impl SessionFile {
     /// The record is on the disk when this returns.
     async fn write(&self, record: Option<Record>) -> Result<(), FileError> {
         let Some(path) = self.0.clone() else { return Ok(()) };
-        let written = blocking(move || write_json(&path, &record).and_then(|_| File::open(&path)?.sync_all()));
+        let written = briefly(move || write_json(&path, &record).and_then(|_| File::open(&path)?.sync_all()));
         written.await.cannot("write", self.path())
     }
 }

@@ -12,7 +12,7 @@ use muster_platform::process::{Input, Program, Running, Shim};
 use muster_platform::shell;
 use tempfile::TempDir;
 
-use crate::blocking::blocking;
+use crate::blocking::briefly;
 use crate::executor::local::backend::child_env;
 use crate::files::{Cannot, FileError};
 
@@ -64,7 +64,7 @@ impl Spawner {
     pub async fn task_file(&mut self, text: String) -> Result<PathBuf, SpawnError> {
         let path = self.scratch_path("task.md").await?;
         let file = path.clone();
-        blocking(move || std::fs::write(file, text)).await.cannot("write", &path)?;
+        briefly(move || std::fs::write(file, text)).await.cannot("write", &path)?;
         Ok(path)
     }
 
@@ -72,7 +72,7 @@ impl Spawner {
     pub async fn named_pipe(&mut self, name: &str) -> Result<(PathBuf, File), SpawnError> {
         let path = self.scratch_path(name).await?;
         let pipe = path.clone();
-        let end = blocking(move || create_named_pipe(&pipe)).await.cannot("make the named pipe", &path)?;
+        let end = briefly(move || create_named_pipe(&pipe)).await.cannot("make the named pipe", &path)?;
         Ok((path, end))
     }
 
@@ -84,7 +84,7 @@ impl Spawner {
         let folder = match self.scratch.take() {
             Some(folder) => folder,
             None => {
-                let made = blocking(|| private_scratch(&std::env::temp_dir())).await;
+                let made = briefly(|| private_scratch(&std::env::temp_dir())).await;
                 made.cannot("make a folder in", &std::env::temp_dir())?
             }
         };

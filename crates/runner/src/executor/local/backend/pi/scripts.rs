@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
 use super::Installation;
-use crate::blocking::blocking;
+use crate::blocking::briefly;
 use crate::files::{Cannot, FileError};
 
 macro_rules! embed {
@@ -61,7 +61,7 @@ impl Scripts {
         let folder = home.join("runtime").join(format!("{}{suffix}", *DIGEST));
         let folder = std::path::absolute(&folder).unwrap_or(folder);
         let scripts = Self(folder.clone());
-        blocking(move || write_all(&folder, manifest)).await.cannot("write to", &scripts.0)?;
+        briefly(move || write_all(&folder, manifest)).await.cannot("write to", &scripts.0)?;
         Ok(scripts)
     }
 
@@ -78,7 +78,7 @@ impl Scripts {
     /// A private file with this content, which is removed when it is dropped.
     pub async fn temporary_file(&self, content: Vec<u8>) -> Result<NamedTempFile, ScriptsError> {
         let folder = self.0.clone();
-        Ok(blocking(move || temporary_file(&folder, &content)).await.cannot("write to", &self.0)?)
+        Ok(briefly(move || temporary_file(&folder, &content)).await.cannot("write to", &self.0)?)
     }
 }
 
