@@ -14,11 +14,8 @@ use muster_platform::process::{Capture, Ending, Input, Program, Shim, Stdout};
 use tempfile::{NamedTempFile, TempDir};
 use tokio_util::sync::CancellationToken;
 
-use crate::error::{Context, GitError};
+use crate::error::{Context, GitError, OLDEST_VERSION};
 use crate::object::Oid;
-
-/// The first to have `GIT_CONFIG_GLOBAL`.
-pub(crate) const OLDEST_VERSION: (u32, u32) = (2, 32);
 
 /// Enough for a listing of about a million files.
 const MAX_OUTPUT_BYTES: usize = 128 << 20;

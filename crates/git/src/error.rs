@@ -3,8 +3,10 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::command::OLDEST_VERSION;
 use crate::named;
+
+/// The first to have `GIT_CONFIG_GLOBAL`.
+pub(crate) const OLDEST_VERSION: (u32, u32) = (2, 32);
 
 /// A git operation that could not be carried out.
 #[derive(Debug, thiserror::Error)]

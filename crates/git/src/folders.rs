@@ -6,6 +6,18 @@ use std::path::Path;
 const DEPENDENCIES: [&str; 8] =
     ["node_modules", ".pnp.cjs", ".pnp.loader.mjs", ".pnp.data.json", ".yarn", "__pypackages__", "vendor", ".bundle"];
 
+/// Libraries often have git ignore these, though they say which packages are installed.
+const LOCK_FILES: [&str; 8] = [
+    "Cargo.lock",
+    "package-lock.json",
+    "pnpm-lock.yaml",
+    "yarn.lock",
+    "uv.lock",
+    "poetry.lock",
+    "Gemfile.lock",
+    "composer.lock",
+];
+
 /// What agents read by themselves: instructions, settings, extensions and skills.
 pub(crate) const AGENT_FILES: [&str; 13] = [
     ".pi",
@@ -60,7 +72,10 @@ pub(crate) fn is_python_environment(path: &Path) -> bool {
 
 /// For something that git ignores.
 pub(crate) fn is_dependency(path: &Path) -> bool {
-    is_named(path, &DEPENDENCIES) || path.extension().is_some_and(|it| it == "egg-info") || is_python_environment(path)
+    is_named(path, &DEPENDENCIES)
+        || is_named(path, &LOCK_FILES)
+        || path.extension().is_some_and(|it| it == "egg-info")
+        || is_python_environment(path)
 }
 
 pub(crate) fn is_agent_file(path: &Path) -> bool {

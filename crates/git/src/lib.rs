@@ -36,7 +36,7 @@ pub use error::{ApplyError, GitError};
 pub use fingerprint::Fingerprint;
 pub use mirror::{Mirror, Shipment, Wanted};
 pub use snapshot::{Changes, Snapshot, changes_since, snapshot};
-pub use worktree::{Base, Environment, IgnoredWork, Patch, PatchFiles, Removal, Restored, Worktree};
+pub use worktree::{Base, CheckStart, Environment, IgnoredWork, Patch, PatchFiles, Removal, Restored, Worktree};
 
 /// The most file names that one result lists.
 pub const MAX_LISTED_FILES: usize = 1000;

@@ -3,11 +3,8 @@
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::fault::{Fault, Strike};
+use super::fault::{Fault, LITTER, Strike};
 use super::job::{Answer, Job, JobId, task};
-
-/// Leaves a process behind in a session of its own, as a careless command does.
-pub const LITTER: &str = "(setsid sleep 900 >/dev/null 2>&1 &)";
 
 /// Makes the checkout a workspace whose `node_modules` has a link to the project itself, and a package.
 pub const WORKSPACE: &str = "echo node_modules > .gitignore; mkdir node_modules; ln -s .. node_modules/self

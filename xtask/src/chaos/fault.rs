@@ -10,8 +10,10 @@ use anyhow::{Result, ensure};
 use fastrand::Rng;
 use muster_testkit::{Lab, Process};
 
-use super::case::LITTER;
 use super::journal::Journal;
+
+/// Leaves a process behind in a session of its own, as a careless command does.
+pub const LITTER: &str = "(setsid sleep 900 >/dev/null 2>&1 &)";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {

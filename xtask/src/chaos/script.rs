@@ -10,8 +10,9 @@ use fastrand::Rng;
 use muster_testkit::{Gate, Lab, Request, Turn, bash, call, fail, say, structured};
 use serde_json::json;
 
-use super::case::{Case, LITTER, REINSTALL};
+use super::case::{Case, REINSTALL};
 use super::fault::Fault;
+use super::fault::LITTER;
 use super::job::{Answer, Job, JobId};
 use super::journal::Journal;
 

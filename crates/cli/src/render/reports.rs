@@ -140,6 +140,9 @@ pub fn diagnosis(diagnosis: &Diagnosis) -> String {
 
 pub fn patches(patches: &Patches) -> String {
     let line = |step: &muster_runner::PatchReport| match &step.outcome {
+        PatchOutcome::Applied { files } if files.len() > 20 => {
+            format!("{}: applied to {} files\n", step.id, files.len())
+        }
         PatchOutcome::Applied { files } => format!("{}: applied to {}\n", step.id, printable(&files.join(", "))),
         PatchOutcome::AlreadyApplied => format!("{}: already applied\n", step.id),
         PatchOutcome::Empty => format!("{}: no changes\n", step.id),

@@ -1,5 +1,6 @@
 //! The record of an apply that is under way. It lies outside the checkout, where any later command finds it.
 
+use std::collections::HashMap;
 use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -8,9 +9,12 @@ use muster_platform::files::create_private;
 use muster_platform::lock::Lock;
 use serde::{Deserialize, Serialize};
 
-use super::transaction::Transaction;
+use super::transaction::{Outcome, Transaction};
 use crate::command::Git;
 use crate::error::{ApplyError, Context, GitError};
+use crate::fingerprint::Fingerprint;
+use crate::object::Edit;
+use crate::scratch::Scratch;
 
 const LOCK: &str = "lock";
 const EXTENSION: &str = "json";
@@ -83,14 +87,46 @@ impl ApplyLock {
         let _ = fs::remove_file(self.file(name));
     }
 
-    /// The record stays only if it is worth another try.
-    pub(super) fn take_back(
+    /// Makes the edits, all or none. `seen` has the user's files as they were before they were merged.
+    pub(super) fn transact(
         &self,
-        git: &Git,
+        scratch: &Scratch,
         name: &str,
-        transaction: &Transaction,
-        state: State,
-    ) -> Result<(), ApplyError> {
+        edits: &[Edit],
+        seen: &HashMap<PathBuf, Fingerprint>,
+    ) -> Result<Outcome, ApplyError> {
+        let (git, root) = (&scratch.repo.git, scratch.repo.root.clone());
+        if self.is_unfinished(name) {
+            return Err(io::Error::other("an earlier apply is not yet taken back"))
+                .cannot("write", &self.file(name))?;
+        }
+        let mut transaction = Transaction::new(root);
+        self.write(name, State::Staging, &transaction)?;
+        let mut state = State::Staging;
+        let mut attempt = || {
+            transaction.stage(scratch, edits, seen)?;
+            if let Some(swap) = transaction.swaps.iter().find(|swap| !transaction.is_as_merged(swap)) {
+                return Ok(Outcome::SavedMeanwhile(swap.path.0.clone()));
+            }
+            git.check_cancelled()?;
+            self.write(name, State::Swapping, &transaction)?;
+            state = State::Swapping;
+            match transaction.swap_all()? {
+                Outcome::Done => self.write(name, State::Committed, &transaction).map(|()| Outcome::Done),
+                saved => Ok(saved),
+            }
+        };
+        let outcome = attempt();
+        match outcome {
+            // The patch is in. If the stage cannot go now, that does not undo it.
+            Ok(Outcome::Done) => drop(transaction.clear_up()),
+            _ => self.take_back(git, name, &transaction, state)?,
+        }
+        Ok(outcome?)
+    }
+
+    /// The record stays only if it is worth another try.
+    fn take_back(&self, git: &Git, name: &str, transaction: &Transaction, state: State) -> Result<(), ApplyError> {
         let backup = self.folder.join(format!("{name}-{}", uuid::Uuid::new_v4().simple()));
         let files =
             if state == State::Swapping { transaction.undo(&git.uncancellable(), &backup)? } else { Vec::new() };
@@ -112,11 +148,11 @@ impl ApplyLock {
     }
 
     /// Whether an earlier apply of this name has yet to be taken back.
-    pub(super) fn is_unfinished(&self, name: &str) -> bool {
+    fn is_unfinished(&self, name: &str) -> bool {
         self.file(name).exists()
     }
 
-    pub(super) fn file(&self, name: &str) -> PathBuf {
+    fn file(&self, name: &str) -> PathBuf {
         self.folder.join(name).with_added_extension(EXTENSION)
     }
 }

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use walkdir::WalkDir;
 
 pub use self::log::{ApplyLock, Recovery};
-use self::transaction::{Outcome, Transaction};
+use self::transaction::Outcome;
 use crate::command::Git;
 use crate::error::{ApplyError, Context, GitError};
 use crate::fingerprint::Fingerprint;
@@ -82,7 +82,7 @@ pub fn apply(
         if edits.is_empty() {
             return Ok(Applied::Already);
         }
-        match Transaction::run(&scratch, lock, name, &edits, &seen)? {
+        match lock.transact(&scratch, name, &edits, &seen)? {
             Outcome::Done => return Ok(Applied::Changed { files: listed(edits.iter().map(|(path, _)| path)) }),
             Outcome::SavedMeanwhile(path) => saved = path,
         }
@@ -165,7 +165,7 @@ pub(crate) fn cut_short(git: &Git, lock: &ApplyLock, worktree: &Worktree, patch:
     let (base, theirs) = worktree.patched(&scratch, patch).unwrap();
     let touched = scratch.differences(&base, &theirs).unwrap().into_iter().map(|it| it.path).collect();
     let edits = plan(&scratch, &Trees { earlier: base.clone(), base, theirs }, &touched).unwrap();
-    let mut transaction = Transaction::new(repo.root.clone());
+    let mut transaction = transaction::Transaction::new(repo.root.clone());
     transaction.stage(&scratch, &edits, &contents(&repo, &touched).unwrap()).unwrap();
     lock.write("test", log::State::Swapping, &transaction).unwrap();
     transaction.swaps.truncate(swaps);

@@ -12,9 +12,8 @@ use muster_platform::entries::{exchange, identity, inherit_permissions, rename_n
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
-use super::log::{ApplyLock, State};
 use crate::delete::remove_folder;
-use crate::error::{ApplyError, Context, GitError};
+use crate::error::{Context, GitError};
 use crate::fingerprint::Fingerprint;
 use crate::name::Name;
 use crate::object::Edit;
@@ -58,44 +57,6 @@ impl Transaction {
     pub fn new(root: PathBuf) -> Self {
         let stage = root.join(format!(".muster-apply-{}", uuid::Uuid::new_v4().simple()));
         Self { root, stage, swaps: Vec::new(), new_folders: BTreeSet::new() }
-    }
-
-    /// `seen` has the user's files as they were before they were merged.
-    pub fn run(
-        scratch: &Scratch,
-        lock: &ApplyLock,
-        name: &str,
-        edits: &[Edit],
-        seen: &HashMap<PathBuf, Fingerprint>,
-    ) -> Result<Outcome, ApplyError> {
-        let (git, root) = (&scratch.repo.git, scratch.repo.root.clone());
-        if lock.is_unfinished(name) {
-            return Err(io::Error::other("an earlier apply is not yet taken back"))
-                .cannot("write", &lock.file(name))?;
-        }
-        let mut transaction = Self::new(root);
-        lock.write(name, State::Staging, &transaction)?;
-        let mut state = State::Staging;
-        let mut attempt = || {
-            transaction.stage(scratch, edits, seen)?;
-            if let Some(swap) = transaction.swaps.iter().find(|swap| !transaction.is_as_merged(swap)) {
-                return Ok(Outcome::SavedMeanwhile(swap.path.0.clone()));
-            }
-            git.check_cancelled()?;
-            lock.write(name, State::Swapping, &transaction)?;
-            state = State::Swapping;
-            match transaction.swap_all()? {
-                Outcome::Done => lock.write(name, State::Committed, &transaction).map(|()| Outcome::Done),
-                saved => Ok(saved),
-            }
-        };
-        let outcome = attempt();
-        match outcome {
-            // The patch is in. If the stage cannot go now, that does not undo it.
-            Ok(Outcome::Done) => drop(transaction.clear_up()),
-            _ => lock.take_back(git, name, &transaction, state)?,
-        }
-        Ok(outcome?)
     }
 
     pub fn slot(&self, number: usize) -> PathBuf {
@@ -145,7 +106,7 @@ impl Transaction {
     }
 
     /// A new file needs no look, as it never replaces another.
-    fn is_as_merged(&self, swap: &Swap) -> bool {
+    pub fn is_as_merged(&self, swap: &Swap) -> bool {
         swap.old.as_ref().is_none_or(|old| holds(&self.root.join(&swap.path), old))
     }
 

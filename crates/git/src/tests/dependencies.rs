@@ -61,7 +61,7 @@ fn a_python_environment_is_pointed_at_the_worktree() {
         )
     );
     let activated = variables(&[("PATH", format!("{other}/env/bin:/nowhere")), ("HOME", other.to_string())]);
-    assert_eq!(tree.environment(&activated).changed, variables(&[("PATH", format!("{root}/env/bin:/nowhere"))]));
+    assert_eq!(tree.environment(&activated, &[]).changed, variables(&[("PATH", format!("{root}/env/bin:/nowhere"))]));
     assert_eq!(tree.leaks(&lab.git, &activated, &["pytest"]).unwrap(), [""; 0]);
 }
 
@@ -78,7 +78,47 @@ fn what_may_still_load_the_checkouts_code_is_named() {
     for (leak, name) in leaks.iter().zip(["&& make`", "in pytest.ini", "$NODE_PATH", "shop.pth"]) {
         assert!(leak.contains(name) && !leak.contains("README"), "{leak}");
     }
-    assert_eq!(tree.environment(&given).changed["PYTHONPATH"], format!("{}/src", tree.path().display()));
+    assert_eq!(tree.environment(&given, &[]).changed["PYTHONPATH"], format!("{}/src", tree.path().display()));
+}
+
+#[test]
+fn ways_back_through_the_home_folder_a_script_or_a_link_are_named() {
+    let lab = Lab::new(
+        r#"site=../.virtualenvs/shop/lib/python3.11/site-packages; mkdir -p $site; echo "$PWD/src" > $site/shop.pth
+        echo '. "$HOME/.virtualenvs/shop/bin/activate"' > test.sh"#,
+    );
+    let given = variables(&[("HOME", lab.repo.parent().unwrap().display().to_string())]);
+    let tree = lab.worktree("w");
+    let leaks = |tree: &Worktree, command| tree.leaks(&lab.git, &given, &[command]).unwrap().join("; ");
+    assert_eq!(leaks(&tree, "pytest"), "");
+    for command in ["./test.sh", "workon shop && pytest", "~/.virtualenvs/shop/bin/pytest"] {
+        assert!(leaks(&tree, command).contains("shop.pth"), "{command}");
+        assert_eq!(
+            tree.environment(&given, &[command]).changed["PYTHONPATH"],
+            format!("{}/src", tree.path().display())
+        );
+    }
+    for command in ["cd ~/repo && make", "node ${HOME}/repo/test.js"] {
+        assert!(leaks(&tree, command).contains("names the checkout"), "{command}");
+    }
+
+    lab.sh(r#"echo 'cd ~/repo' > run.sh; mkdir -p node_modules ../node_modules/@a ../plugin/node_modules
+        ln -s "$PWD" ../node_modules/@a/above; ln -s ../../plugin node_modules/plugin; ln -s "$PWD" ../plugin/node_modules/back"#);
+    let leaks = leaks(&lab.worktree("linked"), "true");
+    assert!(["in run.sh", "@a/above is a link", "back is a link"].iter().all(|way| leaks.contains(way)), "{leaks}");
+}
+
+#[test]
+fn a_launcher_whose_path_passes_through_the_checkout_still_works() {
+    let lab = Lab::new(
+        r#"mkdir -p ../env/bin; : > ../env/pyvenv.cfg; ln -s "$PWD/../env" .venv; printf '.venv\nCargo.lock' > .gitignore
+        echo "$PWD/../env/bin/python" > ../env/bin/pytest; echo locked > Cargo.lock"#,
+    );
+    let tree = lab.worktree("w");
+    assert_eq!(
+        sh(tree.path(), "cat .venv/bin/pytest Cargo.lock"),
+        format!("{}/.venv/bin/python\nlocked\n", tree.path().display())
+    );
 }
 
 #[test]
@@ -86,7 +126,7 @@ fn no_two_trees_share_a_build_folder() {
     let lab = Lab::new(r#"mkdir ../cargo; printf '[build]\ntarget-dir = "/shared"\n' > ../cargo/config.toml"#);
     let tree = lab.worktree("w");
     let target =
-        |name, value: String| tree.environment(&variables(&[(name, value)])).changed.remove("CARGO_TARGET_DIR");
+        |name, value: String| tree.environment(&variables(&[(name, value)]), &[]).changed.remove("CARGO_TARGET_DIR");
     let own = Some(format!("{}.build/CARGO_TARGET_DIR", tree.path().display()));
     assert_eq!(target("CARGO_TARGET_DIR", "/shared".into()), own);
     assert_eq!(target("CARGO_HOME", format!("{}/../cargo", lab.repo.display())), own);
@@ -114,6 +154,10 @@ fn tracked_links_and_pis_paths_lead_where_they_did_and_stay_out_of_the_patch() {
         serde_json::json!({"extensions": [guard, "own.js"], "packages": [{"source": package}, "npm:x"]})
     );
     assert_eq!((work.remove(), lab.everything()), (Removal::Removed, before));
+
+    let work = lab.child("moved", "mv absolute absolute2; cp -P up up2");
+    work.apply().unwrap();
+    assert_eq!(lab.sh("readlink absolute2 up2"), format!("{}/old.txt\n../above\n", lab.repo.display()));
 
     let work = lab.child("relinked", "ln -sfn lines.txt up");
     work.apply().unwrap();

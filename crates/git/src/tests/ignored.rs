@@ -36,3 +36,15 @@ fn caches_keep_nothing() {
         touch .pytest_cache/v/x src/__pycache__/a.pyc target/CACHEDIR.TAG target/x node_modules/.cache/x";
     assert_eq!([reason(script, &[], false), reason(script, &[], true)], [None, None]);
 }
+
+#[test]
+fn what_a_check_made_is_not_the_childs_work() {
+    let lab = Lab::new(&format!("{IGNORE}; echo '*.log' >> .gitignore"));
+    let mut work = lab.child("w", "echo a > childs.log; echo b > node_modules/b");
+    let start = work.tree.begin_check(&lab.git).unwrap();
+    sh(work.tree.path(), "mkdir results; echo b | tee -a childs.log test.log results/a");
+    work.tree.end_check(start).unwrap();
+    let reason = work.tree.reason_to_keep(&lab.git, &work.files, &IgnoredWork::default()).unwrap();
+    assert!(reason.as_ref().unwrap().ends_with(": childs.log"), "{reason:?}");
+    assert_eq!(work.tree.changed_ignored_folders(&lab.git).unwrap(), [Path::new("node_modules")]);
+}

@@ -218,3 +218,15 @@ fn many_files_and_locked_folders_are_removed() {
     assert_eq!(work.remove(), Removal::Removed);
     assert_eq!((sh(&lab.git.home(), "ls trees"), lab.everything()), ("w.git\nw.originals\nw.patch\n".into(), before));
 }
+
+#[test]
+fn a_check_sees_the_users_work_that_the_child_had_checked_out_of() {
+    let lab = Lab::new("echo mine >> lines.txt; echo draft > draft");
+    let work = lab.child("w", "git checkout -q main; sed -i.x 1s/1/one/ lines.txt; rm lines.txt.x");
+    work.tree.begin_check(&lab.git).unwrap();
+    let work = lab.work_in(work.tree, "");
+    work.apply().unwrap();
+    assert_eq!(work.patch.files, ["lines.txt"]);
+    assert_eq!(sh(work.tree.path(), "cat lines.txt draft"), lab.sh("cat lines.txt draft"));
+    assert_eq!(work.remove(), Removal::Removed);
+}

@@ -194,7 +194,7 @@ impl Worktree {
 }
 
 /// Writes and deletes files in the scratch's working tree.
-fn write_files(scratch: &Scratch, edits: Vec<Edit>) -> Result<(), GitError> {
+pub(super) fn write_files(scratch: &Scratch, edits: Vec<Edit>) -> Result<(), GitError> {
     let (writes, deletions): (Vec<_>, Vec<_>) = edits.into_iter().partition(|(_, entry)| entry.is_some());
     for (path, _) in deletions.iter().filter(|(path, _)| scratch.repo.has_file(path)) {
         let file = scratch.repo.root.join(path);

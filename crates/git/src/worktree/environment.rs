@@ -27,8 +27,9 @@ pub struct Environment {
 }
 
 impl Worktree {
-    /// What the variables of a process that would have run in the checkout must become.
-    pub fn environment(&self, variables: &BTreeMap<String, String>) -> Environment {
+    /// What the variables of a process that would have run in the checkout must become. `commands` are shell
+    /// commands that are known to run there.
+    pub fn environment(&self, variables: &BTreeMap<String, String>, commands: &[&str]) -> Environment {
         let mut environment = self.relocate_variables(variables);
         for (setting, name) in CARGO_SETTINGS {
             if !variables.contains_key(name) && self.cargo_shares(setting, variables) {
@@ -36,7 +37,7 @@ impl Worktree {
             }
         }
         // `PYTHONPATH` comes before an editable install in an environment that is not ours to change.
-        let sources = editable_installs(self, variables, &[]).into_iter().flat_map(|install| install.import_paths);
+        let sources = editable_installs(self, variables, commands).into_iter().flat_map(|install| install.import_paths);
         let sources: Vec<PathBuf> = sources.collect();
         let earlier = environment.changed.get("PYTHONPATH").or(variables.get("PYTHONPATH"));
         if !sources.is_empty()

@@ -36,16 +36,20 @@ pub(super) enum Depth {
 }
 
 impl Worktree {
-    /// Notes the time by the file system's own clock, and waits for its next tick.
     pub(super) fn mark_ready(&mut self) -> Result<(), GitError> {
+        self.contents.ready_at = self.tick()?;
+        Ok(())
+    }
+
+    /// Gives the time by the file system's own clock, once that has moved on.
+    pub(super) fn tick(&self) -> Result<i64, GitError> {
         let folder = self.path.parent().unwrap_or(&self.path);
         let now = || Ok(changed_at(&tempfile::tempfile_in(folder)?.metadata()?));
-        let (ready_at, began) = (now().cannot("write in", folder)?, Instant::now());
-        while now().cannot("write in", folder)? <= ready_at && began.elapsed() < MAX_TICK {
+        let (time, began) = (now().cannot("write in", folder)?, Instant::now());
+        while now().cannot("write in", folder)? <= time && began.elapsed() < MAX_TICK {
             std::thread::sleep(Duration::from_millis(1));
         }
-        self.contents.ready_at = ready_at;
-        Ok(())
+        Ok(time)
     }
 
     /// The files that the child wrote, and that git ignores.
@@ -63,10 +67,14 @@ impl Worktree {
         Ok(written.iter().filter(is_work).cloned().collect())
     }
 
-    /// The first folder that git ignores whole, and in which the child has made something.
-    pub fn new_ignored_folder(&self, git: &Git) -> Result<Option<PathBuf>, GitError> {
-        let mut folders = self.ignored(git)?.into_iter().filter(|path| is_folder(path));
-        Ok(folders.find(|folder| self.new_files_in(folder).next().is_some()))
+    /// The folders that git ignores whole, and in which the child has installed or made something.
+    pub fn changed_ignored_folders(&self, git: &Git) -> Result<Vec<PathBuf>, GitError> {
+        let mut folders: BTreeSet<_> = self.ignored(git)?.into_iter().filter(|path| is_folder(path)).collect();
+        folders.extend(self.base.dependencies.iter().map(|path| path.join("")));
+        Ok(folders
+            .into_iter()
+            .filter(|it| !self.is_in(it, is_cache) && self.new_files_in(it).next().is_some())
+            .collect())
     }
 
     /// The first of the ignored files that were made or changed after the worktree was ready.
@@ -99,7 +107,8 @@ impl Worktree {
     }
 
     fn is_new(&self, file: &Path) -> bool {
-        file.symlink_metadata().is_ok_and(|found| !found.is_dir() && changed_at(&found) > self.contents.ready_at)
+        let found = file.symlink_metadata().ok().filter(|found| !found.is_dir() && !self.is_a_checks(found));
+        found.is_some_and(|found| changed_at(&found) > self.contents.ready_at)
     }
 
     /// A folder that cannot be read counts as a new file, since it may hold some.

@@ -18,6 +18,12 @@ use crate::named;
 /// Prose and logs may name the checkout to no effect.
 const NOT_CODE: [&str; 7] = [":!*.md", ":!*.rst", ":!*.txt", ":!*.log", ":!*.ipynb", ":!*.jsonl", ":!*.map"];
 const MAX_FILES_READ: usize = 200;
+const HOME_SPELLINGS: [&str; 3] = ["~", "$HOME", "${HOME}"];
+/// Files whose commands a task runner runs, though nobody names them.
+const TASK_FILES: [&str; 3] = ["Makefile", "justfile", "package.json"];
+/// Where below the home folder Python environments are kept that commands choose by name.
+const NAMED_ENVIRONMENTS: [&str; 5] =
+    [".virtualenvs", ".conda/envs", "miniconda3/envs", "miniforge3/envs", "anaconda3/envs"];
 
 /// A Python package that an environment outside the checkout loads from the checkout.
 pub(super) struct EditableInstall {
@@ -38,29 +44,81 @@ impl Worktree {
     ) -> Result<Vec<String>, GitError> {
         let mut relocation = Relocation::new(self.checkout(), &self.path);
         let mut names_checkout = |text: &[u8]| relocation.text(text).is_some();
-        let naming = commands.iter().filter(|command| names_checkout(command.as_bytes()));
+        let home = home(variables);
+        let naming = commands.iter().filter(|command| names_checkout(with_home(command, &home).as_bytes()));
         let mut leaks: Vec<_> = naming.map(|command| format!("the command `{command}` names the checkout")).collect();
 
-        let mut files = self.files_with_checkouts_name(git)?;
+        let mut files = self.files_with_checkouts_name(git, &home)?;
         files.extend(self.contents.extras.iter().map(|path| path.0.clone()));
         files.retain(|path| !path.ancestors().any(is_agent_file));
-        let files = files.into_iter().take(MAX_FILES_READ);
-        let files: Vec<_> =
-            files.filter(|path| read_text(&self.path.join(path)).is_some_and(|text| names_checkout(&text))).collect();
+        files.truncate(MAX_FILES_READ);
+        files
+            .retain(|path| expanded_text(&self.path.join(path), &home).is_some_and(|it| names_checkout(it.as_bytes())));
         leaks.extend((!files.is_empty()).then(|| format!("the checkout's path is written in {}", named(&files))));
 
         let into_checkout = self.relocate_variables(variables).into_checkout;
         leaks.extend(into_checkout.iter().map(|name| format!("${name} leads to ignored files of the checkout")));
         let installs = editable_installs(self, variables, commands).into_iter();
         leaks.extend(installs.map(|it| format!("{} is an editable install of the checkout", it.record.display())));
+        let links = self.node_links_to_checkout(variables).into_iter();
+        leaks.extend(links.map(|link| format!("{} is a link to the checkout", link.display())));
         Ok(leaks)
     }
 
-    fn files_with_checkouts_name(&self, git: &Git) -> Result<Vec<PathBuf>, GitError> {
+    fn files_with_checkouts_name(&self, git: &Git, home: &Path) -> Result<Vec<PathBuf>, GitError> {
         let repo = self.open(git)?;
-        let grep = repo.git(&["grep", "-I", "-l", "-z", "-F", "--no-color", "-e"]).arg(self.checkout()).arg("--");
+        let below_home = self.checkout().strip_prefix(home).into_iter();
+        let names = below_home.flat_map(|rest| HOME_SPELLINGS.map(|home| Path::new(home).join(rest)));
+        let grep = repo.git(&["grep", "-I", "-l", "-z", "-F", "--no-color", "-e"]).arg(self.checkout());
+        let grep = names.fold(grep, |grep, name| grep.arg("-e").arg(name)).arg("--");
         Ok(answer(NOT_CODE.iter().fold(grep, |grep, pathspec| grep.arg(pathspec)).listing())?.unwrap_or_default())
     }
+
+    /// The links to the checkout in the folders outside the worktree where Node looks for packages.
+    fn node_links_to_checkout(&self, variables: &BTreeMap<String, String>) -> BTreeSet<PathBuf> {
+        let target = |package: &Path| package.is_symlink().then(|| package.canonicalize().ok()).flatten();
+        let is_outside = |path: &PathBuf| !path.starts_with(&self.path) && !path.starts_with(self.checkout());
+        let own = self.contents.extras.iter().flat_map(|folder| node_packages(&self.path.join(folder)));
+        let linked = own.filter_map(|package| target(&package));
+        let folders = self.path.ancestors().map(Path::to_owned).chain(linked).map(|it| it.join("node_modules"));
+        let folders = folders.chain(variables.get("NODE_PATH").into_iter().flat_map(split_paths)).filter(is_outside);
+        let is_checkouts = |path: PathBuf| path.starts_with(self.checkout()) && !path.starts_with(&self.path);
+        folders.flat_map(|folder| node_packages(&folder)).filter(|it| target(it).is_some_and(is_checkouts)).collect()
+    }
+}
+
+/// The packages in a folder, with those in its `@scope` folders.
+fn node_packages(folder: &Path) -> Vec<PathBuf> {
+    let scoped = entries(folder, "@").into_iter().flat_map(|scope| entries(&scope, ""));
+    scoped.chain(entries(folder, "")).collect()
+}
+
+fn home(variables: &BTreeMap<String, String>) -> PathBuf {
+    variables.get("HOME").map(PathBuf::from).unwrap_or_default()
+}
+
+/// The text with the home folder written out, as a shell would.
+fn with_home(text: &str, home: &Path) -> String {
+    HOME_SPELLINGS
+        .iter()
+        .fold(text.into(), |text, name| text.replace(&format!("{name}/"), &format!("{}/", home.display())))
+}
+
+fn expanded_text(file: &Path, home: &Path) -> Option<String> {
+    Some(with_home(&String::from_utf8_lossy(&read_text(file)?), home))
+}
+
+/// The words of these commands, and of the worktree's scripts that they may run.
+fn words(worktree: &Worktree, commands: &[&str], home: &Path) -> BTreeSet<PathBuf> {
+    let split = |text: String| {
+        text.split(|c: char| c.is_whitespace() || "\"';&|()=".contains(c)).map(PathBuf::from).collect::<Vec<_>>()
+    };
+    let direct: BTreeSet<_> = commands.iter().flat_map(|command| split(with_home(command, home))).collect();
+    let task_files = TASK_FILES.iter().filter(|_| !commands.is_empty()).map(Path::new);
+    let scripts = direct.iter().map(PathBuf::as_path).filter(|word| word.is_relative()).chain(task_files);
+    let scripts = scripts.take(MAX_FILES_READ).filter_map(|script| expanded_text(&worktree.cwd().join(script), home));
+    let indirect: Vec<_> = scripts.flat_map(split).collect();
+    direct.into_iter().chain(indirect).collect()
 }
 
 /// Looks in the Python installations that `PATH` and these commands lead to.
@@ -70,7 +128,7 @@ pub(super) fn editable_installs(
     commands: &[&str],
 ) -> Vec<EditableInstall> {
     let mut relocation = Relocation::new(worktree.checkout(), worktree.path());
-    let mut prefixes = python_prefixes(variables, commands);
+    let mut prefixes = python_prefixes(variables, &words(worktree, commands, &home(variables)));
     prefixes.retain(|prefix| !prefix.starts_with(worktree.path()) && relocation.path(prefix).is_none());
     let versions = prefixes.iter().flat_map(|prefix| entries(&prefix.join("lib"), "python"));
     let sites = versions.flat_map(|version| ["site-packages", "dist-packages"].map(|name| version.join(name)));
@@ -93,17 +151,16 @@ fn import_paths(record: &[u8], worktree: &Path) -> Vec<PathBuf> {
     folders.chain(parents).filter(|folder| folder.starts_with(worktree)).collect()
 }
 
-fn python_prefixes(variables: &BTreeMap<String, String>, commands: &[&str]) -> BTreeSet<PathBuf> {
+fn python_prefixes(variables: &BTreeMap<String, String>, words: &BTreeSet<PathBuf>) -> BTreeSet<PathBuf> {
     let variable = |name: &str| variables.get(name).map(PathBuf::from);
-    let home = variable("HOME").unwrap_or_default();
-    let words =
-        commands.iter().flat_map(|command| command.split_whitespace()).map(|word| word.trim_matches(['"', '\'']));
-    let programs = words.map(|word| {
-        ["~/", "$HOME/"].iter().find_map(|it| word.strip_prefix(it)).map_or(word.into(), |rest| home.join(rest))
-    });
+    let home = home(variables);
     let on_path = variables.get("PATH").into_iter().flat_map(split_paths);
-    let mut prefixes = BTreeSet::new();
-    for folder in on_path.chain(programs.filter_map(|program: PathBuf| Some(program.parent()?.to_owned()))) {
+    let named = NAMED_ENVIRONMENTS.iter().flat_map(|folder| entries(&home.join(folder), ""));
+    let is_named = |prefix: &PathBuf| {
+        words.contains(prefix) || prefix.file_name().is_some_and(|name| words.contains(Path::new(name)))
+    };
+    let mut prefixes: BTreeSet<_> = named.filter(is_named).collect();
+    for folder in on_path.chain(words.iter().filter_map(|program| Some(program.parent()?.to_owned()))) {
         let Some(prefix) = folder.parent().filter(|prefix| prefix.is_absolute()) else { continue };
         // pyenv's launchers choose among its versions.
         if folder.ends_with("shims") {

@@ -11,6 +11,7 @@
 
 mod adjust;
 mod base;
+mod checks;
 mod copy;
 mod create;
 mod environment;
@@ -30,6 +31,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 pub use self::base::Base;
+pub use self::checks::CheckStart;
 pub use self::create::Restored;
 pub use self::environment::Environment;
 pub use self::ignored::IgnoredWork;
@@ -78,6 +80,9 @@ pub(crate) struct Contents {
     pub extras: BTreeSet<Name>,
     /// An ignored file that has changed after this moment is the child's.
     pub ready_at: i64,
+    /// When verify commands have run since, from and to, the latest first.
+    #[serde(default)]
+    pub checks: Vec<(i64, i64)>,
     /// Whether its setup command made files that git ignores.
     pub has_setup_output: bool,
 }

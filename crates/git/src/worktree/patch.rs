@@ -61,7 +61,11 @@ impl Worktree {
         let repo = self.open(git)?;
         let (scratch, mut found) = self.scan(&repo, Lifetime::Temporary)?;
         let reverted = self.put_back_users_work(&scratch, &mut found)?;
-        let Work { changes, left_out } = self.work(&scratch, &found, patch, &reverted)?;
+        let Work { mut changes, left_out } = self.work(&scratch, &found, patch, &reverted)?;
+        self.unadjust_moved_links(
+            &scratch,
+            changes.iter_mut().filter_map(|(path, (_, new))| Some((&**path, new.as_mut()?))),
+        )?;
 
         // The earlier originals stay, since a patch that was applied before may need them.
         let old = if self.linked_id.is_some() {
@@ -187,7 +191,7 @@ impl Worktree {
 
     /// A child that moves HEAD off the commit of the user's uncommitted work drops that work from its files.
     /// This puts it back in `found`, since the patch would otherwise undo it in the user's checkout.
-    fn put_back_users_work(&self, scratch: &Scratch, found: &mut Scan) -> Result<Reverted, GitError> {
+    pub(super) fn put_back_users_work(&self, scratch: &Scratch, found: &mut Scan) -> Result<Reverted, GitError> {
         let Some(start) = self.left_start(scratch.repo)? else { return Ok(Reverted::default()) };
         let head = self.base.head.clone().map_or_else(|| scratch.empty_tree(), Ok)?;
         let uncommitted = scratch.differences(&head, start)?.into_iter().filter(|it| !it.is_of_submodule());

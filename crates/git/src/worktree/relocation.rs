@@ -91,7 +91,9 @@ impl Relocation {
             return None;
         }
         // A true name may hold spaces. Any other is taken to end at the first.
-        if let Some((from, to)) = self.copies.iter().find(|(from, _)| starts_with(from)) {
+        let stays_inside =
+            |path: &Path| !text.strip_prefix(to_bytes(path)).is_some_and(|rest| rest.starts_with(b"/../"));
+        if let Some((from, to)) = self.copies.iter().find(|(from, _)| starts_with(from) && stays_inside(from)) {
             return Some((to_bytes(from).len(), to.clone()));
         }
         let word = text.split(|byte| DELIMITERS.contains(byte)).next().filter(|word| !word.starts_with(b"//"))?;

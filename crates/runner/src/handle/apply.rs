@@ -112,7 +112,11 @@ impl RunHandle {
         let patch = failed.map(|step| patch_path(&self.dir.step(step))).unwrap_or_default();
         let hint = match error {
             WorktreeError::Apply(ApplyError::Conflict { .. }) => {
-                format!("undo those changes and apply it again, or merge {} by hand", patch.display())
+                format!(
+                    "merge {} by hand, discard that step to go on without it, or undo those changes and apply again. \
+                     They may be an earlier patch's, or what the worktree's `setup` did and the checkout lacks",
+                    patch.display()
+                )
             }
             WorktreeError::Apply(ApplyError::Git(GitError::Cancelled)) | WorktreeError::Git(GitError::Cancelled) => {
                 "apply again to go on".into()
@@ -133,7 +137,9 @@ fn choose<'a>(document: &'a Document, step: Option<&str>, only: Option<Only>) ->
         rows.retain(|row| complete.iter().any(|complete| complete.id == row.id));
         if rows.is_empty() {
             let message = format!("there is no complete work to apply: {}", states.join(", "));
-            return Err(Refusal::new("only", message, "resume the run, or look at its work with `diff`"));
+            let hint = "resume the run, or look at its work with `diff`. What a step had before a follow-up is in \
+                        `earlier-patches`, in its folder";
+            return Err(Refusal::new("", message, hint));
         }
     }
     none_running(&rows).map(|()| rows)

@@ -155,7 +155,7 @@ fn no_work() -> Refusal {
 pub(super) fn none_running(rows: &[&StepRow]) -> Result<(), Refusal> {
     let running = rows.iter().find(|row| row.status == Status::Running);
     running.map_or(Ok(()), |row| {
-        Err(Refusal::new("step", format!("step {} is still running", row.id), "wait for it, or stop it"))
+        Err(Refusal::new("step", format!("{} is still running", row.id), "wait for it, or stop it"))
     })
 }
 

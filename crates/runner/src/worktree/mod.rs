@@ -17,8 +17,7 @@ use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::error::WorktreeError;
-pub(crate) use self::remote::unstored_folder;
-pub(crate) use self::step::{StepWorktree, fate_in_format_1, patch_path, record_fate_in_format_1};
+pub(crate) use self::step::{StepWorktree, fate_in_format_1, patch_path, record_fate_in_format_1, unstored_folder};
 use crate::blocking::blocking;
 
 /// The state of the checkout that each group's worktrees start from, by the group and its working folder.

@@ -7,14 +7,9 @@ use muster_core::layout::StepDir;
 use muster_core::{StepId, acceptance};
 use muster_git::{Base, Mirror, Worktree};
 
-use super::step::{FOLDER, is_applied, remove};
+use super::step::{FOLDER, is_applied, remove, unstored_folder};
 use super::{StepWorktree, WorktreeError, Worktrees, patch_path};
 use crate::files::{Cannot, write_private};
-
-/// On the server: the checkout's filtered and large files, which come apart from its commits.
-pub(crate) fn unstored_folder(dir: &StepDir) -> PathBuf {
-    dir.path().join("unstored")
-}
 
 impl Worktrees {
     /// The client's record, with an empty patch and no files.

@@ -8,11 +8,13 @@ use muster_core::StepId;
 use muster_core::acceptance::{self, Fate};
 use muster_core::layout::StepDir;
 use muster_core::run::KeepIgnored;
-use muster_git::{Applied, ApplyLock, Base, Git, IgnoredWork, Patch, PatchFiles, Removal, Restored, Worktree};
+use muster_git::{
+    Applied, ApplyLock, Base, CheckStart, Git, IgnoredWork, Patch, PatchFiles, Removal, Restored, Worktree,
+};
 use muster_platform::lock::Lock;
 use serde::{Deserialize, Serialize};
 
-use super::{WorktreeError, Worktrees, instructions, unstored_folder};
+use super::{WorktreeError, Worktrees, instructions};
 use crate::files::{Cannot, FileError, read_json, replace_file, write_json};
 
 pub(super) const FOLDER: &str = "worktree";
@@ -22,6 +24,8 @@ const PATCH: &str = "changes.patch";
 const ORIGINALS: &str = "originals.patch";
 /// The patch as it was when it was last applied.
 const APPLIED: &str = "applied.patch";
+/// The folder of the patch as it was before each follow-up.
+const EARLIER: &str = "earlier-patches";
 /// There while the worktree is only partly made again, so that a kill never passes for files that the child deleted.
 const RESTORING: &str = "restoring";
 /// Where format 1 has a patch's fate, which is now in the journal.
@@ -49,6 +53,19 @@ pub(crate) struct Collected {
     pub warnings: Vec<String>,
     /// Why it has no patch.
     pub error: Option<WorktreeError>,
+}
+
+/// A verify command that is under way in a worktree.
+pub(crate) struct Check {
+    worktree: StepWorktree,
+    start: CheckStart,
+}
+
+impl Check {
+    pub fn end(mut self) -> Result<(), WorktreeError> {
+        self.worktree.record.tree.end_check(self.start)?;
+        Ok(self.worktree.store()?)
+    }
 }
 
 impl Worktrees {
@@ -92,6 +109,10 @@ impl Worktrees {
         match self.open(step) {
             Ok(Some(worktree)) => worktree.record.tree.discard(&self.git)?,
             Ok(None) | Err(_) => Worktree::remove_all_at(&self.git, &dir.path().join(FOLDER))?,
+        }
+        let earlier = dir.path().join(EARLIER);
+        if earlier.exists() {
+            fs::remove_dir_all(&earlier).cannot("remove", &earlier)?;
         }
         [PATCH, ORIGINALS, APPLIED, RESTORING, FATE, RECORD]
             .iter()
@@ -146,15 +167,32 @@ impl StepWorktree {
         Ok(self.store()?)
     }
 
+    /// See [`Worktree::begin_check`].
+    pub fn begin_check(self) -> Result<Check, WorktreeError> {
+        Ok(Check { start: self.tree().begin_check(&self.git)?, worktree: self })
+    }
+
     /// Makes its files again if they are gone. They do not count until [`Self::finish_restoring`].
     pub fn restore(&mut self) -> Result<Restored, WorktreeError> {
         let _lock = self.lock()?;
         if !self.is_whole() {
+            self.keep_earlier_patch()?;
             fs::write(self.file(RESTORING), "").cannot("write", &self.file(RESTORING))?;
             self.record.tree.remove_files(&self.git)?;
         }
         let files = self.patch_files();
         Ok(self.record.tree.restore(&self.git, &files)?)
+    }
+
+    /// What comes next may spoil work that was complete.
+    fn keep_earlier_patch(&self) -> Result<(), FileError> {
+        let (patch, folder) = (patch_path(&self.dir), self.file(EARLIER));
+        if size(&patch)? == 0 {
+            return Ok(());
+        }
+        fs::create_dir_all(&folder).cannot("make", &folder)?;
+        let copy = folder.join(format!("{}.patch", fs::read_dir(&folder).cannot("read", &folder)?.count() + 1));
+        fs::File::open(patch).and_then(|mut patch| replace_file(&copy, &mut patch)).cannot("write", &copy)
     }
 
     /// Takes back what a second setup has done to the child's files.
@@ -226,7 +264,16 @@ impl StepWorktree {
                 Removal::Removed => None,
                 Removal::Kept(why) => Some(why),
             };
+            let may_go = self.is_whole() && keep.is_none() && !ignored.in_folders;
+            let folders = if may_go { tree.changed_ignored_folders(&self.git)? } else { Vec::new() };
             collected.description.kept = if self.is_whole() { keep.clone().or_else(removal) } else { None };
+            if collected.description.kept.is_none() && !folders.is_empty() {
+                collected.warnings.push(format!(
+                    "what it installed or built in {} is in no patch, and went with its worktree; install or build \
+                     that again after an apply, or in a follow-up",
+                    muster_git::named(&folders)
+                ));
+            }
             Ok::<_, WorktreeError>(())
         };
         if let Err(error) = take_patch() {
@@ -265,6 +312,11 @@ impl StepWorktree {
             tracing::warn!(%error, "applied.patch was not written");
         }
     }
+}
+
+/// On the server: the checkout's filtered and large files, which come apart from its commits.
+pub(crate) fn unstored_folder(dir: &StepDir) -> PathBuf {
+    dir.path().join("unstored")
 }
 
 pub(crate) fn patch_path(dir: &StepDir) -> PathBuf {

@@ -35,6 +35,8 @@ pub(super) struct Workplaces {
 
 /// How the processes in a worktree differ from ours.
 struct Environment {
+    /// The step whose worktree it is.
+    owner: StepId,
     tree: Worktree,
     changed: Variables,
 }
@@ -93,10 +95,12 @@ impl Workplaces {
         let worktree = match &prepare.worktree {
             // A stand-in is only needed on a machine that cannot see the checkout.
             None | Some(WorktreeOrder::StandIn) => None,
-            Some(WorktreeOrder::Restore) => Some(this.restore(&step, prepare.setup.clone(), cancel).await?),
+            Some(WorktreeOrder::Restore) => {
+                Some(this.restore(&step, prepare.setup.clone(), prepare.verify.clone(), cancel).await?)
+            }
             Some(WorktreeOrder::Create { group, setup }) => {
                 let base = this.worktrees.base(group, &prepare.cwd).await?;
-                Some(this.create(&step, base, setup.clone(), cancel).await?)
+                Some(this.create(&step, base, setup.clone(), prepare.verify.clone(), cancel).await?)
             }
         };
         blocking(move || {
@@ -124,11 +128,13 @@ impl Workplaces {
         step: &StepId,
         base: muster_git::Base,
         setup: Option<Shell>,
+        verify: Vec<Shell>,
         cancel: &CancellationToken,
     ) -> Result<(StepWorktree, Vec<String>), WorkplaceError> {
         let (this, id) = (self.clone(), step.clone());
         let (mut worktree, warnings) =
-            blocking(move || this.worktrees.create(&id, &base).inspect(|(made, _)| this.enter(&id, made))).await?;
+            blocking(move || this.worktrees.create(&id, &base).inspect(|(made, _)| this.enter(&id, made, &verify)))
+                .await?;
         let Some(setup) = setup else { return Ok((worktree, warnings)) };
         let set_up = self.set_up(step, &worktree, setup, cancel).await;
         let (worktrees, step) = (self.worktrees.clone(), step.clone());
@@ -145,13 +151,14 @@ impl Workplaces {
         &self,
         step: &StepId,
         setup: Option<Shell>,
+        verify: Vec<Shell>,
         cancel: &CancellationToken,
     ) -> Result<(StepWorktree, Vec<String>), WorkplaceError> {
         let (this, id) = (self.clone(), step.clone());
         let (mut worktree, restored) = blocking(move || {
             let mut worktree = this.worktrees.reopen(&id)?;
             let restored = worktree.restore()?;
-            this.enter(&id, &worktree);
+            this.enter(&id, &worktree, &verify);
             Ok::<_, WorktreeError>((worktree, restored))
         })
         .await?;
@@ -198,10 +205,13 @@ impl Workplaces {
     }
 
     /// From now on the step's processes run in this worktree. It blocks.
-    fn enter(&self, step: &StepId, worktree: &StepWorktree) {
+    fn enter(&self, step: &StepId, worktree: &StepWorktree, verify: &[Shell]) {
         let mut changed = self.variables(step);
-        changed.extend(worktree.tree().environment(&self.all_variables(step)).changed);
-        self.environments().insert(step.clone(), Arc::new(Environment { tree: worktree.tree().clone(), changed }));
+        changed.extend(worktree.tree().environment(&self.all_variables(step), &scripts(verify)).changed);
+        self.environments().insert(
+            step.clone(),
+            Arc::new(Environment { owner: step.clone(), tree: worktree.tree().clone(), changed }),
+        );
     }
 
     /// Gives a command the step's variables, and points its own folder and variables at the worktree. It blocks.
@@ -222,8 +232,7 @@ impl Workplaces {
         }
         let mut variables = outer.clone();
         variables.extend(verify.iter().flat_map(|command| command.env.iter().cloned()));
-        let scripts: Vec<&str> = verify.iter().map(|command| command.script.as_str()).collect();
-        let leaks = tree.leaks(&self.worktrees.git, &variables, &scripts)?;
+        let leaks = tree.leaks(&self.worktrees.git, &variables, &scripts(verify))?;
         Ok((!leaks.is_empty()).then(|| {
             format!("its verify commands may use the checkout's code, not its worktree's: {}", leaks.join("; "))
         }))
@@ -231,9 +240,24 @@ impl Workplaces {
 
     /// Runs a verify command. If the shell could not run some program, the outcome says what stands in its way.
     pub async fn verify(&self, step: StepId, command: Shell, cancel: &CancellationToken) -> CommandOutcome {
-        let this = self.clone();
-        let command = briefly(move || this.localize(&step, command, Path::new(""))).await;
+        let this = Self { worktrees: self.worktrees.cancelled_by(cancel), ..self.clone() };
+        let ready = blocking(move || {
+            let own = this.environment(&step).filter(|environment| environment.owner == step);
+            let worktree = own.map(|_| this.worktrees.reopen(&step)).transpose()?;
+            let check = worktree.map(StepWorktree::begin_check).transpose()?;
+            Ok::<_, WorktreeError>((this.localize(&step, command, Path::new("")), check))
+        });
+        let (command, check) = match ready.await {
+            Ok(ready) => ready,
+            Err(error) => return CommandOutcome::not_run(error.to_string()),
+        };
         let mut outcome = shell::run(&self.shim, command.clone(), cancel).await;
+        // Without this note, what the command made only keeps the worktree for longer.
+        if let Some(check) = check
+            && let Err(error) = blocking(move || check.end()).await
+        {
+            tracing::warn!(%error, "the end of a check was not noted");
+        }
         if outcome.exit_code.is_some_and(|code| CANNOT_RUN.contains(&code)) {
             outcome.start_error = briefly(move || obstacle(&command)).await.map(StartError::Obstacle);
         }
@@ -282,4 +306,8 @@ impl Workplaces {
             error.map(|error| format!("its patch could not be taken, so its work is only in {folder}: {error}"));
         saved.worktree = Some(description);
     }
+}
+
+fn scripts(commands: &[Shell]) -> Vec<&str> {
+    commands.iter().map(|command| command.script.as_str()).collect()
 }

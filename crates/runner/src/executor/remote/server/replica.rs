@@ -143,7 +143,15 @@ impl Replica {
     pub async fn reason_to_keep(&self) -> Option<String> {
         let folder = self
             .with_state(|state| {
-                state.worktrees.reopen(&state.owner).ok()?.tree().new_ignored_folder(&state.worktrees.git).ok()?
+                state
+                    .worktrees
+                    .reopen(&state.owner)
+                    .ok()?
+                    .tree()
+                    .changed_ignored_folders(&state.worktrees.git)
+                    .ok()?
+                    .into_iter()
+                    .next()
             })
             .await?;
         Some(format!("git ignores {folder:?}, so its files do not come back"))
