@@ -7,6 +7,7 @@
 #![doc(hidden)]
 
 pub mod lock;
+mod marker;
 pub mod process;
 
 #[cfg(unix)]

@@ -5,9 +5,10 @@ use muster_core::child::{ChildCommand, ChildEvent, Reply, ReplyEnd, Request};
 use muster_core::text;
 use serde_json::Value;
 
-use crate::pi::LINE_LIMIT;
 use crate::{Frame, Framer, parse_json};
 
+/// A 64 MiB reply, and room for what surrounds it.
+pub(crate) const LINE_LIMIT: usize = 65 << 20;
 pub(crate) const SUMMARY_CHARS: usize = 120;
 const NOISE_CHARS: usize = 500;
 

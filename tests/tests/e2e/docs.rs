@@ -16,7 +16,9 @@ fn every_plan_runs() {
     let (lab, plans) = (furnish(Lab::new()), blocks("yaml"));
     assert!(plans.len() >= 5);
     for plan in plans.iter().filter(|plan| !needs_other_agents(plan)) {
-        complete(lab.muster_with_stdin(&["run", "-", "-t", "The job", "--json"], plan).json());
+        // A group has its tasks already.
+        let task: &[&str] = if plan.lines().any(|line| line == "tasks:") { &[] } else { &["-t", "The job"] };
+        complete(lab.muster_with_stdin(&[&["run", "-", "--json"], task].concat(), plan).json());
     }
 }
 

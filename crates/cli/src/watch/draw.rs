@@ -10,8 +10,8 @@ use ratatui::style::{Color, Modifier, Style};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, Borders, Cell, Paragraph, Row as TableRow, Table, TableState};
 
-use super::keys::{Confirmation, HELP, Prompt};
-use super::view::{Mode, Row, View};
+use super::keys::HELP;
+use super::view::{Confirmation, Mode, Prompt, Row, View};
 use crate::render;
 
 /// Narrower than this, the model and the tokens give way to the rest.

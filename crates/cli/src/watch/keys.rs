@@ -3,7 +3,7 @@
 use muster_core::control::MAX_MESSAGE_BYTES;
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
 
-use super::view::{Mode, View};
+use super::view::{Confirmation, Mode, Prompt, View};
 
 const PAGE: usize = 10;
 
@@ -24,19 +24,6 @@ pub enum Request {
     Pause,
     Stop,
     Diff,
-    Apply,
-}
-
-#[derive(Clone, Copy)]
-pub enum Prompt {
-    Steer,
-    Reply,
-    Resume,
-}
-
-#[derive(Clone, Copy)]
-pub enum Confirmation {
-    Stop,
     Apply,
 }
 

@@ -7,8 +7,6 @@ use muster_core::view::{Document, RunSummary, StepRow};
 use muster_core::{RunId, Status, StepId};
 use muster_runner::{Engine, Error};
 
-use super::keys::{Confirmation, Prompt};
-
 const MAX_RUNS: usize = 200;
 const TRANSCRIPT_BYTES: u64 = 64 << 10;
 
@@ -40,6 +38,19 @@ pub enum Mode {
     Diff(String),
     Typing(Prompt, String),
     Confirming(Confirmation),
+}
+
+#[derive(Clone, Copy)]
+pub enum Prompt {
+    Steer,
+    Reply,
+    Resume,
+}
+
+#[derive(Clone, Copy)]
+pub enum Confirmation {
+    Stop,
+    Apply,
 }
 
 pub enum Row<'a> {

@@ -8,21 +8,20 @@
 //! | read its output as it comes | [`Program::spawn`] | the [`Running`] program |
 //! | use it as a byte stream | [`Running::split`] | its [`Tree`], its stdout, and the end of its stderr |
 
-mod marker;
+mod input;
 mod program;
 mod run;
 mod running;
 mod tail;
-mod terminate;
 mod tree;
 
-pub use marker::{MARKER, Marker};
-pub use program::{Input, Program, Shim};
+pub use input::Input;
+pub use program::{Program, Shim};
 pub use run::{Capture, Ending, Finished, Stdout};
 pub use running::{Chunk, Running, StderrWatch};
 pub use tail::Tail;
-pub(crate) use terminate::Termination;
-pub use terminate::{marked, terminate, terminate_marked, with_descendants};
-pub use tree::{Descendants, Status, Tree};
+pub use tree::{Status, Tree};
 
+pub use crate::marker::{MARKER, Marker};
+pub use crate::os::terminate::{Descendants, marked, terminate, terminate_marked, with_descendants};
 pub use crate::os::{ADOPTS_ORPHANS, Process, StartTime};

@@ -5,11 +5,9 @@ use std::io;
 use std::path::PathBuf;
 use std::process::Stdio;
 
-use tokio::io::DuplexStream;
 use tokio::process::Command;
-use tokio::sync::mpsc;
 
-use super::{ADOPTS_ORPHANS, MARKER, Marker, Running, Tree};
+use super::{ADOPTS_ORPHANS, Input, MARKER, Marker, Running, Tree};
 use crate::shim::{self, Stdin};
 
 /// The command that starts a [shim](crate::shim).
@@ -33,19 +31,6 @@ impl Shim {
         let (binary, arguments) = shim::substitute();
         Self { binary, arguments, is_thorough: false }
     }
-}
-
-/// A program's stdin.
-#[derive(Debug)]
-pub enum Input {
-    /// Nothing.
-    Null,
-    /// This file, which must stay until the program has started.
-    File(PathBuf),
-    /// The texts sent to this channel. Sending never waits for a program that does not read.
-    Texts(mpsc::UnboundedReceiver<String>),
-    /// What is written to the other end of this stream, as fast as the program reads it.
-    Stream(DuplexStream),
 }
 
 /// A program to run. By default it has our folder and our environment, and no input.

@@ -9,20 +9,11 @@ use tokio::process::{Child, ChildStdin};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout_at};
 
-use super::{Input, Marker, Process, terminate_marked};
+use super::{Descendants, Input, Marker, Process, terminate_marked};
 use crate::shim;
 
 /// A shim that takes longer than this to end its tree is itself stuck.
 pub(super) const END_LIMIT: Duration = Duration::from_millis(2500);
-
-/// What becomes of the processes that a program leaves running.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Descendants {
-    /// They are ended.
-    End,
-    /// They may live on.
-    Keep,
-}
 
 /// How a program ended, as a shell would report it. It displays as the end of a sentence about the program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -11,7 +11,7 @@ use rustix::io::Errno;
 use rustix::process::{self, Pid, PidfdFlags, Signal};
 use rustix::time::{ClockId, clock_gettime};
 
-use crate::process::{MARKER, Marker};
+use crate::marker::{MARKER, Marker};
 
 /// Whether a shim becomes the parent of orphans, so that no descendant can leave its tree.
 pub const ADOPTS_ORPHANS: bool = true;

@@ -7,6 +7,7 @@ pub mod shell;
 pub mod shim;
 pub mod signals;
 pub mod socket;
+pub mod terminate;
 pub mod this_process;
 
 /// What differs between the members of the family, above all how processes are found.
@@ -14,7 +15,6 @@ pub mod this_process;
 #[cfg_attr(not(target_os = "linux"), path = "portable.rs")]
 mod flavor;
 
-pub(crate) use flavor::marked;
 pub use flavor::{ADOPTS_ORPHANS, Process, StartTime};
 use rustix::process::Signal;
 

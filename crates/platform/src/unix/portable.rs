@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 
 use rustix::process::{self, Pid, Signal};
 
-use crate::process::{MARKER, Marker};
+use crate::marker::{MARKER, Marker};
 
 /// Whether a shim becomes the parent of orphans, so that no descendant can leave its tree.
 pub const ADOPTS_ORPHANS: bool = false;

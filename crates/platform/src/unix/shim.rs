@@ -26,7 +26,8 @@ use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM, SIGUSR1};
 use signal_hook::iterator::backend::SignalDelivery;
 use signal_hook::iterator::exfiltrator::SignalOnly;
 
-use crate::process::{Descendants, Process, Termination, with_descendants};
+use super::Process;
+use super::terminate::{Descendants, Termination, with_descendants};
 
 /// How long a program that reads the lifeline gets to exit by itself once that has closed.
 pub(crate) const GRACE: Duration = Duration::from_secs(1);

@@ -15,8 +15,8 @@ pub use decode::decode;
 
 use crate::Framer;
 
-/// The longest line that is read: a 64 MiB reply, and room for what surrounds it.
-pub const LINE_LIMIT: usize = 65 << 20;
+/// The longest line that is read.
+pub const LINE_LIMIT: usize = crate::dialect::LINE_LIMIT;
 
 /// A framer for pi's stdout. It drops the events that [`decode`] would ignore.
 pub fn framer() -> Framer {

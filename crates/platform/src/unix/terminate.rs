@@ -3,7 +3,17 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use super::{Marker, Process};
+use super::Process;
+use crate::marker::Marker;
+
+/// What becomes of the processes that a program leaves running.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Descendants {
+    /// They are ended.
+    End,
+    /// They may live on.
+    Keep,
+}
 
 /// `roots`, and every process below them. It reads the process table, so it blocks.
 pub fn with_descendants(roots: Vec<Process>) -> Vec<Process> {
@@ -20,7 +30,7 @@ pub fn with_descendants(roots: Vec<Process>) -> Vec<Process> {
 
 /// Every process on the machine that has this marker, or one nested in it. It reads the process table, so it blocks.
 pub fn marked(marker: &Marker) -> Vec<Process> {
-    crate::os::marked(marker.as_str())
+    super::flavor::marked(marker.as_str())
 }
 
 /// Ends whatever `find` finds, and its descendants, until it finds nothing. `find` runs on a thread that may block.
