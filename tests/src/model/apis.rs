@@ -37,7 +37,8 @@ impl Api {
         messages.insert(0, json!({"role": "system", "content": body[system]}));
         let tool = |tool: &Value| json!({"function": {"name": tool.get("name").unwrap_or(&tool["type"])}});
         body["tools"] = items(&body["tools"]).iter().map(tool).collect();
-        (body["messages"], body["reasoning_effort"]) = (messages.into(), body[effort]["effort"].clone());
+        body["messages"] = messages.into();
+        body["reasoning_effort"] = body[effort]["effort"].clone();
         body
     }
 

@@ -6,7 +6,9 @@ use serde_json::{Value, json};
 use crate::support::{Text, complete, each, ending, endings};
 
 fn command(script: &str, mut fields: Value) -> Value {
-    (fields["backend"], fields["command"], fields["task"]) = ("command".into(), script.into(), "a $(task)".into());
+    fields["backend"] = "command".into();
+    fields["command"] = script.into();
+    fields["task"] = "a $(task)".into();
     fields
 }
 
@@ -32,7 +34,8 @@ fn what_a_backend_cannot_enforce_is_refused() {
         ("codx", json!({}), "did you mean `codex`"),
     ];
     for (backend, mut plan, words) in cases {
-        (plan["backend"], plan["task"]) = (backend.into(), "x".into());
+        plan["backend"] = backend.into();
+        plan["task"] = "x".into();
         if backend == "command" {
             plan["command"] = "cat".into();
         }
@@ -175,7 +178,8 @@ fn cursor_is_resumed_for_a_repair() {
 fn cursor_is_judged_once_its_process_has_ended() {
     let lab = Lab::new().with_program("cursor-agent", FAKE_CURSOR);
     let mut tasks = ["SOUR", "MUTE", "LINGER", "FALL BACK"].map(|task| json!({"backend": "cursor", "task": task}));
-    (tasks[3]["model"], tasks[3]["fallbackModels"]) = ("bad".into(), "good".into());
+    tasks[3]["model"] = "bad".into();
+    tasks[3]["fallbackModels"] = "good".into();
     let run = lab.run(json!({"tasks": tasks}));
     assert_eq!(endings(&run), ["failed/provider_error", "failed/empty_output", "complete", "complete"]);
     assert_eq!(lab.read("../calls").matches("FALL BACK").count(), 2);

@@ -172,7 +172,8 @@ impl Author<'_> {
     /// Only muster's own clocks end a hang.
     fn add_limits(&mut self, fields: &mut Value) {
         if self.faults.contains(&Fault::ModelHangs) {
-            (fields["stallAfterMs"], fields["stallKillAfterMs"]) = (json!(1000), json!(2000));
+            fields["stallAfterMs"] = json!(1000);
+            fields["stallKillAfterMs"] = json!(2000);
         }
         if self.faults.contains(&Fault::ToolHangs) {
             fields["toolTimeoutMs"] = json!(3000);

@@ -99,7 +99,8 @@ fn the_call_beats_the_override_beats_the_file_beats_the_parent() {
         .agent(Origin::User, "absent", json!({"model": "opus"}))
         .agent(Origin::User, "overridden", json!({"model": "p/b:high"}))
         .settings(json!({"agentOverrides": {"overridden": {"model": "p/c:max", "thinking": "minimal"}}}));
-    (setting.caller.model, setting.caller.thinking) = (Some("q/d".into()), Some(Thinking::Medium));
+    setting.caller.model = Some("q/d".into());
+    setting.caller.thinking = Some(Thinking::Medium);
     let table = [
         (json!({}), "q/d medium"),
         (json!({"agent": "plain"}), "q/d low"),

@@ -81,7 +81,8 @@ impl Disk {
     pub fn prepare(&self, step: &StepId, prepare: &Prepare) -> Workplace {
         let path = Path::new("/trees").join(step.as_str());
         let (mut workplace, mut worktree) = (Workplace::default(), Worktree::default());
-        (worktree.cwd, worktree.path) = (path.clone(), path);
+        worktree.cwd = path.clone();
+        worktree.path = path;
         workplace.worktree = prepare.worktree.as_ref().map(|_| worktree);
         let cwd = workplace.worktree.as_ref().map_or(&prepare.cwd, |worktree| &worktree.cwd);
         workplace.baseline = prepare.baseline.then(|| self.edits(cwd).len().to_string());
@@ -95,7 +96,9 @@ impl Disk {
         let mut changes = Changes::default();
         changes.diff = files.iter().map(|file| format!("+++ {file}\n")).collect();
         changes.newly_staged = files.iter().filter(|file| *file == "staged").cloned().collect();
-        (changes.changed, changes.files, changes.root) = (!files.is_empty(), Some(files), cwd.to_owned());
+        changes.changed = !files.is_empty();
+        changes.files = Some(files);
+        changes.root = cwd.to_owned();
         changes
     }
 
@@ -108,8 +111,10 @@ impl Disk {
         };
         let stderr = if exit_code == Some(1) { format!("{} is missing", shell.script) } else { String::new() };
         let mut outcome = CommandOutcome::default();
-        (outcome.exit_code, outcome.timed_out) = (exit_code, exit_code.is_none());
-        (outcome.stderr, outcome.duration_ms) = (stderr, duration_ms);
+        outcome.exit_code = exit_code;
+        outcome.timed_out = exit_code.is_none();
+        outcome.stderr = stderr;
+        outcome.duration_ms = duration_ms;
         outcome
     }
 
@@ -130,7 +135,8 @@ impl Disk {
         saved.worktree = save.worktree.clone();
         if let Some(worktree) = &mut saved.worktree {
             worktree.patch_path = Some(save.path.with_extension("patch"));
-            (worktree.files, worktree.kept) = (self.edits(&worktree.cwd), save.keep_worktree.clone());
+            worktree.files = self.edits(&worktree.cwd);
+            worktree.kept = save.keep_worktree.clone();
         }
         saved
     }

@@ -178,7 +178,9 @@ fn a_step_that_is_stopped_ahead_of_a_when_that_does_not_hold_is_skipped() {
 fn appended_nodes_follow_a_running_chain_and_share_its_limits() {
     let append = |sim: &mut Sim, plan: Value| {
         let mut setting = Setting::new();
-        (setting.caller, setting.seed) = sim.run.ledger().scope_for_appending();
+        let (caller, seed) = sim.run.ledger().scope_for_appending();
+        setting.caller = caller;
+        setting.seed = seed;
         sim.control(Control::Append { workflow: Box::new(setting.admit(&plan).unwrap()) }).map(drop)
     };
     let mut sim = start(&json!({"chain": [{"task": "one", "as": "first"}]}), echo);

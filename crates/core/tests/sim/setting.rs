@@ -48,7 +48,8 @@ impl Setting {
         let available = ["p/a", "p/b", "p/c", "q/a", "q/d", "r/d", "q/sonnet-4-20250514", "q/sonnet-4-5", "q/x:max"];
         let models = Models::new(available.map(Into::into).into(), Some("p/a".into()));
         let mut world = World::new(&self.caller, &self.catalog, self);
-        (world.models, world.seed) = (Some(&models), &self.seed);
+        world.models = Some(&models);
+        world.seed = &self.seed;
         Ok(admit(&Plan::from_value(plan)?, world)?.workflow)
     }
 }

@@ -312,8 +312,10 @@ impl<'a> Sim<'a> {
                 let in_pipe = |next: &mut Move| matches!(next, Move::Emit(ChildEvent::Reply(_)));
                 let in_pipe = child.moves.pop_front_if(in_pipe).filter(|_| child.asleep_until <= self.now);
                 let gone = [Move::Sleep(self.random.u64(..20)), Move::Emit(ChildEvent::Gone(Exit::Closed))];
-                (child.moves, child.asleep_until) = (in_pipe.into_iter().chain(gone).collect(), 0);
-                (child.state, child.if_answered) = (State::Closed, None);
+                child.moves = in_pipe.into_iter().chain(gone).collect();
+                child.asleep_until = 0;
+                child.state = State::Closed;
+                child.if_answered = None;
             }
             Effect::Send(step, command) => self.command(&step, command),
             other => panic!("unknown effect {other:?}"),
@@ -381,7 +383,8 @@ impl<'a> Sim<'a> {
                 child.do_next(child.gated(vec![Move::CallModel], refused));
                 let heard = std::mem::take(&mut child.inbox).into_iter().map(ChildEvent::Heard).map(Move::Emit);
                 child.do_next(heard.collect());
-                (child.state, event) = (State::Busy, Some(ChildEvent::TurnStarted));
+                child.state = State::Busy;
+                event = Some(ChildEvent::TurnStarted);
             }
             Move::Finish if child.inbox.is_empty() => {
                 child.state = State::Idle;

@@ -80,7 +80,8 @@ fn failures_get_their_true_verdicts(agent: Agent) {
     lab.model.on_request("SWITCH", |request| if request.model() == "good" { say("saved") } else { fail(400, "no") });
     let step = |task| json!({"backend": agent.backend, "task": task, "tools": ["read", "bash"]});
     let mut tasks = ["DOWN", "CUT", "MUTE", "SWITCH"].map(step);
-    (tasks[3]["model"], tasks[3]["fallbackModels"]) = ("bad".into(), "good".into());
+    tasks[3]["model"] = "bad".into();
+    tasks[3]["fallbackModels"] = "good".into();
     let run = lab.run(json!({"tasks": tasks, "concurrency": 2}));
 
     let endings: Vec<String> = run["steps"].as_array().unwrap().iter().map(ending).collect();

@@ -30,7 +30,8 @@ pub struct Agent {
 impl Agent {
     /// A plan of one step on this backend, with these further fields.
     fn plan(&self, mut fields: Value) -> Value {
-        (fields["backend"], fields["task"]) = (self.backend.into(), "THE TASK".into());
+        fields["backend"] = self.backend.into();
+        fields["task"] = "THE TASK".into();
         fields
     }
 
