@@ -25,7 +25,8 @@ use crate::tool;
 
 const PROTOCOL_VERSION: u32 = 1;
 
-pub struct Session {
+/// The state that one client's calls share.
+pub struct Connection {
     engine: Engine,
     caller: Mutex<Caller>,
     conversation: Conversation,
@@ -34,117 +35,129 @@ pub struct Session {
     closed: watch::Receiver<bool>,
 }
 
-fn table(table: &mut impl Table<Session>) {
+fn table(table: &mut impl Table<Connection>) {
     table.method("initialize", "Gives the context that later plans inherit. It may be repeated.", initialize);
     table.method(
         "host.warm",
         "Starts the pool, for a plan that is about to come.",
-        |session, InFolder { cwd }| async move { session.engine.warm(&session.caller_in(cwd)).map(|()| Nothing {}) },
+        |connection, InFolder { cwd }| async move {
+            connection.engine.warm(&connection.caller_in(cwd)).map(|()| Nothing {})
+        },
     );
-    table.method("agent.list", "Lists the agents in reach of a folder.", |session, InFolder { cwd }| async move {
-        blocking(move || session.engine.agents(&session.caller_in(cwd))).await
+    table.method("agent.list", "Lists the agents in reach of a folder.", |connection, InFolder { cwd }| async move {
+        blocking(move || connection.engine.agents(&connection.caller_in(cwd))).await
     });
-    table.method("plan.check", "Shows what a plan would run.", |session, WithPlan { plan }| async move {
-        session.engine.check(parse_plan(plan.get())?, &session.caller_in(None)).await
+    table.method("plan.check", "Shows what a plan would run.", |connection, WithPlan { plan }| async move {
+        connection.engine.check(parse_plan(plan.get())?, &connection.caller_in(None)).await
     });
     table.method("run.start", "Starts a plan, and returns at once.", start);
-    table.method("run.get", "Returns the run document.", |session, WithRun { run_id }| async move {
-        session.engine.open(&run_id)?.document().await
+    table.method("run.get", "Returns the run document.", |connection, WithRun { run_id }| async move {
+        connection.engine.open(&run_id)?.document().await
     });
     table.method(
         "run.wait",
         "Returns the run document once the run has ended.",
-        |session, WithRun { run_id }| async move {
-            session.unless_closed(session.engine.open(&run_id)?.wait()).await.ok_or_else(exiting)?
+        |connection, WithRun { run_id }| async move {
+            connection.unless_closed(connection.engine.open(&run_id)?.wait()).await.ok_or_else(exiting)?
         },
     );
     table.method(
         "run.stop",
         "Stops a step, or a whole run, which it then waits for.",
-        |session, WithStep { run_id, step }| control(session, run_id, Control::Stop { step }),
+        |connection, WithStep { run_id, step }| control(connection, run_id, Control::Stop { step }),
     );
     table.method(
         "run.pause",
         "Pauses a step, or a whole run, which it then waits for.",
-        |session, WithStep { run_id, step }| control(session, run_id, Control::Pause { step }),
+        |connection, WithStep { run_id, step }| control(connection, run_id, Control::Pause { step }),
     );
     table.method(
         "run.steer",
         "Queues a message for a step, or for all that are running.",
-        |session, Steer { run_id, step, text, mode }| control(session, run_id, Control::Steer { step, text, mode }),
+        |connection, Steer { run_id, step, text, mode }| {
+            control(connection, run_id, Control::Steer { step, text, mode })
+        },
     );
-    table.method("run.reply", "Answers a child's question.", |session, Reply { run_id, step, text }| {
-        control(session, run_id, Control::Reply { step, text })
+    table.method("run.reply", "Answers a child's question.", |connection, Reply { run_id, step, text }| {
+        control(connection, run_id, Control::Reply { step, text })
     });
-    table.method("run.append", "Adds nodes to a running chain.", |session, Append { run_id, plan }| async move {
-        session.engine.append(&session.engine.open(&run_id)?, parse_plan(plan.get())?).await
+    table.method("run.append", "Adds nodes to a running chain.", |connection, Append { run_id, plan }| async move {
+        connection.engine.append(&connection.engine.open(&run_id)?, parse_plan(plan.get())?).await
     });
     table.method("run.resume", "Continues a run under the same ID, and returns at once.", resume);
     table.method(
         "worktree.diff",
         "Returns the patches of a run's worktrees.",
-        |session, WithStep { run_id, step }| async move { session.engine.open(&run_id)?.diff(step.as_deref()).await },
+        |connection, WithStep { run_id, step }| async move { connection.engine.open(&run_id)?.diff(step.as_deref()).await },
     );
     table.method(
         "worktree.apply",
         "Applies them to the checkout.",
-        |session, Apply { run_id, step, only }| async move {
-            session.engine.open(&run_id)?.apply_only(step.as_deref(), only).await
+        |connection, Apply { run_id, step, only }| async move {
+            connection.engine.open(&run_id)?.apply_only(step.as_deref(), only).await
         },
     );
-    table.method("worktree.discard", "Deletes them.", |session, WithStep { run_id, step }| async move {
-        session.engine.open(&run_id)?.discard(step.as_deref()).await
+    table.method("worktree.discard", "Deletes them.", |connection, WithStep { run_id, step }| async move {
+        connection.engine.open(&run_id)?.discard(step.as_deref()).await
     });
-    table.method("run.list", "Lists the stored runs, the newest first.", |session, Nothing {}| async move {
-        blocking(move || session.engine.list()).await
+    table.method("run.list", "Lists the stored runs, the newest first.", |connection, Nothing {}| async move {
+        blocking(move || connection.engine.list()).await
     });
-    table.method("host.doctor", "Checks the machine, as `muster doctor` does.", |session, Nothing {}| async move {
-        session.engine.diagnose(&session.caller_in(None)).await
+    table.method("host.doctor", "Checks the machine, as `muster doctor` does.", |connection, Nothing {}| async move {
+        connection.engine.diagnose(&connection.caller_in(None)).await
     });
-    table.method("tool.menu", "Lists the agents for a model, in a bounded text.", |session, Nothing {}| async move {
-        blocking(move || tool::menu(&session.engine, &session.caller_in(None))).await
+    table.method(
+        "tool.menu",
+        "Lists the agents for a model, in a bounded text.",
+        |connection, Nothing {}| async move {
+            blocking(move || tool::menu(&connection.engine, &connection.caller_in(None))).await
+        },
+    );
+    table.method("tool.call", "Carries out a model's call of the `subagent` tool.", |connection, call| async move {
+        tool::call(&connection.engine, &connection.caller_in(None), call).await
     });
-    table.method("tool.call", "Carries out a model's call of the `subagent` tool.", |session, call| async move {
-        tool::call(&session.engine, &session.caller_in(None), call).await
-    });
-    table.method("tool.report", "Puts a run into words for a model.", |session, run| async move {
-        tool::report(&session.engine, run).await
+    table.method("tool.report", "Puts a run into words for a model.", |connection, run| async move {
+        tool::report(&connection.engine, run).await
     });
     conversation_methods(table);
     table.method("rpc.discover", "Returns this document.", |_, Nothing {}| async { Ok(openrpc()) });
 }
 
 /// The tool for a parent that leaves waiting, telling and billing to the server. A connection has one conversation.
-fn conversation_methods(table: &mut impl Table<Session>) {
+fn conversation_methods(table: &mut impl Table<Connection>) {
     table.method(
         "conversation.restore",
         "Takes up stored accounts, and follows the open ones.",
-        |session, Restore { accounts }| async move {
-            session.conversation.restore(accounts).await;
+        |connection, Restore { accounts }| async move {
+            connection.conversation.restore(accounts).await;
             Ok(Nothing {})
         },
     );
     table.method(
         "conversation.begin",
         "Carries out a call of the `subagent` tool, up to any waiting.",
-        |session, Begin { arguments }| async move {
-            Ok(session.conversation.begin(&session.caller_in(None), arguments.get()).await)
+        |connection, Begin { arguments }| async move {
+            Ok(connection.conversation.begin(&connection.caller_in(None), arguments.get()).await)
         },
     );
     table.method("conversation.finish", "Waits as a call asked, and returns the model's answer.", finish);
-    table.method("conversation.abort", "Says that the user has interrupted a call.", |session, Abort { call_id }| {
-        session.aborts.abort(call_id);
-        async { Ok(Nothing {}) }
-    });
+    table.method(
+        "conversation.abort",
+        "Says that the user has interrupted a call.",
+        |connection, Abort { call_id }| {
+            connection.aborts.abort(call_id);
+            async { Ok(Nothing {}) }
+        },
+    );
     table.method(
         "conversation.takeNews",
         "Returns a message to wake the parent with. It then counts as told.",
-        |session, Nothing {}| async move { Ok(TakenNews { news: session.conversation.take_news() }) },
+        |connection, Nothing {}| async move { Ok(TakenNews { news: connection.conversation.take_news() }) },
     );
     table.method(
         "conversation.close",
         "Stops the foreground runs, and bills all that is spent.",
-        |session, Nothing {}| async move { Ok(session.conversation.close().await) },
+        |connection, Nothing {}| async move { Ok(connection.conversation.close().await) },
     );
 }
 
@@ -165,23 +178,26 @@ pub fn openrpc() -> Value {
 
 pub fn methods(engine: Engine, closed: watch::Receiver<bool>) -> Result<Methods, RegisterMethodError> {
     let conversation = Conversation::new(engine.clone(), Parent::default());
-    let session = Session { engine, caller: Mutex::default(), conversation, aborts: Aborts::default(), closed };
-    let mut registry = Module { module: RpcModule::new(session), outcome: Ok(()) };
+    let connection = Connection { engine, caller: Mutex::default(), conversation, aborts: Aborts::default(), closed };
+    let mut registry = Module { module: RpcModule::new(connection), outcome: Ok(()) };
     table(&mut registry);
     let Module { mut module, outcome } = registry;
-    module.register_subscription("run.subscribe", "run.event", "run.unsubscribe", |params, pending, session, _| {
-        subscribe(params, pending, session)
-    })?;
+    module.register_subscription(
+        "run.subscribe",
+        "run.event",
+        "run.unsubscribe",
+        |params, pending, connection, _| subscribe(params, pending, connection),
+    )?;
     module.register_subscription(
         "conversation.subscribe",
         "conversation.change",
         "conversation.unsubscribe",
-        |_, pending, session, _| send_changes(pending, session),
+        |_, pending, connection, _| send_changes(pending, connection),
     )?;
     outcome.map(|()| module.into())
 }
 
-impl Session {
+impl Connection {
     /// `None` if the server closes first: a wait for another process's run must not hold up the exit.
     async fn unless_closed<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         let mut closed = self.closed.clone();
@@ -199,11 +215,11 @@ impl Session {
     }
 }
 
-async fn initialize(session: Arc<Session>, params: Initialize) -> Result<Initialized, Error> {
+async fn initialize(connection: Arc<Connection>, params: Initialize) -> Result<Initialized, Error> {
     if let Some(command) = params.pi_command {
-        session.engine.prefer_pi(command.into_iter().map(Into::into).collect());
+        connection.engine.prefer_pi(command.into_iter().map(Into::into).collect());
     }
-    let mut caller = session.caller.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut caller = connection.caller.lock().unwrap_or_else(PoisonError::into_inner);
     *caller = params.caller.after(&caller);
     Ok(Initialized {
         protocol_version: PROTOCOL_VERSION,
@@ -224,34 +240,34 @@ fn attachment(detach: bool) -> Attachment {
     if detach { Attachment::Detached } else { Attachment::Attached }
 }
 
-async fn start(session: Arc<Session>, params: Start) -> Result<Document, Error> {
-    let workflow = session.engine.admit(parse_plan(params.plan.get())?, &session.caller_in(None)).await?;
-    session.engine.start(workflow, attachment(params.detach)).await?.document().await
+async fn start(connection: Arc<Connection>, params: Start) -> Result<Document, Error> {
+    let workflow = connection.engine.admit(parse_plan(params.plan.get())?, &connection.caller_in(None)).await?;
+    connection.engine.start(workflow, attachment(params.detach)).await?.document().await
 }
 
-async fn resume(session: Arc<Session>, params: Resume) -> Result<Document, Error> {
+async fn resume(connection: Arc<Connection>, params: Resume) -> Result<Document, Error> {
     let mut resume = muster_core::control::Resume::default();
     resume.step = params.step;
     resume.message = params.message;
     resume.usage_budget = params.usage_budget;
-    session.engine.resume(&params.run_id, resume, attachment(params.detach)).await?.document().await
+    connection.engine.resume(&params.run_id, resume, attachment(params.detach)).await?.document().await
 }
 
-async fn control(session: Arc<Session>, run_id: String, order: Control) -> Result<Document, Error> {
-    session.engine.open(&run_id)?.control_and_wait(order).await
+async fn control(connection: Arc<Connection>, run_id: String, order: Control) -> Result<Document, Error> {
+    connection.engine.open(&run_id)?.control_and_wait(order).await
 }
 
-async fn finish(session: Arc<Session>, Finish { call_id, pending }: Finish) -> Result<Delivery, Error> {
-    let answer = session.conversation.finish(&pending, session.aborts.aborted(call_id));
-    session.unless_closed(answer).await.ok_or_else(exiting)
+async fn finish(connection: Arc<Connection>, Finish { call_id, pending }: Finish) -> Result<Delivery, Error> {
+    let answer = connection.conversation.finish(&pending, connection.aborts.aborted(call_id));
+    connection.unless_closed(answer).await.ok_or_else(exiting)
 }
 
-async fn send_changes(pending: PendingSubscriptionSink, session: Arc<Session>) -> SubscriptionResult {
+async fn send_changes(pending: PendingSubscriptionSink, connection: Arc<Connection>) -> SubscriptionResult {
     let sink = pending.accept().await?;
-    let mut changes = session.conversation.changes();
+    let mut changes = connection.conversation.changes();
     loop {
         let change = tokio::select! {
-            change = session.unless_closed(changes.next()) => change,
+            change = connection.unless_closed(changes.next()) => change,
             () = sink.closed() => None,
         };
         let Some(change) = change else { return Ok(()) };
@@ -264,11 +280,11 @@ async fn send_changes(pending: PendingSubscriptionSink, session: Arc<Session>) -
 async fn subscribe(
     params: Params<'static>,
     pending: PendingSubscriptionSink,
-    session: Arc<Session>,
+    connection: Arc<Connection>,
 ) -> SubscriptionResult {
     let open = async {
         let Subscribe { run_id, after_seq } = parse(&params)?;
-        session.engine.open(&run_id)?.subscribe(after_seq.unwrap_or_default()).await
+        connection.engine.open(&run_id)?.subscribe(after_seq.unwrap_or_default()).await
     };
     let mut feed = match open.await {
         Ok(feed) => feed,
@@ -280,7 +296,7 @@ async fn subscribe(
     let sink = pending.accept().await?;
     loop {
         let update = tokio::select! {
-            update = session.unless_closed(feed.next()) => update.transpose()?.flatten(),
+            update = connection.unless_closed(feed.next()) => update.transpose()?.flatten(),
             () = sink.closed() => None,
         };
         let Some(update) = update else { return Ok(()) };

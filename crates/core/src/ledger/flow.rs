@@ -24,7 +24,7 @@ pub(crate) struct Flow {
     pub workflow: Arc<Workflow>,
     pub nodes: Vec<NodeIx>,
     /// The nodes still to do. A loop stays in it, behind the nodes of its current round.
-    pub agenda: VecDeque<NodeIx>,
+    pub remaining: VecDeque<NodeIx>,
     /// The node that `{previous}` reads.
     pub previous: Option<NodeIx>,
     /// The last node that ran, even if it failed.
@@ -59,7 +59,7 @@ impl Flow {
             halt: None,
             end: None,
             nodes: Vec::new(),
-            agenda: VecDeque::new(),
+            remaining: VecDeque::new(),
             previous: None,
             last_ran: None,
             outputs: workflow.seed.outputs.keys().map(|name| (name.clone(), Binding::Seed)).collect(),
@@ -81,9 +81,9 @@ impl Flow {
         self.verdict().is_some_and(|verdict| verdict.status != Status::Paused)
     }
 
-    /// Only the node at the front of a running flow's agenda can change.
+    /// Only the node at the front of a running flow's `remaining` can change.
     pub fn current_node(&self) -> Option<NodeIx> {
-        self.agenda.front().copied().filter(|_| self.end.is_none())
+        self.remaining.front().copied().filter(|_| self.end.is_none())
     }
 
     /// Reviewers are bounded by the steps that they review, and are not held to `maxChildren`.

@@ -29,7 +29,7 @@ pub(crate) use self::results::Results;
 pub(crate) use self::rows::Row;
 pub(crate) use self::step::{Start, Step, StepState};
 pub use self::work::ModelAttempt;
-pub(crate) use self::work::{Freshness, Standing, Work};
+pub(crate) use self::work::{AnswerState, Freshness, Work};
 use crate::journal::{Entry, FORMAT_VERSION, Fact};
 use crate::layout::RunDir;
 use crate::plan::MAX_STEPS;

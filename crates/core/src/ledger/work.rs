@@ -35,7 +35,7 @@ pub(crate) struct Work {
     pub text: Arc<str>,
     /// Outdated once a reply without text has followed it.
     pub text_freshness: Freshness,
-    pub standing: Standing,
+    pub answer_state: AnswerState,
     /// Its answers from before each follow-up.
     pub earlier: Vec<Arc<str>>,
     pub structured: Option<Arc<Value>>,
@@ -64,7 +64,7 @@ pub(crate) enum Freshness {
 
 /// Where a step would take up its work, if it were interrupted now.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) enum Standing {
+pub(crate) enum AnswerState {
     /// Its model has more to do.
     #[default]
     Unanswered,
@@ -84,7 +84,7 @@ pub(crate) struct WrapUp {
 
 impl Work {
     pub fn has_answer(&self) -> bool {
-        self.standing != Standing::Unanswered
+        self.answer_state != AnswerState::Unanswered
     }
 
     /// Its answer as text: its structured output, unless its last reply had words.
@@ -101,7 +101,9 @@ impl Work {
 
     /// Whether its text answers a message that came after its structured output.
     pub fn text_is_newer_than_value(&self) -> bool {
-        !self.has_current_value() && self.text_freshness == Freshness::Current && self.standing == Standing::Answered
+        !self.has_current_value()
+            && self.text_freshness == Freshness::Current
+            && self.answer_state == AnswerState::Answered
     }
 
     pub(super) fn paid(&mut self, usage: Usage) {
@@ -136,18 +138,18 @@ impl Work {
     pub(super) fn replied(&mut self, text: Option<&Arc<str>>, is_answer: bool) {
         self.text_freshness = if text.is_some() { Freshness::Current } else { Freshness::Outdated };
         self.text = text.unwrap_or(&self.text).clone();
-        self.stand(if is_answer { Standing::Answered } else { Standing::Unanswered });
+        self.set_answer_state(if is_answer { AnswerState::Answered } else { AnswerState::Unanswered });
     }
 
     pub(super) fn submitted(&mut self, value: Arc<Value>) {
         self.structured = Some(value);
         self.structured_freshness = Freshness::Current;
-        self.stand(Standing::Answered);
+        self.set_answer_state(AnswerState::Answered);
     }
 
     pub(super) fn steered(&mut self) {
         self.structured_freshness = Freshness::Outdated;
-        self.stand(Standing::Unanswered);
+        self.set_answer_state(AnswerState::Unanswered);
     }
 
     pub(super) fn checked(&mut self, status: AcceptanceStatus, round: &Round) {
@@ -157,7 +159,7 @@ impl Work {
         }
         self.acceptance = Some(status);
         self.rounds.push(round.clone());
-        self.stand(Standing::Judged);
+        self.set_answer_state(AnswerState::Judged);
     }
 
     /// Its limits and repairs begin anew, and its answer is open to judgement again.
@@ -165,14 +167,14 @@ impl Work {
         self.usage_at_reset = Usage { turns: self.turns, ..self.usage };
         self.wrap_up = None;
         self.rejections = 0;
-        if self.standing == Standing::Judged {
-            self.standing = Standing::Answered;
+        if self.answer_state == AnswerState::Judged {
+            self.answer_state = AnswerState::Answered;
             self.structured_freshness = Freshness::Current;
         }
     }
 
-    fn stand(&mut self, standing: Standing) {
-        self.standing = standing;
+    fn set_answer_state(&mut self, answer_state: AnswerState) {
+        self.answer_state = answer_state;
         self.reviews.clear();
     }
 }

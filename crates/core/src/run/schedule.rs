@@ -9,7 +9,7 @@ use crate::plan::MAX_STEPS;
 use crate::workflow::{self, NodeKind, Role};
 use crate::{Status, StopReason, Verdict};
 
-/// What the node at the front of an agenda needs.
+/// What a flow's first remaining node needs.
 #[allow(clippy::large_enum_variant, reason = "it is returned and matched at once, never stored")]
 enum Next {
     /// This has been decided.
@@ -64,7 +64,7 @@ impl Run {
 
     /// Goes as far as it can without waiting. Returns the verdict once the flow has ended.
     fn advance_flow(&mut self, flow: FlowIx) -> Option<Verdict> {
-        while let Some(&node) = self.cx.ledger[flow].agenda.front() {
+        while let Some(&node) = self.cx.ledger[flow].remaining.front() {
             match self.next(node) {
                 Next::Record(fact) => self.cx.record(fact),
                 Next::Fail(verdict) => {
@@ -182,7 +182,7 @@ impl Run {
     /// The verdict of the worst step. Among equals, `cause` explains the most, and then the first.
     fn worst(&self, flow: FlowIx, cause: Verdict) -> Verdict {
         let ledger = &self.cx.ledger;
-        let steps = ledger[flow].agenda.iter().flat_map(|node| ledger.steps_under(*node));
+        let steps = ledger[flow].remaining.iter().flat_map(|node| ledger.steps_under(*node));
         let of_steps = steps.filter_map(|step| ledger[step].end()).map(|end| blame(&end.verdict, &end.step));
         let verdicts = [cause].into_iter().chain(ledger[flow].halt.clone()).chain(of_steps);
         verdicts.min_by_key(|verdict| std::cmp::Reverse(verdict.status.severity())).unwrap_or(Verdict::COMPLETE)

@@ -80,7 +80,7 @@ fn named_outputs(ledger: &Ledger) -> BTreeMap<String, NamedOutput> {
     let (root, limit) = (&ledger[FlowIx::ROOT], ledger.workflow.max_output);
     let outputs = Outputs { ledger, flow: FlowIx::ROOT };
     // The complete members of a group that has not completed are worth having too.
-    let unfinished = root.agenda.front().into_iter().flat_map(|&node| Results { ledger, node }.names());
+    let unfinished = root.remaining.front().into_iter().flat_map(|&node| Results { ledger, node }.names());
     let shortened = root.outputs.clone().into_iter().chain(unfinished).filter_map(|(name, binding)| {
         let mut output = match binding {
             Binding::Collection(node) => NamedOutput::of_value(Results { ledger, node }.shortened_collection(limit)),

@@ -122,8 +122,8 @@ impl Catalog {
 
     pub(crate) fn is_disabled(&self, agent: &Agent) -> bool {
         let builtins_off = || self.settings.iter().find_map(|settings| settings.disable_builtins) == Some(true);
-        let said = self.layers(agent).find_map(|layer| layer.traits.disabled);
-        said.unwrap_or_else(|| agent.origin == Origin::Builtin && builtins_off())
+        let disabled = self.layers(agent).find_map(|layer| layer.traits.disabled);
+        disabled.unwrap_or_else(|| agent.origin == Origin::Builtin && builtins_off())
     }
 
     pub(crate) fn usable(&self) -> impl Iterator<Item = &Agent> {

@@ -32,7 +32,7 @@ pub(super) fn start_nested(
 /// Ends a flow, if the verdict fits its state.
 pub(super) fn close(ledger: &mut Ledger, flow: FlowIx, verdict: &Verdict, at: Timestamp) -> Result<(), Problem> {
     ensure_is_an_end(verdict)?;
-    ensure(!verdict.is_complete() || ledger[flow].agenda.is_empty(), "the plan has nodes left")?;
+    ensure(!verdict.is_complete() || ledger[flow].remaining.is_empty(), "the plan has nodes left")?;
     end(ledger, flow, verdict, at);
     Ok(())
 }

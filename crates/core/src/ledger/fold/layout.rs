@@ -26,7 +26,7 @@ pub(super) fn extend_flow(ledger: &mut Ledger, flow: FlowIx, specs: &[Arc<workfl
         let id = format!("{}-{}", ledger[flow].id, ledger[flow].nodes.len() + 1);
         let node = add_node(ledger, Node::new(NodeId::new(id), spec.clone(), flow, None));
         ledger[flow].nodes.push(node);
-        ledger[flow].agenda.push_back(node);
+        ledger[flow].remaining.push_back(node);
     }
 }
 

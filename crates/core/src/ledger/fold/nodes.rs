@@ -30,7 +30,7 @@ fn enter(ledger: &mut Ledger, node: NodeIx) {
 fn leave(ledger: &mut Ledger, node: NodeIx, state: NodeState) {
     ledger[node].state = state;
     let flow = ledger[node].flow;
-    ledger[flow].agenda.pop_front();
+    ledger[flow].remaining.pop_front();
 }
 
 /// A step in the node that was stopped ahead of its turn is skipped like the rest.
@@ -71,7 +71,7 @@ pub(super) fn start_round(ledger: &mut Ledger, node: NodeIx, round: u64) -> Resu
     ledger[node].open();
     let flow = ledger[node].flow;
     for next in ledger[node].rounds.last().cloned().unwrap_or_default().into_iter().rev() {
-        ledger[flow].agenda.push_front(next);
+        ledger[flow].remaining.push_front(next);
     }
     Ok(())
 }

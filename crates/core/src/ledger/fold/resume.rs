@@ -83,6 +83,6 @@ fn revisit(ledger: &mut Ledger, step: StepIx) {
     }
     if ledger[node].state == NodeState::Complete {
         ledger[node].state = NodeState::Revisited;
-        ledger[flow].agenda.push_front(node);
+        ledger[flow].remaining.push_front(node);
     }
 }

@@ -14,7 +14,7 @@ pub(crate) struct ForkError {
 }
 
 /// A pi session file: a header line, then one entry a line.
-struct Session {
+struct PiSessionFile {
     header: Map<String, Value>,
     entries: BufReader<File>,
 }
@@ -24,7 +24,7 @@ pub(crate) fn fork_session(parent: &Path, session: &Path, cwd: &Path) -> Result<
     if session.exists() {
         return Ok(());
     }
-    let forked = Session::open(parent).and_then(|mut copy| {
+    let forked = PiSessionFile::open(parent).and_then(|mut copy| {
         copy.header.insert("id".into(), uuid::Uuid::new_v4().to_string().into());
         copy.header.insert("parentSession".into(), parent.to_string_lossy().into());
         copy.write(session, cwd)
@@ -34,12 +34,12 @@ pub(crate) fn fork_session(parent: &Path, session: &Path, cwd: &Path) -> Result<
 
 /// Gives a pi session a new working folder, since pi refuses one whose folder is gone. Other files stay as they are.
 pub(crate) fn move_session(path: &Path, cwd: &Path) -> io::Result<()> {
-    let Ok(session) = Session::open(path) else { return Ok(()) };
+    let Ok(session) = PiSessionFile::open(path) else { return Ok(()) };
     let field = |name| session.header.get(name).and_then(Value::as_str);
     if field("type") == Some("session") && field("cwd") != cwd.to_str() { session.write(path, cwd) } else { Ok(()) }
 }
 
-impl Session {
+impl PiSessionFile {
     fn open(path: &Path) -> io::Result<Self> {
         let mut entries = BufReader::new(File::open(path)?);
         let mut first_line = String::new();

@@ -15,7 +15,7 @@ use super::nested;
 use super::phase::Transition;
 use crate::acceptance::{AcceptanceStatus, Changes, CommandOutcome, ReviewVerdict, Round, VerifyStatus};
 use crate::journal::{Fact, Purpose};
-use crate::ledger::{FlowIx, Standing};
+use crate::ledger::{AnswerState, FlowIx};
 use crate::plan::Level;
 use crate::run::{prompts, report, worktree};
 use crate::workflow::{Checks, ReportTerms, ReviewerKind, Role};
@@ -34,7 +34,7 @@ pub(super) struct Acceptance {
 impl Acceptance {
     pub fn begin(&mut self, cx: &mut StepContext) -> Transition {
         // A round that ended just before a crash or a pause stands, and does not use up another repair.
-        if cx.work().standing == Standing::Judged {
+        if cx.work().answer_state == AnswerState::Judged {
             return decide(cx, cx.work().rounds.last().map(|round| round.failures.clone()).unwrap_or_default());
         }
         self.round = Round::default();

@@ -10,7 +10,7 @@ use super::program::ExitReport;
 const STDERR_LINE_BYTES: usize = 4000;
 
 /// One line of output.
-pub(super) enum Line<T> {
+pub(super) enum OutputLine<T> {
     Stdout(T),
     Stderr(String),
 }
@@ -21,7 +21,7 @@ pub(super) struct Lines<T> {
     stdout: Framer,
     stderr: Framer,
     decode: fn(Frame<'_>) -> Option<T>,
-    unread: VecDeque<Line<T>>,
+    unread: VecDeque<OutputLine<T>>,
 }
 
 impl<T> Lines<T> {
@@ -34,18 +34,18 @@ impl<T> Lines<T> {
     }
 
     /// The next line, or how the program ended once its tree is dead and its output has been read. Safe to cancel.
-    pub async fn next(&mut self) -> Result<Line<T>, ExitReport> {
+    pub async fn next(&mut self) -> Result<OutputLine<T>, ExitReport> {
         loop {
             if let Some(line) = self.unread.pop_front() {
                 return Ok(line);
             }
             match self.running.next().await {
                 Some(Chunk::Stdout(bytes)) => cut(&mut self.stdout, bytes, |frame| {
-                    self.unread.extend((self.decode)(frame).map(Line::Stdout));
+                    self.unread.extend((self.decode)(frame).map(OutputLine::Stdout));
                 }),
                 Some(Chunk::Stderr(bytes)) => cut(&mut self.stderr, bytes, |frame| {
                     let (Frame::Line(line) | Frame::TooLong(line)) = frame;
-                    self.unread.push_back(Line::Stderr(String::from_utf8_lossy(line).into_owned()));
+                    self.unread.push_back(OutputLine::Stderr(String::from_utf8_lossy(line).into_owned()));
                 }),
                 None => return Err(ExitReport::new(self.running.tree.wait().await, self.running.stderr())),
             }

@@ -18,7 +18,7 @@ use super::session::SessionFile;
 use super::spawner::{SpawnError, Spawner};
 use crate::executor::local::backend::channel::Channel;
 use crate::executor::local::backend::conversation::{self, Agent, Stop, wind_down};
-use crate::executor::local::backend::lines::{Line, Lines};
+use crate::executor::local::backend::lines::{Lines, OutputLine};
 use crate::executor::local::backend::program::ExitReport;
 use crate::executor::local::backend::unstartable;
 
@@ -143,8 +143,8 @@ impl Agent for AgentProcess<'_> {
             None => self.lines.next().await,
         };
         let line = match line.map_err(End::Exited)? {
-            Line::Stdout(line) => line,
-            Line::Stderr(text) => dialect::Line::Noise(text),
+            OutputLine::Stdout(line) => line,
+            OutputLine::Stderr(text) => dialect::Line::Noise(text),
         };
         self.actions.read(self.dialect, line);
         Ok(())

@@ -15,7 +15,7 @@ use super::scripts::{Scripts, ScriptsError};
 use super::{Installation, LOCK_WARNING};
 use crate::executor::local::backend::channel::Channel;
 use crate::executor::local::backend::conversation::Stop;
-use crate::executor::local::backend::lines::{Line, Lines};
+use crate::executor::local::backend::lines::{Lines, OutputLine};
 use crate::executor::local::backend::program::ExitReport;
 use crate::executor::local::backend::{Shared, child_env, unstartable};
 
@@ -134,8 +134,8 @@ impl Transport for PiProcess {
 
     async fn receive(&mut self) -> Result<Message, ExitReport> {
         Ok(match self.lines.next().await? {
-            Line::Stdout(message) => message,
-            Line::Stderr(line) => {
+            OutputLine::Stdout(message) => message,
+            OutputLine::Stderr(line) => {
                 self.met_lock |= line.contains(LOCK_WARNING);
                 Message::Event(ChildEvent::Diagnostic(line))
             }

@@ -1,7 +1,7 @@
 //! One pool, from its start to its end.
 //!
-//! Children's tasks hold a [`Session`] each. The pool's own task is the [`Driver`], which routes the process's messages
-//! to them, and does what the [`Lifecycle`] says.
+//! Children's tasks hold a [`PooledSession`] each. The pool's own task is the [`Driver`], which routes the process's
+//! messages to them, and does what the [`Lifecycle`] says.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -100,7 +100,7 @@ impl Instance {
         Ok(())
     }
 
-    pub fn join(self: &Arc<Self>) -> Session {
+    pub fn join(self: &Arc<Self>) -> PooledSession {
         let (inbox, messages) = mpsc::channel(BACKLOG);
         let tag = {
             let mut state = lock(&self.state);
@@ -113,7 +113,7 @@ impl Instance {
         };
         self.ownership.add_child(tag);
         self.tell(Event::ChildJoined);
-        Session { instance: Arc::clone(self), tag, messages }
+        PooledSession { instance: Arc::clone(self), tag, messages }
     }
 
     fn now(&self) -> Duration {
@@ -132,13 +132,13 @@ impl Instance {
 }
 
 /// One child's place in a pool. Its messages stop only once the pool's processes are dead.
-pub(super) struct Session {
+pub(super) struct PooledSession {
     pub instance: Arc<Instance>,
     tag: Tag,
     messages: mpsc::Receiver<Message>,
 }
 
-impl Session {
+impl PooledSession {
     /// The marker for the processes that the child starts.
     pub fn marker(&self) -> Marker {
         self.instance.ownership.marker_of(self.tag)
@@ -157,7 +157,7 @@ impl Session {
     }
 }
 
-impl Drop for Session {
+impl Drop for PooledSession {
     fn drop(&mut self) {
         if let Some(inboxes) = &mut lock(&self.instance.state).inboxes {
             inboxes.remove(&self.tag);
@@ -167,7 +167,7 @@ impl Drop for Session {
     }
 }
 
-impl Transport for Session {
+impl Transport for PooledSession {
     type End = Exit;
 
     fn send(&self, command: &Command) {

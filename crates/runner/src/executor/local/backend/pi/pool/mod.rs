@@ -19,7 +19,7 @@ use muster_core::pool::Placement;
 use muster_platform::process::MARKER;
 use muster_protocol::pi::pool::{Control, Tag};
 
-use self::instance::{Driver, Instance, Session};
+use self::instance::{Driver, Instance, PooledSession};
 use self::process::PiPool;
 use super::agent::PiAgent;
 use crate::executor::local::backend::channel::Channel;
@@ -35,7 +35,7 @@ pub(crate) struct Pool(Mutex<Option<Arc<Instance>>>);
 
 impl Pool {
     /// Opens a session for a new child. If that takes a new instance, `start` must run its driver.
-    fn join(&self, start: impl FnOnce(Driver)) -> Result<Session, Exit> {
+    fn join(&self, start: impl FnOnce(Driver)) -> Result<PooledSession, Exit> {
         let mut latest = lock(&self.0);
         match latest.as_ref().map(|instance| (instance, instance.placement())) {
             Some((instance, Placement::Here)) => Ok(instance.join()),
@@ -87,7 +87,7 @@ fn spawn(shared: &Arc<Shared>, cwd: &Path, driver: Driver) {
     shared.owners.spawn(driver.run(start, shared.shutdown.clone()));
 }
 
-fn open(session: &Session, launch: &Launch) -> serde_json::Result<()> {
+fn open(session: &PooledSession, launch: &Launch) -> serde_json::Result<()> {
     let Launch { cwd, model, powers, setup, .. } = launch;
     let mut env = child_env(launch);
     env.insert(MARKER.into(), session.marker().as_str().into());
@@ -95,7 +95,7 @@ fn open(session: &Session, launch: &Launch) -> serde_json::Result<()> {
 }
 
 /// From the start of an opened session to its end.
-async fn attend(agent: &mut PiAgent<Session>, run: &mut Channel) -> Exit {
+async fn attend(agent: &mut PiAgent<PooledSession>, run: &mut Channel) -> Exit {
     run.emit(ChildEvent::Spawned).await;
     let stop = match agent.greet(run).await {
         Ok(()) => agent.serve(run).await,

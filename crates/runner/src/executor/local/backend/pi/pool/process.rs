@@ -13,7 +13,7 @@ use super::instance::{PoolInput, PoolProcess};
 use super::ownership::Ownership;
 use crate::blocking::blocking;
 use crate::executor::local::backend::Shared;
-use crate::executor::local::backend::lines::{Line, Lines};
+use crate::executor::local::backend::lines::{Lines, OutputLine};
 use crate::executor::local::backend::pi::scripts::{Scripts, ScriptsError};
 use crate::executor::local::backend::pi::{InstallationError, LOCK_WARNING};
 use crate::executor::local::backend::program::ExitReport;
@@ -73,9 +73,11 @@ impl PoolProcess for PiPool {
     async fn receive(&mut self) -> Result<(Tag, Option<Message>), PoolError> {
         loop {
             match self.lines.next().await.map_err(PoolError::Exited)? {
-                Line::Stdout(line) => return Ok(line),
-                Line::Stderr(line) if self.is_starting && line.contains(LOCK_WARNING) => return Err(PoolError::Locked),
-                Line::Stderr(line) => tracing::debug!(line, "the pool's stderr"),
+                OutputLine::Stdout(line) => return Ok(line),
+                OutputLine::Stderr(line) if self.is_starting && line.contains(LOCK_WARNING) => {
+                    return Err(PoolError::Locked);
+                }
+                OutputLine::Stderr(line) => tracing::debug!(line, "the pool's stderr"),
             }
         }
     }

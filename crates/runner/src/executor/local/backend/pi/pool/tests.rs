@@ -12,7 +12,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, advance, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::instance::{Driver, PoolInput, PoolProcess, Session};
+use super::instance::{Driver, PoolInput, PoolProcess, PooledSession};
 use super::{Pool, lock};
 use crate::executor::local::backend::pi::agent::Transport;
 
@@ -90,7 +90,7 @@ struct Bench {
 
 impl Bench {
     /// A new child. A pi that is started for it behaves so.
-    async fn join_with(&mut self, behavior: Behavior) -> Result<Session, Exit> {
+    async fn join_with(&mut self, behavior: Behavior) -> Result<PooledSession, Exit> {
         let start = |driver: Driver| {
             let (to_output, output) = mpsc::unbounded_channel();
             let (to_behavior, behavior) = watch::channel(behavior);
@@ -104,7 +104,7 @@ impl Bench {
         session
     }
 
-    async fn join(&mut self) -> Session {
+    async fn join(&mut self) -> PooledSession {
         self.join_with(Behavior::Answer).await.unwrap()
     }
 
@@ -122,7 +122,7 @@ impl Bench {
 }
 
 /// The session's next text, or its end.
-async fn next(session: &mut Session) -> Result<String, Exit> {
+async fn next(session: &mut PooledSession) -> Result<String, Exit> {
     loop {
         if let Message::Event(ChildEvent::Text(text)) = session.receive().await? {
             return Ok(text);
