@@ -42,7 +42,7 @@ pub(super) fn load(discovery: &Discovery, cwd: &Path, catalog: &mut Catalog) {
                     catalog.add(Source { path, origin, confined_to }.agent(text));
                 }
                 Ok(_) => {}
-                Err(warning) => catalog.warnings.push(warning),
+                Err(error) => catalog.warnings.push(error.to_string()),
             }
         }
     }
@@ -52,18 +52,25 @@ pub(super) fn load(discovery: &Discovery, cwd: &Path, catalog: &mut Catalog) {
     }
 }
 
-/// The files under a folder, sorted by name. An error is a warning about an entry that could not be read.
-pub(super) fn walk(folder: &Path, enter: fn(&DirEntry) -> bool) -> impl Iterator<Item = Result<PathBuf, String>> {
+/// Why a walk has left files out.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum WalkError {
+    #[error("{}: only its first {MAX_ENTRIES} files are read", .0.display())]
+    TooManyEntries(PathBuf),
+    #[error(transparent)]
+    Unreadable(walkdir::Error),
+}
+
+/// The files under a folder, sorted by name.
+pub(super) fn walk(folder: &Path, enter: fn(&DirEntry) -> bool) -> impl Iterator<Item = Result<PathBuf, WalkError>> {
     let walk = WalkDir::new(folder).follow_links(true).max_depth(MAX_DEPTH).sort_by_file_name().into_iter();
     let hidden =
         |entry: &DirEntry| entry.file_name().to_string_lossy().starts_with('.') || entry.file_name() == "node_modules";
     let entries = walk.filter_entry(move |entry| entry.depth() == 0 || (!hidden(entry) && enter(entry)));
     entries.take(MAX_ENTRIES + 1).enumerate().filter_map(move |(count, entry)| match entry {
-        _ if count == MAX_ENTRIES => {
-            Some(Err(format!("{}: only its first {MAX_ENTRIES} files are read", folder.display())))
-        }
+        _ if count == MAX_ENTRIES => Some(Err(WalkError::TooManyEntries(folder.to_owned()))),
         Ok(entry) => entry.file_type().is_file().then(|| Ok(entry.into_path())),
-        Err(error) => Some(Err(error.to_string())),
+        Err(error) => Some(Err(WalkError::Unreadable(error))),
     })
 }
 
