@@ -38,7 +38,7 @@ enum Task {
     Layers,
     /// Check that the Rust API of the last release still holds
     Semver,
-    /// Write schemas/, extension/generated/ and crates/runner/child/generated/
+    /// Write schemas/, extension/generated/, and protocol.ts and generated/ in crates/runner/child/
     Codegen {
         /// Change nothing, and fail if a file is out of date
         #[arg(long)]

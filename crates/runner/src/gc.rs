@@ -40,9 +40,9 @@ pub struct Kept {
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Sweep {
-    /// It does.
+    /// Old runs are removed.
     Remove,
-    /// It only says what it would.
+    /// Nothing is removed. The result says what would be.
     DryRun,
 }
 

@@ -56,9 +56,9 @@ pub struct Target {
 /// Whether the parent waits for a run.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Waiting {
-    /// It does.
+    /// The call returns once the run has ended, or needs the parent.
     Foreground,
-    /// It goes on, and is woken.
+    /// The call returns at once, and the parent hears of the run later.
     Background,
 }
 

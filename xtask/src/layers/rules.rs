@@ -88,7 +88,7 @@ const RULES: &[Rule] = &[
 
 /// Core's top-level modules, the lowest first. Each may use only those before it.
 const CORE_LAYERS: &[&str] =
-    &["types", "config", "child", "pool", "pool", "workflow", "admit", "control", "journal", "ledger", "run", "view"];
+    &["types", "config", "child", "pool", "workflow", "admit", "control", "journal", "ledger", "run", "view"];
 
 /// The violations in the crate of this folder.
 pub fn check(folder: &str, code: &Crate) -> Vec<String> {

@@ -75,7 +75,7 @@ impl Step {
         }
     }
 
-    /// Its end, when it has no child that could store anything more.
+    /// Ends a step that has no live child. Its text so far is its output, and no file or patch is saved.
     pub fn cut_off(&self, verdict: Verdict) -> StepEnd {
         let (step, output) = (self.id.clone(), self.work.text.clone());
         StepEnd { step, verdict, output, saved_path: None, output_save_error: None, worktree: None }

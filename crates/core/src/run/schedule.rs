@@ -12,11 +12,11 @@ use crate::{Status, StopReason, Verdict};
 /// What a flow's first remaining node needs.
 #[allow(clippy::large_enum_variant, reason = "it is returned and matched at once, never stored")]
 enum Next {
-    /// This has been decided.
+    /// Record this fact.
     Record(Fact),
-    /// It fails, and no step is to blame.
+    /// The node fails, and no step is to blame.
     Fail(Verdict),
-    /// Its steps are running.
+    /// The node's steps are running.
     Wait,
     /// The plan ends here, with this verdict unless a step has a worse one.
     End(Verdict),

@@ -36,7 +36,7 @@ impl Tasks {
         Self { running: JoinSet::new(), sender, events }
     }
 
-    /// For a task that has events before its outcome.
+    /// Lets a task send events before its outcome.
     pub fn sender(&self) -> mpsc::Sender<Event> {
         self.sender.clone()
     }

@@ -77,7 +77,7 @@ impl Lease {
         write_private(&self.dir.summary(), &document.to_markdown())
     }
 
-    /// For a run that goes on.
+    /// Deletes the result and the summary of an earlier ending, when the run is resumed.
     pub fn remove_result(&self) {
         for file in [self.dir.result(), self.dir.summary()] {
             let _ = std::fs::remove_file(file);

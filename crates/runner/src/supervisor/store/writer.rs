@@ -48,7 +48,7 @@ pub(crate) struct Receipt {
 }
 
 impl Receipt {
-    /// For a batch that got no receipt, because the writer has panicked.
+    /// Stands in for the receipt of a batch whose writer has panicked.
     pub fn of_lost_writer() -> Self {
         let refusal = Refusal::new("", "muster had an internal error while it wrote the run's files", "resume the run");
         Self { journal_error: Some(Error::Failed(refusal)), ..Self::default() }

@@ -23,7 +23,7 @@ pub(super) struct Conversation {
     unanswered: Option<Prompt>,
     /// The last reply since that prompt, unless another turn has begun.
     last: Option<LastReply>,
-    /// The reply that is arriving. It is all that is left of it if the child dies.
+    /// The text so far of the reply that is arriving, kept in case the child dies before the reply ends.
     draft: String,
     compaction: Compaction,
     /// Whether a request to the model is for a reply, and not for a compaction or a warm cache.

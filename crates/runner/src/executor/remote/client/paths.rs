@@ -19,7 +19,7 @@ impl PathMap {
         Self { folder: folder.to_owned(), pairs }
     }
 
-    /// Also takes a path of an earlier node, which a reviewer that was cut off still has.
+    /// Also accepts a path on an earlier cluster node: a reviewer that was interrupted there still refers to those.
     pub fn path(&self, path: &Path) -> PathBuf {
         let own: PathBuf = self.folder.iter().skip(self.folder.iter().count().saturating_sub(2)).collect();
         let earlier = path.ancestors().find(|above| above.ends_with(&own)).map(|above| (above, self.folder.as_path()));
