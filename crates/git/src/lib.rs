@@ -34,7 +34,7 @@ pub use apply::{Applied, ApplyLock, Recovery, apply};
 pub use command::Git;
 pub use error::{ApplyError, GitError};
 pub use fingerprint::Fingerprint;
-pub use mirror::{Mirror, Shipment, Wanted};
+pub use mirror::{Manifest, Mirror, Wanted};
 pub use snapshot::{Changes, Snapshot, changes_since, snapshot};
 pub use worktree::{Base, CheckStart, Environment, IgnoredWork, Patch, PatchFiles, Removal, Restored, Worktree};
 

@@ -24,7 +24,7 @@ const LATEST: &str = "refs/mirror/latest";
 
 /// Describes a worktree to another machine.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Shipment {
+pub struct Manifest {
     worktree: Worktree,
     object_format: String,
     /// The commits of a shallow clone whose parents it lacks.
@@ -40,9 +40,9 @@ pub struct Wanted {
 
 impl Worktree {
     /// What a [`Mirror`] is opened with.
-    pub fn shipment(&self, git: &Git) -> Result<Shipment, GitError> {
+    pub fn manifest(&self, git: &Git) -> Result<Manifest, GitError> {
         let repo = self.base.open(git)?;
-        Ok(Shipment { worktree: self.clone(), shallow: shallow(&repo.common_dir), object_format: repo.object_format })
+        Ok(Manifest { worktree: self.clone(), shallow: shallow(&repo.common_dir), object_format: repo.object_format })
     }
 
     /// The commit and the trees that it is made from.
@@ -115,21 +115,21 @@ fn shallow(git_dir: &Path) -> BTreeSet<Oid> {
 pub struct Mirror {
     git: Git,
     root: PathBuf,
-    shipment: Shipment,
+    manifest: Manifest,
     _lock: Lock,
 }
 
 impl Mirror {
     /// Opens or makes it, in `folder`.
-    pub fn open(git: &Git, folder: &Path, shipment: Shipment) -> Result<Self, GitError> {
-        let digest = Sha256::new().chain_update(to_bytes(&shipment.worktree.base.root));
-        let digest = digest.chain_update(&shipment.object_format).finalize();
+    pub fn open(git: &Git, folder: &Path, manifest: Manifest) -> Result<Self, GitError> {
+        let digest = Sha256::new().chain_update(to_bytes(&manifest.worktree.base.root));
+        let digest = digest.chain_update(&manifest.object_format).finalize();
         let root = folder.join(digest.iter().take(8).map(|byte| format!("{byte:02x}")).collect::<String>());
         let root = create_private(&root).and_then(|()| root.canonicalize()).cannot("make", &root)?;
         let path = root.with_extension("lock");
-        let mirror = Self { git: git.clone(), _lock: git.lock(&path)?, root, shipment };
+        let mirror = Self { git: git.clone(), _lock: git.lock(&path)?, root, manifest };
         if mirror.latest()?.is_none() {
-            let format = format!("--object-format={}", mirror.shipment.object_format);
+            let format = format!("--object-format={}", mirror.manifest.object_format);
             git.command(&mirror.root, &["init", "--quiet", "--template=", &format]).run()?;
         }
         Ok(mirror)
@@ -147,7 +147,7 @@ impl Mirror {
     /// `None` if it has all that the worktree needs.
     pub fn wanted(&self) -> Result<Option<Wanted>, GitError> {
         let check = self.git(&["rev-list", "--quiet", "--objects"]);
-        let check = self.shipment.worktree.roots().fold(check, Command::arg).arg("--not").arg("--all");
+        let check = self.manifest.worktree.roots().fold(check, Command::arg).arg("--not").arg("--all");
         Ok(if answer(check.run())?.is_some() { None } else { Some(Wanted { beyond: self.latest()? }) })
     }
 
@@ -156,7 +156,7 @@ impl Mirror {
         if !pack.exists() {
             return Ok(());
         }
-        let (Shipment { worktree, shallow: theirs, .. }, git_dir) = (&self.shipment, self.root.join(".git"));
+        let (Manifest { worktree, shallow: theirs, .. }, git_dir) = (&self.manifest, self.root.join(".git"));
         if !theirs.is_empty() {
             let all: String = shallow(&git_dir).union(theirs).map(|commit| format!("{}\n", commit.as_str())).collect();
             let draft = git_dir.join("shallow.new");
@@ -187,13 +187,13 @@ impl Mirror {
 
     /// What the worktree is made from here: one repository, with no dependencies.
     pub fn base(&self) -> Base {
-        let theirs = self.shipment.worktree.base.clone();
+        let theirs = self.manifest.worktree.base.clone();
         Base { root: self.root.clone(), dependencies: BTreeSet::new(), members: Vec::new(), ..theirs }
     }
 
     /// The worktree, ready for [`Worktree::restore`] at `path`. `source` is as for [`Worktree::create`].
     pub fn worktree(&self, path: &Path, source: &Path) -> Worktree {
-        let Worktree { baseline, linked_id, .. } = self.shipment.worktree.clone();
+        let Worktree { baseline, linked_id, .. } = self.manifest.worktree.clone();
         let mut worktree =
             Worktree { baseline, linked_id, source: Some(source.to_owned()), ..Worktree::reserve(&self.base(), path) };
         // It is not known here what setup made on another machine.

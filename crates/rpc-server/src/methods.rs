@@ -52,13 +52,13 @@ fn table(table: &mut impl Table<Connection>) {
     });
     table.method("run.start", "Starts a plan, and returns at once.", start);
     table.method("run.get", "Returns the run document.", |connection, WithRun { run_id }| async move {
-        connection.engine.open(&run_id)?.document().await
+        connection.engine.find(&run_id).await?.document().await
     });
     table.method(
         "run.wait",
         "Returns the run document once the run has ended.",
         |connection, WithRun { run_id }| async move {
-            connection.unless_closed(connection.engine.open(&run_id)?.wait()).await.ok_or_else(exiting)?
+            connection.unless_closed(connection.engine.find(&run_id).await?.wait()).await.ok_or_else(exiting)?
         },
     );
     table.method(
@@ -82,23 +82,25 @@ fn table(table: &mut impl Table<Connection>) {
         control(connection, run_id, Control::Reply { step, text })
     });
     table.method("run.append", "Adds nodes to a running chain.", |connection, Append { run_id, plan }| async move {
-        connection.engine.append(&connection.engine.open(&run_id)?, parse_plan(plan.get())?).await
+        connection.engine.append(&connection.engine.find(&run_id).await?, parse_plan(plan.get())?).await
     });
     table.method("run.resume", "Continues a run under the same ID, and returns at once.", resume);
     table.method(
         "worktree.diff",
         "Returns the patches of a run's worktrees.",
-        |connection, WithStep { run_id, step }| async move { connection.engine.open(&run_id)?.diff(step.as_deref()).await },
+        |connection, WithStep { run_id, step }| async move {
+            connection.engine.find(&run_id).await?.diff(step.as_deref()).await
+        },
     );
     table.method(
         "worktree.apply",
         "Applies them to the checkout.",
         |connection, Apply { run_id, step, only }| async move {
-            connection.engine.open(&run_id)?.apply_only(step.as_deref(), only).await
+            connection.engine.find(&run_id).await?.apply_only(step.as_deref(), only).await
         },
     );
     table.method("worktree.discard", "Deletes them.", |connection, WithStep { run_id, step }| async move {
-        connection.engine.open(&run_id)?.discard(step.as_deref()).await
+        connection.engine.find(&run_id).await?.discard(step.as_deref()).await
     });
     table.method("run.list", "Lists the stored runs, the newest first.", |connection, Nothing {}| async move {
         blocking(move || connection.engine.list()).await
@@ -254,7 +256,7 @@ async fn resume(connection: Arc<Connection>, params: Resume) -> Result<Document,
 }
 
 async fn control(connection: Arc<Connection>, run_id: String, order: Control) -> Result<Document, Error> {
-    connection.engine.open(&run_id)?.control_and_wait(order).await
+    connection.engine.find(&run_id).await?.control_and_wait(order).await
 }
 
 async fn finish(connection: Arc<Connection>, Finish { call_id, pending }: Finish) -> Result<Delivery, Error> {
@@ -284,7 +286,7 @@ async fn subscribe(
 ) -> SubscriptionResult {
     let open = async {
         let Subscribe { run_id, after_seq } = parse(&params)?;
-        connection.engine.open(&run_id)?.subscribe(after_seq.unwrap_or_default()).await
+        connection.engine.find(&run_id).await?.subscribe(after_seq.unwrap_or_default()).await
     };
     let mut feed = match open.await {
         Ok(feed) => feed,

@@ -45,7 +45,7 @@ pub async fn call(engine: &Engine, caller: &Caller, ToolCall { arguments, own }:
 }
 
 pub async fn report(engine: &Engine, ToolReport { run_id, wait, heading }: ToolReport) -> Result<Report, Error> {
-    let run = engine.open(&run_id)?;
+    let run = engine.find(&run_id).await?;
     let document = if wait { run.wait().await? } else { run.document().await? };
     Ok(Report::of(document, heading, &Parent::default()))
 }

@@ -84,7 +84,7 @@ pub async fn perform(
             Called::started(run.document().await?, waiting, parent)
         }
         Call::Resume { run, resume, waiting } => {
-            let spent_before = engine.open(&run)?.document().await?.usage;
+            let spent_before = engine.find(&run).await?.document().await?.usage;
             let run = engine.resume(&run, resume, attachment(waiting)).await?;
             Called { spent_before, ..Called::started(run.document().await?, waiting, parent) }
         }
@@ -97,20 +97,21 @@ pub async fn perform(
                 Control::Reply { .. } => ("The child has the reply.", Next::Rejoin),
                 _ => ("", Next::Report),
             };
-            Called::new(text, vec![engine.open(&run)?.control_and_wait(order).await?], next)
+            Called::new(text, vec![engine.find(&run).await?.control_and_wait(order).await?], next)
         }
         Call::Status(ids) => about(engine, &ids, Next::Report).await?,
         Call::Wait(ids) => about(engine, &ids, Next::Wait).await?,
-        Call::Diff(Target { run, step }) => patches(&engine.open(&run)?.diff(step.as_deref()).await?),
+        Call::Diff(Target { run, step }) => patches(&engine.find(&run).await?.diff(step.as_deref()).await?),
         Call::Apply(Target { run, step }, only) => {
-            patches(&engine.open(&run)?.apply_only(step.as_deref(), only).await?)
+            patches(&engine.find(&run).await?.apply_only(step.as_deref(), only).await?)
         }
-        Call::Discard(Target { run, step }) => patches(&engine.open(&run)?.discard(step.as_deref()).await?),
+        Call::Discard(Target { run, step }) => patches(&engine.find(&run).await?.discard(step.as_deref()).await?),
         Call::Guide => Called::answer(GUIDE),
         Call::List => {
             let mut runs = Vec::new();
             // `gc` may have removed some.
-            for run in own.all.iter().rev().take(RUNS_LISTED).filter_map(|id| engine.open(id).ok()) {
+            for id in own.all.iter().rev().take(RUNS_LISTED) {
+                let Ok(run) = engine.find(id).await else { continue };
                 runs.extend(run.document().await.ok());
             }
             let (engine, caller) = (engine.clone(), caller.clone());
@@ -125,7 +126,7 @@ async fn about(engine: &Engine, ids: &[String], next: Next) -> Result<Called, Er
     }
     let mut runs = Vec::new();
     for id in ids {
-        runs.push(engine.open(id)?.document().await?);
+        runs.push(engine.find(id).await?.document().await?);
     }
     Ok(Called::new("", runs, next))
 }

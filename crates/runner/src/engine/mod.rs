@@ -7,6 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use muster_core::RunId;
 use muster_core::admit::Caller;
 use muster_core::control::{Control, Resume};
 use muster_core::plan::Host;
@@ -117,8 +118,15 @@ impl Engine {
         Ok(RunHandle { supervisor: self.attached.supervisor_of(&id), id, dir, config: Arc::clone(&self.config) })
     }
 
-    /// As [`Self::open`], on another thread.
-    async fn find(&self, id: &str) -> Result<RunHandle, Error> {
+    /// As [`Self::open`], but it never blocks. A run that this process supervises is found at once, with no look at the
+    /// disk, so orders for it stay in order and reach it while the disk is stalled.
+    #[doc(hidden)]
+    pub async fn find(&self, id: &str) -> Result<RunHandle, Error> {
+        let run = RunId::new(id);
+        if let Some(supervisor) = self.attached.supervisor_of(&run) {
+            let (dir, config) = (self.store.dir(&run), Arc::clone(&self.config));
+            return Ok(RunHandle { id: run, dir, supervisor: Some(supervisor), config });
+        }
         let (engine, id) = (self.clone(), id.to_owned());
         blocking(move || engine.open(&id)).await
     }

@@ -81,7 +81,7 @@ impl Reader {
         let _reading = self.reading.lock().await;
         let has_ended = self.latest().is_some_and(|latest| latest.document().is_some_and(|run| run.state.is_over()));
         if !has_ended
-            && let Ok(run) = self.engine.open(&self.id)
+            && let Ok(run) = self.engine.find(&self.id).await
             && let Ok(document) = run.document().await
             && !document.state.is_over()
         {
@@ -106,7 +106,7 @@ impl Reader {
     }
 
     async fn wait_for_end(&self) -> Result<Document, Error> {
-        let run = self.engine.open(&self.id)?;
+        let run = self.engine.find(&self.id).await?;
         let changed = Notify::new();
         tokio::select! {
             biased;

@@ -171,7 +171,7 @@ impl Conversation {
         let mut delivery = Delivery::default();
         for id in &open {
             let reading = if stopping.contains(&id) {
-                Reading::of(async { self.engine.open(id)?.wait().await }.await)
+                Reading::of(async { self.engine.find(id).await?.wait().await }.await)
             } else {
                 self.read(id).await
             };

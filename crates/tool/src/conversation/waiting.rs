@@ -77,11 +77,11 @@ impl Conversation {
     }
 
     pub(super) async fn read(&self, id: &str) -> Reading {
-        Reading::of(async { self.engine.open(id)?.document().await }.await)
+        Reading::of(async { self.engine.find(id).await?.document().await }.await)
     }
 
     pub(super) async fn stop(&self, id: &str) -> Result<(), Error> {
-        self.engine.open(id)?.control(Control::Stop { step: None }).await.map(drop)
+        self.engine.find(id).await?.control(Control::Stop { step: None }).await.map(drop)
     }
 }
 

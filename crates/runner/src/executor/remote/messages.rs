@@ -9,7 +9,7 @@ use muster_core::{RunId, StepId};
 use serde::{Deserialize, Serialize};
 
 use crate::executor::health::Check;
-use muster_git::{Base, Shipment, Wanted};
+use muster_git::{Base, Manifest, Wanted};
 
 /// The hidden subcommand that runs the server.
 pub const REMOTE_COMMAND: &str = "__remote";
@@ -52,7 +52,7 @@ pub(super) enum Files {
     /// Both ends see this folder. `base` is what a new worktree starts from.
     Shared { dir: RunDir, base: Option<Base> },
     /// The server works on a replica. If it still has the one named `replica`, that is at least as new as the client's.
-    Copied { run: RunId, shipment: Box<Shipment>, replica: Option<String> },
+    Copied { run: RunId, manifest: Box<Manifest>, replica: Option<String> },
 }
 
 #[derive(Serialize, Deserialize)]

@@ -52,6 +52,11 @@ impl Store {
         create().map_err(|error| Error::storage(dir.path(), &error))
     }
 
+    /// The folder of a run that is known to exist.
+    pub fn dir(&self, run: &RunId) -> RunDir {
+        RunDir::new(self.runs.join(run.as_str()))
+    }
+
     fn ids(&self) -> Result<Vec<String>, Error> {
         match fs::read_dir(&self.runs) {
             Ok(entries) => Ok(entries.flatten().filter_map(|entry| entry.file_name().into_string().ok()).collect()),

@@ -72,8 +72,8 @@ pub(super) async fn offer(
             Some(base) => worktrees.reserve(&step, &base)?,
             None => worktrees.reopen(&step)?,
         };
-        let shipment = Box::new(worktree.tree().shipment(worktree.git())?);
-        Ok((worktree, Files::Copied { run, shipment, replica }))
+        let manifest = Box::new(worktree.tree().manifest(worktree.git())?);
+        Ok((worktree, Files::Copied { run, manifest, replica }))
     })
     .await
 }

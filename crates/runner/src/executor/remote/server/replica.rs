@@ -20,7 +20,7 @@ use crate::executor::remote::messages::{self, Opened};
 use crate::executor::remote::transfer::{RunPath, Transfer, shared_files};
 use crate::files::{Cannot, append_private, create_private, read_json, replace_file};
 use crate::worktree::{Worktrees, unstored_folder};
-use muster_git::{Base, Mirror, Shipment};
+use muster_git::{Base, Manifest, Mirror};
 
 pub(super) struct Replica {
     base: Base,
@@ -70,7 +70,7 @@ impl Replica {
         config: &Config,
         folder: PathBuf,
         owner: StepId,
-        shipment: Shipment,
+        manifest: Manifest,
         latest: Option<String>,
     ) -> Result<(Self, Opened), RemoteError> {
         let (mirrors, dir) = (config.home.join("remote/repositories"), RunDir::new(folder.join("run")));
@@ -88,7 +88,7 @@ impl Replica {
             for folder in [step.path(), &dir.shared()] {
                 create_private(folder).cannot("make", folder)?;
             }
-            let mirror = Mirror::open(&worktrees.git, &mirrors, shipment)?;
+            let mirror = Mirror::open(&worktrees.git, &mirrors, manifest)?;
             let is_reused = reused.is_some();
             let name = reused.unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
             let opened = Opened { dir: dir.clone(), replica: name.clone(), wanted: mirror.wanted()? };

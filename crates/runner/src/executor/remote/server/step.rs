@@ -50,11 +50,11 @@ impl StepServer {
                 shared_folder(folder.clone()).await?;
                 (claim(&folder, lost_after).await?, dir, base, None)
             }
-            Files::Copied { run, shipment, replica } => {
+            Files::Copied { run, manifest, replica } => {
                 let folder = config.home.join("remote/steps").join(format!("{run}-{owner}"));
                 let folder = blocking(move || create_private(&folder).cannot("make", &folder).map(|()| folder)).await?;
                 let claim = claim(&folder, lost_after).await?;
-                let (replica, opened) = Replica::open(config, folder, owner.clone(), *shipment, replica).await?;
+                let (replica, opened) = Replica::open(config, folder, owner.clone(), *manifest, replica).await?;
                 let dir = opened.dir.clone();
                 outbox.send(ToClient::Opened(opened)).await;
                 (claim, dir, Some(replica.base()), Some(replica))
