@@ -40,6 +40,7 @@ pub struct Entry {
 #[serde(tag = "type", rename_all_fields = "camelCase")]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "a variant's sentence explains its fields")]
+#[allow(clippy::large_enum_variant, reason = "to box a field would break the released API")]
 pub enum Fact {
     /// Always first.
     #[serde(rename = "run.started")]
@@ -257,6 +258,9 @@ pub struct Workplace {
     /// The state of its `output` file before it started.
     #[serde(default, rename = "outputBaseline", skip_serializing_if = "Option::is_none")]
     pub output_baseline: Option<OutputBaseline>,
+    /// Whether its child has ended without touching that file. A change until it goes on is then someone else's.
+    #[serde(default, rename = "outputIsUntouched", skip_serializing_if = "std::ops::Not::not")]
+    pub output_is_untouched: bool,
     /// The name of the latest copy of its files, on a machine that shares none.
     #[serde(default, rename = "remoteCopy", skip_serializing_if = "Option::is_none")]
     pub remote_copy: Option<String>,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use muster_testkit::{Lab, Signal, bash, say, wait_until};
+use muster_testkit::{Lab, Signal, bash, call, say, wait_until};
 use serde_json::json;
 
 use crate::support::{Text, column, complete};
@@ -66,6 +66,32 @@ fn a_journal_without_the_files_baseline_leaves_the_file_alone_and_says_so() {
     let run = complete(lab.muster(&["resume", &id, "--json"]).json());
     assert_eq!([run["output"].text(), &lab.read("report.md")], ["see the file", "by the child\n"]);
     assert_has!(run["steps"][0]["outputSaveError"], "report.md", "left as it is");
+    lab.model.on("MORE", [say("a remark")]);
+    complete(lab.muster(&["resume", &id, "--message", "MORE", "--json"]).json());
+    assert_eq!(lab.read("report.md"), "by the child\n");
+}
+
+#[test]
+fn a_file_that_someone_else_changes_during_a_pause_is_not_the_answer() {
+    let lab = Lab::new();
+    lab.model.on("", [say("the answer")]);
+    let acceptance = json!({"verify": ["test -f began || { touch began; sleep 900; }"]});
+    let id = lab.detach(json!({"task": "work", "output": "report.md", "acceptance": acceptance}));
+    wait_until("the check", || lab.has("began"));
+    let folder = lab.muster(&["pause", &id, "--json"]).json()["runDir"].path().join("steps/step-1");
+    lab.write("report.md", "my notes");
+    let run = complete(lab.muster(&["resume", &id, "--json"]).json());
+    assert_eq!([run["output"].text(), &lab.read("report.md")], ["the answer"; 2]);
+    assert_eq!(lab.read(folder.join("output.replaced")), "my notes");
+}
+
+#[test]
+fn a_file_that_the_child_wrote_in_its_worktree_is_its_answer_and_applies() {
+    let lab = Lab::new();
+    lab.model.on("", [call("write", json!({"path": "report.md", "content": "the report"})), say("see the file")]);
+    let run = complete(lab.run(json!({"task": "work", "output": "report.md", "worktree": true})));
+    lab.muster(&["apply", run["runId"].text()]).exited(0);
+    assert_eq!([run["output"].text(), &lab.read("report.md")], ["the report"; 2]);
 }
 
 #[test]

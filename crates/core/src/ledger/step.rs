@@ -105,8 +105,12 @@ impl Step {
         }
     }
 
-    /// The baseline of its `output` file, given the state that has just been `found`. The first one stands.
+    /// The baseline of its `output` file, given the state that has just been `found`. The first one stands,
+    /// for as long as the child may have written the file.
     pub fn output_baseline(&self, found: Option<OutputBaseline>) -> Option<OutputBaseline> {
+        if self.workplace.output_is_untouched {
+            return found;
+        }
         self.workplace.output_baseline.clone().or(match found {
             // Only a journal from before baselines were recorded has a child at work without one.
             Some(OutputBaseline::Present { stamp }) if self.work.is_under_way => {

@@ -191,6 +191,14 @@ pub struct Save {
     pub output_file: Option<PathBuf>,
     /// The state of that file before the child first started.
     pub output_baseline: Option<OutputBaseline>,
+    /// The `output` file of a step that is not complete. It is only compared with its baseline.
+    #[doc(hidden)]
+    #[serde(default)]
+    pub unsaved_output_file: Option<PathBuf>,
+    /// The same path in the worktree, if the child wrote its `output` file there instead.
+    #[doc(hidden)]
+    #[serde(default)]
+    pub output_file_in_worktree: Option<PathBuf>,
     /// The worktree to take the patch of.
     pub worktree: Option<Worktree>,
     /// Why the worktree must stay. Otherwise it goes, once the patch is known to rebuild it.
@@ -219,6 +227,10 @@ pub struct KeepIgnored {
 pub struct Saved {
     /// What the child wrote to its `output` file.
     pub written_by_child: Option<Arc<str>>,
+    /// Whether [`Save::unsaved_output_file`] is still as in its baseline.
+    #[doc(hidden)]
+    #[serde(default)]
+    pub output_is_untouched: bool,
     /// What could not be stored, and why.
     pub error: Option<String>,
     /// The worktree, with its patch.

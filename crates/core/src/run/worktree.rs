@@ -89,6 +89,13 @@ pub(super) fn note_written(cx: &mut Context, step: StepIx, path: &Path) {
     }
 }
 
+/// The `output` file's place in the step's worktree, if a file tool wrote the step's first answer there.
+pub(super) fn misplaced_output_file(ledger: &Ledger, step: StepIx) -> Option<PathBuf> {
+    let (work, enclosure) = (&ledger[step].work, Enclosure::of(ledger, step)?);
+    let file = enclosure.counterpart(&ledger.output_file(step)?)?;
+    (work.earlier.is_empty() && work.written.contains(file.strip_prefix(enclosure.root).ok()?)).then_some(file)
+}
+
 /// A step that is not complete may go on, and then needs all that it had made.
 pub(super) fn keep_ignored(ledger: &Ledger, step: StepIx, status: Status) -> KeepIgnored {
     let written = &ledger[step].work.written;

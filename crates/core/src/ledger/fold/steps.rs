@@ -1,6 +1,7 @@
 //! How a step moves from one state to the next, and what it is charged.
 
 use super::{Problem, ensure_is_an_end};
+use crate::journal::OutputBaseline;
 use crate::journal::StepEnd;
 use crate::ledger::{Ledger, StepIx, StepState};
 use crate::{Status, Timestamp, Usage, Verdict};
@@ -27,8 +28,9 @@ pub(super) fn end(ledger: &mut Ledger, ix: StepIx, end: &StepEnd, at: Timestamp)
     step.work.text = end.output.clone();
     step.workplace.worktree = end.worktree.as_deref().cloned().or(step.workplace.worktree.take());
     if end.verdict.is_complete() {
-        // The `output` file now holds this answer, which a follow-up's may replace.
-        step.workplace.output_baseline = None;
+        // The `output` file now holds this answer, which a follow-up's may replace, unless it was left alone in doubt.
+        let is_in_doubt = |baseline: &OutputBaseline| matches!(baseline, OutputBaseline::Unattributed { .. });
+        step.workplace.output_baseline.take_if(|baseline| end.saved_path.is_some() || !is_in_doubt(baseline));
         step.work.is_under_way = false;
     }
     set_state(ledger, ix, StepState::Ended(Box::new(end.clone()), at));

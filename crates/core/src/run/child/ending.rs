@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::context::StepContext;
 use super::phase::Ending;
-use crate::journal::StepEnd;
+use crate::journal::{Fact, StepEnd, Workplace};
 use crate::run::timers::{ChildTimer, Timer};
 use crate::run::{Effect, Save, Saved, worktree};
 use crate::{Status, StopReason, Verdict};
@@ -30,6 +30,10 @@ pub(super) fn save(cx: &mut StepContext, verdict: &Verdict) {
         // Only a complete answer may replace what the user has in that file.
         output_file: ledger.output_file(cx.step).filter(|_| verdict.is_complete()),
         output_baseline: cx.state().workplace.output_baseline.clone(),
+        unsaved_output_file: ledger
+            .output_file(cx.step)
+            .filter(|_| !verdict.is_complete() && !ledger.works_in_copy(cx.step)),
+        output_file_in_worktree: worktree::misplaced_output_file(ledger, cx.step),
         worktree: cx.state().workplace.worktree.clone(),
         keep_worktree: reason_to_keep_worktree(cx, verdict).map(str::to_owned),
         applies_patch: cx.spec.worktree.is_none(),
@@ -67,6 +71,10 @@ pub(super) fn record(cx: &mut StepContext, mut ending: Ending, saved: Saved) {
         && cx.spec.worktree.is_none()
     {
         cx.warn(&format!("its copy stays on its machine, in {}: {why}", copy.path.display()));
+    }
+    if saved.output_is_untouched {
+        let workplace = Workplace { output_is_untouched: true, ..cx.state().workplace.clone() };
+        cx.record(Fact::StepPrepared { step: cx.id(), workplace });
     }
     let end = StepEnd {
         step: cx.id(),

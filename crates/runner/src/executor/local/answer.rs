@@ -45,19 +45,29 @@ pub(crate) fn save(save: &Save) -> Saved {
     let describe = |path: &Path, why: NotSaved| format!("the answer was not saved to {}: {why}", path.display());
     let mut saved = Saved::default();
     if let Some(file) = &save.output_file {
-        match save_output_file(file, save.output_baseline.as_ref(), &save.text) {
-            Ok(childs_text) => saved.written_by_child = childs_text.map(Into::into),
+        let in_worktree = save.output_file_in_worktree.as_deref().and_then(|file| read_output_file(file).ok());
+        let answer = in_worktree.as_deref().unwrap_or(&save.text);
+        match save_output_file(file, save.output_baseline.as_ref(), answer, &save.path.with_extension("replaced")) {
+            Ok(childs_text) => saved.written_by_child = childs_text.or(in_worktree).map(Into::into),
             Err(why) => saved.error = Some(describe(file, why)),
         }
     }
+    saved.output_is_untouched =
+        save.unsaved_output_file.as_deref().is_some_and(|file| Some(baseline(file)) == save.output_baseline);
     if let Err(error) = write_private(&save.path, saved.written_by_child.as_ref().unwrap_or(&save.text)) {
         saved.error.get_or_insert(describe(&save.path, error.into()));
     }
     saved
 }
 
-/// Returns the file's text if the child wrote it, and otherwise writes the answer there.
-fn save_output_file(file: &Path, before: Option<&OutputBaseline>, answer: &str) -> Result<Option<String>, NotSaved> {
+/// Returns the file's text if the child wrote it, and otherwise writes the answer there. What that replaces is copied
+/// to `backup`.
+fn save_output_file(
+    file: &Path,
+    before: Option<&OutputBaseline>,
+    answer: &str,
+    backup: &Path,
+) -> Result<Option<String>, NotSaved> {
     let write_answer = || Ok(write_output_file(file, answer).map(|()| None)?);
     let found = match fs::metadata(file) {
         // Writing to a named pipe could wait for ever.
@@ -68,11 +78,24 @@ fn save_output_file(file: &Path, before: Option<&OutputBaseline>, answer: &str) 
     };
     let now = stamp(&found);
     match before {
-        Some(OutputBaseline::Present { stamp }) if *stamp == now => write_answer(),
+        Some(OutputBaseline::Present { stamp }) if *stamp == now => {
+            // A file that may be written but not read is still replaced.
+            if let Some(mut earlier) = fs::File::open(file).ok().filter(|_| found.len() <= MAX_OUTPUT_FILE_BYTES) {
+                replace_file(backup, &mut earlier)?;
+            }
+            write_answer()
+        }
         Some(OutputBaseline::Unattributed { stamp }) if *stamp == now => Err(NotSaved::MayBeTheChilds),
         None => Err(NotSaved::MayBeTheChilds),
-        Some(_) if found.len() > MAX_OUTPUT_FILE_BYTES => Err(NotSaved::TooLarge),
-        Some(_) => Ok(Some(String::from_utf8_lossy(&fs::read(file)?).into_owned())),
+        Some(_) => read_output_file(file).map(Some),
+    }
+}
+
+fn read_output_file(file: &Path) -> Result<String, NotSaved> {
+    match fs::metadata(file)? {
+        found if !found.is_file() => Err(NotSaved::NotAFile),
+        found if found.len() > MAX_OUTPUT_FILE_BYTES => Err(NotSaved::TooLarge),
+        _ => Ok(String::from_utf8_lossy(&fs::read(file)?).into_owned()),
     }
 }
 
@@ -103,12 +126,16 @@ mod tests {
         let scratch = tempfile::tempdir().unwrap();
         let file = scratch.path().join("report.md");
         fs::write(&file, "found").unwrap();
+        let backup = scratch.path().join("backup");
+        let save_output_file =
+            |file, before: Option<&OutputBaseline>, answer| save_output_file(file, before, answer, &backup);
         let unattributed = OutputBaseline::Unattributed { stamp: stamp(&file.metadata().unwrap()) };
         for doubt in [None, Some(&unattributed)] {
             assert!(matches!(save_output_file(&file, doubt, "answer"), Err(NotSaved::MayBeTheChilds)));
         }
         assert_eq!(save_output_file(&file, Some(&OutputBaseline::Absent), "answer").unwrap().unwrap(), "found");
         assert_eq!(save_output_file(&file, Some(&baseline(&file)), "answer").unwrap(), None);
+        assert_eq!(fs::read_to_string(&backup).unwrap(), "found");
         assert_eq!(save_output_file(&file, Some(&unattributed), "other").unwrap().unwrap(), "answer");
     }
 }
