@@ -4,7 +4,7 @@
 use std::path::{Path, PathBuf};
 
 use muster_testkit::{Lab, Tools, bash, say};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::isolation::isolated;
 use crate::support::{Text, endings};
@@ -20,7 +20,7 @@ struct Project<'a> {
 
 impl Project<'_> {
     /// The checks do not install, so they pass or fail on what the worktree came with.
-    fn try_from_worktrees(&self, lab: &Lab) {
+    fn try_from_worktrees(&self, lab: &Lab) -> Value {
         let Self { source, install, print } = self;
         lab.commit();
         assert_eq!(lab.sh(print).trim(), "41");
@@ -34,12 +34,15 @@ impl Project<'_> {
         let (before, steps) = (lab.checkout(), [step("BREAK", 41), step("IMPROVE", 42), step("INSTALL", 41)]);
         let mut run = lab.run(json!({"tasks": steps, "worktree": true}));
         assert_eq!(endings(&run), ["failed/acceptance_rejected", "complete", "complete"], "{run:#}");
-        assert_eq!((&run["warnings"], &run["steps"][2]["worktree"]["files"]), (&json!([]), &json!([])));
+        assert_eq!(run["steps"][2]["worktree"]["files"], json!([]));
+        let is_of_the_install = |warning: &Value| warning.text().starts_with("step-1-agent-3: what it installed");
+        assert!(run["warnings"].as_array().unwrap().iter().all(is_of_the_install), "{}", run["warnings"]);
         assert!(!run["steps"][1]["worktree"]["path"].path().exists(), "{}", run["steps"][1]["worktree"]);
         assert_lacks!(lab.model.last("INSTALL").last_tool_result(), "exited with code");
         // What the third step has verified is the old number.
         run["steps"].as_array_mut().unwrap().pop();
         lab.apply_checked(&before, &run);
+        run
     }
 }
 
@@ -110,7 +113,7 @@ fn a_uv_project() {
     isolated(&[], || {
         let project =
             Project { source: "src/shop/__init__.py", install: "uv sync --reinstall", print: "uv run --quiet shop" };
-        project.try_from_worktrees(&uv_project(&uv));
+        assert_has!(project.try_from_worktrees(&uv_project(&uv))["warnings"][0], "built in .venv/ is in no patch");
     });
 }
 

@@ -71,6 +71,8 @@ impl Worktree {
     pub fn changed_ignored_folders(&self, git: &Git) -> Result<Vec<PathBuf>, GitError> {
         let mut folders: BTreeSet<_> = self.ignored(git)?.into_iter().filter(|path| is_folder(path)).collect();
         folders.extend(self.base.dependencies.iter().map(|path| path.join("")));
+        let mut folders = Vec::from_iter(folders);
+        folders.dedup_by(|inner, outer| inner.starts_with(outer));
         Ok(folders
             .into_iter()
             .filter(|it| !self.is_in(it, is_cache) && self.new_files_in(it).next().is_some())
