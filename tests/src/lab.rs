@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::wait::{PATIENCE, poll};
-use crate::{Finished, Model, Process, Rpc, Running, Signal, Tools, paths};
+use crate::{Api, Finished, Model, Process, Rpc, Running, Signal, Tools, paths};
 
 /// The values of `host`.
 pub const HOSTS: [&str; 2] = ["pooled", "process"];
@@ -89,6 +89,19 @@ impl Lab {
     /// A new lab whose children are `fake-pi` processes.
     pub fn with_fake_pi() -> Self {
         Self::on_host("process").with_env("MUSTER_PI", paths::profile_dir().join("fake-pi"))
+    }
+
+    /// Serves the lab's models on this API, with a real provider's prices, usage and prompt cache.
+    pub fn metered(self, api: Api) -> Self {
+        self.metered_with(api, json!({}))
+    }
+
+    /// The same, with these `compat` settings of pi's.
+    pub fn metered_with(self, api: Api, compat: Value) -> Self {
+        let mut provider = self.model.metered_provider(api, &["a", "b", "c"]);
+        provider["compat"] = compat;
+        self.write(self.agent_dir.join("models.json"), json!({"providers": {"lab": provider}}).to_string());
+        self
     }
 
     /// Sets a variable for every program.

@@ -26,7 +26,7 @@ mod tools;
 mod wait;
 
 pub use lab::{HOSTS, Lab};
-pub use model::{Gate, Model, Request, Turn, bash, call, fail, say, structured};
+pub use model::{Api, Bill, Gate, Model, Request, Turn, bash, call, fail, rate_limited, say, structured};
 pub use oracles::Checkout;
 pub use process::{Finished, Process, Running};
 pub use rpc::{JsonLines, Rpc};

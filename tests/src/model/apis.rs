@@ -1,23 +1,28 @@
-//! The APIs of Codex and Claude Code, put in the terms of pi's, so that one script serves all three.
+//! The APIs besides chat completions, put in its terms, so that one script serves all three.
 
 use std::io::{self, Write};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde_json::{Value, json};
 
-use super::{Request, Turn};
+use super::script::Reply;
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Api {
+/// A provider's API.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Api {
+    /// OpenAI's chat completions.
     Chat,
+    /// OpenAI's responses, which Codex speaks.
     Responses,
+    /// Anthropic's messages, which Claude Code speaks.
     Messages,
 }
 
 type Emit<'a> = &'a mut dyn FnMut(&str, Value) -> io::Result<()>;
 
 impl Api {
-    pub fn at(path: &str) -> Self {
+    pub(super) fn at(path: &str) -> Self {
         match path {
             _ if path.contains("/responses") => Self::Responses,
             _ if path.contains("/messages") => Self::Messages,
@@ -25,33 +30,43 @@ impl Api {
         }
     }
 
+    pub(super) fn name_in_pi(self) -> &'static str {
+        match self {
+            Self::Chat => "openai-completions",
+            Self::Responses => "openai-responses",
+            Self::Messages => "anthropic-messages",
+        }
+    }
+
+    /// Bytes that keep a stream alive, and say nothing.
+    pub(super) fn ping(self) -> &'static str {
+        if self == Self::Messages { "event: ping\ndata: {\"type\": \"ping\"}\n\n" } else { ": keep-alive\n\n" }
+    }
+
     /// Rewrites the conversation, the tools and the effort.
-    pub fn as_chat(self, mut body: Value) -> Value {
+    pub(super) fn as_chat(self, body: &Arc<Value>) -> Arc<Value> {
         let items = |list: &Value| list.as_array().cloned().unwrap_or_default();
         let (system, mut messages, effort): (_, Vec<_>, _) = match self {
-            Self::Chat => return body,
+            Self::Chat => return Arc::clone(body),
             Self::Responses => ("instructions", items(&body["input"]).iter().map(item).collect(), "reasoning"),
             Self::Messages => ("system", items(&body["messages"]).iter().flat_map(message).collect(), "output_config"),
         };
         messages.dedup_by(|a, b| a["role"] == "assistant" && b["role"] == "assistant");
         messages.insert(0, json!({"role": "system", "content": body[system]}));
         let tool = |tool: &Value| json!({"function": {"name": tool.get("name").unwrap_or(&tool["type"])}});
+        let mut body = Value::clone(body);
         body["tools"] = items(&body["tools"]).iter().map(tool).collect();
         body["messages"] = messages.into();
         body["reasoning_effort"] = body[effort]["effort"].clone();
-        body
+        body.into()
     }
 
-    pub fn reply(self, mut stream: impl Write, request: &Request, turn: &Turn) -> io::Result<()> {
+    pub(super) fn reply(self, mut stream: impl Write, reply: Reply) -> io::Result<()> {
         let mut emit = |kind: &str, mut event: Value| {
             event["type"] = kind.into();
             stream.write_all(format!("event: {kind}\ndata: {event}\n\n").as_bytes())
         };
-        if self == Self::Responses {
-            respond(&mut emit, turn)
-        } else {
-            stream_message(&mut emit, request.model(), turn)
-        }
+        if self == Self::Responses { respond(&mut emit, reply) } else { stream_message(&mut emit, reply) }
     }
 }
 
@@ -73,8 +88,13 @@ fn new_id(prefix: &str) -> String {
     format!("{prefix}_{}", IDS.fetch_add(1, Ordering::Relaxed))
 }
 
-fn respond(emit: Emit, turn: &Turn) -> io::Result<()> {
-    let (id, (input, output)) = (new_id("resp"), turn.tokens());
+/// Whether a call is to the shell of an agent that has another name for it than pi's.
+fn is_foreign_shell(tool: &str, reply: &Reply) -> bool {
+    tool == "bash" && !reply.request.tools().contains(&tool)
+}
+
+fn respond(emit: Emit, mut reply: Reply) -> io::Result<()> {
+    let (id, turn) = (new_id("resp"), reply.turn);
     emit("response.created", json!({"response": {"id": id}}))?;
     let mut text = json!({"type": "message", "role": "assistant", "id": new_id("msg"), "content": []});
     if !turn.text.is_empty() {
@@ -88,28 +108,39 @@ fn respond(emit: Emit, turn: &Turn) -> io::Result<()> {
     }
     for (tool, arguments) in &turn.calls {
         let (name, arguments) = match tool.as_str() {
-            "bash" => ("exec_command", json!({"cmd": arguments["command"], "yield_time_ms": 30_000}).to_string()),
+            name if is_foreign_shell(name, &reply) => {
+                ("exec_command", json!({"cmd": arguments["command"], "yield_time_ms": 30_000}).to_string())
+            }
             other => (other, arguments.to_string()),
         };
         let call = json!({"type": "function_call", "call_id": new_id("call"), "name": name, "arguments": arguments});
+        emit("response.output_item.added", json!({"item": call}))?;
         emit("response.output_item.done", json!({"item": call}))?;
     }
+    reply.end();
     if turn.finish_reason.is_some() {
         let details = json!({"reason": "max_output_tokens"});
         return emit("response.incomplete", json!({"response": {"id": id, "incomplete_details": details}}));
     }
-    let usage = json!({"input_tokens": input, "output_tokens": output, "total_tokens": input + output});
-    emit("response.completed", json!({"response": {"id": id, "usage": usage}}))
+    let usage = reply.usage().map(|bill| {
+        json!({"input_tokens": bill.prompt(), "output_tokens": bill.output, "total_tokens": bill.prompt() + bill.output,
+               "input_tokens_details": {"cached_tokens": bill.cache_read}})
+    });
+    emit("response.completed", json!({"response": {"id": id, "status": "completed", "usage": usage}}))
 }
 
-fn stream_message(emit: Emit, model: &str, turn: &Turn) -> io::Result<()> {
-    let (input, output) = turn.tokens();
-    let message = json!({"id": new_id("msg"), "type": "message", "role": "assistant", "model": model, "content": [],
-                         "usage": {"input_tokens": input, "output_tokens": 1}});
+fn stream_message(emit: Emit, mut reply: Reply) -> io::Result<()> {
+    let turn = reply.turn;
+    let usage = reply.usage().map_or(json!({}), |bill| {
+        json!({"input_tokens": bill.input, "output_tokens": 1,
+               "cache_read_input_tokens": bill.cache_read, "cache_creation_input_tokens": bill.cache_write})
+    });
+    let message = json!({"id": new_id("msg"), "type": "message", "role": "assistant", "model": reply.request.model(),
+                         "content": [], "usage": usage});
     emit("message_start", json!({"message": message}))?;
     let text = (json!({"type": "text", "text": ""}), json!({"type": "text_delta", "text": turn.text}));
     let calls = turn.calls.iter().map(|(tool, arguments)| {
-        let name = if tool == "bash" { "Bash" } else { tool };
+        let name = if is_foreign_shell(tool, &reply) { "Bash" } else { tool };
         let block = json!({"type": "tool_use", "id": new_id("toolu"), "name": name, "input": {}});
         (block, json!({"type": "input_json_delta", "partial_json": arguments.to_string()}))
     });
@@ -121,6 +152,8 @@ fn stream_message(emit: Emit, model: &str, turn: &Turn) -> io::Result<()> {
     }
     let natural = if turn.calls.is_empty() { "end_turn" } else { "tool_use" };
     let delta = json!({"stop_reason": turn.finish_reason.map_or(natural, |_| "max_tokens")});
-    emit("message_delta", json!({"delta": delta, "usage": {"output_tokens": output}}))?;
+    let usage = reply.usage().map_or(json!({}), |bill| json!({"output_tokens": bill.output}));
+    reply.end();
+    emit("message_delta", json!({"delta": delta, "usage": usage}))?;
     emit("message_stop", json!({}))
 }

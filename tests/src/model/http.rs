@@ -4,30 +4,39 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread::sleep;
-use std::time::Instant;
 
 use serde_json::{Value, json};
 
-use super::apis::Api;
-use super::{Request, Turn};
+use super::script::{Reply, Script};
+use super::{Api, Bill, Request, Turn};
 
 const MAX_HEAD_BYTES: u64 = 64 << 10;
 
 /// Answers the one request of a connection.
-pub(super) fn serve(stream: TcpStream, answer: impl Fn(&Request) -> Turn) -> io::Result<()> {
+pub(super) fn serve(stream: TcpStream, script: &Script) -> io::Result<()> {
     stream.set_nodelay(true)?;
-    let (api, request) = read_request(&stream)?;
-    let turn = answer(&request);
-    if let Some(gate) = &turn.before_start {
-        gate.pass();
+    script.answer(&read_request(&stream)?, |reply| send(&stream, reply))
+}
+
+fn send(mut stream: &TcpStream, mut reply: Reply) -> io::Result<()> {
+    let (request, turn) = (reply.request, reply.turn);
+    turn.before_start.iter().for_each(|gate| gate.pass());
+    sleep(turn.delay);
+    if let Some(status) = turn.error_status {
+        reply.end();
+        write_head(stream, status, "application/json", turn)?;
+        let body = turn.error_body.clone().unwrap_or_else(|| json!({"type": "error", "error": {"message": turn.text}}));
+        return stream.write_all(body.to_string().as_bytes());
     }
-    match turn.error_status {
-        Some(status) => {
-            write_head(&stream, status, "application/json")?;
-            (&stream).write_all(json!({"type": "error", "error": {"message": turn.text}}).to_string().as_bytes())
-        }
-        None if api == Api::Chat => Events { stream: &stream, model: request.model() }.reply(&turn),
-        None => write_head(&stream, 200, "text/event-stream").and_then(|()| api.reply(&stream, &request, &turn)),
+    let mut head = Some(turn);
+    let mut open = || head.take().map_or(Ok(()), |turn| write_head(stream, 200, "text/event-stream", turn));
+    turn.keep_alive(|| open().and_then(|()| { stream }.write_all(request.api.ping().as_bytes())))?;
+    // With no pings the head is the reply's first sign, so the cache is written before it.
+    reply.begin();
+    open()?;
+    match request.api {
+        Api::Chat => Events { stream, model: request.model() }.reply(reply),
+        api => api.reply(stream, reply),
     }
 }
 
@@ -41,7 +50,7 @@ enum Head {
     },
 }
 
-fn read_request(mut stream: &TcpStream) -> io::Result<(Api, Request)> {
+fn read_request(mut stream: &TcpStream) -> io::Result<Request> {
     let mut reader = BufReader::new(stream);
     let mut tunnelled = false;
     loop {
@@ -53,8 +62,7 @@ fn read_request(mut stream: &TcpStream) -> io::Result<(Api, Request)> {
             Head::Post { api, length, absolute_url } => {
                 let mut body = Vec::new();
                 reader.take(length).read_to_end(&mut body)?;
-                let (at, proxied) = (Instant::now(), tunnelled || absolute_url);
-                return Ok((api, Request { body: api.as_chat(serde_json::from_slice(&body)?).into(), at, proxied }));
+                return Ok(Request::new(api, serde_json::from_slice(&body)?, tunnelled || absolute_url));
             }
         }
     }
@@ -79,8 +87,9 @@ fn read_head(reader: &mut impl BufRead) -> io::Result<Head> {
     Ok(Head::Post { api: Api::at(path), length, absolute_url: path.starts_with("http") })
 }
 
-fn write_head(mut stream: &TcpStream, status: u16, content_type: &str) -> io::Result<()> {
-    let head = format!("HTTP/1.1 {status} Scripted\r\nContent-Type: {content_type}\r\nConnection: close\r\n\r\n");
+fn write_head(mut stream: &TcpStream, status: u16, content_type: &str, turn: &Turn) -> io::Result<()> {
+    let own: String = turn.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
+    let head = format!("HTTP/1.1 {status} Scripted\r\nContent-Type: {content_type}\r\n{own}Connection: close\r\n\r\n");
     stream.write_all(head.as_bytes())
 }
 
@@ -90,8 +99,8 @@ struct Events<'a> {
 }
 
 impl Events<'_> {
-    fn reply(&mut self, turn: &Turn) -> io::Result<()> {
-        write_head(self.stream, 200, "text/event-stream")?;
+    fn reply(&mut self, mut reply: Reply) -> io::Result<()> {
+        let turn = reply.turn;
         self.delta(json!({"role": "assistant"}))?;
         let chars: Vec<char> = turn.text.chars().collect();
         for piece in chars.chunks(turn.chunk_chars.unwrap_or(usize::MAX)) {
@@ -111,7 +120,8 @@ impl Events<'_> {
             }
             self.delta(json!({"tool_calls": [{"index": index, "function": {"arguments": arguments.to_string()}}]}))?;
         }
-        self.finish(turn)
+        reply.end();
+        self.finish(turn, reply.usage())
     }
 
     fn begin_call(&mut self, index: usize, tool: &str) -> io::Result<()> {
@@ -120,10 +130,12 @@ impl Events<'_> {
         self.delta(json!({"tool_calls": [{"index": index, "id": id, "type": "function", "function": {"name": tool}}]}))
     }
 
-    fn finish(&mut self, turn: &Turn) -> io::Result<()> {
+    fn finish(&mut self, turn: &Turn, usage: Option<Bill>) -> io::Result<()> {
         let reason = turn.finish_reason.unwrap_or(if turn.calls.is_empty() { "stop" } else { "tool_calls" });
-        let (input, output) = turn.tokens();
-        let usage = json!({"prompt_tokens": input, "completion_tokens": output});
+        let usage = usage.map_or(Value::Null, |bill| {
+            json!({"prompt_tokens": bill.prompt(), "completion_tokens": bill.output,
+                   "prompt_tokens_details": {"cached_tokens": bill.cache_read}})
+        });
         self.chunk(json!({"index": 0, "delta": {}, "finish_reason": reason}), usage)?;
         self.stream.write_all(b"data: [DONE]\n\n")
     }

@@ -1,33 +1,31 @@
 //! A scripted model on loopback, for pi, Codex and Claude Code.
 
 mod apis;
+mod billing;
 mod http;
+mod limits;
 mod request;
+mod script;
 mod turn;
 
 use std::net::{SocketAddr, TcpListener, TcpStream};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
+use std::time::Instant;
 
 use serde_json::{Value, json};
 
+pub use self::apis::Api;
+pub use self::billing::Bill;
 pub use self::request::Request;
-pub use self::turn::{Gate, Turn, bash, call, fail, say, structured};
-
-type Responder = Arc<dyn Fn(&Request) -> Option<Turn> + Send + Sync>;
+use self::script::Script;
+pub use self::turn::{Gate, Turn, bash, call, fail, rate_limited, say, structured};
 
 /// The model. Each request goes to its rules in the order they were added, and the first that applies answers.
 pub struct Model {
     address: SocketAddr,
     script: Arc<Script>,
-}
-
-#[derive(Default)]
-struct Script {
-    rules: Mutex<Vec<Responder>>,
-    requests: Mutex<Vec<Request>>,
-    closed: AtomicBool,
 }
 
 impl Model {
@@ -43,7 +41,7 @@ impl Model {
                 }
                 let script = Arc::clone(&script);
                 // An I/O error only means that the child was stopped in the middle of a reply.
-                thread::spawn(move || http::serve(stream, |request| script.answer(request)).ok());
+                thread::spawn(move || http::serve(stream, &script).ok());
             }
         });
         model
@@ -67,7 +65,34 @@ impl Model {
         self
     }
 
-    /// Every request so far, in the order of arrival.
+    /// Answers with `refusal` while `most` requests are in flight. A held reply counts even if its client has left.
+    pub fn limit_to(&self, most: usize, refusal: Turn) -> &Self {
+        locked(&self.script.limits).at_once = Some((most, refusal));
+        self
+    }
+
+    /// Answers every request with `refusal` until `renewal`. A later call replaces this one.
+    pub fn spend_quota_until(&self, renewal: Instant, refusal: Turn) -> &Self {
+        locked(&self.script.limits).quota = Some((renewal, refusal));
+        self
+    }
+
+    /// The most requests that were in flight at once, without those that a limit refused.
+    pub fn most_in_flight(&self) -> usize {
+        locked(&self.script.limits).most_in_flight
+    }
+
+    /// How many requests a limit has refused.
+    pub fn refusals(&self) -> usize {
+        locked(&self.script.limits).refusals
+    }
+
+    /// What the requests whose user messages hold `cue` have cost, on a metered provider.
+    pub fn dollars(&self, cue: &str) -> f64 {
+        self.asked(cue).iter().map(|request| request.bill().dollars()).sum()
+    }
+
+    /// Every request so far, refused ones too, in the order of arrival.
     pub fn requests(&self) -> Vec<Request> {
         locked(&self.script.requests).clone()
     }
@@ -103,6 +128,21 @@ impl Model {
             "models": ids.iter().map(model).collect::<Vec<_>>(),
         })
     }
+
+    /// A provider with a real one's prices. From now on usage follows each request's size, at four bytes a token, and
+    /// prompts are cached by the rule of their API.
+    pub fn metered_provider(&self, api: Api, ids: &[&str]) -> Value {
+        self.script.metered.store(true, Ordering::Relaxed);
+        let mut provider = self.provider(ids);
+        provider["api"] = api.name_in_pi().into();
+        if api == Api::Messages {
+            provider["baseUrl"] = self.origin().into();
+        }
+        for model in provider["models"].as_array_mut().into_iter().flatten() {
+            model["cost"] = billing::prices(api);
+        }
+        provider
+    }
 }
 
 impl Drop for Model {
@@ -110,16 +150,6 @@ impl Drop for Model {
         self.script.closed.store(true, Ordering::Relaxed);
         // Wakes the listener, so that it sees the flag.
         TcpStream::connect(self.address).ok();
-    }
-}
-
-impl Script {
-    fn answer(&self, request: &Request) -> Turn {
-        locked(&self.requests).push(request.clone());
-        // A rule may block, so it runs outside the lock.
-        let rules = locked(&self.rules).clone();
-        let turn = rules.iter().find_map(|rule| rule(request));
-        turn.unwrap_or_else(|| fail(400, format!("the script has no rule for: {:.200}", request.user_text())))
     }
 }
 

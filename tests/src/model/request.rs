@@ -1,22 +1,39 @@
 //! What the model was asked.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use serde_json::Value;
 
+use super::{Api, Bill};
+
 /// One chat completion request.
 #[derive(Clone, Debug)]
 pub struct Request {
-    /// The JSON body.
+    /// The JSON body, in the terms of the chat completions API.
     pub body: Arc<Value>,
+    /// The JSON body as it was sent.
+    pub sent: Arc<Value>,
+    /// The API that it was sent to.
+    pub api: Api,
     /// When it arrived.
     pub at: Instant,
     /// Whether the client used the model's port as a proxy.
     pub proxied: bool,
+    pub(super) billed: Arc<OnceLock<Bill>>,
 }
 
 impl Request {
+    pub(super) fn new(api: Api, sent: Value, proxied: bool) -> Self {
+        let sent = Arc::new(sent);
+        Self { at: Instant::now(), body: api.as_chat(&sent), sent, api, proxied, billed: Arc::default() }
+    }
+
+    /// What it was billed: nothing until its reply has begun, and nothing for an error.
+    pub fn bill(&self) -> Bill {
+        self.billed.get().copied().unwrap_or_default()
+    }
+
     /// The model's ID, without its provider.
     pub fn model(&self) -> &str {
         self.body["model"].as_str().unwrap_or_default()

@@ -1,21 +1,32 @@
 //! What the model replies.
 
+use std::io;
 use std::sync::{Arc, Condvar, Mutex};
-use std::time::Duration;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::locked;
+use super::billing::BYTES_PER_TOKEN;
+use super::{Bill, locked};
 use crate::wait_until;
 
-/// One reply. It reports 100 input and 10 output tokens unless [`Turn::usage`] says otherwise.
+const PING_EVERY: Duration = Duration::from_millis(50);
+
+/// One reply. It reports 100 input and 10 output tokens unless the model is metered or [`Turn::usage`] is set.
 #[derive(Clone, Debug, Default)]
 pub struct Turn {
     pub(super) text: String,
     pub(super) calls: Vec<(String, Value)>,
     pub(super) error_status: Option<u16>,
+    pub(super) error_body: Option<Value>,
+    pub(super) headers: Vec<(String, String)>,
     pub(super) finish_reason: Option<&'static str>,
-    usage: Option<(u64, u64)>,
+    pub(super) usage: Option<Bill>,
+    pub(super) hides_usage: bool,
+    pub(super) delay: Duration,
+    pings_for: Duration,
+    pings_until: Option<Gate>,
     pub(super) chunk_chars: Option<usize>,
     pub(super) pace: Duration,
     pub(super) typing: Duration,
@@ -48,6 +59,11 @@ pub fn fail(status: u16, message: impl Into<String>) -> Turn {
     Turn { error_status: Some(status), ..say(message) }
 }
 
+/// A 429, with no `Retry-After`.
+pub fn rate_limited() -> Turn {
+    fail(429, "Rate limit reached")
+}
+
 impl Turn {
     /// Also calls this tool.
     pub fn and_call(mut self, tool: &str, arguments: Value) -> Self {
@@ -57,11 +73,23 @@ impl Turn {
 
     /// Reports these token counts.
     pub fn usage(self, input: u64, output: u64) -> Self {
-        Self { usage: Some((input, output)), ..self }
+        Self { usage: Some(Bill { input, output, ..Bill::default() }), ..self }
     }
 
-    pub(super) fn tokens(&self) -> (u64, u64) {
-        self.usage.unwrap_or((100, 10))
+    /// Reports no usage, as some gateways do. The request is billed all the same.
+    pub fn without_usage(self) -> Self {
+        Self { hides_usage: true, ..self }
+    }
+
+    /// Adds a response header, such as `Retry-After`.
+    pub fn header(mut self, name: &str, value: impl ToString) -> Self {
+        self.headers.push((name.into(), value.to_string()));
+        self
+    }
+
+    /// Gives an error this body.
+    pub fn body(self, body: Value) -> Self {
+        Self { error_body: Some(body), ..self }
     }
 
     /// Ends as if the model's output limit had cut it.
@@ -84,6 +112,21 @@ impl Turn {
         Self { typing, ..self }
     }
 
+    /// Sends nothing for this long. For the benchmarks.
+    pub fn delayed(self, delay: Duration) -> Self {
+        Self { delay, ..self }
+    }
+
+    /// Sends only keep-alive bytes for this long, before the reply.
+    pub fn pinging_for(self, time: Duration) -> Self {
+        Self { pings_for: time, ..self }
+    }
+
+    /// Sends only keep-alive bytes until the gate opens.
+    pub fn pinging_until(self, gate: &Gate) -> Self {
+        Self { pings_until: Some(gate.clone()), ..self }
+    }
+
     /// Sends nothing until the gate opens.
     pub fn held_by(self, gate: &Gate) -> Self {
         Self { before_start: Some(gate.clone()), ..self }
@@ -92,6 +135,22 @@ impl Turn {
     /// Sends the text and the first tool's name, and the rest once the gate opens.
     pub fn interrupted_by(self, gate: &Gate) -> Self {
         Self { before_end: Some(gate.clone()), ..self }
+    }
+
+    /// The reply's size.
+    pub(super) fn tokens(&self) -> u64 {
+        let calls: usize = self.calls.iter().map(|(tool, arguments)| tool.len() + arguments.to_string().len()).sum();
+        (self.text.len() + calls).div_ceil(BYTES_PER_TOKEN) as u64
+    }
+
+    pub(super) fn keep_alive(&self, mut ping: impl FnMut() -> io::Result<()>) -> io::Result<()> {
+        let began = Instant::now();
+        self.pings_until.iter().for_each(Gate::arrive);
+        while began.elapsed() < self.pings_for || self.pings_until.iter().any(|gate| locked(&gate.0.0).is_closed()) {
+            ping()?;
+            sleep(PING_EVERY);
+        }
+        Ok(())
     }
 }
 
@@ -103,6 +162,12 @@ pub struct Gate(Arc<(Mutex<GateState>, Condvar)>);
 struct GateState {
     arrivals: usize,
     opens_at: Option<usize>,
+}
+
+impl GateState {
+    fn is_closed(&self) -> bool {
+        self.opens_at.is_none_or(|needed| self.arrivals < needed)
+    }
 }
 
 impl Gate {
@@ -139,11 +204,13 @@ impl Gate {
         self.0.1.notify_all();
     }
 
+    fn arrive(&self) {
+        locked(&self.0.0).arrivals += 1;
+        self.0.1.notify_all();
+    }
+
     pub(super) fn pass(&self) {
-        let (state, changed) = &*self.0;
-        let mut state = locked(state);
-        state.arrivals += 1;
-        changed.notify_all();
-        drop(changed.wait_while(state, |state| state.opens_at.is_none_or(|needed| state.arrivals < needed)));
+        self.arrive();
+        drop(self.0.1.wait_while(locked(&self.0.0), |state| state.is_closed()));
     }
 }
