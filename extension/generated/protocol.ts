@@ -1640,6 +1640,10 @@ export interface Outline {
    */
   cwd: string;
   /**
+   * The limits on the run, and who set each.
+   */
+  budget: StatedLimit[];
+  /**
    * Its nodes, with the IDs that a run would give them.
    */
   nodes: OutlineNode[];
@@ -1647,6 +1651,27 @@ export interface Outline {
    * What the user should know.
    */
   warnings: string[];
+}
+/**
+ * One limit on a run, and who set it.
+ */
+export interface StatedLimit {
+  /**
+   * Its field, such as `usageBudget.costUsd.hard`. One under `defaults` is for each step that sets none.
+   */
+  field: string;
+  /**
+   * Dollars, tokens, turns or milliseconds.
+   */
+  value: number;
+  /**
+   * `plan`, `command line`, or the path of a settings file.
+   */
+  source: string;
+  /**
+   * For a daily budget, what is spent of it today.
+   */
+  spent?: number | null;
 }
 /**
  * One node of a plan.

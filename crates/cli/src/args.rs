@@ -1,8 +1,12 @@
 //! The command line's grammar.
 
+use std::num::NonZeroU64;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use muster_core::plan::Amount;
+
+use crate::values;
 
 /// Runs subagents for the pi coding agent.
 #[derive(Parser)]
@@ -147,6 +151,15 @@ pub struct PlanArgs {
     /// Trust this project's agents and pi resources, for this run only
     #[arg(long)]
     pub approve: bool,
+    /// The run's hard budget, such as 2.50. It replaces the plan's
+    #[arg(long, value_name = "DOLLARS", value_parser = values::dollars)]
+    pub max_cost: Option<Amount>,
+    /// The same, in tokens, such as 50k
+    #[arg(long, value_name = "TOKENS", value_parser = values::tokens)]
+    pub max_tokens: Option<Amount>,
+    /// The run's deadline, such as 90s, 10m or 1h30m. A bare number is seconds
+    #[arg(long, value_name = "DURATION", value_parser = values::milliseconds)]
+    pub timeout: Option<NonZeroU64>,
 }
 
 #[derive(Args)]
@@ -184,11 +197,11 @@ pub struct ResumeArgs {
     #[arg(short, long, allow_hyphen_values = true)]
     pub message: Option<String>,
     /// A new hard budget for the whole run, with what it has spent
-    #[arg(long, value_name = "DOLLARS")]
-    pub max_cost: Option<f64>,
+    #[arg(long, value_name = "DOLLARS", value_parser = values::dollars)]
+    pub max_cost: Option<Amount>,
     /// The same, in tokens
-    #[arg(long, value_name = "TOKENS")]
-    pub max_tokens: Option<u64>,
+    #[arg(long, value_name = "TOKENS", value_parser = values::tokens)]
+    pub max_tokens: Option<Amount>,
     /// Leave it running, and print its document at once
     #[arg(long)]
     pub detach: bool,

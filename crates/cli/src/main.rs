@@ -7,6 +7,7 @@ mod progress;
 mod render;
 mod signals;
 mod stderr;
+mod values;
 mod watch;
 
 use std::backtrace::Backtrace;

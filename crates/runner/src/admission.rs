@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use muster_core::Refusal;
-use muster_core::admit::{self, Caller, World};
+use muster_core::admit::{self, Admitted, Caller, World};
 use muster_core::agent::Catalog;
 use muster_core::child::{Launch, Models};
 use muster_core::layout::RunDir;
@@ -38,6 +38,10 @@ struct Gathered {
 
 impl Admitter {
     pub async fn admit(&self, plan: Value, caller: Caller) -> Result<Workflow, Error> {
+        Ok(self.admit_plan(plan, caller).await?.workflow)
+    }
+
+    async fn admit_plan(&self, plan: Value, caller: Caller) -> Result<Admitted, Error> {
         self.admit_from(move |config| Ok((resolve(config, plan, &caller)?.into_plan()?, caller, Seed::default()))).await
     }
 
@@ -47,16 +51,18 @@ impl Admitter {
             let (caller, seed) = journal::replay(&dir)?.scope_for_appending();
             Ok((resolve(config, plan, &caller)?.into_appendix()?, caller, seed))
         };
-        self.admit_from(read).await
+        Ok(self.admit_from(read).await?.workflow)
     }
 
     pub async fn outline(&self, plan: Value, mut caller: Caller) -> Result<Outline, Error> {
-        let workflow = self.admit(plan, caller.clone()).await?;
+        let Admitted { workflow, budget, .. } = self.admit_plan(plan, caller.clone()).await?;
         caller.cwd = Some(callers_cwd(&caller)?);
         let config = Arc::clone(&self.config);
         let outline = move || {
             let default_model = Discovery::new(&config.agent_dir).configured_model(&caller, workflow.cwd());
-            Outline::of(workflow, default_model.as_deref())
+            let mut outline = Outline::of(workflow, default_model.as_deref());
+            outline.budget = budget;
+            outline
         };
         Ok(briefly(outline).await)
     }
@@ -65,7 +71,7 @@ impl Admitter {
     async fn admit_from(
         &self,
         read: impl FnOnce(&Config) -> Result<(Plan, Caller, Seed), Error> + Send + 'static,
-    ) -> Result<Workflow, Error> {
+    ) -> Result<Admitted, Error> {
         let this = self.clone();
         let first_pass = move || {
             let (plan, caller, seed) = read(&this.config)?;
@@ -73,17 +79,17 @@ impl Admitter {
             Ok::<_, Error>((gathered.admit(&this.config, None)?, gathered))
         };
         let (unchecked, gathered) = briefly(first_pass).await?;
-        let Some(powers) = unchecked.models_wanted else { return Ok(unchecked.workflow) };
+        let Some(powers) = unchecked.models_wanted.clone() else { return Ok(unchecked) };
         let host = if powers.need_own_process() { Host::Process } else { self.config.default_host };
         match self.backends.get().models(Launch::new(unchecked.workflow.cwd().to_owned(), host, powers)).await {
             Ok(models) => {
                 let config = Arc::clone(&self.config);
-                Ok(briefly(move || gathered.admit(&config, Some(&models))).await?.workflow)
+                Ok(briefly(move || gathered.admit(&config, Some(&models))).await?)
             }
             // Each child will fail for the same cause, and report it.
             Err(error) => {
                 tracing::warn!(%error, "pi could not be asked for its models");
-                Ok(unchecked.workflow)
+                Ok(unchecked)
             }
         }
     }
@@ -106,7 +112,7 @@ impl Admitter {
 }
 
 impl Gathered {
-    fn admit(&self, config: &Config, models: Option<&Models>) -> Result<admit::Admitted, Refusal> {
+    fn admit(&self, config: &Config, models: Option<&Models>) -> Result<Admitted, Refusal> {
         let surroundings = Discovery::new(&config.agent_dir);
         let mut world = World::new(&self.caller, &self.catalog, &surroundings);
         world.models = models;

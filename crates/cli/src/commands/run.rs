@@ -9,6 +9,7 @@ use std::time::Duration;
 use muster_core::Refusal;
 use muster_core::admit::Caller;
 use muster_core::control::{Control, Resume};
+use muster_core::plan::LimitFlags;
 use muster_core::view::Document;
 use muster_runner::{Attachment, Engine, Error, RunHandle, read_plan};
 use serde_json::{Value, json};
@@ -35,7 +36,7 @@ pub async fn run(engine: &Engine, args: PlanArgs, attachment: Attachment, output
 }
 
 pub async fn resume(engine: &Engine, args: ResumeArgs, output: Output) -> Result<ExitCode, Error> {
-    let budget = json!({"costUsd": args.max_cost.map(|cost| cost.to_string()), "tokens": args.max_tokens});
+    let budget = json!({"costUsd": args.max_cost, "tokens": args.max_tokens});
     let mut resume = Resume::default();
     resume.step = args.step;
     resume.message = args.message;
@@ -83,6 +84,7 @@ pub fn read(args: PlanArgs) -> Result<(Value, Caller), Error> {
     }
     let mut caller = Caller::default();
     caller.project_trusted = args.approve.then_some(true);
+    caller.limit_flags = LimitFlags { max_cost: args.max_cost, max_tokens: args.max_tokens, timeout_ms: args.timeout };
     Ok((plan, caller))
 }
 

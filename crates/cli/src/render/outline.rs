@@ -1,7 +1,8 @@
 //! What a plan would run, as a tree or as a Mermaid flowchart.
 
+use muster_core::admit::StatedLimit;
 use muster_core::backend::Backend;
-use muster_core::text::excerpt;
+use muster_core::text::{dollars, duration, excerpt};
 use muster_core::view::{GraphNodeKind, Outline, OutlineChild, OutlineNode};
 
 use super::reports::tools;
@@ -52,7 +53,19 @@ fn details(child: &OutlineChild) -> impl Iterator<Item = String> {
 pub fn tree(outline: &Outline) -> String {
     let mut text = format!("{} in {}\n", outline.mode, excerpt(&outline.cwd.to_string_lossy(), 300));
     branches(&outline.nodes, "", &mut text);
+    text += if outline.budget.is_empty() { "budget: none\n" } else { "budget:\n" };
+    text.extend(outline.budget.iter().map(limit));
     text
+}
+
+fn limit(StatedLimit { field, value, source, spent, .. }: &StatedLimit) -> String {
+    let amount = |number: f64| match field {
+        _ if field.to_lowercase().contains("cost") => dollars(number),
+        _ if field.ends_with("Ms") => duration(number as u64),
+        _ => number.to_string(),
+    };
+    let spent = spent.map(|spent| format!(", with {} spent today", amount(spent))).unwrap_or_default();
+    format!("  {field} {}{spent} ({})\n", amount(*value), excerpt(source, 300))
 }
 
 fn branches(nodes: &[OutlineNode], margin: &str, text: &mut String) {

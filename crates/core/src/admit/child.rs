@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::standing::Loosened;
 use super::{Admission, folder, resolve};
 use crate::agent::{Agent, DEFAULT_AGENT, Layer, Origin, PromptMode, Traits};
 use crate::backend::Recipe;
@@ -46,8 +47,17 @@ impl<'a> Stack<'a> {
         self.layers.iter().find_map(|layer| field(layer.traits))
     }
 
+    /// No file of a project's can loosen a limit in the user's settings.
     pub fn limits(&self) -> Limits {
-        self.layers.iter().fold(self.call.limits.clone(), |limits, layer| limits.or(&layer.traits.options.limits))
+        let of_user = self.layers.iter().filter(|layer| layer.origin == Origin::User && layer.file != self.agent.path);
+        let of_user = of_user.fold(Limits::default(), |limits, layer| limits.or(&layer.traits.options.limits));
+        self.layers.iter().fold(self.call.limits.clone(), |limits, layer| {
+            let mut of_layer = layer.traits.options.limits.clone();
+            if layer.origin == Origin::Project {
+                Loosened::default().limits(&mut of_layer, &of_user);
+            }
+            limits.or(&of_layer)
+        })
     }
 
     /// Where to look for a setting that is refused.
@@ -61,8 +71,10 @@ impl<'a> Stack<'a> {
 
 impl<'a> Admission<'a> {
     pub(super) fn child(&mut self, step: &Step, place: &Place) -> Result<ChildSpec, Refusal> {
-        let agent = self.agent(step.agent.as_deref(), &place.key("agent"))?;
-        let stack = Stack { call: &step.options, place, agent, layers: self.world.catalog.layers(agent).collect() };
+        let name = step.agent.as_deref().or_else(|| self.standing.first(|defaults| defaults.agent.as_deref()));
+        let agent = self.agent(name, &place.key("agent"))?;
+        let layers = self.world.catalog.layers(agent).chain(self.standing.layers()).collect();
+        let stack = Stack { call: &step.options, place, agent, layers };
         let cwd = folder(&self.cwd, stack.get(|o| &o.cwd).as_deref(), &place.key("cwd"), self.world.surroundings)?;
         let output_schema = stack.get(|o| &o.output_schema);
         let permissions = self.permissions(&stack);

@@ -7,6 +7,7 @@ mod machine;
 mod models;
 mod nodes;
 mod powers;
+mod standing;
 #[doc(hidden)]
 pub mod trust;
 
@@ -15,16 +16,17 @@ use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
 
 use self::nodes::Scope;
+use self::standing::Standing;
+pub use self::standing::StatedLimit;
 use crate::Refusal;
 use crate::agent::{Catalog, Ceiling};
 use crate::child::{Models, Powers};
 use crate::config::input::Place;
-use crate::plan::{Host, MAX_STEPS, Plan, RunOptions};
+use crate::plan::{DEFAULT_MAX_CHILDREN, Host, LimitFlags, MAX_STEPS, Plan, RunOptions};
 use crate::types::paths::normalized;
 pub use crate::workflow::caller::Caller;
 use crate::workflow::{self, Node, NodeKind, Seed, Skill, Workflow};
 
-const DEFAULT_MAX_CHILDREN: u64 = 64;
 const MAX_WARNINGS: usize = 100;
 
 /// What admission needs to know of the machine.
@@ -76,6 +78,8 @@ pub struct Admitted {
     /// Set if the plan names models and [`World::models`] was `None`. Ask a child with these
     /// powers for its models, and admit the plan again.
     pub models_wanted: Option<Powers>,
+    /// The limits on the run, and who set each.
+    pub budget: Vec<StatedLimit>,
 }
 
 /// The folder that a plan runs in, which decides the agents that it can use.
@@ -86,17 +90,24 @@ pub fn run_cwd(plan: &Plan, caller: &Caller, surroundings: &dyn Surroundings) ->
 
 /// Checks a plan and makes every choice that it leaves open.
 pub fn admit(plan: &Plan, world: World) -> Result<Admitted, Refusal> {
-    let options = &plan.options;
     let cwd = run_cwd(plan, world.caller, world.surroundings)?;
+    let standing = Standing::of(world.catalog, || trust::is_trusted(world.caller, &cwd, world.surroundings))?;
+    // A plan that joins a run is already under that run's fields.
+    let (options, budget) = &if plan.is_appendix || world.caller.is_child {
+        (plan.options.clone(), Vec::new())
+    } else {
+        standing.run_options(&plan.options, world.caller.limit_flags)
+    };
     let ceilings = world.catalog.settings.iter().map(|settings| &settings.ceiling);
     let mut admission = Admission {
         world,
         run: options,
+        standing: &standing,
         ceiling: ceilings.fold(world.caller.ceiling.clone(), |ceiling, other| ceiling.narrowed_by(other)),
         output_base: options.output_base_dir.as_deref().map(|dir| resolve(&cwd, dir, world.surroundings)),
         scope: Scope::seeded(world.seed),
         cwd,
-        warnings: BTreeSet::new(),
+        warnings: standing.warnings.iter().cloned().collect(),
         models_wanted: None,
     };
     let (mode, task, nodes) = admission.shape(&plan.shape)?;
@@ -111,6 +122,7 @@ pub fn admit(plan: &Plan, world: World) -> Result<Admitted, Refusal> {
     let caller = Caller {
         cwd: Some(admission.cwd.clone()),
         project_trusted: admission.trust_given(&admission.cwd),
+        limit_flags: LimitFlags::default(),
         ..world.caller.clone()
     };
     let workflow = Workflow {
@@ -130,13 +142,14 @@ pub fn admit(plan: &Plan, world: World) -> Result<Admitted, Refusal> {
         redact_tasks: options.redact_tasks.unwrap_or_default(),
         warnings: admission.warnings.into_iter().collect(),
     };
-    Ok(Admitted { workflow, models_wanted: admission.models_wanted })
+    Ok(Admitted { workflow, models_wanted: admission.models_wanted, budget: budget.clone() })
 }
 
 /// One walk over a plan.
 struct Admission<'a> {
     world: World<'a>,
     run: &'a RunOptions,
+    standing: &'a Standing<'a>,
     cwd: PathBuf,
     ceiling: Ceiling,
     output_base: Option<PathBuf>,

@@ -104,11 +104,12 @@ impl Admission<'_> {
         of_call: Option<Thinking>,
         suffix: Option<Thinking>,
     ) -> Result<Option<Thinking>, Refusal> {
-        let mut overrides = stack.layers.iter().filter(|layer| layer.file != stack.agent.path);
+        let mut overrides = stack.layers.iter().take_while(|layer| layer.file != stack.agent.path);
         let asked = of_call
             .or_else(|| overrides.find_map(|layer| layer.traits.options.thinking))
             .or(suffix)
             .or(stack.agent.traits.options.thinking)
+            .or_else(|| self.standing.first(|defaults| defaults.step.options.thinking))
             .or_else(|| self.world.catalog.settings.iter().find_map(|settings| settings.default_thinking));
         let inherited = self.world.caller.thinking;
         match (asked, self.ceiling.max_thinking) {

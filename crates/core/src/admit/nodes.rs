@@ -170,7 +170,7 @@ impl Admission<'_> {
             spec.output.iter_mut().for_each(|output| output.contested = contested);
             members.push(Member { spec: Arc::new(spec), count });
         }
-        Ok(NodeKind::Group { members, sharing: sharing(options) })
+        Ok(NodeKind::Group { members, sharing: self.sharing(options) })
     }
 
     fn fan_out(&mut self, fan_out: &plan::FanOut, place: &Place) -> Result<NodeKind, Refusal> {
@@ -194,7 +194,22 @@ impl Admission<'_> {
             self.scope.bind(&collect.name, true, &place.key("collect"))?;
         }
         let (expand, collect) = (expand.clone(), collect.clone());
-        Ok(NodeKind::FanOut(Box::new(FanOut { expand, spec: Arc::new(spec), collect, check, sharing: sharing(group) })))
+        Ok(NodeKind::FanOut(Box::new(FanOut {
+            expand,
+            spec: Arc::new(spec),
+            collect,
+            check,
+            sharing: self.sharing(group),
+        })))
+    }
+
+    fn sharing(&self, options: &GroupOptions) -> Sharing {
+        let concurrency = options.concurrency.or_else(|| self.standing.first(|defaults| defaults.concurrency));
+        let fail_fast = options.fail_fast.or_else(|| self.standing.first(|defaults| defaults.fail_fast));
+        Sharing {
+            concurrency: concurrency.map_or(DEFAULT_CONCURRENCY, NonZeroU64::get),
+            fail_fast: fail_fast.unwrap_or_default(),
+        }
     }
 
     fn repeat(&mut self, repeat: &plan::Repeat, place: &Place) -> Result<NodeKind, Refusal> {
@@ -210,13 +225,6 @@ fn in_group(step: &plan::Step, group: &GroupOptions) -> plan::Step {
     let mut step = step.clone();
     step.options.worktree = step.options.worktree.or_else(|| group.worktree.clone());
     step
-}
-
-fn sharing(options: &GroupOptions) -> Sharing {
-    Sharing {
-        concurrency: options.concurrency.map_or(DEFAULT_CONCURRENCY, NonZeroU64::get),
-        fail_fast: options.fail_fast.unwrap_or_default(),
-    }
 }
 
 /// `{task}` in a chain that has no `task` of its own. A first step that asks for it cannot give it.

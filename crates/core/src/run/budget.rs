@@ -7,11 +7,9 @@
 use crate::backend::Ability;
 use crate::journal::Purpose;
 use crate::ledger::{FlowIx, StepIx};
-use crate::plan::{Amount, Limits, Thresholds, UsageBudget};
+use crate::plan::{Amount, DEFAULT_GRACE_TURNS, Limits, Thresholds, UsageBudget};
 use crate::text::dollars;
 use crate::{Ledger, StopReason, Timestamp, Usage, Verdict};
-
-const DEFAULT_GRACE_TURNS: u64 = 2;
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Gate {

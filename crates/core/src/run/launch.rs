@@ -11,10 +11,9 @@ use crate::backend::Backend;
 use crate::child::{Ambient, Launch, Setup, WorktreeRoots};
 use crate::journal::Purpose;
 use crate::ledger::StepIx;
-use crate::plan::{Command, Permission};
+use crate::plan::{Command, DEFAULT_MAX_DEPTH, Permission};
 use crate::{Ledger, StepId};
 
-const DEFAULT_MAX_DEPTH: u64 = 2;
 const REDACTED: &str = "[The task is redacted.]\n";
 
 pub(super) fn prepare(ledger: &Ledger, step: StepIx, task: &Arc<str>) -> Prepare {

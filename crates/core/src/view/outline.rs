@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::GraphNodeKind;
+use crate::admit::StatedLimit;
 use crate::backend::Backend;
 use crate::layout::RunDir;
 use crate::ledger::{FlowIx, NodeIx};
@@ -23,6 +24,8 @@ pub struct Outline {
     pub mode: Mode,
     /// The folder that it would work in.
     pub cwd: PathBuf,
+    /// The limits on the run, and who set each.
+    pub budget: Vec<StatedLimit>,
     /// Its nodes, with the IDs that a run would give them.
     pub nodes: Vec<OutlineNode>,
     /// What the user should know.
@@ -113,7 +116,7 @@ impl Outline {
         fill_in_model(&mut nodes, default_model);
         let mut warnings = workflow.warnings.clone();
         warn_of_writers(&ledger, &ledger[FlowIx::ROOT].nodes, &mut warnings);
-        Self { mode: workflow.mode, cwd: workflow.cwd.clone(), nodes, warnings }
+        Self { mode: workflow.mode, cwd: workflow.cwd.clone(), budget: Vec::new(), nodes, warnings }
     }
 }
 

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::agent::Ceiling;
-use crate::plan::Thinking;
+use crate::plan::{LimitFlags, Thinking};
 
 /// Who hands over the plan. Children inherit from it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -29,6 +29,10 @@ pub struct Caller {
     pub required_extensions: Vec<String>,
     /// Nobody is likely to see a child's question, so it waits only briefly for a reply.
     pub unattended: bool,
+    /// The limits that its command line sets for this one plan.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub limit_flags: LimitFlags,
     /// Set when the caller is itself a child. Its plan may then do nothing that its own tools could not.
     #[schemars(skip)]
     pub(crate) is_child: bool,

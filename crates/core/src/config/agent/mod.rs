@@ -1,6 +1,7 @@
 //! Agents: a system prompt and default settings, under a name.
 
 mod backends;
+mod defaults;
 mod dialect;
 mod settings;
 
@@ -10,6 +11,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::defaults::Defaults;
 pub use self::dialect::AgentFile;
 pub use self::settings::{Ceiling, Settings};
 use crate::Refusal;

@@ -7,13 +7,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Origin, Traits};
+use super::{Defaults, Origin, Traits};
 use crate::Refusal;
 use crate::backend::CliSettings;
 use crate::config::input::{Fields, Names, Place, Read, object};
 use crate::config::tools::{ToolList, intersect};
 use crate::machine::Machine;
-use crate::plan::{Permission, Thinking};
+use crate::plan::{DailyBudget, Permission, Thinking};
 
 /// What one of pi's settings files says about subagents.
 #[derive(Clone, Debug)]
@@ -22,6 +22,8 @@ pub struct Settings {
     pub(crate) origin: Origin,
     pub(crate) default_model: Option<String>,
     pub(crate) default_thinking: Option<Thinking>,
+    pub(crate) defaults: Defaults,
+    pub(crate) daily_budget: DailyBudget,
     pub(crate) disable_builtins: Option<bool>,
     pub(crate) overrides: BTreeMap<String, Traits>,
     pub(crate) permissions: BTreeMap<String, Permission>,
@@ -66,6 +68,8 @@ impl Settings {
             origin,
             default_model: fields.take("defaultModel")?,
             default_thinking: fields.take("defaultThinking")?,
+            defaults: fields.take("defaults")?.unwrap_or_default(),
+            daily_budget: fields.take("dailyBudget")?.unwrap_or_default(),
             disable_builtins: fields.take("disableBuiltins")?,
             overrides,
             permissions: fields.take("permissions")?.unwrap_or_default(),

@@ -11,6 +11,8 @@ use crate::config::amount::Amount;
 use crate::config::input::{Fields, Place, Read, object};
 use crate::config::tools::{READ_ONLY, ToolList};
 
+pub(crate) const DEFAULT_GRACE_TURNS: u64 = 2;
+
 /// What one child may spend, over all its attempts and repair turns.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -118,6 +120,15 @@ pub struct Thresholds {
 }
 
 impl UsageBudget {
+    /// This budget, with `weaker`'s at each level that it does not set.
+    pub(crate) fn or(self, weaker: Self) -> Self {
+        let or = |own: Thresholds, weaker: Thresholds| Thresholds {
+            soft: own.soft.or(weaker.soft),
+            hard: own.hard.or(weaker.hard),
+        };
+        Self { tokens: or(self.tokens, weaker.tokens), cost_usd: or(self.cost_usd, weaker.cost_usd) }
+    }
+
     /// This budget, with `earlier`'s thresholds for tokens or dollars where it sets none.
     pub(crate) fn over(self, earlier: Self) -> Self {
         let pick = |new: Thresholds, old| if new == Thresholds::default() { old } else { new };
@@ -150,6 +161,23 @@ pub(crate) struct Attention {
     /// How long a child waits for a reply to a question. Default 10 minutes, or 30 s if nobody watches.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub question_timeout_ms: Option<NonZeroU64>,
+}
+
+impl Attention {
+    /// These settings, with `weaker`'s wherever they set none.
+    pub fn or(self, weaker: Self) -> Self {
+        Self {
+            enabled: self.enabled.or(weaker.enabled),
+            needs_attention_after_ms: self.needs_attention_after_ms.or(weaker.needs_attention_after_ms),
+            failed_tool_attempts_before_attention: self
+                .failed_tool_attempts_before_attention
+                .or(weaker.failed_tool_attempts_before_attention),
+            active_notice_after_ms: self.active_notice_after_ms.or(weaker.active_notice_after_ms),
+            active_notice_after_turns: self.active_notice_after_turns.or(weaker.active_notice_after_turns),
+            active_notice_after_tokens: self.active_notice_after_tokens.or(weaker.active_notice_after_tokens),
+            question_timeout_ms: self.question_timeout_ms.or(weaker.question_timeout_ms),
+        }
+    }
 }
 
 fn levels<T: Read + PartialOrd>(fields: &mut Fields) -> Result<(Option<T>, Option<T>), Refusal> {

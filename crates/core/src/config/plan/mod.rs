@@ -6,6 +6,7 @@ mod limits;
 mod options;
 mod read;
 mod source;
+mod standing;
 
 use std::num::NonZeroU64;
 use std::path::PathBuf;
@@ -17,12 +18,14 @@ use serde_json::Value;
 pub(crate) use self::acceptance::{Acceptance, Command, Criterion, Evidence, Isolation, Level, Review, Severity};
 #[doc(hidden)]
 pub use self::arguments::Arguments;
-pub(crate) use self::limits::Attention;
+pub(crate) use self::limits::{Attention, DEFAULT_GRACE_TURNS};
 pub use self::limits::{Limits, Thresholds, ToolBudget, UsageBudget};
 pub(crate) use self::options::{ChildOptions, Context, OutputMode, OutputTarget, Permission};
 pub use self::options::{Host, Thinking};
 #[doc(hidden)]
 pub use self::source::Written;
+#[doc(hidden)]
+pub use self::standing::{DailyBudget, LimitFlags};
 pub use crate::config::amount::Amount;
 pub(crate) use crate::config::input::Names;
 use crate::{OutputSchema, Refusal};
@@ -33,6 +36,8 @@ pub const MAX_PLAN_BYTES: usize = 8 << 20;
 pub const MAX_PLAN_DEPTH: usize = 16;
 /// The most steps that a run may have, started or not.
 pub(crate) const MAX_STEPS: u64 = 100_000;
+pub(crate) const DEFAULT_MAX_CHILDREN: u64 = 64;
+pub(crate) const DEFAULT_MAX_DEPTH: u64 = 2;
 
 /// What to run: one child, children side by side, or a chain.
 #[derive(Clone, Debug, JsonSchema)]
@@ -44,6 +49,9 @@ pub struct Plan {
     /// What holds for the whole run.
     #[serde(flatten)]
     pub(crate) options: RunOptions,
+    /// Whether it only adds nodes to a run that is under way.
+    #[serde(skip)]
+    pub(crate) is_appendix: bool,
 }
 
 impl Plan {
@@ -120,6 +128,26 @@ pub(crate) struct RunOptions {
     pub from_run: Option<String>,
     /// Keeps tasks out of each step's `input.md`.
     pub redact_tasks: Option<bool>,
+}
+
+impl RunOptions {
+    /// These fields, with `weaker`'s wherever they set none.
+    pub fn or(self, weaker: &Self) -> Self {
+        let weaker = weaker.clone();
+        Self {
+            cwd: self.cwd.or(weaker.cwd),
+            timeout_ms: self.timeout_ms.or(weaker.timeout_ms),
+            checkpoint_before_deadline_ms: self.checkpoint_before_deadline_ms.or(weaker.checkpoint_before_deadline_ms),
+            usage_budget: self.usage_budget.into_iter().chain(weaker.usage_budget).reduce(UsageBudget::or),
+            max_depth: self.max_depth.or(weaker.max_depth),
+            control: self.control.into_iter().chain(weaker.control).reduce(Attention::or),
+            max_children: self.max_children.or(weaker.max_children),
+            output_base_dir: self.output_base_dir.or(weaker.output_base_dir),
+            max_output: self.max_output.or(weaker.max_output),
+            from_run: self.from_run.or(weaker.from_run),
+            redact_tasks: self.redact_tasks.or(weaker.redact_tasks),
+        }
+    }
 }
 
 /// Where the document cuts an answer.

@@ -34,8 +34,8 @@ pub(super) fn plan(value: &Value) -> Result<Plan, Refusal> {
     }
     object(value, &Place::expecting(&MISPLACED), |fields| {
         fields.take::<Value>("$schema")?;
-        let options = run_options(fields)?;
-        Ok(Plan { shape: shape(fields)?, options })
+        let options = RunOptions::take_from(fields)?;
+        Ok(Plan { shape: shape(fields)?, options, is_appendix: false })
     })
 }
 
@@ -83,20 +83,22 @@ fn non_empty<T: Read>(fields: &mut Fields, name: &'static str) -> Result<Vec<T>,
     Ok(items)
 }
 
-fn run_options(fields: &mut Fields) -> Result<RunOptions, Refusal> {
-    Ok(RunOptions {
-        cwd: fields.take("cwd")?,
-        timeout_ms: fields.take("timeoutMs")?,
-        checkpoint_before_deadline_ms: fields.take("checkpointBeforeDeadlineMs")?,
-        usage_budget: fields.take("usageBudget")?,
-        max_depth: fields.take("maxDepth")?,
-        control: fields.take("control")?,
-        max_children: fields.take("maxChildren")?,
-        output_base_dir: fields.take("outputBaseDir")?,
-        max_output: fields.take("maxOutput")?,
-        from_run: fields.take("fromRun")?,
-        redact_tasks: fields.take("redactTasks")?,
-    })
+impl RunOptions {
+    pub(crate) fn take_from(fields: &mut Fields) -> Result<Self, Refusal> {
+        Ok(Self {
+            cwd: fields.take("cwd")?,
+            timeout_ms: fields.take("timeoutMs")?,
+            checkpoint_before_deadline_ms: fields.take("checkpointBeforeDeadlineMs")?,
+            usage_budget: fields.take("usageBudget")?,
+            max_depth: fields.take("maxDepth")?,
+            control: fields.take("control")?,
+            max_children: fields.take("maxChildren")?,
+            output_base_dir: fields.take("outputBaseDir")?,
+            max_output: fields.take("maxOutput")?,
+            from_run: fields.take("fromRun")?,
+            redact_tasks: fields.take("redactTasks")?,
+        })
+    }
 }
 
 fn step(fields: &mut Fields) -> Result<Step, Refusal> {

@@ -36,7 +36,7 @@ impl Written {
 
     /// Reads it as what follows the last node of a running chain: a list of nodes, one node, or a plan's nodes.
     pub fn into_appendix(self) -> Result<Plan, Refusal> {
-        Plan::from_value(&match self.0 {
+        let plan = Plan::from_value(&match self.0 {
             Value::Array(nodes) => json!({"chain": nodes}),
             Value::Object(fields) if fields.len() == 1 && fields.contains_key("chain") => fields.into(),
             // A running chain cannot take the fields of a whole run. Inside a node, they are refused by name.
@@ -47,7 +47,8 @@ impl Written {
                 json!({"chain": [node]})
             }
             other => other,
-        })
+        })?;
+        Ok(Plan { is_appendix: true, ..plan })
     }
 }
 
