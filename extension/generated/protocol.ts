@@ -1870,6 +1870,10 @@ export interface Document {
    */
   usage: Usage;
   /**
+   * The share of those prompt tokens that the provider's cache served, from 0 to 1. Absent with no sign of a cache.
+   */
+  cacheHitRate?: number | null;
+  /**
    * What it may consume.
    */
   usageBudget?: UsageBudget | null;
@@ -2032,6 +2036,10 @@ export interface StepRow {
    * All that it has consumed, with its reviewers and nested runs.
    */
   usage: Usage;
+  /**
+   * The share of those prompt tokens that the provider's cache served, from 0 to 1. Absent with no sign of a cache.
+   */
+  cacheHitRate?: number | null;
   /**
    * Whether it answered after being told to wrap up.
    */

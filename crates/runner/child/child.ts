@@ -1,11 +1,14 @@
 // What muster does inside a child, on either host. It decides nothing: it asks the run.
 
 import type { ExtensionAPI, ExtensionUIContext, SettingsManager } from "@earendil-works/pi-coding-agent";
+import { shareCacheKey } from "./cache-key.ts";
+import { installFork } from "./fork.ts";
 import { ai } from "./pi.ts";
+import { shapePrompt } from "./prompt.ts";
 import { type Answer, ASK_TITLE, HALT_COMMAND, type Request, type Setup } from "./protocol.ts";
 import { structuredOutputTool } from "./structured-output.ts";
 import { contactTool, subagentTool } from "./supervisor-tools.ts";
-import { contextFiles, fileOfCall } from "./worktree.ts";
+import { fileOfCall } from "./worktree.ts";
 
 export type Ask = (request: Request, signal?: AbortSignal) => Promise<Answer>;
 
@@ -35,11 +38,9 @@ export function installChild(pi: ExtensionAPI, setup: Setup): void {
     },
   });
 
-  pi.on("before_agent_start", ({ systemPromptOptions: options }) => {
-    if (setup.replacePrompt !== null) options.customPrompt = setup.replacePrompt;
-    options.appendSystemPrompt = [options.appendSystemPrompt, setup.appendPrompt].filter(Boolean).join("\n\n");
-    if (setup.worktree?.contextFiles) options.contextFiles = contextFiles(options.contextFiles, setup.worktree);
-  });
+  shapePrompt(pi, setup);
+  if (setup.fork) installFork(pi, setup.fork);
+  shareCacheKey(pi);
 
   // Even with no limit: a child that ran ahead of a slow supervisor would spend what a kill leaves uncounted.
   gateModelCalls(pi, (signal) => ask({ kind: "model_call" }, signal));

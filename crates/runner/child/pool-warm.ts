@@ -70,6 +70,9 @@ function bareLaunch(cwd: string): Launch {
       askBeforeModel: false,
       subagent: null,
       worktree: null,
+      notes: [],
+      hasOwnFolder: false,
+      fork: null,
     },
     env: {},
   };

@@ -308,6 +308,19 @@ export interface Setup {
    * Set if it works in a worktree. It then asks before each file tool runs.
    */
   worktree: WorktreeRoots | null;
+  /**
+   * What is particular to this child, and must outlast a compaction. It follows the task, so that siblings have the
+   * same system prompt.
+   */
+  notes: string[];
+  /**
+   * Whether its siblings may work in other folders. Its own is then named in a note, and not in the system prompt.
+   */
+  hasOwnFolder: boolean;
+  /**
+   * Set if its session begins as a copy of its parent's.
+   */
+  fork: ForkSetup | null;
 }
 /**
  * A JSON Schema with no remote `$ref`.
@@ -329,6 +342,24 @@ export interface WorktreeRoots {
    * Whether the child reads the `AGENTS.md` files above that.
    */
   contextFiles: boolean;
+}
+/**
+ * How a fork goes on from its parent's conversation.
+ */
+export interface ForkSetup {
+  /**
+   * Tells it that it is now the child.
+   */
+  notice: string;
+  /**
+   * The result of each tool call that the parent had open.
+   */
+  openCallResult: string;
+  /**
+   * If the model has cached this much of the parent's, the fork's requests keep the parent's system prompt and tools.
+   * With none, they never do.
+   */
+  minSharedTokens: number | null;
 }
 
 export const ASK_TITLE = "muster:ask" as const;

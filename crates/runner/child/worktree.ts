@@ -59,7 +59,7 @@ function isDanglingLink(file: string): boolean {
   return lstatSync(file, { throwIfNoEntry: false })?.isSymbolicLink() ?? false;
 }
 
-function contains(folder: string, path: string): boolean {
+export function contains(folder: string, path: string): boolean {
   const inside = relative(folder, path);
   return inside.split(sep)[0] !== ".." && !isAbsolute(inside);
 }

@@ -45,8 +45,8 @@ fn a_child_has_the_same_instructions_guards_and_skills(lab: Lab) {
         assert_lacks!(request.system_text(), "ANOTHER FOLDER");
         assert_eq!(request.tool_results(), ["inner is guarded", "outer is guarded"]);
     }
-    assert_has!(apart.system_text(), "a copy (git worktree)", run["steps"][1]["worktree"]["path"].text());
-    assert_lacks!(plain.system_text(), "a copy (git worktree)");
+    assert_has!(apart.user_text(), "a copy (git worktree)", run["steps"][1]["worktree"]["path"].text());
+    assert_lacks!(plain.user_text(), "a copy (git worktree)");
     assert_eq!(run["steps"][1]["worktree"].get("kept"), None);
     before.assert_unchanged();
 }

@@ -11,6 +11,7 @@ mod applying;
 mod backends;
 mod bounds;
 mod budgets;
+mod caching;
 mod checkouts;
 mod cli;
 mod conformance;

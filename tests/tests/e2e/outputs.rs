@@ -20,8 +20,7 @@ fn file_only_passes_on_the_name_of_the_file() {
     assert_eq!(lab.repo.join("out/deep/report.md").to_string_lossy(), path);
     assert_eq!(lab.read(path).trim(), "the long report");
     let (writer, reader) = (lab.model.last("WRITER"), lab.model.last("READER").user_text());
-    assert_has!(writer.user_text(), path);
-    assert_has!(writer.system_text(), path);
+    assert_eq!(writer.user_text().matches(path).count(), 1);
     assert_eq!(reader.matches(path).count(), 2, "once for `reads` and once for `{{previous}}`");
     assert_has!(reader, "notes.txt", "progress.md");
     assert_lacks!(reader, "the long report");

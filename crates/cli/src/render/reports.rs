@@ -1,7 +1,7 @@
 //! Runs, agents and diagnoses as text.
 
 use console::style;
-use muster_core::text::{dollars, duration, excerpt, printable};
+use muster_core::text::{cache_hits, dollars, duration, excerpt, printable};
 use muster_core::view::{AgentList, Document, RunList, StepRow};
 use muster_core::{Status, Timestamp};
 use muster_runner::{Collected, Diagnosis, Export, Health, PatchOutcome, Patches, Sweep};
@@ -17,7 +17,7 @@ fn took(start: Option<Timestamp>, end: Option<Timestamp>) -> String {
 pub fn ending(run: &Document) -> String {
     let reason = run.stop_reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
     let time = run.ended_at.map(|end| format!("{}, ", duration(end.since(run.started_at)))).unwrap_or_default();
-    let (tokens, cost) = (run.usage.tokens(), dollars(run.usage.cost));
+    let (tokens, cost) = (run.usage.tokens(), dollars(run.usage.cost) + &cache_hits(run.cache_hit_rate));
     let mut notes = run.error.as_ref().map(|error| format!("{}\n", printable(error))).unwrap_or_default();
     let (folder, id) = (run.run_dir.path().display(), &run.run_id);
     for row in run.all_steps() {
@@ -68,6 +68,7 @@ pub fn status(run: &Document) -> String {
             excerpt(row.model.as_deref().unwrap_or_default(), 40),
             took(row.started_at, row.ended_at),
             dollars(row.usage.cost),
+            row.cache_hit_rate.map(|rate| format!("{:.0}%", rate * 100.0)).unwrap_or_default(),
             excerpt(note, 60),
         ]
     });
@@ -75,7 +76,11 @@ pub fn status(run: &Document) -> String {
     format!(
         "{}\n{warnings}\n{}",
         ending(run),
-        table_with_optional(["STEP", "LABEL", "STATUS", "WHERE", "MODEL", "TIME", "COST", "LATEST"], "WHERE", rows)
+        table_with_optional(
+            ["STEP", "LABEL", "STATUS", "WHERE", "MODEL", "TIME", "COST", "CACHE", "LATEST"],
+            &["WHERE", "CACHE"],
+            rows
+        )
     )
 }
 

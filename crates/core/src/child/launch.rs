@@ -160,6 +160,33 @@ pub struct Setup {
     #[doc(hidden)]
     #[serde(default)]
     pub worktree: Option<WorktreeRoots>,
+    /// What is particular to this child, and must outlast a compaction. It follows the task, so that siblings have the
+    /// same system prompt.
+    #[doc(hidden)]
+    #[serde(default)]
+    pub notes: Vec<String>,
+    /// Whether its siblings may work in other folders. Its own is then named in a note, and not in the system prompt.
+    #[doc(hidden)]
+    #[serde(default)]
+    pub has_own_folder: bool,
+    /// Set if its session begins as a copy of its parent's.
+    #[doc(hidden)]
+    #[serde(default)]
+    pub fork: Option<ForkSetup>,
+}
+
+/// How a fork goes on from its parent's conversation.
+#[doc(hidden)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ForkSetup {
+    /// Tells it that it is now the child.
+    pub notice: String,
+    /// The result of each tool call that the parent had open.
+    pub open_call_result: String,
+    /// If the model has cached this much of the parent's, the fork's requests keep the parent's system prompt and tools.
+    /// With none, they never do.
+    pub min_shared_tokens: Option<u64>,
 }
 
 /// A worktree, and what it is a copy of.

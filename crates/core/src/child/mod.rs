@@ -14,7 +14,7 @@ use serde_json::Value;
 pub(crate) use self::launch::Persona;
 #[doc(hidden)]
 pub use self::launch::SandboxMode;
-pub use self::launch::{Ambient, Launch, ModelChoice, Models, Powers, Setup, WorktreeRoots};
+pub use self::launch::{Ambient, ForkSetup, Launch, ModelChoice, Models, Powers, Setup, WorktreeRoots};
 use crate::Usage;
 use crate::plan::Thinking;
 

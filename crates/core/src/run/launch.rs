@@ -8,12 +8,14 @@ use super::worktree::Enclosure;
 use super::{Prepare, Shell, WorktreeOrder, budget, prompts};
 use crate::agent::PromptMode;
 use crate::backend::Backend;
-use crate::child::{Ambient, Launch, Setup, WorktreeRoots};
+use crate::child::{Ambient, ForkSetup, Launch, Setup, WorktreeRoots};
 use crate::journal::Purpose;
 use crate::ledger::StepIx;
 use crate::plan::{Command, DEFAULT_MAX_DEPTH, Permission};
 use crate::{Ledger, StepId};
 
+/// With less to save, a fork is better off with a system prompt and a list of tools of its own.
+const MIN_SHARED_TOKENS: u64 = 8000;
 const REDACTED: &str = "[The task is redacted.]\n";
 
 pub(super) fn prepare(ledger: &Ledger, step: StepIx, task: &Arc<str>) -> Prepare {
@@ -82,6 +84,14 @@ pub(super) fn launch(ledger: &Ledger, step: StepIx) -> Launch {
                 path: path.to_owned(),
                 checkout: checkout.to_owned(),
                 context_files: spec.powers.context_files == Ambient::On,
+            }),
+            notes: prompts::notes(ledger, step),
+            has_own_folder: roots.is_some() || ledger.works_in_copy(step) || spec.cwd != ledger.workflow.cwd,
+            fork: spec.fork.as_ref().map(|_| ForkSetup {
+                notice: prompts::FORK_NOTICE.into(),
+                open_call_result: prompts::PARENTS_OPEN_CALL.into(),
+                // The parent's system prompt has the project's instructions, which this child may be denied.
+                min_shared_tokens: (spec.powers.context_files == Ambient::On).then_some(MIN_SHARED_TOKENS),
             }),
         },
         env: Vec::new(),

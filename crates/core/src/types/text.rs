@@ -56,6 +56,12 @@ pub fn dollars(cost: f64) -> String {
     if cost > 0.0 && cost < 0.01 { format!("${cost:.4}") } else { format!("${cost:.2}") }
 }
 
+/// `, 87% cache hits`, to follow a cost. Nothing if there is no sign of a cache.
+#[doc(hidden)]
+pub fn cache_hits(rate: Option<f64>) -> String {
+    rate.map(|rate| format!(", {:.0}% cache hits", rate * 100.0)).unwrap_or_default()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

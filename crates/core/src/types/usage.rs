@@ -29,6 +29,12 @@ impl Usage {
     pub fn tokens(&self) -> u64 {
         self.input.saturating_add(self.output)
     }
+
+    /// The share of prompt tokens that the provider's cache served, from 0 to 1. `None` if there is no sign of a cache.
+    pub fn cache_hit_rate(&self) -> Option<f64> {
+        let (read, written) = (self.cache_read as f64, self.cache_write as f64);
+        (read + written > 0.0).then(|| (read / (self.input as f64 + read + written) * 1000.0).round() / 1000.0)
+    }
 }
 
 impl AddAssign for Usage {

@@ -42,6 +42,9 @@ pub struct Document {
     pub outputs: BTreeMap<String, NamedOutput>,
     /// All that the run has consumed.
     pub usage: Usage,
+    /// The share of those prompt tokens that the provider's cache served, from 0 to 1. Absent with no sign of a cache.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cache_hit_rate: Option<f64>,
     /// What it may consume.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub usage_budget: Option<UsageBudget>,

@@ -63,6 +63,7 @@ fn document(rows: Rows) -> Document {
         truncated: output.len() < last_output.len(),
         outputs: named_outputs(ledger),
         usage: root.usage,
+        cache_hit_rate: root.usage.cache_hit_rate(),
         usage_budget: Some(root.budget).filter(|budget| *budget != Default::default()),
         warnings: ledger.warnings.clone(),
         pid: ledger.pid,

@@ -70,6 +70,9 @@ pub struct StepRow {
     pub model_attempts: Vec<ModelAttempt>,
     /// All that it has consumed, with its reviewers and nested runs.
     pub usage: Usage,
+    /// The share of those prompt tokens that the provider's cache served, from 0 to 1. Absent with no sign of a cache.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cache_hit_rate: Option<f64>,
     /// Whether it answered after being told to wrap up.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub wrapped_up: bool,

@@ -3,13 +3,13 @@
 use std::fmt::Write;
 
 use super::Document;
-use crate::text::{dollars, duration, excerpt, printable};
+use crate::text::{cache_hits, dollars, duration, excerpt, printable};
 
 impl Document {
     /// The result, for people. A child's text stands in a fence, so it cannot pass for ours.
     pub fn to_markdown(&self) -> String {
         let took = duration(self.ended_at.unwrap_or(self.started_at).since(self.started_at));
-        let (cost, tokens) = (dollars(self.usage.cost), self.usage.tokens());
+        let (cost, tokens) = (dollars(self.usage.cost) + &cache_hits(self.cache_hit_rate), self.usage.tokens());
         let mut page = format!("# Run {}: {}\n\n{took}, {tokens} tokens, {cost}.\n", self.run_id, self.state);
         for note in self.error.iter().chain(&self.warnings) {
             page.push_str(&fenced(note));

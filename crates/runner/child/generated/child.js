@@ -1,8 +1,11 @@
+import { shareCacheKey } from "./cache-key.js";
+import { installFork } from "./fork.js";
 import { ai } from "./pi.js";
+import { shapePrompt } from "./prompt.js";
 import { ASK_TITLE, HALT_COMMAND } from "./protocol.js";
 import { structuredOutputTool } from "./structured-output.js";
 import { contactTool, subagentTool } from "./supervisor-tools.js";
-import { contextFiles, fileOfCall } from "./worktree.js";
+import { fileOfCall } from "./worktree.js";
 const UNANSWERED = { kind: "denied", reason: "The supervisor did not accept this call." };
 export function installChild(pi, setup) {
     let input;
@@ -23,13 +26,10 @@ export function installChild(pi, setup) {
             halted = true;
         },
     });
-    pi.on("before_agent_start", ({ systemPromptOptions: options }) => {
-        if (setup.replacePrompt !== null)
-            options.customPrompt = setup.replacePrompt;
-        options.appendSystemPrompt = [options.appendSystemPrompt, setup.appendPrompt].filter(Boolean).join("\n\n");
-        if (setup.worktree?.contextFiles)
-            options.contextFiles = contextFiles(options.contextFiles, setup.worktree);
-    });
+    shapePrompt(pi, setup);
+    if (setup.fork)
+        installFork(pi, setup.fork);
+    shareCacheKey(pi);
     gateModelCalls(pi, (signal) => ask({ kind: "model_call" }, signal));
     pi.on("message_end", ({ message }) => {
         if (message.role === "assistant" && message.stopReason === "error" && ai.isContextOverflow(message)) {

@@ -57,6 +57,9 @@ function bareLaunch(cwd) {
             askBeforeModel: false,
             subagent: null,
             worktree: null,
+            notes: [],
+            hasOwnFolder: false,
+            fork: null,
         },
         env: {},
     };

@@ -37,7 +37,7 @@ function realPath(path, linksLeft = MAX_LINKS) {
 function isDanglingLink(file) {
     return lstatSync(file, { throwIfNoEntry: false })?.isSymbolicLink() ?? false;
 }
-function contains(folder, path) {
+export function contains(folder, path) {
     const inside = relative(folder, path);
     return inside.split(sep)[0] !== ".." && !isAbsolute(inside);
 }

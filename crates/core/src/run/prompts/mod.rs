@@ -9,7 +9,7 @@ use super::report::{CRITERIA, TAG};
 use super::worktree::Enclosure;
 use crate::acceptance::{Changes, ReviewResult, VerifyRun, VerifyStatus};
 use crate::agent::PromptMode;
-use crate::backend::Ability;
+use crate::backend::{Ability, Backend};
 use crate::config::template::MAX_EXPANDED_BYTES;
 use crate::ledger::{Placeholders, StepIx};
 use crate::plan::Evidence;
@@ -22,6 +22,12 @@ const REVIEW_EXCERPT_BYTES: usize = 100 << 10;
 
 const CONTINUE: &str = "You were interrupted. Continue the task from where you left off, and do not \
     repeat work that is done. If a tool call has no result, check what it did before you run it again.";
+
+pub(super) const FORK_NOTICE: &str = "The conversation above is your parent agent's, copied for you as background. You \
+    are now the child that it has delegated to. Do only the task that follows: do not carry on your parent's work or \
+    repeat its delegation. Your final message goes back to your parent, not to the user.";
+
+pub(super) const PARENTS_OPEN_CALL: &str = "Your parent made this call and gets its result. You need not repeat it.";
 
 pub(super) const NOTHING_CHANGED: &str = "No file has changed, and this task calls for a change. Make it now. If you \
     cannot, say why.";
@@ -211,8 +217,14 @@ pub(super) fn system_additions(ledger: &Ledger, step: StepIx) -> String {
     let skills = spec.skills.iter().map(|skill| {
         Some(format!("Use the skill \"{}\", from {}:\n\n{}", skill.name, skill.path.display(), skill.text.trim()))
     });
-    let notes = [worktree_note(ledger, step), ledger.output_file(step).map(|path| output_note(&path)), submit(spec)];
-    paragraphs([persona].into_iter().chain(skills).chain(notes))
+    // Only a pi child takes notes after its task.
+    let notes = if spec.recipe.backend() == Backend::Pi { Vec::new() } else { notes(ledger, step) };
+    paragraphs([persona].into_iter().chain(skills).chain(notes.into_iter().map(Some)).chain([submit(spec)]))
+}
+
+/// What a child must keep in mind that its siblings need not.
+pub(super) fn notes(ledger: &Ledger, step: StepIx) -> Vec<String> {
+    worktree_note(ledger, step).into_iter().chain(ledger.output_file(step).map(|path| output_note(&path))).collect()
 }
 
 fn output_note(path: &Path) -> String {

@@ -25,7 +25,9 @@ pub(crate) fn fork_session(parent: &Path, session: &Path, cwd: &Path) -> Result<
         return Ok(());
     }
     let forked = PiSessionFile::open(parent).and_then(|mut copy| {
-        copy.header.insert("id".into(), uuid::Uuid::new_v4().to_string().into());
+        let parents_id = copy.header.insert("id".into(), uuid::Uuid::new_v4().to_string().into());
+        // Some providers keep the parent's cached prompt under this ID.
+        copy.header.insert("parentSessionId".into(), parents_id.into());
         copy.header.insert("parentSession".into(), parent.to_string_lossy().into());
         copy.write(session, cwd)
     });

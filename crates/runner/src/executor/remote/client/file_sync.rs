@@ -150,6 +150,7 @@ impl FileSync {
                 launch.cwd = paths.path(&launch.cwd);
                 launch.session = launch.session.as_ref().map(|file| paths.path(file));
                 launch.setup.append_prompt = paths.text(&launch.setup.append_prompt);
+                launch.setup.notes.iter_mut().for_each(|note| *note = paths.text(note));
                 launch.powers.extensions.iter_mut().for_each(|source| *source = paths.text(source));
             }
             Effect::Send(_, ChildCommand::Prompt(text) | ChildCommand::Steer(text)) => {

@@ -19,7 +19,13 @@ macro_rules! embed {
 }
 
 const FILES: &[(&str, &str)] = &embed![
+    "cache-key.js",
     "child.js",
+    "fork.js",
+    "fork-payload.js",
+    "fork-prefix.js",
+    "fork-tools.js",
+    "messages.js",
     "pi.js",
     "pool.js",
     "pool-child.js",
@@ -31,6 +37,7 @@ const FILES: &[(&str, &str)] = &embed![
     "pool-session.js",
     "pool-warm.js",
     "process.js",
+    "prompt.js",
     "protocol.js",
     "structured-output.js",
     "supervisor-tools.js",
