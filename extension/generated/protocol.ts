@@ -297,15 +297,16 @@ export type StopReason =
   | "invalid_items"
   | "max_children"
   | "storage_error"
-  | "internal_error";
-/**
- * A run's folder.
- */
-export type RunDir = string;
+  | "internal_error"
+  | "rate_limited";
 /**
  * Milliseconds since the Unix epoch.
  */
 export type Timestamp = number;
+/**
+ * A run's folder.
+ */
+export type RunDir = string;
 /**
  * Names one child within a run. It never changes and is never reused.
  */
@@ -1153,7 +1154,7 @@ export interface Step {
    */
   maxTurns?: number | null;
   /**
-   * After this many input and output tokens it is told to wrap up.
+   * After this many tokens (input, output and cache writes) it is told to wrap up.
    */
   maxTokens?: number | null;
   /**
@@ -1439,7 +1440,7 @@ export interface Member {
    */
   maxTurns?: number | null;
   /**
-   * After this many input and output tokens it is told to wrap up.
+   * After this many tokens (input, output and cache writes) it is told to wrap up.
    */
   maxTokens?: number | null;
   /**
@@ -1560,7 +1561,7 @@ export interface Condition {
  */
 export interface UsageBudget {
   /**
-   * Input and output tokens.
+   * Input, output and cache writes.
    */
   tokens?: Thresholds;
   /**
@@ -1613,6 +1614,10 @@ export interface Attention {
    * How long a child waits for a reply to a question. Default 10 minutes, or 30 s if nobody watches.
    */
   questionTimeoutMs?: number | null;
+  /**
+   * The longest wait for a rate limit; past it the run is paused. Default 5 minutes, or 6 hours if it is detached.
+   */
+  maxWaitMs?: number | null;
 }
 /**
  * Where the document cuts an answer.
@@ -1787,7 +1792,7 @@ export interface Limits {
    */
   maxTurns?: number | null;
   /**
-   * After this many input and output tokens it is told to wrap up.
+   * After this many tokens (input, output and cache writes) it is told to wrap up.
    */
   maxTokens?: number | null;
   /**
@@ -1877,6 +1882,10 @@ export interface Document {
    * What it may consume.
    */
   usageBudget?: UsageBudget | null;
+  /**
+   * When a rate limit lets it go on. A run that is paused for one keeps this.
+   */
+  waitingUntil?: Timestamp | null;
   /**
    * What the user should know.
    */
@@ -2456,6 +2465,7 @@ export interface RunSummary {
   cwd: string;
   startedAt: Timestamp;
   endedAt?: Timestamp | null;
+  waitingUntil?: Timestamp | null;
 }
 /**
  * What `muster doctor` found.

@@ -40,7 +40,8 @@ export function runLine(run: Document, paint: Paint): string {
   const limit = run.usageBudget?.costUsd?.hard ?? run.usageBudget?.costUsd?.soft;
   const cost = limit ? `${dollars(run.usage.cost)} of ${dollars(limit)}` : dollars(run.usage.cost);
   const time = run.state === "lost" ? "" : elapsed(run);
-  const figures = [`${done}/${run.steps.length} done`, cost, time, tokens(run.usage)].filter(Boolean).join(" · ");
+  const wait = run.waitingUntil && `rate-limited until ${new Date(run.waitingUntil).toLocaleTimeString()}`;
+  const figures = [`${done}/${run.steps.length} done`, wait, cost, time, tokens(run.usage)].filter(Boolean).join(" · ");
   return `${paint(color, `${mark} ${run.state}`)} ${paint("muted", `· ${figures}`)}`;
 }
 

@@ -216,6 +216,9 @@ pub enum Fact {
     /// With the `run.resumed` that follows, the limits and repairs of these failed steps begin anew.
     #[serde(rename = "run.resuming")]
     RunResuming { reset: Vec<StepId> },
+    /// A rate limit holds children back until then; with no `until`, it no longer does.
+    #[serde(rename = "run.waiting")]
+    RunWaiting { until: Option<Timestamp> },
 }
 
 impl Fact {

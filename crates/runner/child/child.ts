@@ -3,7 +3,7 @@
 import type { ExtensionAPI, ExtensionUIContext, SettingsManager } from "@earendil-works/pi-coding-agent";
 import { shareCacheKey } from "./cache-key.ts";
 import { installFork } from "./fork.ts";
-import { ai } from "./pi.ts";
+import { gateModelCalls } from "./gate.ts";
 import { shapePrompt } from "./prompt.ts";
 import { type Answer, ASK_TITLE, HALT_COMMAND, type Request, type Setup } from "./protocol.ts";
 import { structuredOutputTool } from "./structured-output.ts";
@@ -43,13 +43,7 @@ export function installChild(pi: ExtensionAPI, setup: Setup): void {
   shareCacheKey(pi);
 
   // Even with no limit: a child that ran ahead of a slow supervisor would spend what a kill leaves uncounted.
-  gateModelCalls(pi, (signal) => ask({ kind: "model_call" }, signal));
-
-  pi.on("message_end", ({ message }) => {
-    if (message.role === "assistant" && message.stopReason === "error" && ai.isContextOverflow(message)) {
-      void ask({ kind: "context_overflow" });
-    }
-  });
+  gateModelCalls(pi, ask);
 
   pi.registerTool(contactTool(ask));
   if (setup.subagent !== null) pi.registerTool(subagentTool(setup.subagent, ask));
@@ -58,14 +52,14 @@ export function installChild(pi: ExtensionAPI, setup: Setup): void {
 }
 
 /**
- * pi can retry inside one request, where nothing can ask first. A child that has limits goes without that, and keeps
- * pi's other retries, which are turns. `settings` is the child's own, or the prototype in a process that has no other.
+ * pi can retry inside one request, where nothing can ask first. A child goes without that if it has limits, or pi's
+ * other retries, which are turns. `settings` is the child's own, or the prototype in a process that has no other.
  */
 export function dropUngatedRetries(settings: SettingsManager, setup: Setup): void {
-  if (!setup.askBeforeModel) return;
   const configured = settings.getProviderRetrySettings;
   settings.getProviderRetrySettings = function (this: SettingsManager) {
-    return { ...configured.call(this), maxRetries: 0 };
+    const drops = setup.askBeforeModel || this.getRetryEnabled();
+    return { ...configured.call(this), ...(drops && { maxRetries: 0 }) };
   };
 }
 
@@ -73,22 +67,6 @@ export function dropUngatedRetries(settings: SettingsManager, setup: Setup): voi
 function cancelDialogs(ui: ExtensionUIContext): void {
   const nothing = async (): Promise<undefined> => undefined;
   Object.assign(ui, { select: nothing, input: nothing, editor: nothing, confirm: async () => false });
-}
-
-/** pi calls a model for three things: a turn, a compaction, and keeping a cache warm. */
-function gateModelCalls(pi: ExtensionAPI, permit: (signal?: AbortSignal) => Promise<Answer>): void {
-  pi.on("context", async ({ messages }, ctx) => {
-    const answer = await permit(ctx.signal);
-    if (answer.kind === "denied") return ctx.abort();
-    if (answer.note === null) return undefined;
-    return { messages: [...messages, { role: "user", content: answer.note, timestamp: Date.now() }] };
-  });
-  pi.on("session_before_compact", async ({ signal }) =>
-    (await permit(signal)).kind === "denied" ? { cancel: true } : undefined,
-  );
-  pi.on("cache_warming_decision", async ({ action }) =>
-    action === "warm" && (await permit()).kind === "denied" ? { action: "stop" } : undefined,
-  );
 }
 
 function gateToolCalls(pi: ExtensionAPI, { worktree, askBeforeTools }: Setup, ask: Ask): void {

@@ -67,11 +67,31 @@ export type Request =
        * What the tool does with it.
        */
       access: FileAccess;
+    }
+  | (ModelRequest & {
+      kind: "model_request";
+    })
+  | {
+      kind: "model_alive";
+    }
+  | (RateLimit & {
+      kind: "rate_limited";
+    })
+  | {
+      kind: "unmetered";
+      /**
+       * The reply's estimated size.
+       */
+      tokens: number;
     };
 /**
  * What a file tool does with its path.
  */
 export type FileAccess = "write" | "read" | "read_uncopied";
+/**
+ * Why a child calls its model.
+ */
+export type RequestPurpose = "turn" | "compaction" | "cache_warming";
 /**
  * A run's answer to a [`Request`].
  */
@@ -79,7 +99,7 @@ export type Answer =
   | {
       kind: "granted";
       /**
-       * For a model call: a last user message for this one request. For a tool of ours: its result.
+       * For a model call: a user message that joins the conversation here. For a tool of ours: its result.
        */
       note: string | null;
     }
@@ -196,6 +216,66 @@ export interface Messages {
   command: Command;
   control: Control;
   ending: Ending;
+}
+/**
+ * A request that a child is about to send.
+ */
+export interface ModelRequest {
+  /**
+   * Why it is sent.
+   */
+  purpose: RequestPurpose;
+  /**
+   * `provider/id`.
+   */
+  model: string;
+  /**
+   * The size of its whole prompt, estimated from the text.
+   */
+  promptTokens: number;
+  /**
+   * `None` if the model is a router, and so has no prices of its own.
+   */
+  prices: Prices | null;
+  /**
+   * How the prompt begins.
+   */
+  prefix: Prefix | null;
+}
+/**
+ * US dollars for a million tokens.
+ */
+export interface Prices {
+  input: number;
+  output: number;
+  cacheRead: number;
+  cacheWrite: number;
+}
+/**
+ * The tools and the system prompt, which come first in a request, and which siblings may share.
+ */
+export interface Prefix {
+  /**
+   * The same for the same text.
+   */
+  hash: string;
+  /**
+   * Its estimated size.
+   */
+  tokens: number;
+}
+/**
+ * A provider has refused a request for now.
+ */
+export interface RateLimit {
+  /**
+   * How long until it takes requests again, if it has said.
+   */
+  waitMs: number | null;
+  /**
+   * Its own words.
+   */
+  message: string;
 }
 /**
  * A model, and how hard it thinks.

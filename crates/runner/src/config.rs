@@ -120,3 +120,13 @@ fn pi_command(value: OsString) -> Result<Vec<OsString>, Refusal> {
     };
     Ok(words.into_iter().map(anchored).collect())
 }
+
+/// Whether a run ends with the process that starts it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Attachment {
+    /// This process supervises it, and stops it on shutdown.
+    Attached,
+    /// A process of its own does.
+    Detached,
+}

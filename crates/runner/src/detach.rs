@@ -21,16 +21,6 @@ use crate::supervisor::store::stderr_log;
 /// The hidden subcommand that runs [`crate::Engine::serve_detached`].
 pub const SUPERVISE_COMMAND: &str = "__supervise";
 
-/// Whether a run ends with the process that starts it.
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
-pub enum Attachment {
-    /// This process supervises it, and stops it on shutdown.
-    Attached,
-    /// A process of its own does.
-    Detached,
-}
-
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Work {
     Start(Box<Workflow>),

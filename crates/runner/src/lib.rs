@@ -21,8 +21,8 @@ mod lazy_backends;
 mod supervisor;
 mod worktree;
 
+pub use config::Attachment;
 pub use config::Config;
-pub use detach::Attachment;
 pub use discover::{parse_plan, read_plan};
 pub use doctor::Diagnosis;
 pub use engine::Engine;

@@ -139,6 +139,7 @@ fn is_stuck(step: &StepRow) -> bool {
 fn progress(run: &Document, parent: &Parent) -> String {
     let done = run.steps.iter().filter(|step| step.status == DONE).count();
     let mut lines = vec![format!("{}, {done} of {} steps done", headline(run), run.steps.len())];
+    lines.extend(run.waiting_until.map(|_| "It waits for a provider's rate limit, and goes on by itself.".to_owned()));
     lines.extend(run.steps.iter().take(STEPS_SHOWN).map(|step| {
         let doing = step.current_tool.iter().chain(&step.progress).map(|text| format!(", {}", excerpt(text, 200)));
         format!("{}: {}{}", title(step), verdict(step.status, step.stop_reason), doing.collect::<String>())

@@ -16,10 +16,10 @@ fn no_request_follows_a_hard_budget_not_even_a_retry(lab: Lab) {
     lab.settings(json!({"retry": {"enabled": true, "baseDelayMs": 1, "provider": {"maxRetries": 2}}}));
     let (spender, unlucky) = (Gate::new(), Gate::new());
     let work = json!({"command": "echo whole >> log"});
-    lab.model.on("SPENDER", [say("so far").and_call("bash", work).usage(990, 10).held_by(&spender)]);
+    lab.model.on("SPENDER", [say("so far").and_call("bash", work).usage(19_990, 10).held_by(&spender)]);
     lab.model.on("UNLUCKY", [fail(503, "overloaded").held_by(&unlucky)]);
     let group = json!({"parallel": [{"task": "SPENDER"}, {"task": "UNLUCKY"}, {"task": "QUEUED"}], "concurrency": 2});
-    let muster = lab.start(json!({"chain": [group, {"task": "LATER"}], "usageBudget": {"costUsd": {"hard": 1}}}));
+    let muster = lab.start(json!({"chain": [group, {"task": "LATER"}], "usageBudget": {"costUsd": {"hard": 20}}}));
     spender.wait_for(1);
     unlucky.wait_for(1);
     spender.open();
@@ -30,8 +30,8 @@ fn no_request_follows_a_hard_budget_not_even_a_retry(lab: Lab) {
     assert_eq!(lab.model.requests().len(), 2);
     assert_eq!(endings(&run)[..2], ["partial/usage_budget"; 2]);
     assert_eq!(column(&run, "status")[2..], ["skipped"; 2]);
-    assert_eq!((cents(&run["usage"]["cost"]), &run["steps"][0]["output"]), (100, &json!("so far")));
-    assert_has!(run["error"], "usageBudget", "$1");
+    assert_eq!((cents(&run["usage"]["cost"]), &run["steps"][0]["output"]), (2000, &json!("so far")));
+    assert_has!(run["error"], "usageBudget", "$20");
 }
 
 /// A tool that reports a cost, and a cost that no message carries.

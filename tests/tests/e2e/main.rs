@@ -33,6 +33,7 @@ mod outputs;
 mod pool;
 mod powers;
 mod processes;
+mod providers;
 mod recovery;
 mod rpc;
 mod runs;

@@ -14,9 +14,11 @@ use muster_runner::Update;
 
 use self::terminal::QueuedTerminal;
 use crate::output::{say, warning};
-use crate::render::status_word;
+use crate::render::{rate_limited, status_word};
 
 const REDRAW: Duration = Duration::from_millis(200);
+/// A provider that limits the requests in flight causes many shorter waits.
+const NOTABLE_WAIT_MS: u64 = 3000;
 const MAX_FRAMES_A_SECOND: u8 = 20;
 
 pub struct Progress {
@@ -97,6 +99,9 @@ impl Progress {
             }
             Fact::StepNotice { step, activity_state: Some(Activity::NeedsAttention), reason: Some(_) } => {
                 self.line(&format!("{step} needs attention; see `muster logs {} --step {step}`", self.run));
+            }
+            Fact::RunWaiting { until: Some(until) } if until.since(entry.at) >= NOTABLE_WAIT_MS => {
+                self.line(&format!("{}; the run goes on by itself", rate_limited(until)));
             }
             Fact::Warning { message } => self.line(&warning(&message)),
             _ => {}

@@ -5,7 +5,7 @@ mod reports;
 mod table;
 
 use console::{StyledObject, style};
-use muster_core::Status;
+use muster_core::{Status, Timestamp};
 
 pub use self::outline::{mermaid, tree};
 pub use self::reports::{agents, collected, diagnosis, ending, export, patches, runs, status};
@@ -18,4 +18,14 @@ pub fn status_word(status: Status) -> StyledObject<Status> {
         Status::Running => style(status).cyan(),
         _ => style(status).yellow(),
     }
+}
+
+/// A time by the user's clock, in `strftime`'s terms.
+fn local_time(at: Timestamp, format: &str) -> String {
+    let at = i64::try_from(at.0).ok().and_then(|ms| jiff::Timestamp::from_millisecond(ms).ok());
+    at.map(|at| at.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime(format).to_string()).unwrap_or_default()
+}
+
+pub fn rate_limited(until: Timestamp) -> String {
+    format!("rate-limited until {}", local_time(until, "%F %T"))
 }

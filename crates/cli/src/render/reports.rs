@@ -6,8 +6,8 @@ use muster_core::view::{AgentList, Document, RunList, StepRow};
 use muster_core::{Status, Timestamp};
 use muster_runner::{Collected, Diagnosis, Export, Health, PatchOutcome, Patches, Sweep};
 
-use super::status_word;
 use super::table::{table, table_with_optional};
+use super::{local_time, rate_limited, status_word};
 
 fn took(start: Option<Timestamp>, end: Option<Timestamp>) -> String {
     start.zip(end).map(|(start, end)| duration(end.since(start))).unwrap_or_default()
@@ -19,6 +19,7 @@ pub fn ending(run: &Document) -> String {
     let time = run.ended_at.map(|end| format!("{}, ", duration(end.since(run.started_at)))).unwrap_or_default();
     let (tokens, cost) = (run.usage.tokens(), dollars(run.usage.cost) + &cache_hits(run.cache_hit_rate));
     let mut notes = run.error.as_ref().map(|error| format!("{}\n", printable(error))).unwrap_or_default();
+    notes.extend(run.waiting_until.map(|until| rate_limited(until) + "\n"));
     let (folder, id) = (run.run_dir.path().display(), &run.run_id);
     for row in run.all_steps() {
         if let Some(question) = &row.question {
@@ -88,14 +89,12 @@ pub fn runs(list: &RunList) -> String {
     if list.runs.is_empty() {
         return "No runs yet. Start one with `muster run -t TASK`.".into();
     }
-    let zone = jiff::tz::TimeZone::system();
     let rows = list.runs.iter().map(|run| {
-        let started = i64::try_from(run.started_at.0).ok().and_then(|ms| jiff::Timestamp::from_millisecond(ms).ok());
         [
             run.run_id.to_string(),
             status_word(run.state).to_string(),
             run.mode.to_string(),
-            started.map(|at| at.to_zoned_datetime(zone.clone()).strftime("%F %R").to_string()).unwrap_or_default(),
+            local_time(run.started_at, "%F %R"),
             took(Some(run.started_at), run.ended_at),
             dollars(run.usage.cost),
             excerpt(&run.cwd.to_string_lossy(), 80),

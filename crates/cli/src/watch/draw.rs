@@ -13,6 +13,7 @@ use ratatui::widgets::{Block, Borders, Cell, Paragraph, Row as TableRow, Table, 
 use super::keys::HELP;
 use super::view::{Confirmation, Mode, Prompt, Row, View};
 use crate::render;
+use crate::render::rate_limited;
 
 /// Narrower than this, the model and the tokens give way to the rest.
 const WIDE: u16 = 100;
@@ -67,7 +68,10 @@ fn cells(row: &Row) -> Cells {
             model: run.mode.to_string(),
             usage: run.usage,
             times: (Some(run.started_at), run.ended_at),
-            note: run.cwd.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+            note: match run.waiting_until {
+                Some(until) => rate_limited(until),
+                None => run.cwd.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+            },
         },
         Row::Step { step, depth, .. } => Cells {
             name: format!("{}{}", "  ".repeat(*depth), excerpt(&step.label, 200)),

@@ -3,6 +3,8 @@
 #[doc(hidden)]
 pub mod job;
 mod launch;
+#[doc(hidden)]
+pub mod model;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -168,7 +170,7 @@ pub enum ReplyEnd {
 #[serde(tag = "kind", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Request {
-    /// May it send a request to a model: a turn, a retry, a compaction or cache warming?
+    /// May it send a request to a model: a turn, a retry, a compaction or cache warming? The answer may take long.
     ModelCall,
     /// May this tool run?
     ToolCall {
@@ -212,6 +214,21 @@ pub enum Request {
         /// What the tool does with it.
         access: FileAccess,
     },
+    /// As [`Request::ModelCall`], from a child that can describe the request.
+    #[doc(hidden)]
+    ModelRequest(model::ModelRequest),
+    /// Its provider has sent bytes, though perhaps no part of a reply.
+    #[doc(hidden)]
+    ModelAlive,
+    /// The failed reply that follows was a rate limit, and the user lets pi try again.
+    #[doc(hidden)]
+    RateLimited(model::RateLimit),
+    /// The reply that follows came with no usage.
+    #[doc(hidden)]
+    Unmetered {
+        /// The reply's estimated size.
+        tokens: u64,
+    },
 }
 
 /// What a file tool does with its path.
@@ -234,7 +251,7 @@ pub enum FileAccess {
 pub enum Answer {
     /// Go ahead.
     Granted {
-        /// For a model call: a last user message for this one request. For a tool of ours: its result.
+        /// For a model call: a user message that joins the conversation here. For a tool of ours: its result.
         note: Option<String>,
     },
     /// No. A tool call fails with the reason; a model call is not sent, and the child settles.

@@ -46,6 +46,8 @@ pub struct Ledger {
     pub(crate) workflow: Arc<Workflow>,
     pub(crate) seq: u64,
     pub(crate) warnings: Vec<String>,
+    /// When a rate limit lets the run go on.
+    pub(crate) waiting_until: Option<Timestamp>,
     /// Children that open nodes have claimed of `maxChildren`. None is ever given back.
     pub(crate) claimed: u64,
     /// The plans that have not ended: the run's own, and those of its reviewers and nested runs.
@@ -96,6 +98,7 @@ impl Ledger {
             started_at,
             seq: 1,
             warnings: workflow.warnings.clone(),
+            waiting_until: None,
             claimed: 0,
             open_flows: BTreeSet::new(),
             announced_resets: None,

@@ -42,6 +42,12 @@ impl Ledger {
         successors(Some(step), |step| Some(self[self.flow_of(*step)].owner?.step))
     }
 
+    /// Whether a step waits for a reviewer or a nested run. It works on under a watchdog.
+    pub(crate) fn awaits_nested(&self, step: StepIx) -> bool {
+        let mut open = self[step].flows.iter().map(|flow| &self[*flow]).filter(|flow| flow.end.is_none());
+        open.any(|flow| flow.owner.is_some_and(|owner| owner.purpose != Purpose::Watchdog))
+    }
+
     /// The step whose `machine` this one is on: the outermost that has one, of itself and those that it runs for.
     pub(crate) fn machine_owner(&self, step: StepIx) -> Option<StepIx> {
         self.with_owners(step).filter(|step| self[*step].spec.machine.is_some()).last()

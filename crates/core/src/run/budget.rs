@@ -1,8 +1,6 @@
-//! Whether a child may send another request to its model.
+//! How a child stands against its limits on turns, tokens and dollars, by what the ledger says is spent.
 //!
-//! Turn, token and cost limits act here and nowhere else: between turns, so that nothing is cut in
-//! half. A child with any such limit asks before every request, so once one is reached, the most
-//! that can be spent is the requests already in flight.
+//! These limits act between turns, so that nothing is cut in half. The `gate` adds what is still in flight.
 
 use crate::backend::Ability;
 use crate::journal::Purpose;
@@ -12,7 +10,7 @@ use crate::text::dollars;
 use crate::{Ledger, StopReason, Timestamp, Usage, Verdict};
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Gate {
+pub(super) enum Standing {
     Open,
     /// The request may go, with a note to wrap up.
     WrapUp(WrapUpCause),
@@ -21,8 +19,13 @@ pub(super) enum Gate {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum WrapUpCause {
-    OwnLimit { limit: StopReason, replies_left: u64 },
+    OwnLimit {
+        limit: StopReason,
+        replies_left: u64,
+    },
     SoftBudget,
+    /// A hard limit has room for little more than a last reply from each child.
+    HardBudget,
     Deadline,
 }
 
@@ -30,27 +33,27 @@ impl WrapUpCause {
     pub fn own_limit(self) -> Option<StopReason> {
         match self {
             Self::OwnLimit { limit, .. } => Some(limit),
-            Self::SoftBudget | Self::Deadline => None,
+            Self::SoftBudget | Self::HardBudget | Self::Deadline => None,
         }
     }
 }
 
-pub(super) fn gate(ledger: &Ledger, step: StepIx, now: Timestamp) -> Gate {
+pub(super) fn standing(ledger: &Ledger, step: StepIx, now: Timestamp) -> Standing {
     let flow = ledger.flow_of(step);
     if let Some(verdict) = exhausted(ledger, flow) {
-        return Gate::Shut(verdict);
+        return Standing::Shut(verdict);
     }
     let (limits, work) = (&ledger[step].spec.limits, &ledger[step].work);
     if let Some((reason, reached)) = limit_reached(ledger, step, limits) {
         let told_at = work.wrap_up.filter(|told| told.limit.is_some()).map_or(work.turns, |told| told.after_turn);
         let grace = limits.grace_turns.unwrap_or(DEFAULT_GRACE_TURNS);
         return match grace.saturating_sub(work.turns.saturating_sub(told_at)) {
-            0 if grace == 0 => Gate::Shut(Verdict::partial(reason, reached)),
-            0 => Gate::Shut(Verdict::partial(
+            0 if grace == 0 => Standing::Shut(Verdict::partial(reason, reached)),
+            0 => Standing::Shut(Verdict::partial(
                 reason,
                 format!("{reached}, and it did not finish in its {grace} graceTurns"),
             )),
-            replies_left => Gate::WrapUp(WrapUpCause::OwnLimit { limit: reason, replies_left }),
+            replies_left => Standing::WrapUp(WrapUpCause::OwnLimit { limit: reason, replies_left }),
         };
     }
     let soft = |flow: &FlowIx| over(&ledger[*flow].budget, ledger[*flow].usage, |levels| levels.soft).is_some();
@@ -60,11 +63,11 @@ pub(super) fn gate(ledger: &Ledger, step: StepIx, now: Timestamp) -> Gate {
         times.is_some_and(|(timeout, before)| now.since(ledger[*flow].since) >= timeout.saturating_sub(before))
     };
     if ledger.lineage(flow).any(|flow| soft(&flow)) {
-        Gate::WrapUp(WrapUpCause::SoftBudget)
+        Standing::WrapUp(WrapUpCause::SoftBudget)
     } else if ledger.lineage(flow).any(|flow| checkpoint(&flow)) {
-        Gate::WrapUp(WrapUpCause::Deadline)
+        Standing::WrapUp(WrapUpCause::Deadline)
     } else {
-        Gate::Open
+        Standing::Open
     }
 }
 
@@ -80,6 +83,80 @@ pub(super) fn exhausted(ledger: &Ledger, flow: FlowIx) -> Option<Verdict> {
         };
         of_run.or_else(of_parent).map(|(reason, error)| Verdict::partial(reason, error))
     })
+}
+
+/// What a hard limit counts.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Unit {
+    Dollars,
+    Tokens,
+}
+
+impl Unit {
+    pub fn of(self, usage: &Usage) -> f64 {
+        match self {
+            Self::Dollars => usage.cost,
+            Self::Tokens => usage.tokens() as f64,
+        }
+    }
+}
+
+/// Whose requests count against a hard limit.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Scope {
+    /// The steps of this plan, and all that work for them.
+    Flow(FlowIx),
+    /// This step, and all that work for it.
+    Step(StepIx),
+}
+
+impl Scope {
+    pub fn covers(self, ledger: &Ledger, step: StepIx) -> bool {
+        match self {
+            Self::Flow(flow) => ledger.lineage(ledger.flow_of(step)).any(|outer| outer == flow),
+            Self::Step(owner) => ledger.with_owners(step).any(|outer| outer == owner),
+        }
+    }
+}
+
+/// What is left of a hard limit.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Allowance {
+    pub unit: Unit,
+    pub left: f64,
+    pub scope: Scope,
+}
+
+/// Every limit that [`exhausted`] looks at.
+pub(super) fn allowances(ledger: &Ledger, flow: FlowIx) -> Vec<Allowance> {
+    let mut allowances = Vec::new();
+    let mut add = |unit: Unit, limit: Option<f64>, spent: f64, scope| {
+        allowances.extend(limit.map(|limit| Allowance { unit, left: limit - spent, scope }));
+    };
+    for ix in ledger.lineage(flow) {
+        let flow = &ledger[ix];
+        for (unit, levels) in [(Unit::Dollars, flow.budget.cost_usd), (Unit::Tokens, flow.budget.tokens)] {
+            add(unit, levels.hard.map(|limit| limit.0), unit.of(&flow.usage), Scope::Flow(ix));
+        }
+        if let Some(parent) = flow.owner.filter(|owner| owner.purpose == Purpose::Delegation) {
+            let (limits, work) = (&ledger[parent.step].spec.limits, &ledger[parent.step].work);
+            let (cost, tokens) = (limits.max_cost.map(|limit| limit.0), limits.max_tokens.map(|it| it.get() as f64));
+            for (unit, limit) in [(Unit::Dollars, cost), (Unit::Tokens, tokens)] {
+                add(unit, limit, unit.of(&work.usage) - unit.of(&work.usage_at_reset), Scope::Step(parent.step));
+            }
+        }
+    }
+    allowances
+}
+
+/// A warning for a plan whose last request has taken it past its hard budget.
+pub(super) fn overspent(ledger: &Ledger, flow: FlowIx) -> Option<String> {
+    let (budget, usage) = (&ledger[flow].budget, ledger[flow].usage);
+    let is_past = |levels: Thresholds, unit: Unit| levels.hard.is_some_and(|limit| unit.of(&usage) > limit.0);
+    let spent = past_hard(budget, usage)
+        .filter(|_| is_past(budget.cost_usd, Unit::Dollars) || is_past(budget.tokens, Unit::Tokens))?;
+    let whose = if flow == FlowIx::ROOT { "the run".into() } else { ledger[flow].id.to_string() };
+    Some(format!("{whose} ended over its budget: {spent}"))
 }
 
 pub(super) fn past_hard(budget: &UsageBudget, usage: Usage) -> Option<String> {
@@ -114,7 +191,7 @@ fn limit_reached(ledger: &Ledger, step: StepIx, limits: &Limits) -> Option<(Stop
     reached.into_iter().flatten().min_by_key(|(reason, _)| Some(*reason) != told)
 }
 
-/// Whether [`gate`] could ever be other than open for this step.
+/// Whether [`standing`] could ever be other than open for this step.
 pub(super) fn is_limited(ledger: &Ledger, step: StepIx) -> bool {
     // A step's turns are its own, while its tokens and dollars include those of all that works for it.
     let limits_spend = |step: StepIx| {

@@ -1,6 +1,7 @@
 //! What every decision reads and writes: the ledger, the time, the timers and the effects.
 
 use super::Effect;
+use super::gate::Gate;
 use super::timers::{Timer, Timers};
 use crate::control::{Steer, SteerMode, SteerState};
 use crate::journal::{Entry, Fact, StepEnd};
@@ -15,6 +16,7 @@ pub(super) struct Context {
     pub ledger: Ledger,
     pub now: Timestamp,
     pub timers: Timers,
+    pub gate: Gate,
     /// Plans whose children have yet to hear of their halt.
     pub newly_halted: Vec<FlowIx>,
     /// Set once muster has contradicted itself. The run then only winds down, and ends with this.
@@ -31,6 +33,7 @@ impl Context {
             ledger,
             now,
             timers: Timers::default(),
+            gate: Gate::default(),
             newly_halted: Vec::new(),
             fault: None,
             needs_scheduling: true,

@@ -47,6 +47,9 @@ pub enum Event {
     /// The run's caller has been suspended since the last event, so that time is no child's silence.
     #[serde(skip)]
     Suspended,
+    /// No caller waits for the run, so it can wait longer for a rate limit.
+    #[serde(skip)]
+    Detached,
 }
 
 /// What has become of the way to a step's machine.

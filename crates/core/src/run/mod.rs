@@ -6,6 +6,7 @@ mod budget;
 mod child;
 mod context;
 mod fan_out;
+mod gate;
 mod io;
 mod launch;
 mod orders;
@@ -17,6 +18,7 @@ mod schedule;
 #[cfg(test)]
 mod tests;
 mod timers;
+mod waiting;
 mod worktree;
 
 use std::collections::BTreeMap;
@@ -30,6 +32,7 @@ pub use self::launch::job_launches;
 #[doc(hidden)]
 pub use self::pending::{OutcomeKind, Pending};
 use self::timers::Timer;
+use self::waiting::Waiting;
 use crate::journal::{Entry, FORMAT_VERSION, Fact};
 use crate::layout::RunDir;
 use crate::ledger::{FlowIx, StepIx};
@@ -63,6 +66,7 @@ impl Identity {
 pub struct Run {
     cx: Context,
     children: BTreeMap<StepIx, Child>,
+    waiting: Waiting,
 }
 
 impl Run {
@@ -79,7 +83,7 @@ impl Run {
         for flow in cx.ledger.open_flows.clone() {
             cx.set_deadline(flow);
         }
-        let mut run = Self { cx, children: BTreeMap::new() };
+        let mut run = Self { cx, children: BTreeMap::new(), waiting: Waiting::default() };
         let effects = run.conclude();
         (run, effects)
     }
@@ -95,6 +99,7 @@ impl Run {
         self.advance_clock(now);
         match event {
             Event::Suspended => {}
+            Event::Detached => self.waiting.detach(),
             Event::Prepared(step, outcome) => self.tell_named(&step, Input::Prepared(outcome)),
             Event::Child(step, event) => self.tell_named(&step, Input::Event(event)),
             Event::Inspected(step, changes) => self.tell_named(&step, Input::Inspected(changes)),
@@ -133,6 +138,7 @@ impl Run {
                 self.cancel_children(flow);
             }
             self.advance();
+            self.open_gate();
         }
         self.cx.take_effects()
     }
@@ -177,6 +183,7 @@ impl Run {
                         Verdict::failed(StopReason::Timeout, format!("the run reached its timeoutMs of {limit}")),
                     );
                 }
+                Timer::Gate => self.cx.request_scheduling(),
                 Timer::Child(step, timer) => self.tell(step, Input::Timer(timer)),
             }
         }

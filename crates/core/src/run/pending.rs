@@ -81,7 +81,7 @@ impl Event {
     #[doc(hidden)]
     pub fn step(&self) -> Option<&StepId> {
         match self {
-            Self::Tick | Self::Warning(_) | Self::StorageFailed(_) | Self::Suspended => None,
+            Self::Tick | Self::Warning(_) | Self::StorageFailed(_) | Self::Suspended | Self::Detached => None,
             Self::Prepared(step, _)
             | Self::Child(step, _)
             | Self::Inspected(step, _)

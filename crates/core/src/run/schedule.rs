@@ -52,6 +52,9 @@ impl Run {
 
     fn end_flow(&mut self, flow: FlowIx, verdict: Verdict) {
         self.cx.timers.clear(Timer::Deadline(flow));
+        if let Some(warning) = budget::overspent(&self.cx.ledger, flow) {
+            self.cx.warn(warning);
+        }
         let Some(owner) = self.cx.ledger[flow].owner else {
             if verdict.status != Status::Paused {
                 self.cx.ledger.all_steps().for_each(|step| self.cx.fail_steers(step));
@@ -149,13 +152,17 @@ impl Run {
             let next = node.waiting.first().map(|step| (*step, &ledger[*step]));
             let is_check = next.is_some_and(|(_, step)| step.spec.role == Role::GroupCheck);
             // Judging work that is done needs no budget.
-            let spent = next
-                .filter(|(_, step)| !is_check && !step.work.has_answer())
-                .and_then(|_| budget::exhausted(ledger, node.flow));
+            let needs_model = next.filter(|(_, step)| !is_check && !step.work.has_answer());
+            let spent = needs_model.and_then(|_| budget::exhausted(ledger, node.flow));
             let spoiled = (sharing.fail_fast || is_check) && node.unsuccessful > 0;
             let room = if is_check { 1 } else { sharing.concurrency.max(1) };
             match next {
                 Some((step, _)) if halt.is_none() && spent.is_none() && !spoiled && node.running < room => {
+                    let closure = needs_model.and_then(|(_, step)| self.cx.gate.blocks_start(&step.spec, self.cx.now));
+                    if let Some(closure) = closure {
+                        self.waiting.hold_start(closure);
+                        return Next::Wait;
+                    }
                     let Some(child) = Child::start(&mut self.cx, step) else { return Next::Wait };
                     self.children.insert(step, child);
                 }

@@ -9,6 +9,8 @@ use crate::ledger::{FlowIx, StepIx};
 pub(super) enum Timer {
     /// `timeoutMs`.
     Deadline(FlowIx),
+    /// A wait at the request gate is over.
+    Gate,
     Child(StepIx, ChildTimer),
 }
 

@@ -97,6 +97,8 @@ pub enum StopReason {
     StorageError,
     /// muster itself went wrong.
     InternalError,
+    /// A rate limit lasts longer than `control.maxWaitMs`.
+    RateLimited,
 }
 
 /// What a child was doing when time ran out.

@@ -25,9 +25,9 @@ pub struct Usage {
 }
 
 impl Usage {
-    /// Input plus output tokens.
+    /// Input, output and cache writes. Some providers report every new prompt token as a cache write.
     pub fn tokens(&self) -> u64 {
-        self.input.saturating_add(self.output)
+        self.input.saturating_add(self.output).saturating_add(self.cache_write)
     }
 
     /// The share of prompt tokens that the provider's cache served, from 0 to 1. `None` if there is no sign of a cache.

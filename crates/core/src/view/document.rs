@@ -48,6 +48,9 @@ pub struct Document {
     /// What it may consume.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub usage_budget: Option<UsageBudget>,
+    /// When a rate limit lets it go on. A run that is paused for one keeps this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waiting_until: Option<Timestamp>,
     /// What the user should know.
     pub warnings: Vec<String>,
     /// The supervisor's process.
@@ -93,6 +96,8 @@ pub struct RunSummary {
     pub started_at: Timestamp,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ended_at: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waiting_until: Option<Timestamp>,
 }
 
 impl Document {
@@ -108,7 +113,7 @@ impl Document {
 
     /// This run's line in a list.
     pub fn summary(&self) -> RunSummary {
-        let Self { mode, state, stop_reason, usage, started_at, ended_at, .. } = *self;
+        let Self { mode, state, stop_reason, usage, started_at, ended_at, waiting_until, .. } = *self;
         RunSummary {
             run_id: self.run_id.clone(),
             mode,
@@ -118,6 +123,7 @@ impl Document {
             cwd: self.cwd.clone(),
             started_at,
             ended_at,
+            waiting_until,
         }
     }
 }

@@ -31,6 +31,7 @@ impl Ledger {
         let mut document = self.document();
         if !self.is_over() {
             document.state = Status::Lost;
+            document.waiting_until = None;
             document.error = Some(format!("the supervisor (pid {}) died before the run had ended", self.pid));
             interrupt(&mut document.steps);
             document.workflow_graph = Graph::of(self, &document.steps);
@@ -65,6 +66,7 @@ fn document(rows: Rows) -> Document {
         usage: root.usage,
         cache_hit_rate: root.usage.cache_hit_rate(),
         usage_budget: Some(root.budget).filter(|budget| *budget != Default::default()),
+        waiting_until: ledger.waiting_until,
         warnings: ledger.warnings.clone(),
         pid: ledger.pid,
         cwd: ledger.workflow.cwd.clone(),

@@ -1,4 +1,4 @@
-//! Limits on turns, tokens, dollars and tool calls. Each reply costs 110 tokens and $0.10.
+//! Limits on turns, tokens, dollars and tool calls. Each reply costs 111 tokens, one of them a cache write, and $0.10.
 
 use muster_core::child::ReplyEnd;
 use serde_json::{Value, json};
@@ -12,15 +12,15 @@ pub fn tireless(_: &Call) -> Act {
     tool("bash", 100)
 }
 
-fn obedient(call: &Call) -> Act {
-    if call.note.is_some() { say("summary") } else { tireless(call) }
+pub fn obedient(call: &Call) -> Act {
+    if call.is_told("Wrap up") { say("summary") } else { tireless(call) }
 }
 
 /// Each is reached by the third reply.
 fn limits() -> [(Value, &'static str, &'static str); 3] {
     [
         (json!({"task": "t", "maxTurns": 3}), "max_turns", "maxTurns is 3, and it has used 5"),
-        (json!({"task": "t", "maxTokens": 300}), "max_tokens", "maxTokens is 300, and it has used 550"),
+        (json!({"task": "t", "maxTokens": 300}), "max_tokens", "maxTokens is 300, and it has used 555"),
         (json!({"task": "t", "maxCost": 0.3}), "max_cost", "maxCost is $0.30, and it has used $0.50"),
     ]
 }
@@ -65,13 +65,13 @@ fn limits_span_fallbacks_and_repairs() {
 }
 
 #[test]
-fn a_hard_budget_is_overshot_only_by_requests_in_flight() {
+fn a_hard_budget_ends_the_children_that_run_and_starts_no_more() {
     for budget in [json!({"costUsd": {"hard": 1}}), json!({"tokens": 1100})] {
         let plan = json!({"chain": [{"parallel": [{"task": "t", "count": 9}]}, {}], "usageBudget": budget});
         let (run, sim) = play(&plan, tireless);
         assert_eq!(ending(&run), "partial usage_budget");
         assert_eq!(statuses(&run), "partial ".repeat(8) + "skipped skipped");
-        assert!((10..=17).contains(&sim.calls.len()) && run.usage.turns == sim.calls.len() as u64);
+        assert!((10..=11).contains(&sim.calls.len()) && run.usage.turns == sim.calls.len() as u64);
     }
 }
 
@@ -108,7 +108,7 @@ fn a_soft_budget_and_a_checkpoint_ask_for_a_hand_off() {
     for (limit, why) in table {
         let (run, sim) = play(&with(json!({"task": "t"}), limit), obedient);
         assert_eq!((ending(&run).as_str(), run.steps[0].wrapped_up), ("complete", true));
-        assert!(sim.calls.len() > 2 && sim.calls.last().unwrap().note.as_ref().unwrap().contains(why));
+        assert!(sim.calls.len() > 2 && sim.calls.last().unwrap().is_told(why));
     }
 }
 
@@ -130,7 +130,8 @@ fn a_limit_in_dollars_on_a_model_with_no_price_is_warned_of() {
 fn a_tool_budget_nudges_and_then_refuses_the_tools_that_it_names() {
     let acts = vec![tool("read", 1), tool("read", 1), tool("read", 1), Act::Edit("fix"), say("ok")];
     let (run, sim) = play(&json!({"task": "t", "toolBudget": {"soft": 1, "hard": 2}}), in_turn(acts.clone()));
-    assert_eq!(sim.calls.iter().position(|call| call.note.is_some()), Some(1));
+    assert_eq!(sim.calls.iter().position(|call| call.is_told("tool budget")), Some(1));
+    assert_eq!(sim.calls.last().unwrap().notes.len(), 1);
     assert!(run.success && matches!(&sim.denials[..], [reason] if reason.contains("`read` is refused")));
     let (run, sim) = play(&json!({"task": "t", "toolBudget": {"hard": 2, "block": "*"}}), in_turn(acts));
     assert_eq!((run.success, sim.denials.len()), (true, 2));

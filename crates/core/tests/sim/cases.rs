@@ -9,6 +9,7 @@ use proptest::test_runner::{RngSeed, TestRunner};
 use serde_json::{Value, json};
 
 use crate::plans::{self, Room};
+use crate::provider::Provider;
 use crate::setting::Setting;
 use crate::simulator::Sim;
 
@@ -76,13 +77,15 @@ pub fn for_runs(cases: u32, check: impl Fn(&Case)) {
     let kinds = select(vec![Stop, Pause, now, now, now, later, later, Reply, Reply, Append, Tick, FillDisk]);
     let orders = prop::collection::vec((0..600_u64, kinds, any::<Option<Index>>()), 1..6);
     let orders = prop_oneof![Just(vec![]), orders];
-    let inputs = (plans::plan(Room::Tight), any::<u64>(), select(vec![4, 30, 1000]), orders);
-    for_all(cases, inputs, |(plan, seed, calm, orders)| {
+    let providers = vec![None, Some(Provider::unlimited()), Some(Provider::taking(2, Some(100)))];
+    let inputs = (plans::plan(Room::Tight), any::<u64>(), select(vec![4, 30, 1000]), orders, select(providers));
+    for_all(cases, inputs, |(plan, seed, calm, orders, provider)| {
         let workflow = match Setting::new().admit(&plan) {
             Err(refusal) if refusal.path == "maxChildren" => return,
             admitted => admitted.unwrap(),
         };
         let mut sim = Sim::new(workflow.clone(), seed, plans::model(seed, calm));
+        sim.provider = provider;
         let halts = orders.into_iter().filter_map(|(ms, order, step)| give(sim.until_time(sim.now + ms), order, step));
         let halts = halts.collect();
         check(&Case { plan, outline: Outline::of(workflow, None), document: sim.finish(), sim, halts });

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use muster_core::Usage;
+use muster_core::child::model::{ModelRequest, RateLimit, RequestPurpose};
 use muster_core::child::{ChildEvent, Exit, Launch, Reply, ReplyEnd, Request};
 use muster_core::plan::Host;
 use serde_json::Value;
@@ -36,6 +37,12 @@ pub enum Act {
     CompactThenAbort,
     /// Is silent for this long first.
     After(u64, Box<Act>),
+    /// Costs this many times what a usual reply does.
+    Dear(u64, Box<Act>),
+    /// Sends nothing but this many pings first, a minute apart.
+    Pinging(usize, Box<Act>),
+    /// Answers, and then wants to compact.
+    SayAndCompact(String),
     /// Streams this text, and then nothing.
     Hang(String),
     Exit(Exit),
@@ -75,6 +82,12 @@ pub struct Child {
     pub state: State,
     /// The last tool that it started.
     pub tool: String,
+    /// How it describes its requests, if it can.
+    pub request: Option<ModelRequest>,
+    /// The run's notes, which stay in its conversation.
+    pub notes: Vec<String>,
+    /// Its requests that have been refused in a row.
+    pub refusals: u32,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -96,6 +109,9 @@ impl Child {
             inbox: Vec::new(),
             state: State::Idle,
             tool: String::new(),
+            request: None,
+            notes: Vec::new(),
+            refusals: 0,
         };
         child.get_ready();
         child
@@ -123,9 +139,25 @@ impl Child {
         moves.into_iter().rev().for_each(|next| self.moves.push_front(next));
     }
 
-    /// A request to the model, which needs the run's leave if it has limits.
-    pub fn gated(&self, granted: Vec<Move>, denied: Vec<Move>) -> Vec<Move> {
-        if self.launch.setup.ask_before_model { vec![Move::Ask(Request::ModelCall, granted, denied)] } else { granted }
+    /// A request to the model. A child that cannot describe it asks for leave only if it has limits.
+    pub fn gated(&self, purpose: RequestPurpose, granted: Vec<Move>, denied: Vec<Move>) -> Vec<Move> {
+        let request = match self.request.clone() {
+            Some(request) => Request::ModelRequest(ModelRequest { purpose, model: self.model(), ..request }),
+            None if self.launch.setup.ask_before_model => Request::ModelCall,
+            None => return granted,
+        };
+        vec![Move::Ask(request, granted, denied)]
+    }
+
+    /// As pi does, it tries three more times, after 2, 4 and 8 s, whatever the provider has asked.
+    pub fn refused(&mut self, limit: RateLimit) -> Vec<Move> {
+        self.refusals = (self.refusals + 1) % 4;
+        let act = if self.refusals == 0 {
+            Act::End(ReplyEnd::Error(limit.message.clone()))
+        } else {
+            Act::Retry(1000 << self.refusals)
+        };
+        vec![Move::Ask(Request::RateLimited(limit), self.moves_for(act), vec![])]
     }
 
     pub fn moves_for(&self, act: Act) -> Vec<Move> {
@@ -164,11 +196,32 @@ impl Child {
                 )]
             }
             Act::Compact(ms) => {
-                let compacting = self.gated(vec![Sleep(ms), compaction()], vec![]);
+                let compacting = self.gated(RequestPurpose::Compaction, vec![Sleep(ms), compaction()], vec![]);
                 self.tool("ls", [tool_ended(false), Emit(Compacting)].into_iter().chain(compacting).collect())
             }
             Act::CompactThenAbort => vec![Emit(Compacting), compaction(), self.reply("", ReplyEnd::Aborted), Finish],
             Act::After(ms, act) => [Sleep(ms)].into_iter().chain(self.moves_for(*act)).collect(),
+            Act::Dear(times, act) => {
+                let mut moves = self.moves_for(*act);
+                for next in &mut moves {
+                    if let Emit(ChildEvent::Reply(reply)) = next {
+                        reply.usage = Usage { turns: 1, ..(0..times).map(|_| REPLY).sum() };
+                    }
+                }
+                moves
+            }
+            Act::Pinging(pings, act) => {
+                let ping = |_| [Sleep(60_000), Ask(Request::ModelAlive, vec![], vec![])];
+                (0..pings).flat_map(ping).chain(self.moves_for(*act)).collect()
+            }
+            Act::SayAndCompact(text) => {
+                let compacting = self.gated(RequestPurpose::Compaction, vec![Sleep(10), compaction()], vec![]);
+                [self.reply(&text, ReplyEnd::Done), Emit(Compacting)]
+                    .into_iter()
+                    .chain(compacting)
+                    .chain([Finish])
+                    .collect()
+            }
             Act::Hang(text) => vec![Emit(Text(text))],
             Act::Exit(Exit::HostLost(why)) if self.launch.host == Host::Process => vec![Emit(Gone(Exit::Died(why)))],
             Act::Exit(exit) => vec![Emit(Gone(exit))],

@@ -31,13 +31,15 @@ fn the_random_runs_reach_every_kind_of_end() {
 }
 
 #[test]
-fn a_child_starts_once_unless_it_has_died() {
+fn a_child_starts_once_unless_it_has_died_or_stalled() {
     for_all_runs(|case| {
         let mut hosts = BTreeMap::<_, Vec<Host>>::new();
         case.sim.launches.iter().for_each(|(step, launch)| hosts.entry(step).or_default().push(launch.host));
         for (step, hosts) in &hosts {
             let moved = facts(case).any(|fact| matches!(fact, Fact::StepMoved { step: moved, .. } if moved == *step));
-            assert!(hosts.len() == 1 || (moved && *hosts == [Host::Pooled, Host::Process]), "{step}: {hosts:?}");
+            let stalled = |fact: &&Fact| matches!(fact, Fact::AttemptFailed { step: of, error } if of == *step && error.contains("stallAfterMs"));
+            assert!(hosts.len() <= 1 + usize::from(moved) + facts(case).filter(stalled).count(), "{step}: {hosts:?}");
+            assert!(hosts.windows(2).all(|pair| *pair != [Host::Process, Host::Pooled]), "{step}: {hosts:?}");
         }
         let children =
             case.document.all_steps().into_iter().filter(|row| row.agent == "delegate" && row.started_at.is_some());
@@ -170,7 +172,7 @@ fn no_request_leaves_once_the_hard_budget_is_spent() {
             let spent = spent(case, call.entries, |_| true);
             assert!(budget.cost_usd.hard.is_none_or(|hard| spent.cost < hard.0));
             assert!(budget.tokens.hard.is_none_or(|hard| (spent.tokens() as f64) < hard.0));
-            assert!(budget.cost_usd.soft.is_none_or(|soft| spent.cost < soft.0) || call.note.is_some());
+            assert!(budget.cost_usd.soft.is_none_or(|soft| spent.cost < soft.0) || call.is_told("Wrap up"));
         }
     });
 }
@@ -196,7 +198,7 @@ fn no_request_leaves_once_a_childs_grace_is_used_up() {
             {
                 let since = own.turns - *turns_at_limit.get_or_insert(own.turns);
                 assert!(since < step["graceTurns"].as_u64().unwrap_or(2));
-                assert!(call.note.as_ref().unwrap().contains("Wrap up"));
+                assert!(call.is_told("Wrap up"));
             }
         }
     });

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use muster_core::acceptance::CommandOutcome;
+use muster_core::child::model::RequestPurpose;
 use muster_core::child::{Answer, ChildCommand, ChildEvent, Exit, Launch, ReplyEnd};
 use muster_core::control::{Control, Resume};
 use muster_core::journal::{Entry, Fact};
@@ -15,6 +16,7 @@ use serde_json::Value;
 
 use crate::disk::{Disk, Write};
 use crate::pretend::{Act, Child, Move, State};
+use crate::provider::Provider;
 use crate::setting::Setting;
 
 const MAX_EVENTS: usize = 200_000;
@@ -29,8 +31,10 @@ pub struct Call {
     /// The tools whose results are in its session.
     pub tools: Vec<String>,
     pub may_delegate: bool,
-    /// What the run added for this one request.
-    pub note: Option<String>,
+    /// What the run has added to the conversation.
+    pub notes: Vec<String>,
+    /// When it left.
+    pub at: u64,
     /// How many requests it has made before.
     pub turn: usize,
     /// How long the journal was when it left.
@@ -40,6 +44,10 @@ pub struct Call {
 impl Call {
     pub fn task(&self) -> &str {
         &self.heard[0]
+    }
+
+    pub fn is_told(&self, words: &str) -> bool {
+        self.notes.iter().any(|note| note.contains(words))
     }
 
     pub fn last_heard(&self) -> &str {
@@ -70,6 +78,8 @@ pub struct Sim<'a> {
     /// Why no patch can go into the checkout.
     pub conflict: Option<String>,
     pub disk: Disk,
+    /// With none, children only ask for leave to send a request, as other backends do.
+    pub provider: Option<Provider>,
     script: Box<dyn FnMut(&Call) -> Act + 'a>,
     random: fastrand::Rng,
     children: BTreeMap<StepId, Child>,
@@ -86,6 +96,13 @@ pub fn start<'a>(plan: &Value, script: impl FnMut(&Call) -> Act + 'a) -> Sim<'a>
 /// Runs a plan to its end.
 pub fn play<'a>(plan: &Value, script: impl FnMut(&Call) -> Act + 'a) -> (Document, Sim<'a>) {
     let mut sim = start(plan, script);
+    (sim.finish(), sim)
+}
+
+/// Runs a plan to its end on this provider.
+pub fn play_on<'a>(provider: Provider, plan: &Value, script: impl FnMut(&Call) -> Act + 'a) -> (Document, Sim<'a>) {
+    let mut sim = start(plan, script);
+    sim.provider = Some(provider);
     (sim.finish(), sim)
 }
 
@@ -125,6 +142,7 @@ impl<'a> Sim<'a> {
             save_ms: 0,
             conflict: None,
             disk: Disk::default(),
+            provider: None,
             script: Box::new(script),
             random: fastrand::Rng::with_seed(seed),
             children: BTreeMap::new(),
@@ -303,7 +321,8 @@ impl<'a> Sim<'a> {
             }
             Effect::Launch(step, launch) => {
                 self.launches.push((step.clone(), *launch.clone()));
-                let child = Child::new(*launch, self.queue_ms, self.random.u64(5..50));
+                let mut child = Child::new(*launch, self.queue_ms, self.random.u64(5..50));
+                child.request = self.provider.as_ref().map(|provider| provider.request(child.model()));
                 assert!(self.children.insert(step.clone(), child).is_none(), "{step} has two children at once");
             }
             Effect::Close(step, _) => {
@@ -358,13 +377,27 @@ impl<'a> Sim<'a> {
     }
 
     fn call_model(&mut self, step: &StepId, note: Option<String>) {
-        let (heard, turn, entries) = (self.disk.heard(step), self.disk.requests(step), self.journal.len());
-        self.write(Write::Requested(step.clone()));
         let child = self.children.get_mut(step).unwrap();
-        let (tools, may_delegate) = (self.disk.tools(step), child.launch.setup.subagent.is_some());
-        let call = Call { step: step.clone(), model: child.model(), heard, tools, may_delegate, note, turn, entries };
+        child.notes.extend(note);
+        if let Some(Err(limit)) = self.provider.as_mut().map(|provider| provider.take(step, &child.model(), self.now)) {
+            let moves = child.refused(limit);
+            return child.do_next(moves);
+        }
+        child.refusals = 0;
+        let call = Call {
+            step: step.clone(),
+            model: child.model(),
+            heard: self.disk.heard(step),
+            tools: self.disk.tools(step),
+            may_delegate: child.launch.setup.subagent.is_some(),
+            notes: child.notes.clone(),
+            at: self.now,
+            turn: self.disk.requests(step),
+            entries: self.journal.len(),
+        };
         child.do_next(child.moves_for(Act::After(self.random.u64(10..200), Box::new((self.script)(&call)))));
         self.calls.push(call);
+        self.write(Write::Requested(step.clone()));
     }
 
     fn make_move(&mut self, step: &StepId) -> Option<Event> {
@@ -380,7 +413,7 @@ impl<'a> Sim<'a> {
             }
             Move::BeginTurn => {
                 let refused = vec![child.reply("", ReplyEnd::Aborted), Move::Emit(ChildEvent::Settled)];
-                child.do_next(child.gated(vec![Move::CallModel], refused));
+                child.do_next(child.gated(RequestPurpose::Turn, vec![Move::CallModel], refused));
                 let heard = std::mem::take(&mut child.inbox).into_iter().map(ChildEvent::Heard).map(Move::Emit);
                 child.do_next(heard.collect());
                 child.state = State::Busy;
@@ -392,6 +425,9 @@ impl<'a> Sim<'a> {
             }
             Move::Finish => child.do_next(vec![Move::BeginTurn]),
             Move::CallModel => self.call_model(step, None),
+        }
+        if let (Some(provider), Some(ChildEvent::Reply(_) | ChildEvent::Gone(_))) = (&mut self.provider, &event) {
+            provider.in_flight.remove(step);
         }
         match event.as_ref()? {
             ChildEvent::Reply(reply) => self.served += reply.usage,

@@ -1,6 +1,6 @@
 import { shareCacheKey } from "./cache-key.js";
 import { installFork } from "./fork.js";
-import { ai } from "./pi.js";
+import { gateModelCalls } from "./gate.js";
 import { shapePrompt } from "./prompt.js";
 import { ASK_TITLE, HALT_COMMAND } from "./protocol.js";
 import { structuredOutputTool } from "./structured-output.js";
@@ -30,12 +30,7 @@ export function installChild(pi, setup) {
     if (setup.fork)
         installFork(pi, setup.fork);
     shareCacheKey(pi);
-    gateModelCalls(pi, (signal) => ask({ kind: "model_call" }, signal));
-    pi.on("message_end", ({ message }) => {
-        if (message.role === "assistant" && message.stopReason === "error" && ai.isContextOverflow(message)) {
-            void ask({ kind: "context_overflow" });
-        }
-    });
+    gateModelCalls(pi, ask);
     pi.registerTool(contactTool(ask));
     if (setup.subagent !== null)
         pi.registerTool(subagentTool(setup.subagent, ask));
@@ -45,28 +40,15 @@ export function installChild(pi, setup) {
         pi.registerTool(structuredOutputTool(setup.outputSchema, ask));
 }
 export function dropUngatedRetries(settings, setup) {
-    if (!setup.askBeforeModel)
-        return;
     const configured = settings.getProviderRetrySettings;
     settings.getProviderRetrySettings = function () {
-        return { ...configured.call(this), maxRetries: 0 };
+        const drops = setup.askBeforeModel || this.getRetryEnabled();
+        return { ...configured.call(this), ...(drops && { maxRetries: 0 }) };
     };
 }
 function cancelDialogs(ui) {
     const nothing = async () => undefined;
     Object.assign(ui, { select: nothing, input: nothing, editor: nothing, confirm: async () => false });
-}
-function gateModelCalls(pi, permit) {
-    pi.on("context", async ({ messages }, ctx) => {
-        const answer = await permit(ctx.signal);
-        if (answer.kind === "denied")
-            return ctx.abort();
-        if (answer.note === null)
-            return undefined;
-        return { messages: [...messages, { role: "user", content: answer.note, timestamp: Date.now() }] };
-    });
-    pi.on("session_before_compact", async ({ signal }) => (await permit(signal)).kind === "denied" ? { cancel: true } : undefined);
-    pi.on("cache_warming_decision", async ({ action }) => action === "warm" && (await permit()).kind === "denied" ? { action: "stop" } : undefined);
 }
 function gateToolCalls(pi, { worktree, askBeforeTools }, ask) {
     pi.on("tool_call", async ({ toolName, input }, ctx) => {

@@ -11,8 +11,8 @@ use tokio::sync::RwLock;
 
 use crate::admission::Admitter;
 use crate::blocking::{blocking, uncancellable};
-use crate::config::Config;
-use crate::detach::Work;
+use crate::config::{Attachment, Config};
+use crate::detach::{self, Work};
 use crate::error::Error;
 use crate::executor::local::Local;
 use crate::executor::remote::Remote;
@@ -52,13 +52,13 @@ impl AttachedRuns {
         self.supervisors().get(run).filter(|supervisor| !supervisor.has_ended()).cloned()
     }
 
-    /// Starts or resumes a run. `on_lease` is called on a blocking thread once the run's folder is this process's.
-    pub async fn begin(self: &Arc<Self>, work: Work, on_lease: fn(&RunDir)) -> Result<RunHandle, Error> {
+    /// Starts or resumes a run. A detached one has this process to itself.
+    pub async fn begin(self: &Arc<Self>, work: Work, attachment: Attachment) -> Result<RunHandle, Error> {
         let this = Arc::clone(self);
         // A caller that stops waiting must not leave a run on record that has no supervisor.
         uncancellable(async move {
             let is_closing = this.is_closing.read().await;
-            let run = this.supervise(work, on_lease).await?;
+            let run = this.supervise(work, attachment).await?;
             if let Some(supervisor) = &run.supervisor {
                 this.remember(&run.id, supervisor);
                 if *is_closing {
@@ -70,17 +70,19 @@ impl AttachedRuns {
         .await
     }
 
-    async fn supervise(&self, work: Work, on_lease: fn(&RunDir)) -> Result<RunHandle, Error> {
+    async fn supervise(&self, work: Work, attachment: Attachment) -> Result<RunHandle, Error> {
         let lease = self.lease_for(&work).await?;
         let (id, dir) = (lease.id.clone(), lease.dir.clone());
         let lease = blocking(move || {
-            on_lease(&lease.dir);
+            if attachment == Attachment::Detached {
+                detach::log_stderr_in(&lease.dir);
+            }
             lease
         });
         let executor = self.executor(&id, &dir);
         let supervisor = match work {
-            Work::Start(workflow) => Some(supervisor::start(lease.await, *workflow, executor).await?),
-            Work::Resume(_, resume) => supervisor::resume(lease.await, resume, executor).await?,
+            Work::Start(workflow) => Some(supervisor::start(lease.await, *workflow, executor, attachment).await?),
+            Work::Resume(_, resume) => supervisor::resume(lease.await, resume, executor, attachment).await?,
         };
         Ok(RunHandle { id, dir, supervisor, config: Arc::clone(&self.config) })
     }

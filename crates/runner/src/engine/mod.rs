@@ -18,8 +18,8 @@ use serde_json::Value;
 use self::attached::AttachedRuns;
 use crate::admission::{self, Admitter, callers_cwd};
 use crate::blocking::blocking;
-use crate::config::Config;
-use crate::detach::{self, Assignment, Attachment, Work};
+use crate::config::{Attachment, Config};
+use crate::detach::{self, Assignment, Work};
 use crate::doctor::{self, Diagnosis};
 use crate::error::Error;
 use crate::export::{self, Export};
@@ -88,7 +88,7 @@ impl Engine {
 
     async fn begin(&self, work: Work, attachment: Attachment) -> Result<RunHandle, Error> {
         match attachment {
-            Attachment::Attached => self.attached.begin(work, |_| ()).await,
+            Attachment::Attached => self.attached.begin(work, attachment).await,
             Attachment::Detached => {
                 let id = detach::spawn(&self.config, Assignment { work, pi: self.backends.pi_command() }).await?;
                 self.find(id.as_str()).await
@@ -101,7 +101,7 @@ impl Engine {
     pub async fn serve_detached(&self, interrupt: impl Future<Output = ()>) {
         let begin = async |Assignment { work, pi }| {
             self.prefer_pi(pi);
-            self.attached.begin(work, detach::log_stderr_in).await
+            self.attached.begin(work, Attachment::Detached).await
         };
         detach::serve(begin, interrupt).await;
     }

@@ -17,6 +17,7 @@ use super::control::{self, SupervisorHandle, socket};
 use super::store::journal::Journal;
 use super::store::{self, Lease, writer};
 use crate::blocking::blocking;
+use crate::config::Attachment;
 use crate::error::Error;
 use crate::executor::Executor;
 
@@ -31,6 +32,7 @@ pub(crate) async fn start(
     lease: Lease,
     workflow: Workflow,
     executor: impl Executor,
+    attachment: Attachment,
 ) -> Result<SupervisorHandle, Error> {
     let identity = Identity::new(lease.id.clone(), lease.dir.clone(), std::process::id());
     let clock = Clock::start();
@@ -50,7 +52,7 @@ pub(crate) async fn start(
         let journal = journal.inspect_err(|_| store::abandon(&lease.dir))?;
         Ok::<_, Error>(OpenRun { lease, journal })
     });
-    Ok(spawn(open.await?, run, clock, effects.collect(), executor).await)
+    Ok(spawn(open.await?, run, clock, effects.collect(), executor, attachment).await)
 }
 
 /// Continues a run from its journal, and returns once that is on record. `None` if there is nothing left to do.
@@ -58,6 +60,7 @@ pub(crate) async fn resume(
     lease: Lease,
     resume: Resume,
     executor: impl Executor,
+    attachment: Attachment,
 ) -> Result<Option<SupervisorHandle>, Error> {
     let (open, ledger) = take_over(lease).await?;
     let clock = Clock::start();
@@ -73,7 +76,7 @@ pub(crate) async fn resume(
         Ok::<_, Error>(Some((open, begun)))
     });
     let Some((open, (run, effects))) = resumed.await? else { return Ok(None) };
-    Ok(Some(spawn(open, run, clock, effects, executor).await))
+    Ok(Some(spawn(open, run, clock, effects, executor, attachment).await))
 }
 
 /// An order for a run that has no supervisor. Only a stop, or the fate of a patch, can still be recorded.
@@ -125,11 +128,15 @@ async fn spawn(
     clock: Clock,
     effects: Vec<Effect>,
     executor: impl Executor,
+    attachment: Attachment,
 ) -> SupervisorHandle {
     let (handle, inbox) = control::channel();
     let dir = open.lease.dir.clone();
     let mut supervisor = Supervisor::new(run, clock, executor, writer::spawn(open.lease, open.journal), inbox);
     supervisor.enqueue(effects);
+    if attachment == Attachment::Detached {
+        supervisor.handle(Event::Detached);
+    }
     match socket::bind(dir).await {
         Ok(listener) => drop(tokio::spawn(socket::serve(listener, handle.clone()))),
         Err(error) => supervisor.handle(Event::Warning(format!(

@@ -21,7 +21,7 @@ pub struct Limits {
     /// After this many replies it is told to wrap up.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_turns: Option<NonZeroU64>,
-    /// After this many input and output tokens it is told to wrap up.
+    /// After this many tokens (input, output and cache writes) it is told to wrap up.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_tokens: Option<NonZeroU64>,
     /// After this many US dollars it is told to wrap up.
@@ -101,7 +101,7 @@ fn looking_tools() -> Vec<String> {
 #[schemars(!try_from)]
 #[non_exhaustive]
 pub struct UsageBudget {
-    /// Input and output tokens.
+    /// Input, output and cache writes.
     pub tokens: Thresholds,
     /// US dollars.
     pub cost_usd: Thresholds,
@@ -161,6 +161,9 @@ pub(crate) struct Attention {
     /// How long a child waits for a reply to a question. Default 10 minutes, or 30 s if nobody watches.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub question_timeout_ms: Option<NonZeroU64>,
+    /// The longest wait for a rate limit; past it the run is paused. Default 5 minutes, or 6 hours if it is detached.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_wait_ms: Option<u64>,
 }
 
 impl Attention {
@@ -176,6 +179,7 @@ impl Attention {
             active_notice_after_turns: self.active_notice_after_turns.or(weaker.active_notice_after_turns),
             active_notice_after_tokens: self.active_notice_after_tokens.or(weaker.active_notice_after_tokens),
             question_timeout_ms: self.question_timeout_ms.or(weaker.question_timeout_ms),
+            max_wait_ms: self.max_wait_ms.or(weaker.max_wait_ms),
         }
     }
 }
@@ -244,6 +248,7 @@ impl Read for Attention {
                 active_notice_after_turns: fields.take("activeNoticeAfterTurns")?,
                 active_notice_after_tokens: fields.take("activeNoticeAfterTokens")?,
                 question_timeout_ms: fields.take("questionTimeoutMs")?,
+                max_wait_ms: fields.take("maxWaitMs")?,
             })
         })
     }

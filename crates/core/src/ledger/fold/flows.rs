@@ -7,7 +7,7 @@ use crate::control::SteerState;
 use crate::journal::Purpose;
 use crate::ledger::{FlowIx, Ledger, Owner};
 use crate::workflow::{self, Workflow};
-use crate::{NodeId, Status, Timestamp, Verdict};
+use crate::{NodeId, Status, StopReason, Timestamp, Verdict};
 
 pub(super) fn start_nested(
     ledger: &mut Ledger,
@@ -45,6 +45,7 @@ pub(super) fn end(ledger: &mut Ledger, flow: FlowIx, verdict: &Verdict, at: Time
 /// A stop overrides a pause, and also ends what a lost supervisor left running.
 pub(super) fn end_run(ledger: &mut Ledger, verdict: &Verdict, at: Timestamp) -> Result<(), Problem> {
     close(ledger, FlowIx::ROOT, verdict, at)?;
+    ledger.waiting_until.take_if(|_| verdict.stop_reason != Some(StopReason::RateLimited));
     if matches!(verdict.status, Status::Stopped | Status::Complete) {
         for step in ledger.all_steps() {
             steps::abandon(ledger, step, at);

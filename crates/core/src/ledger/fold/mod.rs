@@ -21,6 +21,7 @@ pub(super) fn apply(ledger: &mut Ledger, fact: &Fact, at: Timestamp) -> Result<(
     match fact {
         Fact::RunStarted { .. } => return Err("the run has already started".into()),
         Fact::Warning { message } => ledger.warnings.push(message.clone()),
+        Fact::RunWaiting { until } => ledger.waiting_until = *until,
         Fact::RunStopping { verdict } => ledger[FlowIx::ROOT].halt = Some(verdict.clone()),
         Fact::RunCompleted { verdict, .. } => flows::end_run(ledger, verdict, at)?,
         Fact::RunResuming { reset } => {
@@ -31,6 +32,7 @@ pub(super) fn apply(ledger: &mut Ledger, fact: &Fact, at: Timestamp) -> Result<(
             let is_own = follow_up.is_none_or(|step| ledger.flow_of(step) == FlowIx::ROOT);
             ensure(is_own, "the follow-up is for a nested step")?;
             ledger.pid = *pid;
+            ledger.waiting_until = None;
             ledger[FlowIx::ROOT].budget = *usage_budget;
             resume::reopen(ledger, follow_up, at);
         }

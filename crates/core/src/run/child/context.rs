@@ -5,7 +5,7 @@ use crate::child::ChildCommand;
 use crate::journal::Fact;
 use crate::ledger::{Step, StepIx, Work};
 use crate::run::Effect;
-use crate::run::budget::{self, Gate};
+use crate::run::budget::{self, Standing};
 use crate::run::context::Context;
 use crate::run::timers::{ChildTimer, Timer};
 use crate::workflow::ChildSpec;
@@ -41,9 +41,9 @@ impl StepContext<'_> {
 
     /// Why the child may not be prompted again, if so.
     pub fn out_of_budget(&self) -> Option<Verdict> {
-        match budget::gate(self.ledger(), self.step, self.now()) {
-            Gate::Shut(verdict) => Some(verdict),
-            Gate::Open | Gate::WrapUp(..) => None,
+        match budget::standing(self.ledger(), self.step, self.now()) {
+            Standing::Shut(verdict) => Some(verdict),
+            Standing::Open | Standing::WrapUp(..) => None,
         }
     }
 

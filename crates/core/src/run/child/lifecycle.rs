@@ -1,7 +1,7 @@
 //! Every transition of a child.
 //!
 //! ```text
-//!                  ┌────── the pool is lost ───────┐ ┌────── a repair, or a follow-up ──────┐
+//!                  ┌─ the pool is lost, or a stall ┐ ┌────── a repair, or a follow-up ──────┐
 //!                  ▼                               │ ▼                                      │
 //! Preparing ─▶ Prepared ─▶ Queued ─▶ Starting ─▶ Working ─▶ Answered ─▶ Checking ───────────┴─▶ Closing ─▶ Saving ─▶ Done
 //!                  │                     ▲         │           ▲
@@ -9,6 +9,7 @@
 //!                  └───── it had answered before a resume ─────┘
 //! ```
 //!
+//! A stall that a fallback model takes over passes through `Restarting`.
 //! Any phase before `Closing` can lead straight to it. A prompt for a child whose program is gone leads to `Queued`.
 
 use super::context::StepContext;
@@ -33,7 +34,11 @@ impl Child {
                 self.session.await_ready(cx);
                 Starting
             }
-            (Queued | Starting | Working, T::PoolLost) => {
+            (Working, T::Restart) => {
+                self.close_program(cx, background(cx));
+                Restarting
+            }
+            (Queued | Starting | Working | Restarting, T::Relaunch) => {
                 self.session.interrupt();
                 Prepared
             }
@@ -112,7 +117,7 @@ impl Child {
 
     fn finish(&mut self, cx: &mut StepContext, verdict: Verdict) -> Phase {
         nested::halt_all(cx, &Verdict::stopped());
-        self.close(cx, if cx.spec.keep_background { Background::Keep } else { Background::End });
+        self.close(cx, background(cx));
         Phase::Closing(Ending::Earned(verdict))
     }
 
@@ -136,12 +141,16 @@ impl Child {
     }
 
     fn close(&mut self, cx: &mut StepContext, background: Background) {
-        self.session.close(cx);
-        if self.process == Process::Live {
-            cx.run.emit(Effect::Close(cx.id(), background));
-        }
+        self.close_program(cx, background);
         if self.awaited.is_some() {
             cx.run.emit(Effect::Interrupt(cx.id()));
+        }
+    }
+
+    fn close_program(&mut self, cx: &mut StepContext, background: Background) {
+        self.session.close(cx);
+        if self.process == Process::Live && self.phase != Phase::Restarting {
+            cx.run.emit(Effect::Close(cx.id(), background));
         }
     }
 
@@ -158,4 +167,8 @@ impl Child {
         }
         verdict
     }
+}
+
+fn background(cx: &StepContext) -> Background {
+    if cx.spec.keep_background { Background::Keep } else { Background::End }
 }

@@ -19,6 +19,7 @@ use self::context::StepContext;
 use self::phase::{Ending, Phase, Stage, Transition};
 use self::session::Session;
 use super::context::Context;
+use super::gate::Decision;
 use super::timers::{ChildTimer, Timer};
 use super::{Effect, MachineEvent, Saved, budget, launch, prompts, worktree};
 use crate::acceptance::{Changes, CommandOutcome};
@@ -69,6 +70,8 @@ pub(super) enum Input {
     Saved(Saved),
     Machine(MachineEvent),
     Timer(ChildTimer),
+    /// The answer to its request to a model.
+    Gate(Decision),
     NestedEnded(FlowIx, Purpose),
     /// The reply to its oldest question.
     Reply(String),
@@ -181,6 +184,7 @@ impl Child {
             (Phase::Working, Input::NestedEnded(flow, Purpose::Watchdog)) => Watchdog::reviewed(cx, flow),
             (_, Input::NestedEnded(flow, Purpose::Delegation)) => self.session.delegation_ended(cx, flow),
             (_, Input::Admitted(request, plan)) => self.session.admitted(cx, &request, plan),
+            (_, Input::Gate(decision)) => self.session.gate_decided(cx, decision),
             (_, Input::Reply(text)) => self.session.close_question(cx, Some(text)),
             (_, Input::Machine(MachineEvent::Reached)) => self.awaited = self.awaited.map(|_| Awaited::Prepare),
             (Phase::Saving(_), Input::Timer(ChildTimer::Save)) => cx.run.emit(Effect::Interrupt(cx.id())),
@@ -227,7 +231,8 @@ impl Child {
         let may_stop_here = lost_pool || !self.session.has_unsent_steers(cx);
         match self.phase {
             Phase::Working if may_stop_here && self.session.has_whole_answer(cx) => Some(Transition::Answered),
-            Phase::Queued | Phase::Starting | Phase::Working if lost_pool => Some(Transition::PoolLost),
+            Phase::Queued | Phase::Starting | Phase::Working if lost_pool => Some(Transition::Relaunch),
+            Phase::Restarting => Some(Transition::Relaunch),
             Phase::Queued | Phase::Starting | Phase::Working => Some(self.session.crashed(cx, reason, error)),
             // Checks need no process. One is started again if there is something to repair.
             _ => None,

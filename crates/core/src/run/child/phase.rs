@@ -18,6 +18,8 @@ pub(super) enum Phase {
     Starting,
     /// Its model and its tools are at work.
     Working,
+    /// Its model has stalled, so its program is being ended, to start again on the next.
+    Restarting,
     /// Its answer is checked once its watchdog has finished.
     Answered,
     Checking(Stage),
@@ -82,8 +84,10 @@ pub(super) enum Transition {
     /// Its program has left the queue, or has been told to change its model.
     AwaitReady,
     Prompt(Prompt),
-    /// The pool has gone from under it.
-    PoolLost,
+    /// End its program, and start that again.
+    Restart,
+    /// Its program is gone, with the pool or for a restart, and its session goes on in another.
+    Relaunch,
     /// It has given a whole answer.
     Answered,
     /// Find what has changed in this folder since that baseline.

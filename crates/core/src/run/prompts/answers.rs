@@ -6,9 +6,9 @@ use std::path::Path;
 use super::paragraphs;
 use crate::Ledger;
 use crate::ledger::{FlowIx, Row};
-use crate::run::budget::WrapUpCause;
 
 pub const BEING_CHECKED: &str = "The work is being checked.";
+pub const NOT_NOW: &str = "This request may not be sent.";
 pub const TOO_MANY_CALLS: &str = "Too many calls are open at once.";
 pub const PROGRESS_NOTED: &str = "Noted.";
 pub const NO_SCHEMA: &str = "This task takes no structured output.";
@@ -16,17 +16,6 @@ pub const VALUE_ACCEPTED: &str = "Accepted.";
 pub const NO_DECISION: &str = "Nobody replied in time. Decide for yourself, and say so in your answer.";
 pub const NO_APPROVAL: &str = "This call needs approval, and nobody gave it in time. Go on without it.";
 pub const MAY_NOT_DELEGATE: &str = "You may not delegate. Do the work yourself.";
-
-pub(in crate::run) fn wrap_up(cause: WrapUpCause) -> String {
-    let why = match cause {
-        WrapUpCause::OwnLimit { replies_left, .. } => {
-            format!("You have reached your limit, and have {replies_left} more replies at most.")
-        }
-        WrapUpCause::SoftBudget => "The run's budget is nearly spent.".into(),
-        WrapUpCause::Deadline => "The run's deadline is near.".into(),
-    };
-    format!("{why} Wrap up now: start nothing new, and give your final answer, saying what is done and what is left.")
-}
 
 pub fn fewer_tools(calls: u64) -> String {
     format!(

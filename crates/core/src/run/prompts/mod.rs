@@ -5,6 +5,7 @@ pub(super) mod answers;
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use super::budget::WrapUpCause;
 use super::report::{CRITERIA, TAG};
 use super::worktree::Enclosure;
 use crate::acceptance::{Changes, ReviewResult, VerifyRun, VerifyStatus};
@@ -41,6 +42,18 @@ fn submit(spec: &ChildSpec) -> Option<String> {
         let schema = serde_json::to_string(schema).unwrap_or_default();
         format!("End your final message with your result, as one JSON value that matches this JSON Schema: {schema}")
     })
+}
+
+pub(super) fn wrap_up(spec: &ChildSpec, cause: WrapUpCause) -> String {
+    let why = match cause {
+        WrapUpCause::OwnLimit { replies_left, .. } => {
+            format!("You have reached your limit, and have {replies_left} more replies at most.")
+        }
+        WrapUpCause::SoftBudget | WrapUpCause::HardBudget => "The run's budget is nearly spent.".into(),
+        WrapUpCause::Deadline => "The run's deadline is near.".into(),
+    };
+    let how = "Wrap up now: start nothing new, and give your final answer, saying what is done and what is left.";
+    paragraphs([Some(format!("{why} {how}")), submit(spec)])
 }
 
 pub(super) fn submit_again(spec: &ChildSpec, faults: Option<&str>) -> String {

@@ -31,7 +31,7 @@ pub(super) struct Conversation {
     /// Whether the child has said that the failed reply to come means an overflow.
     expects_overflow: bool,
     /// Why the request of its last turn was not let through.
-    denial: Option<Verdict>,
+    denial: Option<Outcome>,
 }
 
 #[derive(Debug)]
@@ -51,6 +51,7 @@ enum Compaction {
 }
 
 /// What it means that a child has settled.
+#[derive(Debug)]
 pub(super) enum Outcome {
     Answered,
     CutOffByCompaction,
@@ -85,6 +86,16 @@ impl Conversation {
         self.last.as_ref().is_some_and(|last| last.end == ReplyEnd::Done && last.has_text)
     }
 
+    /// Whether its last reply has ended its work, in words or with a value.
+    pub fn has_said_all(&self, work: &Work) -> bool {
+        let with_value = |last: &LastReply| last.end == ReplyEnd::ToolUse && work.has_current_value();
+        self.ends_in_answer() || self.last.as_ref().is_some_and(with_value)
+    }
+
+    pub fn ends_in_error(&self) -> bool {
+        self.last.as_ref().is_some_and(|last| matches!(last.end, ReplyEnd::Error(_)))
+    }
+
     pub fn is_in_turn(&self) -> bool {
         self.is_in_turn
     }
@@ -108,9 +119,9 @@ impl Conversation {
     }
 
     /// A denied turn ends the child when it settles. A denied compaction does not.
-    pub fn deny(&mut self, verdict: Verdict) {
+    pub fn deny(&mut self, outcome: Outcome) {
         if self.is_in_turn {
-            self.denial = Some(verdict);
+            self.denial = Some(outcome);
         }
     }
 
@@ -185,8 +196,8 @@ impl Conversation {
     }
 
     pub fn settled(&mut self, work: &Work) -> Outcome {
-        if let Some(verdict) = self.denial.take() {
-            return Outcome::Partial(verdict);
+        if let Some(outcome) = self.denial.take() {
+            return outcome;
         }
         let Some(last) = &self.last else {
             return Outcome::ModelFailed(StopReason::EmptyOutput, "the child stopped without a reply".into());

@@ -1,6 +1,7 @@
 //! Which of its models a child is on, and the ledger's record of each attempt.
 
 use super::conversation::clip_error;
+use crate::backend::Backend;
 use crate::child::{ChildCommand, ModelChoice};
 use crate::journal::Fact;
 use crate::run::budget;
@@ -36,20 +37,45 @@ impl Models {
         {
             cx.run.warn(format!("{model} has no price in pi, so a limit in dollars cannot stop it; limit its tokens"));
         }
+        if let (None, Some(model)) = (&self.current(cx.spec).id, &actual)
+            && cx.spec.recipe.backend() == Backend::Pi
+        {
+            cx.run.gate.set_default_model(model);
+        }
         self.open_attempt(cx, actual);
         Ok(())
     }
 
     /// The next fallback model takes the conversation over, so no tool call is repeated. With none, the child fails.
     pub fn fall_back(&mut self, cx: &mut StepContext, reason: StopReason, error: &str) -> Transition {
-        self.open_attempt(cx, None);
-        self.fail_attempt(cx, clip_error(error));
-        let Some(ModelChoice { id: Some(id), thinking }) = cx.spec.fallbacks.get(self.fallbacks_used).cloned() else {
+        let Some(ModelChoice { id: Some(id), thinking }) = self.move_on(cx, error) else {
             return Transition::Finish(Verdict::failed(reason, clip_error(error)));
         };
-        self.fallbacks_used += 1;
         cx.send(ChildCommand::SwitchModel { id, thinking });
         Transition::AwaitReady
+    }
+
+    /// A program that hangs in a request cannot be relied on to change its model, so it is started again.
+    pub fn stalled(&mut self, cx: &mut StepContext, verdict: Verdict) -> Transition {
+        if self.fallbacks_left(cx.spec).is_empty() {
+            return Transition::Cancel(verdict);
+        }
+        self.move_on(cx, verdict.error.as_deref().unwrap_or_default());
+        Transition::Restart
+    }
+
+    pub fn fallbacks_left(&self, spec: &ChildSpec) -> Vec<String> {
+        spec.fallbacks.iter().skip(self.fallbacks_used).map_while(|model| model.id.clone()).collect()
+    }
+
+    /// Fails the attempt on the current model, and returns the next model.
+    fn move_on(&mut self, cx: &mut StepContext, error: &str) -> Option<ModelChoice> {
+        self.open_attempt(cx, None);
+        self.fail_attempt(cx, clip_error(error));
+        let next = cx.spec.fallbacks.get(self.fallbacks_used)?;
+        cx.run.gate.fell_back_to(next.id.as_deref()?);
+        self.fallbacks_used += 1;
+        Some(next.clone())
     }
 
     pub fn fail_attempt(&mut self, cx: &mut StepContext, error: &str) {

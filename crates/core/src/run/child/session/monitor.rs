@@ -27,9 +27,11 @@ const EDITING_TOOLS: [&str; 2] = ["edit", "write"];
 pub(super) struct Monitor {
     pub tools: RunningTools,
     pub notices: Notices,
-    /// When the child first left the queue, put off by any time in the queue since.
+    /// When the child first left the queue, put off by any time since in the queue or at the gate.
     started: Option<Timestamp>,
     queued_at: Timestamp,
+    /// Since when its request has been waiting at the gate.
+    held_since: Option<Timestamp>,
     /// Since when it has been waiting for its model.
     silent_since: Timestamp,
     /// When it last stopped waiting for others. That wait is not a tool's time.
@@ -75,6 +77,29 @@ impl Monitor {
         self.queued_at = now;
     }
 
+    pub fn held(&mut self, now: Timestamp) {
+        self.held_since.get_or_insert(now);
+    }
+
+    /// Its request has left the gate, one way or another.
+    pub fn released(&mut self, now: Timestamp) {
+        if let Some(since) = self.held_since.take() {
+            self.excuse(now.since(since));
+            self.silent_since = now;
+        }
+    }
+
+    /// This much time was not the child's own.
+    pub fn excuse(&mut self, ms: u64) {
+        self.started = self.started.map(|started| started.plus(ms));
+    }
+
+    /// Its model has shown that it is alive.
+    pub fn heard(&mut self, cx: &mut StepContext) {
+        self.silent_since = cx.now();
+        self.notices.silence_ended(cx);
+    }
+
     /// Silence and the time of running tools count from now.
     pub fn restart(&mut self, now: Timestamp) {
         self.silent_since = now;
@@ -96,8 +121,7 @@ impl Monitor {
             Spawned => self.started = Some(self.started.map_or(now, |started| started.plus(now.since(self.queued_at)))),
             Retrying { delay_ms } => self.silent_since = now.plus(*delay_ms),
             Text(_) | Progress | Reply(_) | Spent(_) | Compacting | ToolStarted { .. } | ToolEnded { .. } => {
-                self.silent_since = now;
-                self.notices.silence_ended(cx);
+                self.heard(cx);
             }
             _ => {}
         }
@@ -125,9 +149,8 @@ impl Monitor {
 
     fn alarms(&self, cx: &StepContext, phase: &Phase, requests: &Requests) -> Vec<(Timestamp, Alarm)> {
         let mut alarms = Vec::new();
-        let Some(started) = self.started.filter(|_| !phase.is_ending() && *phase != Phase::Queued) else {
-            return alarms;
-        };
+        let is_waiting = *phase == Phase::Queued || self.held_since.is_some();
+        let Some(started) = self.started.filter(|_| !phase.is_ending() && !is_waiting) else { return alarms };
         let question = requests.question_deadline();
         alarms.extend(question.map(|at| (at, Alarm::Question)));
         if let Some(ms) = cx.spec.limits.max_execution_time_ms.map(NonZero::get) {

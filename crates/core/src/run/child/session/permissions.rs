@@ -1,14 +1,11 @@
-//! Whether a child may call its model, or a tool.
+//! Whether a child may call a tool.
 
 use std::path::Path;
 
-use super::conversation::Conversation;
 use super::requests::Response;
 use crate::child::FileAccess;
 use crate::config::tools::matches;
-use crate::journal::Fact;
 use crate::plan::Permission;
-use crate::run::budget::{self, Gate};
 use crate::run::child::context::StepContext;
 use crate::run::prompts::answers;
 use crate::run::worktree;
@@ -25,26 +22,8 @@ pub(super) struct Permissions {
 }
 
 impl Permissions {
-    pub fn model_call(&self, cx: &mut StepContext, conversation: &mut Conversation) -> Response {
-        match budget::gate(cx.ledger(), cx.step, cx.now()) {
-            Gate::Shut(verdict) => {
-                let response = Response::deny(verdict.error.clone().unwrap_or_default());
-                conversation.deny(verdict);
-                response
-            }
-            Gate::WrapUp(cause) if conversation.is_in_turn() => {
-                let limit = cause.own_limit();
-                // A limit of its own starts its grace turns, so that is recorded even after one of the run's.
-                if cx.work().wrap_up.is_none_or(|told| told.limit.is_none() && limit.is_some()) {
-                    cx.record(Fact::StepWrappingUp { step: cx.id(), limit });
-                }
-                Response::grant_with(answers::wrap_up(cause))
-            }
-            Gate::WrapUp(_) | Gate::Open => match cx.spec.limits.tool_budget.as_ref().and_then(|budget| budget.soft) {
-                Some(soft) if self.tool_calls >= soft => Response::grant_with(answers::fewer_tools(self.tool_calls)),
-                _ => Response::GRANT,
-            },
-        }
+    pub fn tool_calls(&self) -> u64 {
+        self.tool_calls
     }
 
     /// The most specific rule decides.

@@ -25,6 +25,8 @@ const FILES: &[(&str, &str)] = &embed![
     "fork-payload.js",
     "fork-prefix.js",
     "fork-tools.js",
+    "gate.js",
+    "liveness.js",
     "messages.js",
     "pi.js",
     "pool.js",
@@ -39,6 +41,7 @@ const FILES: &[(&str, &str)] = &embed![
     "process.js",
     "prompt.js",
     "protocol.js",
+    "rate-limit.js",
     "structured-output.js",
     "supervisor-tools.js",
     "worktree.js"

@@ -1,0 +1,119 @@
+// Asks the run before each request to a model, and tells it how the request has gone.
+
+import { createHash } from "node:crypto";
+import type { AssistantMessage, ProviderResponse } from "@earendil-works/pi-ai";
+import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import type { Ask } from "./child.ts";
+import { watchForBytes } from "./liveness.ts";
+import type { Message } from "./messages.ts";
+import { ai, sdk } from "./pi.ts";
+import type { Answer, Prefix, RequestPurpose } from "./protocol.ts";
+import { rateLimitOf } from "./rate-limit.ts";
+
+/** One of the run's notes, and the message that it follows. */
+interface Note {
+  message: Message;
+  after: Pick<Message, "role" | "timestamp"> | undefined;
+}
+
+/** pi calls a model for three things: a turn, a compaction, and keeping a cache warm. */
+export function gateModelCalls(pi: ExtensionAPI, ask: Ask): void {
+  const notes: Note[] = [];
+  const bytes = watchForBytes(pi, () => void ask({ kind: "model_alive" }));
+  let response: ProviderResponse | undefined;
+
+  const permit = async (
+    ctx: ExtensionContext,
+    purpose: RequestPurpose,
+    messages: Message[],
+    signal?: AbortSignal,
+  ): Promise<Answer> => {
+    const { model } = ctx;
+    const answer = await ask(
+      {
+        kind: "model_request",
+        purpose,
+        model: `${model?.provider}/${model?.id}`,
+        promptTokens: tokens(messages),
+        prices: model && model.api !== ROUTER_API ? model.cost : null,
+        prefix: prefix(messages),
+      },
+      signal,
+    );
+    if (answer.kind === "granted" && purpose !== "cache_warming") bytes.expect();
+    return answer;
+  };
+
+  // Unlike `context`, this hook leaves the rest of the transcript as it is, and so keeps the provider's cache.
+  pi.on("context_with_system", async ({ messages }, ctx) => {
+    response = undefined;
+    const answer = await permit(ctx, "turn", messages, ctx.signal);
+    if (answer.kind === "denied") return ctx.abort();
+    if (answer.note !== null) {
+      const last = messages.at(-1);
+      const after = last && { role: last.role, timestamp: last.timestamp };
+      notes.push({ message: { role: "user", content: answer.note, timestamp: Date.now() }, after });
+    }
+    return notes.length > 0 ? { messages: withNotes(messages, notes) } : undefined;
+  });
+
+  pi.on("session_before_compact", async ({ preparation, signal }, ctx) => {
+    const messages = [...preparation.messagesToSummarize, ...preparation.turnPrefixMessages];
+    return (await permit(ctx, "compaction", messages, signal)).kind === "denied" ? { cancel: true } : undefined;
+  });
+
+  pi.on("cache_warming_decision", async ({ action }, ctx) =>
+    action === "warm" && (await permit(ctx, "cache_warming", [])).kind === "denied" ? { action: "stop" } : undefined,
+  );
+
+  pi.on("after_provider_response", (event) => {
+    response = event;
+  });
+
+  pi.on("message_end", ({ message }) => {
+    if (message.role !== "assistant") return;
+    bytes.stop();
+    if (message.stopReason !== "error") {
+      if (isUnmetered(message)) void ask({ kind: "unmetered", tokens: tokens([message]) });
+    } else if (ai.isContextOverflow(message)) {
+      void ask({ kind: "context_overflow" });
+    } else if (retriesAreOn(pi)) {
+      const limit = rateLimitOf(response, message.errorMessage ?? "", ai.isRetryableAssistantError(message));
+      if (limit) void ask({ kind: "rate_limited", ...limit });
+    }
+  });
+}
+
+/** The `api` of a virtual model, which passes each request on to another. */
+const ROUTER_API = "pi-virtual";
+
+function tokens(messages: Message[]): number {
+  return messages.reduce((sum, message) => sum + sdk.estimateTokens(message), 0);
+}
+
+function prefix([first]: Message[]): Prefix | null {
+  if (first?.role !== "system") return null;
+  const text = JSON.stringify({ ...first, timestamp: 0 });
+  return { hash: createHash("sha256").update(text).digest("hex"), tokens: tokens([first]) };
+}
+
+/** A note keeps its place in every later request. One whose place has been compacted follows the summary. */
+function withNotes(messages: Message[], notes: Note[]): Message[] {
+  const noted = [...messages];
+  for (const { message, after } of notes.toReversed()) {
+    const at = noted.findLastIndex(({ role, timestamp }) => role === after?.role && timestamp === after.timestamp);
+    noted.splice(Math.max(at, 1) + 1, 0, message);
+  }
+  return noted;
+}
+
+/** A request that was aborted before its reply began may never have left. */
+function isUnmetered({ usage, stopReason, content }: AssistantMessage): boolean {
+  const reported = usage.input + usage.output + usage.cacheRead + usage.cacheWrite;
+  return reported === 0 && (stopReason !== "aborted" || content.length > 0);
+}
+
+function retriesAreOn(pi: ExtensionAPI): boolean {
+  const { retry } = pi.getSettings();
+  return (retry?.enabled !== false && retry?.maxRetries !== 0) || Boolean(retry?.provider?.maxRetries);
+}

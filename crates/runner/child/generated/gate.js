@@ -1,0 +1,86 @@
+import { createHash } from "node:crypto";
+import { watchForBytes } from "./liveness.js";
+import { ai, sdk } from "./pi.js";
+import { rateLimitOf } from "./rate-limit.js";
+export function gateModelCalls(pi, ask) {
+    const notes = [];
+    const bytes = watchForBytes(pi, () => void ask({ kind: "model_alive" }));
+    let response;
+    const permit = async (ctx, purpose, messages, signal) => {
+        const { model } = ctx;
+        const answer = await ask({
+            kind: "model_request",
+            purpose,
+            model: `${model?.provider}/${model?.id}`,
+            promptTokens: tokens(messages),
+            prices: model && model.api !== ROUTER_API ? model.cost : null,
+            prefix: prefix(messages),
+        }, signal);
+        if (answer.kind === "granted" && purpose !== "cache_warming")
+            bytes.expect();
+        return answer;
+    };
+    pi.on("context_with_system", async ({ messages }, ctx) => {
+        response = undefined;
+        const answer = await permit(ctx, "turn", messages, ctx.signal);
+        if (answer.kind === "denied")
+            return ctx.abort();
+        if (answer.note !== null) {
+            const last = messages.at(-1);
+            const after = last && { role: last.role, timestamp: last.timestamp };
+            notes.push({ message: { role: "user", content: answer.note, timestamp: Date.now() }, after });
+        }
+        return notes.length > 0 ? { messages: withNotes(messages, notes) } : undefined;
+    });
+    pi.on("session_before_compact", async ({ preparation, signal }, ctx) => {
+        const messages = [...preparation.messagesToSummarize, ...preparation.turnPrefixMessages];
+        return (await permit(ctx, "compaction", messages, signal)).kind === "denied" ? { cancel: true } : undefined;
+    });
+    pi.on("cache_warming_decision", async ({ action }, ctx) => action === "warm" && (await permit(ctx, "cache_warming", [])).kind === "denied" ? { action: "stop" } : undefined);
+    pi.on("after_provider_response", (event) => {
+        response = event;
+    });
+    pi.on("message_end", ({ message }) => {
+        if (message.role !== "assistant")
+            return;
+        bytes.stop();
+        if (message.stopReason !== "error") {
+            if (isUnmetered(message))
+                void ask({ kind: "unmetered", tokens: tokens([message]) });
+        }
+        else if (ai.isContextOverflow(message)) {
+            void ask({ kind: "context_overflow" });
+        }
+        else if (retriesAreOn(pi)) {
+            const limit = rateLimitOf(response, message.errorMessage ?? "", ai.isRetryableAssistantError(message));
+            if (limit)
+                void ask({ kind: "rate_limited", ...limit });
+        }
+    });
+}
+const ROUTER_API = "pi-virtual";
+function tokens(messages) {
+    return messages.reduce((sum, message) => sum + sdk.estimateTokens(message), 0);
+}
+function prefix([first]) {
+    if (first?.role !== "system")
+        return null;
+    const text = JSON.stringify({ ...first, timestamp: 0 });
+    return { hash: createHash("sha256").update(text).digest("hex"), tokens: tokens([first]) };
+}
+function withNotes(messages, notes) {
+    const noted = [...messages];
+    for (const { message, after } of notes.toReversed()) {
+        const at = noted.findLastIndex(({ role, timestamp }) => role === after?.role && timestamp === after.timestamp);
+        noted.splice(Math.max(at, 1) + 1, 0, message);
+    }
+    return noted;
+}
+function isUnmetered({ usage, stopReason, content }) {
+    const reported = usage.input + usage.output + usage.cacheRead + usage.cacheWrite;
+    return reported === 0 && (stopReason !== "aborted" || content.length > 0);
+}
+function retriesAreOn(pi) {
+    const { retry } = pi.getSettings();
+    return (retry?.enabled !== false && retry?.maxRetries !== 0) || Boolean(retry?.provider?.maxRetries);
+}
