@@ -107,10 +107,9 @@ function withNotes(messages: Message[], notes: Note[]): Message[] {
   return noted;
 }
 
-/** A request that was aborted before its reply began may never have left. */
-function isUnmetered({ usage, stopReason, content }: AssistantMessage): boolean {
-  const reported = usage.input + usage.output + usage.cacheRead + usage.cacheWrite;
-  return reported === 0 && (stopReason !== "aborted" || content.length > 0);
+/** A reply that was aborted has no usage on most providers, since that comes last. */
+function isUnmetered({ usage, stopReason }: AssistantMessage): boolean {
+  return stopReason !== "aborted" && usage.input + usage.output + usage.cacheRead + usage.cacheWrite === 0;
 }
 
 function retriesAreOn(pi: ExtensionAPI): boolean {

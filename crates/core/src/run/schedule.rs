@@ -160,7 +160,7 @@ impl Run {
                 Some((step, _)) if halt.is_none() && spent.is_none() && !spoiled && node.running < room => {
                     let closure = needs_model.and_then(|(_, step)| self.cx.gate.blocks_start(&step.spec, self.cx.now));
                     if let Some(closure) = closure {
-                        self.waiting.hold_start(closure);
+                        self.waiting.hold_start(step, closure);
                         return Next::Wait;
                     }
                     let Some(child) = Child::start(&mut self.cx, step) else { return Next::Wait };

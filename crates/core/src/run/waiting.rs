@@ -1,5 +1,7 @@
 //! What waits for a provider or a budget: passing the gate's decisions on, showing the wait, and pausing a long one.
 
+use std::collections::BTreeSet;
+
 use super::Run;
 use super::child::Input;
 use super::gate::{Closure, Wait};
@@ -15,13 +17,15 @@ const DETACHED_MAX_WAIT_MS: u64 = 6 * 3_600_000;
 #[derive(Debug)]
 pub(super) struct Waiting {
     default_max_wait_ms: u64,
-    /// The rate limits that have kept a step from starting, in the scheduler's latest pass.
-    held_starts: Vec<Closure>,
+    /// The steps that a rate limit has kept from starting, in the scheduler's latest pass.
+    held_starts: Vec<(StepIx, Wait)>,
+    /// The steps that wait for a rate-limited reviewer or nested child.
+    held_owners: BTreeSet<StepIx>,
 }
 
 impl Default for Waiting {
     fn default() -> Self {
-        Self { default_max_wait_ms: ATTACHED_MAX_WAIT_MS, held_starts: Vec::new() }
+        Self { default_max_wait_ms: ATTACHED_MAX_WAIT_MS, held_starts: Vec::new(), held_owners: BTreeSet::new() }
     }
 }
 
@@ -30,8 +34,8 @@ impl Waiting {
         self.default_max_wait_ms = DETACHED_MAX_WAIT_MS;
     }
 
-    pub fn hold_start(&mut self, closure: Closure) {
-        self.held_starts.push(closure);
+    pub fn hold_start(&mut self, step: StepIx, closure: Closure) {
+        self.held_starts.push((step, Wait::RateLimit(closure)));
     }
 }
 
@@ -43,17 +47,31 @@ impl Run {
         if self.is_over() || !self.cx.newly_halted.is_empty() {
             return;
         }
-        let (decisions, waits) = self.cx.gate.decide(&self.cx.ledger, self.cx.now);
+        let (decisions, mut waits) = self.cx.gate.decide(&self.cx.ledger, self.cx.now);
         for (step, decision) in decisions {
             self.tell(step, Input::Gate(decision));
         }
-        let waits: Vec<Wait> = waits.into_iter().chain(held_starts.into_iter().map(Wait::RateLimit)).collect();
+        waits.extend(held_starts);
+        self.hold_owners(&waits);
+        let waits: Vec<Wait> = waits.into_iter().map(|(_, wait)| wait).collect();
         match waits.iter().filter_map(Wait::until).min() {
             Some(at) => self.cx.timers.set(Timer::Gate, at),
             None => self.cx.timers.clear(Timer::Gate),
         }
         if self.cx.ledger[FlowIx::ROOT].halt.is_none() {
             self.show_wait(&waits);
+        }
+    }
+
+    /// A rate limit is no more the time of a child that waits for the limited one.
+    fn hold_owners(&mut self, waits: &[(StepIx, Wait)]) {
+        let ledger = &self.cx.ledger;
+        let limited = waits.iter().filter(|(_, wait)| wait.closure().is_some());
+        let owners = limited.flat_map(|(step, _)| ledger.with_owners(*step).skip(1));
+        let held: BTreeSet<StepIx> = owners.filter(|owner| ledger.awaits_nested(*owner)).collect();
+        let before = std::mem::replace(&mut self.waiting.held_owners, held.clone());
+        for owner in before.symmetric_difference(&held) {
+            self.tell(*owner, Input::NestedRateLimited(held.contains(owner)));
         }
     }
 

@@ -124,3 +124,14 @@ fn a_model_that_still_sends_bytes_has_not_stalled() {
     let (run, _) = play_on(Provider::unlimited(), &json!({"task": "t"}), |_| Act::Pinging(10, Box::new(say("ok"))));
     assert!(run.success);
 }
+
+#[test]
+fn a_nested_childs_wait_is_not_the_time_of_its_parent() {
+    let plan = json!({"task": "LEAD", "model": "q/a", "maxExecutionTimeMs": 20_000, "spawns": "*"});
+    let script = |call: &Call| match (call.task(), call.turn) {
+        ("LEAD", 0) => Act::Delegate(json!({"task": "t", "model": "p/a"})),
+        _ => say("ok"),
+    };
+    let (run, sim) = play_on(Provider::spent([("p/a", 100_000)]), &plan, script);
+    assert!(run.success && sim.now > 100_000, "{}", sim.now);
+}

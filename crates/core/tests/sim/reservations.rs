@@ -111,3 +111,12 @@ fn a_child_that_has_answered_pays_for_no_compaction() {
     let (run, _) = play_on(provider(), &json!({"task": "t"}), in_turn(acts));
     assert_eq!((run.success, run.usage.cost), (true, 0.3));
 }
+
+#[test]
+fn a_dear_first_prompt_that_is_then_cached_is_no_reason_to_wrap_up() {
+    let mut provider = provider();
+    provider.prices.cache_read = 50.0;
+    let acts = vec![Act::Dear(10, Box::new(tool("ls", 1))), tool("ls", 1), say("ok")];
+    let (run, _) = play_on(provider, &wide(4, json!({"costUsd": 10})), in_turn(acts));
+    assert!(run.success && run.warnings.is_empty());
+}

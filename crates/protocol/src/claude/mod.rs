@@ -23,6 +23,8 @@ pub struct Claude {
     turn: Turn,
     /// Whether the run has allowed the next request.
     granted: bool,
+    /// A note for a request that had already left. It goes with the next.
+    late_note: Option<String>,
     replies: Replies,
     calls: u64,
 }
@@ -44,6 +46,7 @@ impl Claude {
             model: launch.model.id.clone(),
             turn: Turn::Idle,
             granted: false,
+            late_note: None,
             replies: Replies::default(),
             calls: 0,
         }
@@ -126,8 +129,10 @@ impl Claude {
 
     fn on_answer(&mut self, hook: &str, answer: Answer, out: &mut Actions) {
         let Some((event, id)) = hook.split_once(' ') else {
-            if hook == LATE && matches!(answer, Answer::Denied { .. }) {
-                self.halt(out);
+            match answer {
+                Answer::Granted { note: Some(note) } if hook == LATE => self.late_note = Some(note),
+                Answer::Denied { .. } if hook == LATE => self.halt(out),
+                _ => {}
             }
             return;
         };
@@ -138,7 +143,7 @@ impl Claude {
             Answer::Granted { note } => {
                 self.granted |= event != BEFORE_TOOL;
                 let noted = |note| json!({"hookSpecificOutput": {"hookEventName": event, "additionalContext": note}});
-                note.map_or(json!({}), noted)
+                note.or_else(|| self.late_note.take()).map_or(json!({}), noted)
             }
             _ => {
                 self.turn = Turn::Stopping;

@@ -25,8 +25,6 @@ pub struct Codex {
     model: ModelChoice,
     turn: Turn,
     gate: Gate,
-    /// The run's last note to the model. It stays in the conversation, so it is not sent twice.
-    note: Option<String>,
     replies: Replies,
     calls: u64,
 }
@@ -64,7 +62,6 @@ impl Codex {
             model: launch.model.clone(),
             turn: Turn::Idle,
             gate: if launch.setup.ask_before_model { Gate::Unused } else { Gate::Absent },
-            note: None,
             replies: Replies::new(cli.prices.clone()),
             calls: 0,
         }
@@ -150,14 +147,11 @@ impl Codex {
     /// The request at the gate can no longer be changed. To add a note, its turn is interrupted and started again.
     fn on_gate_answer(&mut self, answer: Answer, out: &mut Actions) {
         match answer {
-            Answer::Granted { note } if note.is_none() || note == self.note => {
+            Answer::Granted { note: None } => {
                 self.gate = Gate::Opened;
                 out.push(Action::OpenGate);
             }
-            Answer::Granted { note } => {
-                self.note.clone_from(&note);
-                self.interrupt(note, out);
-            }
+            Answer::Granted { note } => self.interrupt(note, out),
             _ => self.interrupt(None, out),
         }
     }

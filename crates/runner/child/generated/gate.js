@@ -76,9 +76,8 @@ function withNotes(messages, notes) {
     }
     return noted;
 }
-function isUnmetered({ usage, stopReason, content }) {
-    const reported = usage.input + usage.output + usage.cacheRead + usage.cacheWrite;
-    return reported === 0 && (stopReason !== "aborted" || content.length > 0);
+function isUnmetered({ usage, stopReason }) {
+    return stopReason !== "aborted" && usage.input + usage.output + usage.cacheRead + usage.cacheWrite === 0;
 }
 function retriesAreOn(pi) {
     const { retry } = pi.getSettings();

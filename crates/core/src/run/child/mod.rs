@@ -72,6 +72,8 @@ pub(super) enum Input {
     Timer(ChildTimer),
     /// The answer to its request to a model.
     Gate(Decision),
+    /// Whether a rate limit now holds back a reviewer or a nested child that it waits for.
+    NestedRateLimited(bool),
     NestedEnded(FlowIx, Purpose),
     /// The reply to its oldest question.
     Reply(String),
@@ -185,6 +187,7 @@ impl Child {
             (_, Input::NestedEnded(flow, Purpose::Delegation)) => self.session.delegation_ended(cx, flow),
             (_, Input::Admitted(request, plan)) => self.session.admitted(cx, &request, plan),
             (_, Input::Gate(decision)) => self.session.gate_decided(cx, decision),
+            (_, Input::NestedRateLimited(is_limited)) => self.session.nested_is_rate_limited(cx, is_limited),
             (_, Input::Reply(text)) => self.session.close_question(cx, Some(text)),
             (_, Input::Machine(MachineEvent::Reached)) => self.awaited = self.awaited.map(|_| Awaited::Prepare),
             (Phase::Saving(_), Input::Timer(ChildTimer::Save)) => cx.run.emit(Effect::Interrupt(cx.id())),

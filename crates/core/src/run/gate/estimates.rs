@@ -46,6 +46,8 @@ struct Answered {
     model: String,
     estimated_prompt_tokens: u64,
     paid: Usage,
+    /// What another like it would cost. A child's first request pays for a prompt that its later ones only read.
+    usual: Usage,
     sent_at: Timestamp,
 }
 
@@ -67,17 +69,22 @@ impl Estimates {
         }
     }
 
-    /// The prompt's fresh and cached tokens. A prompt that continues the last has that one's true size, plus its growth.
+    /// The prompt's fresh and cached tokens. A prompt that continues the last has at least that one's true size.
     fn prompt_tokens(&self, call: &Call, now: Timestamp) -> (u64, u64) {
-        let request = &call.request;
-        let continued = self.last.get(&call.step).filter(|last| last.model == request.model).and_then(|last| {
-            let growth = request.prompt_tokens.checked_sub(last.estimated_prompt_tokens)?;
-            Some((last, growth)).filter(|_| request.purpose == RequestPurpose::Turn && request.prompt_tokens > 0)
-        });
-        let Some((last, growth)) = continued else { return (request.prompt_tokens, 0) };
-        let (fresh, cached) =
-            (last.paid.input.saturating_add(growth), last.paid.cache_read.saturating_add(last.paid.cache_write));
-        if now.since(last.sent_at) < CACHE_LIFE_MS { (fresh, cached) } else { (fresh.saturating_add(cached), 0) }
+        let estimated = call.request.prompt_tokens;
+        let Some(last) = self.continued_by(call) else { return (estimated, 0) };
+        let cached = last.paid.cache_read.saturating_add(last.paid.cache_write);
+        let growth = estimated - last.estimated_prompt_tokens;
+        let whole = last.paid.input.saturating_add(cached).saturating_add(growth).max(estimated);
+        if now.since(last.sent_at) < CACHE_LIFE_MS { (whole - cached, cached) } else { (whole, 0) }
+    }
+
+    /// The child's last request, if this one begins with it. After a compaction it does not.
+    fn continued_by(&self, Call { step, request, .. }: &Call) -> Option<&Answered> {
+        let is_continued = |last: &&Answered| {
+            last.model == request.model && (1..=request.prompt_tokens).contains(&last.estimated_prompt_tokens)
+        };
+        self.last.get(step).filter(is_continued).filter(|_| request.purpose == RequestPurpose::Turn)
     }
 
     pub fn learn(&mut self, call: &Call, estimate: &Estimate, paid: Usage, sent_at: Timestamp) {
@@ -86,8 +93,16 @@ impl Estimates {
         let dearest = self.dearest_reply.entry(request.model.clone()).or_default();
         dearest.tokens = dearest.tokens.max(paid.output).max(paid.tokens().saturating_sub(estimate.prompt.tokens));
         dearest.cost = dearest.cost.max(output_cost).max(paid.cost - estimate.prompt.cost);
-        let model = request.model.clone();
-        self.last.insert(call.step, Answered { model, estimated_prompt_tokens: request.prompt_tokens, paid, sent_at });
+        let usual = match request.prices.filter(|prices| prices.show_a_cache() && self.continued_by(call).is_none()) {
+            Some(prices) => {
+                let cache_read = paid.input.saturating_add(paid.cache_read).saturating_add(paid.cache_write);
+                let again = Usage { output: paid.output, cache_read, ..Usage::default() };
+                Usage { cost: prices.of(&again), ..again }
+            }
+            None => paid,
+        };
+        let (model, estimated_prompt_tokens) = (request.model.clone(), request.prompt_tokens);
+        self.last.insert(call.step, Answered { model, estimated_prompt_tokens, paid, usual, sent_at });
     }
 
     pub fn forget(&mut self, step: StepIx) {
@@ -98,7 +113,7 @@ impl Estimates {
         self.last.contains_key(&step)
     }
 
-    pub fn last_costs(&self) -> impl Iterator<Item = (StepIx, &Usage)> {
-        self.last.iter().map(|(step, last)| (*step, &last.paid))
+    pub fn usual_costs(&self) -> impl Iterator<Item = (StepIx, &Usage)> {
+        self.last.iter().map(|(step, last)| (*step, &last.usual))
     }
 }

@@ -164,7 +164,7 @@ impl Gate {
 // What the run asks of the gate.
 impl Gate {
     /// Takes the requests that can be answered out of the queue, and says what the others wait for.
-    pub fn decide(&mut self, ledger: &Ledger, now: Timestamp) -> (Vec<(StepIx, Decision)>, Vec<Wait>) {
+    pub fn decide(&mut self, ledger: &Ledger, now: Timestamp) -> (Vec<(StepIx, Decision)>, Vec<(StepIx, Wait)>) {
         let (mut decisions, mut waits) = (Vec::new(), Vec::new());
         for call in std::mem::take(&mut self.queue) {
             match self.judge(ledger, &call, now) {
@@ -174,7 +174,7 @@ impl Gate {
                 }
                 Ok(refusal) => decisions.push((call.step, refusal)),
                 Err(wait) => {
-                    waits.push(wait);
+                    waits.push((call.step, wait));
                     self.queue.push(call);
                 }
             }
@@ -202,7 +202,7 @@ impl Gate {
     /// flight and a last one. That goes by what replies have cost, so a child is never told before it has had one.
     pub fn is_nearly_spent(&self, ledger: &Ledger, step: StepIx) -> bool {
         let is_near = |allowance: &Allowance| {
-            let working = self.estimates.last_costs().filter(|(step, _)| allowance.scope.covers(ledger, *step));
+            let working = self.estimates.usual_costs().filter(|(step, _)| allowance.scope.covers(ledger, *step));
             allowance.left <= 2.0 * working.map(|(_, usage)| allowance.unit.of(usage)).sum::<f64>()
         };
         self.estimates.has_replied(step) && budget::allowances(ledger, ledger.flow_of(step)).iter().any(is_near)

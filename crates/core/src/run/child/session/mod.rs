@@ -7,6 +7,7 @@ mod delegation;
 mod model_calls;
 mod models;
 mod monitor;
+mod notes;
 mod notices;
 mod outbox;
 mod permissions;
@@ -19,22 +20,22 @@ use std::sync::Arc;
 use self::conversation::{Conversation, Outcome};
 use self::model_calls::ModelCalls;
 use self::models::Models;
-use self::monitor::{Alarm, Limit, Monitor};
+use self::monitor::{Alarm, Hold, Limit, Monitor};
 use self::outbox::Outbox;
 use self::permissions::Permissions;
 use self::requests::{Requests, Response};
 use self::structured::Submissions;
 use super::context::StepContext;
 use super::phase::{Phase, Prompt, Transition};
-use crate::child::model::{ModelRequest, RequestPurpose};
+use crate::child::model::ModelRequest;
 use crate::child::{ChildCommand, ChildEvent, ModelChoice, Request};
 use crate::journal::Fact;
 use crate::ledger::{FlowIx, Step};
-use crate::run::gate::{Billing, Decision};
+use crate::run::gate::{Billing, Call, Decision};
 use crate::run::prompts::{self, answers};
 use crate::run::timers::ChildTimer;
 use crate::workflow::{ChildSpec, Workflow};
-use crate::{StopReason, Usage, Verdict, text};
+use crate::{StopReason, Verdict, text};
 
 const START_LIMIT_MS: u64 = 60_000;
 const MAX_PROGRESS_BYTES: usize = 2000;
@@ -109,7 +110,6 @@ impl Session {
     pub fn send_prompt(&mut self, cx: &mut StepContext, prompt: Prompt) {
         let text = self.outbox.compose(cx, &prompt);
         self.conversation.prompted(prompt);
-        self.model_calls.begin_anew();
         self.set_going(cx);
         cx.send(ChildCommand::Prompt(text));
     }
@@ -140,7 +140,7 @@ impl Session {
     pub fn close(&mut self, cx: &mut StepContext) {
         cx.clear_timer(ChildTimer::Start);
         cx.clear_timer(ChildTimer::Settle);
-        self.leave_gate(cx);
+        self.model_calls.leave_gate(cx, &mut self.monitor);
         self.requests.abandon(cx);
     }
 
@@ -159,7 +159,7 @@ impl Session {
     /// Spend and text are kept in every phase. Only a working child is judged.
     pub fn observe(&mut self, cx: &mut StepContext, phase: &Phase, event: ChildEvent) -> Option<Transition> {
         self.monitor.observe(cx, &event);
-        self.follow_request(cx, &event);
+        self.model_calls.observe(cx, &mut self.monitor, &event);
         if event == ChildEvent::TurnStarted {
             self.set_going(cx);
         }
@@ -181,7 +181,7 @@ impl Session {
                     self.outbox.replied();
                 }
             }
-            (_, ChildEvent::Spent(usage)) => charge(cx, usage),
+            (_, ChildEvent::Spent(usage)) => model_calls::charge(cx, usage),
             (_, ChildEvent::Text(text)) => self.conversation.streamed(cx, text),
             (_, ChildEvent::Heard(text)) => self.outbox.heard(cx, &text),
             (Phase::Working, ChildEvent::SteerRefused) => self.outbox.refused(),
@@ -201,7 +201,7 @@ impl Session {
     /// The child has not said that it is done, and is taken to be.
     pub fn failed_to_settle(&mut self, cx: &mut StepContext, phase: &Phase) -> Option<Transition> {
         self.outbox.stop_waiting();
-        self.follow_request(cx, &ChildEvent::Settled);
+        self.model_calls.observe(cx, &mut self.monitor, &ChildEvent::Settled);
         if *phase == Phase::Working { self.settled(cx) } else { None }
     }
 
@@ -223,10 +223,18 @@ impl Session {
     }
 
     pub fn gate_decided(&mut self, cx: &mut StepContext, decision: Decision) {
-        if let Some(request) = self.leave_gate(cx) {
-            let tool_calls = self.permissions.tool_calls();
-            let response = self.model_calls.decided(cx, decision, &mut self.conversation, tool_calls);
+        let tool_calls = self.permissions.tool_calls();
+        let answer = self.model_calls.decided(cx, &mut self.monitor, &mut self.conversation, decision, tool_calls);
+        if let Some((request, response)) = answer {
             self.requests.respond(cx, request, response);
+        }
+    }
+
+    pub fn nested_is_rate_limited(&mut self, cx: &StepContext, is_limited: bool) {
+        if is_limited {
+            self.monitor.hold(Hold::Nested, cx.now())
+        } else {
+            self.monitor.release(Hold::Nested, cx.now())
         }
     }
 
@@ -250,51 +258,14 @@ impl Session {
         self.outbox.release();
     }
 
-    /// Tells the gate what has become of the child's request.
-    fn follow_request(&mut self, cx: &mut StepContext, event: &ChildEvent) {
-        let (step, now) = (cx.step, cx.now());
-        match event {
-            ChildEvent::Text(_) | ChildEvent::Progress if cx.run.gate.reply_began(step, now) => {
-                cx.run.request_scheduling();
-            }
-            ChildEvent::Reply(reply) => {
-                self.leave_gate(cx);
-                cx.run.gate.replied(step, reply.usage, now);
-                if reply.usage.turns > 0 {
-                    self.model_calls.begin_anew();
-                }
-            }
-            ChildEvent::Settled => {
-                self.leave_gate(cx);
-                cx.run.gate.end(step, now);
-            }
-            ChildEvent::Retrying { delay_ms } if self.model_calls.was_refused() => self.monitor.excuse(*delay_ms),
-            _ => {}
+    fn call_model(&mut self, cx: &mut StepContext, id: String, (request, billing): (ModelRequest, Billing)) {
+        let is_done = self.conversation.has_said_all(cx.work()) && !self.outbox.has_steers_under_way();
+        if let Some(response) = model_calls::answer_at_once(cx, &request, is_done) {
+            return self.requests.respond(cx, id, response);
         }
-    }
-
-    fn call_model(&mut self, cx: &mut StepContext, request: ModelRequest, billing: Billing) -> Response {
-        // Nothing will read the summary, unless a later prompt does, and the child can compact then.
-        if request.purpose == RequestPurpose::Compaction
-            && self.conversation.has_said_all(cx.work())
-            && !self.outbox.has_steers_under_way()
-        {
-            conversation::await_settling(cx);
-            return Response::deny(answers::NOT_NOW);
-        }
-        if request.purpose != RequestPurpose::CacheWarming {
-            self.leave_gate(cx);
-            self.monitor.held(cx.now());
-        }
-        model_calls::enqueue(cx, request, billing, self.models.fallbacks_left(cx.spec))
-    }
-
-    /// Returns the ID of the request that was waiting there.
-    fn leave_gate(&mut self, cx: &mut StepContext) -> Option<String> {
-        cx.run.gate.withdraw(cx.step);
-        cx.run.request_scheduling();
-        self.monitor.released(cx.now());
-        self.requests.leave_gate()
+        let call =
+            Call { step: cx.step, request, billing, fallbacks: self.models.fallbacks_left(cx.spec), since: cx.now() };
+        self.model_calls.enqueue(cx, &mut self.monitor, id, call);
     }
 
     fn ready(&mut self, cx: &mut StepContext, model: Option<String>, priced: bool) -> Transition {
@@ -319,7 +290,7 @@ impl Session {
         cx.clear_timer(ChildTimer::Settle);
         self.monitor.tools.clear(cx);
         // Refusals have used up pi's own few retries. The gate decides how long the child goes on trying.
-        let is_rate_limited = self.model_calls.was_refused() && self.conversation.ends_in_error();
+        let is_rate_limited = self.model_calls.take_refusal() && self.conversation.ends_in_error();
         Some(match self.conversation.settled(cx.work()) {
             Outcome::ModelFailed(..) if is_rate_limited => Transition::say(prompts::continuation(cx.ledger(), cx.step)),
             Outcome::Answered => self.submissions.answered(cx),
@@ -336,18 +307,22 @@ impl Session {
     }
 
     fn asked(&mut self, cx: &mut StepContext, phase: &Phase, id: String, request: Request) -> Option<Transition> {
-        if let Request::Unmetered { tokens } = request
-            && let Some(usage) = model_calls::unmetered(cx, tokens)
-        {
-            charge(cx, usage);
+        if let Request::Unmetered { tokens } = request {
+            model_calls::charge_unmetered(cx, tokens);
         }
         let response = match request {
             // A child that is being closed gets no answer, so it can do no more before it ends.
             _ if phase.is_ending() || *phase == Phase::Restarting => return None,
             _ if *phase != Phase::Working => Response::deny(answers::BEING_CHECKED),
             _ if self.requests.are_full() => Response::deny(answers::TOO_MANY_CALLS),
-            Request::ModelCall => self.call_model(cx, model_calls::undescribed(cx, &self.conversation), Billing::Later),
-            Request::ModelRequest(request) => self.call_model(cx, request, Billing::WithReply),
+            Request::ModelCall => {
+                self.call_model(cx, id, model_calls::undescribed(cx, &self.conversation));
+                return None;
+            }
+            Request::ModelRequest(request) => {
+                self.call_model(cx, id, (request, Billing::WithReply));
+                return None;
+            }
             Request::Unmetered { .. } => Response::GRANT,
             Request::ModelAlive => {
                 self.monitor.heard(cx);
@@ -380,12 +355,6 @@ impl Session {
         self.requests.respond(cx, id, response);
         None
     }
-}
-
-/// A payment for something other than a reply.
-fn charge(cx: &mut StepContext, usage: Usage) {
-    cx.run.gate.paid(cx.step, usage, cx.run.now);
-    cx.record(Fact::StepSpent { step: cx.id(), usage, model: None, text: None, answer: false });
 }
 
 pub(super) fn failed_to_start(spec: &ChildSpec) -> Transition {

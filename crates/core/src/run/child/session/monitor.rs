@@ -27,15 +27,24 @@ const EDITING_TOOLS: [&str; 2] = ["edit", "write"];
 pub(super) struct Monitor {
     pub tools: RunningTools,
     pub notices: Notices,
-    /// When the child first left the queue, put off by any time since in the queue or at the gate.
+    /// When the child first left the queue, put off by any time since in which it was queued or held.
     started: Option<Timestamp>,
     queued_at: Timestamp,
-    /// Since when its request has been waiting at the gate.
-    held_since: Option<Timestamp>,
+    /// What has stopped its clocks, and since when.
+    held: Option<(Hold, Timestamp)>,
     /// Since when it has been waiting for its model.
     silent_since: Timestamp,
     /// When it last stopped waiting for others. That wait is not a tool's time.
     unblocked_at: Timestamp,
+}
+
+/// A wait that is not the child's own time.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Hold {
+    /// Its request is at the gate.
+    Gate,
+    /// It waits for a reviewer or a nested child, whom a rate limit holds back.
+    Nested,
 }
 
 pub(super) enum Alarm {
@@ -77,14 +86,14 @@ impl Monitor {
         self.queued_at = now;
     }
 
-    pub fn held(&mut self, now: Timestamp) {
-        self.held_since.get_or_insert(now);
+    pub fn hold(&mut self, hold: Hold, now: Timestamp) {
+        self.held = Some((hold, self.held.map_or(now, |(_, since)| since)));
     }
 
-    /// Its request has left the gate, one way or another.
-    pub fn released(&mut self, now: Timestamp) {
-        if let Some(since) = self.held_since.take() {
+    pub fn release(&mut self, hold: Hold, now: Timestamp) {
+        if let Some((_, since)) = self.held.take_if(|(held, _)| *held == hold) {
             self.excuse(now.since(since));
+            self.tools.postpone(now.since(since));
             self.silent_since = now;
         }
     }
@@ -149,7 +158,7 @@ impl Monitor {
 
     fn alarms(&self, cx: &StepContext, phase: &Phase, requests: &Requests) -> Vec<(Timestamp, Alarm)> {
         let mut alarms = Vec::new();
-        let is_waiting = *phase == Phase::Queued || self.held_since.is_some();
+        let is_waiting = *phase == Phase::Queued || self.held.is_some();
         let Some(started) = self.started.filter(|_| !phase.is_ending() && !is_waiting) else { return alarms };
         let question = requests.question_deadline();
         alarms.extend(question.map(|at| (at, Alarm::Question)));

@@ -1,4 +1,4 @@
-//! A child's requests that have no answer yet: calls to its model, questions to its supervisor, and nested plans.
+//! A child's requests that have no answer yet: questions to its supervisor, and nested plans.
 
 use crate::Timestamp;
 use crate::child::{Answer, ChildCommand};
@@ -21,7 +21,6 @@ pub(super) enum Response {
     AskDecision(String),
     /// Ask the supervisor for a yes or a no.
     AskPermission(String),
-    AwaitGate,
     AwaitAdmission,
     AwaitNested(FlowIx),
 }
@@ -53,7 +52,6 @@ struct OpenRequest {
 #[derive(Debug, PartialEq)]
 enum WaitsFor {
     Reply { question: String, until: Timestamp, kind: QuestionKind },
-    Gate,
     Admission,
     Nested(FlowIx),
 }
@@ -82,16 +80,11 @@ impl Requests {
         self.open.iter().find(|request| request.waits_for == WaitsFor::Nested(flow)).map(|request| request.id.clone())
     }
 
-    /// Takes out the request that waits at the gate, and returns its ID.
-    pub fn leave_gate(&mut self) -> Option<String> {
-        self.open.extract_if(.., |request| request.waits_for == WaitsFor::Gate).next().map(|request| request.id)
-    }
-
     /// When the oldest question runs out of time.
     pub fn question_deadline(&self) -> Option<Timestamp> {
         self.open.iter().find_map(|request| match request.waits_for {
             WaitsFor::Reply { until, .. } => Some(until),
-            WaitsFor::Gate | WaitsFor::Admission | WaitsFor::Nested(_) => None,
+            WaitsFor::Admission | WaitsFor::Nested(_) => None,
         })
     }
 
@@ -106,7 +99,6 @@ impl Requests {
             }
             Response::AskDecision(text) => ask(cx, text, QuestionKind::Decision),
             Response::AskPermission(text) => ask(cx, text, QuestionKind::Permission),
-            Response::AwaitGate => WaitsFor::Gate,
             Response::AwaitAdmission => WaitsFor::Admission,
             Response::AwaitNested(flow) => WaitsFor::Nested(flow),
         };
