@@ -6,6 +6,7 @@
 //! This crate is shared between muster's own crates, and has no stable API.
 #![doc(hidden)]
 
+mod busy;
 pub mod lock;
 mod marker;
 pub mod process;

@@ -140,6 +140,33 @@ fn commands() {
 }
 
 #[test]
+fn work_that_an_extension_starts_is_waited_out() {
+    let mut client = Client::default();
+    let prompt = client.command(ChildCommand::Prompt("work".into()));
+    let mut hear =
+        |line: serde_json::Value| client.receive(pi::decode_child(Frame::Line(line.to_string().as_bytes())).unwrap());
+    let idle = json!({"type": "response", "id": "idle", "command": "prompt", "success": true});
+    let busy =
+        json!({"type": "response", "command": "prompt", "success": false, "error": "Agent is already processing."});
+
+    assert!(hear(busy).reply.unwrap().line().contains("/muster-idle"));
+    assert_eq!(hear(json!({"type": "agent_settled"})).event, None);
+    assert_eq!(hear(idle.clone()).reply, prompt);
+    assert_eq!(hear(json!({"type": "agent_settled", "aborted": true})).event, None);
+    assert_eq!(hear(idle).event, Some(ChildEvent::Settled));
+}
+
+#[test]
+fn a_virtual_model_is_priced_by_the_models_that_it_picks() {
+    for (api, priced) in [("pi-virtual", true), ("openai-completions", false)] {
+        let model = json!({"provider": "p", "id": "m", "api": api, "cost": {"input": 0, "output": 0}});
+        let line = json!({"type": "response", "command": "get_state", "success": true, "data": {"model": model}});
+        let ready = ChildEvent::Ready { model: Some("p/m".into()), priced };
+        assert_eq!(pi::decode(Frame::Line(line.to_string().as_bytes())), Some(Message::Event(ready)));
+    }
+}
+
+#[test]
 fn the_pool_tags_lines_and_anything_untagged_is_dropped() {
     let stream =
         b"0 {\"type\":\"pong\"}\n{\"type\":\"agent_settled\"}\n12 {\"type\":\"muster_declined\",\"text\":\"no\"}\n";

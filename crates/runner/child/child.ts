@@ -1,21 +1,27 @@
 // What muster does inside a child, on either host. It decides nothing: it asks the run.
 
+import { setTimeout } from "node:timers/promises";
 import type { ExtensionAPI, ExtensionUIContext, SettingsManager } from "@earendil-works/pi-coding-agent";
 import { shareCacheKey } from "./cache-key.ts";
 import { installFork } from "./fork.ts";
 import { gateModelCalls } from "./gate.ts";
+import type { Host } from "./host.ts";
+import { offerMcpTools } from "./mcp-tools.ts";
+import { fallbackWarnings, has, overruleRetriesInEachRequest } from "./pi-internals.ts";
 import { shapePrompt } from "./prompt.ts";
-import { type Answer, ASK_TITLE, HALT_COMMAND, type Request, type Setup } from "./protocol.ts";
+import { type Answer, ASK_TITLE, HALT_COMMAND, IDLE_COMMAND, type Request, type Setup } from "./protocol.ts";
 import { structuredOutputTool } from "./structured-output.ts";
 import { contactTool, subagentTool } from "./supervisor-tools.ts";
+import { leaveReplacedPi } from "./upgrade.ts";
 import { fileOfCall } from "./worktree.ts";
 
 export type Ask = (request: Request, signal?: AbortSignal) => Promise<Answer>;
 
+const IDLE_POLL_MS = 25;
 const UNANSWERED: Answer = { kind: "denied", reason: "The supervisor did not accept this call." };
 
 /** Must load before every other extension, so that none of them gets to wait on a dialog. */
-export function installChild(pi: ExtensionAPI, setup: Setup): void {
+export function installChild(pi: ExtensionAPI, setup: Setup, host: Host): void {
   let input: ExtensionUIContext["input"] | undefined;
   let halted = false;
 
@@ -38,6 +44,18 @@ export function installChild(pi: ExtensionAPI, setup: Setup): void {
     },
   });
 
+  pi.registerCommand(IDLE_COMMAND, {
+    description: "Used by muster to wait for work that an extension has started",
+    handler: async (_arguments, ctx) => {
+      // Idle twice in a row, since an extension may send a message as soon as its compaction ends.
+      for (let idle = 0; idle < 2 && !halted; idle = ctx.isIdle() ? idle + 1 : 0) await setTimeout(IDLE_POLL_MS);
+    },
+  });
+
+  for (const warning of fallbackWarnings()) host.warn(warning);
+  leaveReplacedPi(pi, host);
+  if (setup.mcpTools.length > 0) offerMcpTools(pi, setup.mcpTools, host);
+
   shapePrompt(pi, setup);
   if (setup.fork) installFork(pi, setup.fork);
   shareCacheKey(pi);
@@ -56,6 +74,10 @@ export function installChild(pi: ExtensionAPI, setup: Setup): void {
  * other retries, which are turns. `settings` is the child's own, or the prototype in a process that has no other.
  */
 export function dropUngatedRetries(settings: SettingsManager, setup: Setup): void {
+  if (!has("getProviderRetrySettings")) {
+    overruleRetriesInEachRequest();
+    return;
+  }
   const configured = settings.getProviderRetrySettings;
   settings.getProviderRetrySettings = function (this: SettingsManager) {
     const drops = setup.askBeforeModel || this.getRetryEnabled();

@@ -16,6 +16,7 @@ import {
   promptTokens,
 } from "./messages.ts";
 import { ai } from "./pi.ts";
+import { has } from "./pi-internals.ts";
 import type { ForkSetup } from "./protocol.ts";
 
 /** Must follow `shapePrompt`. */
@@ -42,7 +43,7 @@ export function installFork(pi: ExtensionAPI, fork: ForkSetup): void {
     const start = messages.findIndex(
       (message, at) => isForkNotice(message) && isCached(messages.slice(0, at), fork, ctx),
     );
-    if (start < 0) return { messages };
+    if (start < 0 || !has("getCurrentSystemMessage")) return { messages };
 
     const inherited = messages.slice(0, start);
     const isForced = own?.options.forceSystemPrompt !== undefined;

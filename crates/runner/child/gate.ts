@@ -7,6 +7,7 @@ import type { Ask } from "./child.ts";
 import { watchForBytes } from "./liveness.ts";
 import type { Message } from "./messages.ts";
 import { ai, sdk } from "./pi.ts";
+import { has, VIRTUAL_API } from "./pi-internals.ts";
 import type { Answer, Prefix, RequestPurpose } from "./protocol.ts";
 import { rateLimitOf } from "./rate-limit.ts";
 
@@ -35,7 +36,7 @@ export function gateModelCalls(pi: ExtensionAPI, ask: Ask): void {
         purpose,
         model: `${model?.provider}/${model?.id}`,
         promptTokens: tokens(messages),
-        prices: model && model.api !== ROUTER_API ? model.cost : null,
+        prices: model && model.api !== VIRTUAL_API ? model.cost : null,
         prefix: prefix(messages),
       },
       signal,
@@ -75,19 +76,18 @@ export function gateModelCalls(pi: ExtensionAPI, ask: Ask): void {
     bytes.stop();
     if (message.stopReason !== "error") {
       if (isUnmetered(message)) void ask({ kind: "unmetered", tokens: tokens([message]) });
-    } else if (ai.isContextOverflow(message)) {
+    } else if (has("isContextOverflow") && ai.isContextOverflow(message)) {
       void ask({ kind: "context_overflow" });
     } else if (retriesAreOn(pi)) {
-      const limit = rateLimitOf(response, message.errorMessage ?? "", ai.isRetryableAssistantError(message));
+      const isRetryable = !has("isRetryableAssistantError") || ai.isRetryableAssistantError(message);
+      const limit = rateLimitOf(response, message.errorMessage ?? "", isRetryable);
       if (limit) void ask({ kind: "rate_limited", ...limit });
     }
   });
 }
 
-/** The `api` of a virtual model, which passes each request on to another. */
-const ROUTER_API = "pi-virtual";
-
 function tokens(messages: Message[]): number {
+  if (!has("estimateTokens")) return Math.ceil(JSON.stringify(messages).length / 4);
   return messages.reduce((sum, message) => sum + sdk.estimateTokens(message), 0);
 }
 

@@ -4,6 +4,7 @@ import { setTimeout } from "node:timers/promises";
 import type { AgentSession, AgentSessionEvent, ExtensionUIContext } from "@earendil-works/pi-coding-agent";
 import type { Launch, SessionCommand } from "./pool-io.ts";
 import { backPressure, flush, send } from "./pool-io.ts";
+import { Outdated, whyModelBlocks } from "./pool-limits.ts";
 import { describe, type Scope, scopes } from "./pool-scope.ts";
 import { createSession, type Shared } from "./pool-session.ts";
 import type { Ending } from "./protocol.ts";
@@ -24,6 +25,7 @@ export class PooledChild implements Scope {
   /** Dropped at the end: a pooled socket or a stray timer can keep this scope alive long after. */
   #session: AgentSession | undefined;
   readonly #opened: Promise<void>;
+  #ended: Promise<void> | undefined;
 
   constructor(tag: number, launch: Launch, shared: Shared, forget: () => void) {
     this.cwd = launch.cwd;
@@ -58,12 +60,22 @@ export class PooledChild implements Scope {
       this.#send({ type: "muster_log", text: line.slice(0, LOG_CHARS) });
   }
 
+  warn(text: string): void {
+    this.#send({ type: "muster_warning", text: text.slice(0, LOG_CHARS) });
+  }
+
+  /** Resolves once it has ended, for whatever reason. */
+  async close(): Promise<void> {
+    this.end("muster_closed");
+    await this.#ended;
+  }
+
   end(ending: Ending, reason = ""): void {
     if (this.#phase !== "opening" && this.#phase !== "open") return;
     const asked = ending === "muster_closed";
-    const type = this.#phase === "opening" && !asked ? "muster_declined" : ending;
+    const type = this.#phase === "opening" && !asked && ending !== "muster_outdated" ? "muster_declined" : ending;
     this.#phase = asked ? "closing" : "failing";
-    scopes.run(this, async () => {
+    this.#ended = scopes.run(this, async () => {
       const shutDown = this.#shutDown().catch((error: unknown) => this.log(describe(error)));
       // The supervisor times a close itself, but does not yet know of a failure.
       await (asked ? shutDown : Promise.race([shutDown, setTimeout(FAILURE_LIMIT_MS)]));
@@ -76,7 +88,7 @@ export class PooledChild implements Scope {
 
   async #open(launch: Launch): Promise<void> {
     try {
-      const session = await createSession(launch, this.#shared);
+      const session = await createSession(launch, this.#shared, this);
       this.#session = session;
       session.subscribe((event) => {
         // The run would take this for the child's own end, and miss the failure that follows.
@@ -95,7 +107,7 @@ export class PooledChild implements Scope {
       });
       if (this.#phase === "opening") this.#phase = "open";
     } catch (error) {
-      this.end("muster_declined", describe(error));
+      this.end(error instanceof Outdated ? "muster_outdated" : "muster_declined", describe(error));
     }
   }
 
@@ -106,11 +118,12 @@ export class PooledChild implements Scope {
     const session = this.#session;
     if (!session) return;
     silence(session);
+    this.#shared.models.release(session.modelRuntime);
     await session.waitForIdle();
     await session.extensionRunner.emit({ type: "session_shutdown", reason: "quit" });
     session.dispose();
-    // A refreshed token that is not saved would sign the user out.
-    await session.modelRuntime.settleCredentialWrites();
+    // Again, since an extension may have called a model while it shut down.
+    this.#shared.models.release(session.modelRuntime);
   }
 
   async #perform(session: AgentSession, command: SessionCommand, succeed: (data?: object) => void): Promise<void> {
@@ -134,6 +147,8 @@ export class PooledChild implements Scope {
           .getAvailableSnapshot()
           .find((m) => m.provider === provider && m.id === modelId);
         if (!model) throw new Error(`Model not found: ${provider}/${modelId}`);
+        const obstacle = whyModelBlocks(model, session.modelRuntime);
+        if (obstacle) return this.end("muster_evicted", obstacle);
         await session.setModel(model);
         return succeed(model);
       }

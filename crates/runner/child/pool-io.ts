@@ -1,21 +1,21 @@
 // The pool's pipes. Each line is a child's number, a space, and JSON.
 
 import { once } from "node:events";
+import { write } from "./host.ts";
 import type { Command, Control } from "./protocol.ts";
 
 /** What a pooled child is started with. */
 export type Launch = Omit<Extract<Control, { type: "open" }>, "type">;
 /** The commands that go to a child's session. */
 export type SessionCommand = Exclude<Command, { type: "extension_ui_response" }>;
-type PoolCommand = Command | Control;
+export type PoolCommand = Command | Control;
 
 /** The number of the pool itself. */
 export const HOST = 0;
 
 const { stdin, stdout } = process;
-// pi has pointed the stream's own `write` at stderr. The inherited one is untouched.
-const write = (Object.getPrototypeOf(stdout) as typeof stdout).write.bind(stdout);
 let unsent = "";
+let isConnected = true;
 let draining: Promise<void> | undefined;
 
 /** Each write wakes the supervisor, so the lines of one turn of the event loop go together. */
@@ -25,13 +25,13 @@ export function send(tag: number, message: object): void {
 }
 
 export function flush(): void {
-  if (unsent !== "") write(unsent);
+  if (unsent !== "" && isConnected) write(unsent);
   unsent = "";
 }
 
 /** Something to wait for, if the supervisor is behind with its reading. */
 export function backPressure(): Promise<void> | undefined {
-  if (stdout.writableNeedDrain) {
+  if (stdout.writableNeedDrain && isConnected) {
     draining ??= once(stdout, "drain").then(() => {
       draining = undefined;
     });
@@ -39,8 +39,8 @@ export function backPressure(): Promise<void> | undefined {
   return draining;
 }
 
-/** Reads until stdin closes, then exits. Not readline, which also splits on U+2028. */
-export function readCommands(handle: (tag: number, command: PoolCommand) => void): void {
+/** Reads until either pipe closes, and then calls `onEnd`. Not readline, which also splits on U+2028. */
+export function readCommands(handle: (tag: number, command: PoolCommand) => void, onEnd: () => void): void {
   let partial = "";
   stdin.setEncoding("utf8");
   stdin.on("data", (chunk: string) => {
@@ -52,5 +52,11 @@ export function readCommands(handle: (tag: number, command: PoolCommand) => void
       handle(Number(line.slice(0, space)), JSON.parse(line.slice(space + 1)) as PoolCommand);
     }
   });
-  stdin.on("end", () => process.exit(0));
+  const disconnect = (): void => {
+    if (!isConnected) return;
+    isConnected = false;
+    onEnd();
+  };
+  stdin.on("end", disconnect);
+  stdout.on("error", disconnect);
 }

@@ -4,23 +4,19 @@ import { statSync } from "node:fs";
 import { join } from "node:path";
 import type { LoadExtensionsResult, ModelRegistry, ModelRuntime } from "@earendil-works/pi-coding-agent";
 import { sdk } from "./pi.ts";
+import { catalogueMutators } from "./pi-internals.ts";
 import { scopes } from "./pool-scope.ts";
 
 type Registrations = LoadExtensionsResult["runtime"];
 
 /** pi does not export this provider's extension, so only the host's own catalogue has it. */
 const HOST_ONLY_PROVIDER = "llama.cpp";
-const MUTATORS = [
-  "registerProvider",
-  "registerNativeProvider",
-  "unregisterProvider",
-  "registerVirtualModel",
-  "unregisterVirtualModel",
-] as const;
 
 export class SharedModels {
   readonly #host: ModelRegistry;
   #current: { stamp: string; runtime: Promise<ModelRuntime> } | undefined;
+  /** The credential writes, such as token refreshes, that ended children have left under way. */
+  readonly #writes = new Set<Promise<void>>();
 
   constructor(host: ModelRegistry) {
     this.#host = host;
@@ -53,6 +49,17 @@ export class SharedModels {
     return [...here, ...hostOnly].map(({ provider, id }) => ({ provider, id }));
   }
 
+  /** A child is done with this catalogue. A refresh that it began goes on without it. */
+  release(runtime: ModelRuntime): void {
+    const written = runtime.settleCredentialWrites().finally(() => this.#writes.delete(written));
+    this.#writes.add(written);
+  }
+
+  /** A refreshed token that is not saved would sign the user out. */
+  async settleCredentials(): Promise<void> {
+    await Promise.all(this.#writes);
+  }
+
   #shared(): Promise<ModelRuntime> {
     const stamp = configChanges().join();
     if (this.#current?.stamp !== stamp) {
@@ -65,12 +72,12 @@ export class SharedModels {
 function configChanges(): number[] {
   const changed = (name: string): number =>
     statSync(join(sdk.getAgentDir(), name), { throwIfNoEntry: false })?.ctimeMs ?? 0;
-  return ["models.json", "auth.json"].map(changed);
+  return ["models.json", "models-store.json", "auth.json"].map(changed);
 }
 
 /** A change would reach the other children, so the child that tries one leaves the pool. */
 function guarded(runtime: ModelRuntime): ModelRuntime {
   const evict = (): void => scopes.getStore()?.end("muster_evicted", "an extension changes providers after loading");
-  for (const name of MUTATORS) runtime[name] = evict;
+  for (const name of catalogueMutators()) Reflect.set(runtime, name, evict);
   return runtime;
 }

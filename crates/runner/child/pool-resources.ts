@@ -9,6 +9,7 @@ import type {
   SettingsManager,
 } from "@earendil-works/pi-coding-agent";
 import { dropUngatedRetries, installChild } from "./child.ts";
+import type { Host } from "./host.ts";
 import { sdk } from "./pi.ts";
 import type { Launch } from "./pool-io.ts";
 import { withFreshModules } from "./pool-modules.ts";
@@ -20,7 +21,7 @@ export interface Resources {
 
 const OURS = "muster";
 
-export async function loadResources(cwd: string, { powers, setup }: Launch): Promise<Resources> {
+export async function loadResources(cwd: string, { powers, setup }: Launch, host: Host): Promise<Resources> {
   const agentDir = sdk.getAgentDir();
   // Where the run has no word on trust, pi's own rules decide, as they do for a child in a process of its own.
   const decided = powers.projectTrusted ?? savedTrust(cwd, agentDir);
@@ -36,14 +37,13 @@ export async function loadResources(cwd: string, { powers, setup }: Launch): Pro
     settingsManager,
     additionalExtensionPaths: powers.extensions ?? [],
     noExtensions: powers.ambientExtensions === "off",
-    disabledBuiltinExtensions: powers.mcp === "off" ? ["mcp"] : [],
     noSkills: powers.ambientSkills === "off",
     noContextFiles: powers.contextFiles === "off",
     extensionFactories: [
-      { name: OURS, factory: (pi) => installChild(pi, setup) },
+      { name: OURS, factory: (pi) => installChild(pi, setup, host) },
       { name: "codemode", factory: sdk.createCodemodeExtension(), ...builtin },
       { name: "tool-search", factory: sdk.createToolSearchExtension(), ...builtin },
-      { name: "mcp", factory: sdk.createMcpExtension(), ...builtin },
+      { name: "mcp", factory: powers.mcp === "off" ? () => undefined : sdk.createMcpExtension(), ...builtin },
     ],
     extensionsOverride: oursFirst,
   });

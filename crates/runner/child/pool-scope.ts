@@ -4,15 +4,17 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import childProcess from "node:child_process";
 import { syncBuiltinESMExports } from "node:module";
-import type { Ending } from "./protocol.ts";
+import { Socket } from "node:net";
+import type { Host } from "./host.ts";
 
-export interface Scope {
+export interface Scope extends Host {
   cwd: string;
   readonly env: NodeJS.ProcessEnv;
   /** Variables that its processes get even when they are started with an environment of their own. */
   readonly marks: Record<string, string>;
+  /** Set if it may open no connection. */
+  readonly isOffline?: true;
   log(text: string): void;
-  end(ending: Ending, reason: string): void;
 }
 
 interface SpawnOptions {
@@ -28,6 +30,7 @@ export function installScopes(): void {
   process.cwd = () => scopes.getStore()?.cwd ?? cwd();
   Object.defineProperty(process, "env", { get: () => scopes.getStore()?.env ?? env });
   scopeSpawns();
+  scopeConnections();
   scopeOutput(process.stdout);
   scopeOutput(process.stderr);
   // Unhandled rejections arrive here too. One from a child that has already ended does nothing.
@@ -70,6 +73,15 @@ function scopeSpawns(): void {
     Object.assign(childProcess, { [name]: scoped });
   }
   syncBuiltinESMExports();
+}
+
+function scopeConnections(): void {
+  // Every connection that Node opens, with or without TLS or a proxy, begins in this method.
+  const connect = Socket.prototype.connect as (...args: unknown[]) => Socket;
+  Socket.prototype.connect = function (this: Socket, ...args: unknown[]) {
+    if (scopes.getStore()?.isOffline) throw new Error("the warm-up may open no connection");
+    return connect.apply(this, args);
+  };
 }
 
 function scopeOutput(stream: NodeJS.WriteStream): void {

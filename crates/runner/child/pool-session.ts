@@ -7,8 +7,11 @@ import type {
   ModelRuntime,
   SettingsManager,
 } from "@earendil-works/pi-coding-agent";
+import type { Host } from "./host.ts";
 import { sdk } from "./pi.ts";
+import { checkPool, checkSession } from "./pi-internals.ts";
 import type { Launch } from "./pool-io.ts";
+import { checkFiles, checkHttpSettings, type HttpSettings, whyModelBlocks } from "./pool-limits.ts";
 import type { SharedModels } from "./pool-models.ts";
 import { loadResources } from "./pool-resources.ts";
 
@@ -16,16 +19,21 @@ import { loadResources } from "./pool-resources.ts";
 export interface Shared {
   models: SharedModels;
   ui: ExtensionUIContext;
+  /** As they were when the pool started. */
+  http: HttpSettings;
 }
 
 type ModelOptions = Pick<CreateAgentSessionOptions, "model" | "thinkingLevel" | "scopedModels">;
 
-export async function createSession(launch: Launch, shared: Shared): Promise<AgentSession> {
+export async function createSession(launch: Launch, shared: Shared, host: Host): Promise<AgentSession> {
+  checkFiles();
+  checkPool();
   const { session: file, powers } = launch;
   const sessionManager = file === null ? sdk.SessionManager.inMemory(launch.cwd) : sdk.SessionManager.open(file);
   const cwd = sessionManager.getCwd();
   if (cwd !== launch.cwd) throw new Error(`its session belongs to another folder, ${cwd}`);
-  const resources = await loadResources(cwd, launch);
+  const resources = await loadResources(cwd, launch, host);
+  checkHttpSettings(shared.http, resources.settingsManager);
   const modelRuntime = await shared.models.runtimeFor(resources.resourceLoader.getExtensions().runtime);
   const continuing = sessionManager.buildSessionContext().messages.length > 0;
   const { session, modelFallbackMessage } = await sdk.createAgentSession({
@@ -37,9 +45,13 @@ export async function createSession(launch: Launch, shared: Shared): Promise<Age
     modelRuntime,
     sessionManager,
   });
-  if (modelFallbackMessage !== undefined) {
+  try {
+    checkSession(session);
+    const obstacle = modelFallbackMessage ?? (session.model && whyModelBlocks(session.model, modelRuntime));
+    if (obstacle !== undefined) throw new Error(obstacle);
+  } catch (error) {
     session.dispose();
-    throw new Error(modelFallbackMessage);
+    throw error;
   }
   if (launch.model.thinking) session.setThinkingLevel(session.thinkingLevel);
   return session;

@@ -5,18 +5,26 @@ import type { Api, Model, SimpleStreamOptions, StreamFunction, TranscriptContext
 import type { AgentSession } from "@earendil-works/pi-coding-agent";
 import { ai } from "./pi.ts";
 import type { Launch } from "./pool-io.ts";
+import { type Scope, scopes } from "./pool-scope.ts";
 import { createSession, type Shared } from "./pool-session.ts";
 
 /** The clients that are known to reach the network only through the `fetch` that they are given. */
 const REHEARSABLE = new Set(["anthropic-messages", "openai-completions", "openai-responses"]);
 const REHEARSALS = 12;
 
-/** It runs nobody's extensions, reads no key and sends nothing. It gives way once the pool has work. */
+/**
+ * It runs nobody's extensions, reads no key and sends nothing. Whatever a later pi does with a rehearsal, its scope can open no
+ * connection. It gives way once the pool has work.
+ */
 export async function warmUp(cwd: string, shared: Shared, isIdle: () => boolean): Promise<void> {
+  // Bun's `fetch` does not go through the sockets that a scope controls.
+  if (process.versions.bun) return;
+  const ignore = (): void => undefined;
+  const scope: Scope = { cwd, env: process.env, marks: {}, isOffline: true, log: ignore, warn: ignore, end: ignore };
   try {
     for (let round = 0; round < REHEARSALS && isIdle(); round++) {
-      const session = await createSession(bareLaunch(cwd), shared);
-      await rehearse(session, isIdle).finally(() => session.dispose());
+      const session = await createSession(bareLaunch(cwd), shared, scope);
+      await scopes.run(scope, () => rehearse(session, isIdle)).finally(() => session.dispose());
       await setImmediate();
     }
   } catch {
@@ -68,6 +76,7 @@ function bareLaunch(cwd: string): Launch {
       outputSchema: null,
       askBeforeTools: false,
       askBeforeModel: false,
+      mcpTools: [],
       subagent: null,
       worktree: null,
       notes: [],

@@ -203,9 +203,9 @@ export type Control =
  */
 export type Ambient = "on" | "off";
 /**
- * How a pooled child ends. One that is declined or evicted can go on in a process of its own.
+ * How a child ends. One that is declined or evicted can go on in a process of its own, and an outdated one in a new pi.
  */
-export type Ending = "muster_closed" | "muster_declined" | "muster_died" | "muster_evicted";
+export type Ending = "muster_closed" | "muster_declined" | "muster_died" | "muster_evicted" | "muster_outdated";
 
 /**
  * The messages that pass between muster and its scripts.
@@ -389,6 +389,10 @@ export interface Setup {
    */
   worktree: WorktreeRoots | null;
   /**
+   * The MCP tools to offer its model directly, as names and `*` patterns.
+   */
+  mcpTools: string[];
+  /**
    * What is particular to this child, and must outlast a compaction. It follows the task, so that siblings have the
    * same system prompt.
    */
@@ -445,6 +449,8 @@ export interface ForkSetup {
 export const ASK_TITLE = "muster:ask" as const;
 
 export const HALT_COMMAND = "muster-halt" as const;
+
+export const IDLE_COMMAND = "muster-idle" as const;
 
 export const SUBAGENT_TOOL = {
   "name": "subagent",

@@ -3,20 +3,18 @@
 import type { ToolDefinition } from "@earendil-works/pi-coding-agent";
 import type { Ask } from "./child.ts";
 import { ai } from "./pi.ts";
+import { hoistReferences } from "./schema-refs.ts";
 
 type Parameters = ToolDefinition["parameters"];
 
 const NAME = "structured_output";
 const DESCRIPTION = "Hand in your final result, as the argument `value`, which is required. This ends your work.";
-/** Keywords whose values are data, where a "$ref" is only text. */
-const DATA_KEYWORDS = new Set(["const", "default", "enum", "examples"]);
-/** Keywords whose values map names to schemas, where "enum" is only a name. */
-const MAP_KEYWORDS = new Set(["properties", "patternProperties", "dependentSchemas", "$defs", "definitions"]);
 
 export function structuredOutputTool(schema: unknown, ask: Ask): ToolDefinition {
-  const exact = wrap(rebase(schema));
+  const hoisted = hoistReferences(schema);
+  const exact = hoisted && wrap(hoisted.schema, hoisted.$defs);
   // Some providers reject a boolean where they expect a schema.
-  const usable = typeof schema === "object" && compiles(exact);
+  const usable = typeof schema === "object" && exact !== undefined && compiles(exact);
   return {
     name: NAME,
     label: "Structured output",
@@ -33,8 +31,8 @@ export function structuredOutputTool(schema: unknown, ask: Ask): ToolDefinition 
   };
 }
 
-function wrap(value: unknown): Parameters {
-  return { type: "object", properties: { value } } as Parameters;
+function wrap(value: unknown, $defs: object = {}): Parameters {
+  return { type: "object", properties: { value }, ...(Object.keys($defs).length > 0 && { $defs }) } as Parameters;
 }
 
 function compiles(parameters: Parameters): boolean {
@@ -45,24 +43,4 @@ function compiles(parameters: Parameters): boolean {
   } catch {
     return false;
   }
-}
-
-/** Points local references at the schema's new place, under `value`. */
-function rebase(node: unknown): unknown {
-  if (Array.isArray(node)) return node.map(rebase);
-  // A schema with an `$id` is the root of its own references.
-  if (!isObject(node) || typeof node.$id === "string") return node;
-  return mapValues(node, (value, keyword) => {
-    if (keyword === "$ref" && typeof value === "string") return value.replace(/^#(?=\/|$)/, "#/properties/value");
-    if (MAP_KEYWORDS.has(keyword) && isObject(value)) return mapValues(value, rebase);
-    return DATA_KEYWORDS.has(keyword) ? value : rebase(value);
-  });
-}
-
-function isObject(value: unknown): value is Record<string, unknown> {
-  return typeof value === "object" && value !== null;
-}
-
-function mapValues(object: Record<string, unknown>, map: (value: unknown, key: string) => unknown): object {
-  return Object.fromEntries(Object.entries(object).map(([key, value]) => [key, map(value, key)]));
 }

@@ -6,6 +6,7 @@ import { homedir } from "node:os";
 import { basename, dirname, isAbsolute, join, relative, resolve, sep } from "node:path";
 import { fileURLToPath } from "node:url";
 import { sdk } from "./pi.ts";
+import { has } from "./pi-internals.ts";
 import type { FileAccess, WorktreeRoots } from "./protocol.ts";
 
 interface ContextFile {
@@ -35,6 +36,7 @@ export function fileOfCall(
 
 /** The instructions that a child in the checkout would have, with the worktree's own in place of the checkout's. */
 export function contextFiles(found: ContextFile[], roots: WorktreeRoots): ContextFile[] {
+  if (!has("loadProjectContextFiles")) return found;
   const above = sdk.loadProjectContextFiles({ cwd: dirname(roots.checkout), agentDir: sdk.getAgentDir() });
   return [...above, ...found.filter(({ path }) => contains(roots.path, path))];
 }

@@ -39,7 +39,7 @@ pub(crate) async fn diagnose(config: &Arc<Config>, backends: &Backends, caller: 
     let mut checks = vec![health::state_folder(config, Health::Failed).await, agents, pi];
     if pi_runs {
         checks.push(health::models(config, backends, &cwd, Health::Failed).await);
-        checks.push(check_pool(backends, &cwd).await);
+        checks.extend(check_pool(backends, &cwd).await);
     }
     checks.push(health::git(config, Health::Warning).await);
     let catalog = catalog.unwrap_or_default();
@@ -59,12 +59,15 @@ fn check_agents(catalog: &Catalog) -> Check {
     }
 }
 
-async fn check_pool(backends: &Backends, cwd: &Path) -> Check {
+/// The pool, and then whatever a child in it warns of.
+async fn check_pool(backends: &Backends, cwd: &Path) -> Vec<Check> {
     let instead = "Each child runs in a process of its own instead, which starts more slowly";
-    match backends.check_pool(cwd).await {
+    let (outcome, warnings) = backends.check_pool(cwd).await;
+    let pool = match outcome {
         Ok(()) => Check::new("pool", Health::Ok, "children can share one pi process"),
         Err(why) => Check::new("pool", Health::Warning, format!("{why}. {instead}")),
-    }
+    };
+    [pool].into_iter().chain(warnings.iter().map(|warning| Check::new("pi", Health::Warning, warning))).collect()
 }
 
 /// All machines are checked at once, since any may be slow to answer.

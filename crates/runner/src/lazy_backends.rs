@@ -38,7 +38,7 @@ impl LazyBackends {
 
     pub fn get(&self) -> Backends {
         let pi = self.pi_command();
-        let create = || Backends::new(BackendConfig { shim: self.config.shim(), pi, home: self.config.home.clone() });
+        let create = || Backends::new(BackendConfig::new(&self.config, pi));
         self.state().backends.get_or_insert_with(create).clone()
     }
 

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use muster_testkit::{Gate, Lab, Process, Signal, bash, say, structured, wait_until};
+use muster_testkit::{Gate, Lab, Process, Signal, bash, call, say, structured, wait_until};
 use serde_json::{Value, json};
 
 use crate::support::{cents, column, complete, ending};
@@ -317,11 +317,37 @@ fn a_warm_pool_asks_no_model_and_sees_new_settings_and_models() {
     assert_eq!(hosts.lines().next(), hosts.lines().last());
 }
 
+#[test]
+fn a_child_gets_the_http_timeout_that_its_own_process_would() {
+    let lab = pooled();
+    lab.model.on("", [bash("echo $PPID >> hosts"), say("ok")]);
+    let mut server = lab.serve();
+    without_warnings(server.run(json!({"task": "before"})));
+    lab.settings(json!({"httpIdleTimeoutMs": 600_000, "defaultProjectTrust": "always"}));
+    without_warnings(server.run(json!({"task": "after"})));
+    let hosts = lab.read("hosts");
+    assert_ne!(hosts.lines().next(), hosts.lines().last());
+    lab.write(".pi/settings.json", r#"{"httpIdleTimeoutMs": 0}"#);
+    assert_has!(warnings(&complete(server.run(json!({"task": "own"})))), "its own `httpIdleTimeoutMs`");
+}
+
+/// Each script ends only once all three are running.
+#[test]
+fn children_do_not_wait_for_each_others_codemode_workers() {
+    let lab = pooled();
+    let code = "await tools.bash({command: 'echo >> running; until [ $(wc -l < running) = 3 ]; do sleep 0.05; done'})";
+    lab.model.on("", [call("codemode", json!({"code": code})), say("ok")]);
+    without_warnings(lab.run(json!({"tasks": [{"task": "work", "count": 3, "tools": ["bash", "codemode"]}]})));
+    assert_eq!(lab.read("running"), "\n\n\n");
+}
+
 fn any_schema_reaches_the_model_and_any_value_the_run(lab: Lab) {
     let tree = json!({"type": "object", "properties": {"enum": {"type": "array", "items": {"$ref": "#"}}}});
     let anchored = json!({"$defs": {"n": {"$dynamicAnchor": "n", "type": "null"}}, "$dynamicRef": "#n"});
+    let defined = json!({"definitions": {"a/b": {"type": "integer"}}, "items": {"$ref": "#/definitions/a~1b"}});
     let cases = [
-        (tree, json!({"enum": [{"enum": []}]}), r##""$ref":"#/properties/value""##),
+        (tree, json!({"enum": [{"enum": []}]}), r##""$ref":"#/$defs/value""##),
+        (defined, json!([1]), r##""items":{"$ref":"#/$defs/a_b"}}},"$defs":{"a_b":{"type":"integer"}}"##),
         (json!({"anyOf": [{"type": "integer"}, {"type": "string"}]}), json!("3"), "anyOf"),
         (json!({"type": "string", "pattern": "^(?i)ab$"}), json!("AB"), "(?i)ab"),
         (anchored, Value::Null, "$dynamicAnchor"),

@@ -47,15 +47,25 @@ fn permissions_decide_each_call(lab: Lab) {
 }
 
 fn mcp_tools_follow_the_tool_list(lab: Lab) {
-    let server =
-        json!({"command": "node", "args": [paths::root().join("tests/fixtures/mcp-server.mjs")], "exposure": "direct"});
-    lab.write(lab.agent_dir.join("mcp.json"), json!({"mcpServers": {"lab": server}}).to_string());
-    lab.model.on("NAMED", [call("mcp__lab__ping", json!({})), say("ok")]).on("OTHER", [say("ok")]);
-    let steps = json!([{"task": "NAMED", "tools": ["read", "mcp__lab__ping"]}, {"task": "OTHER", "tools": ["read"]}]);
-    complete(lab.run(json!({"tasks": steps})));
+    let server = json!({"command": "node", "args": [paths::root().join("tests/fixtures/mcp-server.mjs")]});
+    let mut direct = server.clone();
+    direct["exposure"] = "direct".into();
+    lab.write(lab.agent_dir.join("mcp.json"), json!({"mcpServers": {"lab": direct, "my-docs": server}}).to_string());
+    let ping = || [call("mcp__my_docs__ping", json!({})), say("ok")];
+    lab.model.on("NAMED", ping()).on("ALONE", ping()).on("OTHER", [say("ok")]);
+    let run = complete(lab.run(json!({"tasks": [
+        {"task": "NAMED", "tools": ["read", "mcp__lab__ping", "mcp:my-docs"]},
+        {"task": "ALONE", "tools": ["mcp:my-docs/ping", "mcp:absent"], "extensions": []},
+        {"task": "OTHER", "tools": ["read"]},
+    ]})));
 
-    assert_has!(lab.model.last("NAMED").last_tool_result(), "pong");
+    assert_eq!(lab.model.last("NAMED").tools(), ["mcp__lab__ping", "mcp__my_docs__ping", "read"]);
+    assert_eq!(lab.model.last("ALONE").tools(), ["mcp__my_docs__ping"]);
+    for cue in ["NAMED", "ALONE"] {
+        assert_has!(lab.model.last(cue).last_tool_result(), "pong");
+    }
     assert_eq!(lab.model.last("OTHER").tools(), ["read"]);
+    assert_eq!(run["warnings"], json!(["`mcp__absent__*` in a tool list grants nothing; see `pi mcp list`"]));
     lab.wait_until_quiet();
 }
 

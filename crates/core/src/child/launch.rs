@@ -12,6 +12,10 @@ use crate::backend::Recipe;
 use crate::plan::{Host, Thinking};
 use crate::{OutputSchema, StepId};
 
+/// How the names of tools begin, and the built-in extension of pi's that provides them.
+const BUILT_IN_TOOLS: [(&str, &str); 3] =
+    [("mcp__", "builtin:mcp"), ("codemode", "builtin:codemode"), ("tool_search", "builtin:tool-search")];
+
 /// Everything needed to start a child. It waits for a [`super::ChildCommand::Prompt`].
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -99,6 +103,25 @@ impl Powers {
         self.tools.as_deref().is_none_or(covers) && !covers(&self.exclude_tools)
     }
 
+    /// The MCP tools that its list names, unless it also has one of the tools through which pi reaches those.
+    pub(crate) fn mcp_tools_to_offer(&self) -> Vec<String> {
+        let is_needed = self.mcp == Ambient::On && !self.allow("codemode") && !self.allow("tool_search");
+        self.tools.iter().flatten().filter(|tool| is_needed && tool.starts_with("mcp__")).cloned().collect()
+    }
+
+    /// pi drops its built-in extensions with the user's. This keeps those that provide a tool on the list.
+    pub(crate) fn keep_listed_built_ins(&mut self) {
+        if self.ambient_extensions == Ambient::On || self.ceiling.as_ref().is_some_and(|c| c.deny_extensions) {
+            return;
+        }
+        for (name, source) in BUILT_IN_TOOLS {
+            let is_listed = self.tools.iter().flatten().any(|tool| tool.starts_with(name));
+            if is_listed && !self.extensions.iter().any(|extension| extension == source) {
+                self.extensions.push(source.into());
+            }
+        }
+    }
+
     /// The sandbox for an agent that cannot be given tools one by one. Only the `edit` tool, by name, lets it write.
     #[doc(hidden)]
     pub fn sandbox_mode(&self) -> SandboxMode {
@@ -160,6 +183,10 @@ pub struct Setup {
     #[doc(hidden)]
     #[serde(default)]
     pub worktree: Option<WorktreeRoots>,
+    /// The MCP tools to offer its model directly, as names and `*` patterns.
+    #[doc(hidden)]
+    #[serde(default)]
+    pub mcp_tools: Vec<String>,
     /// What is particular to this child, and must outlast a compaction. It follows the task, so that siblings have the
     /// same system prompt.
     #[doc(hidden)]

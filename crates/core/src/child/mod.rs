@@ -95,6 +95,9 @@ pub enum ChildEvent {
     /// What is known of its job, with the `job` backend, has changed.
     #[doc(hidden)]
     JobChanged(job::JobState),
+    /// As [`ChildEvent::Warning`], for what many children may say alike.
+    #[doc(hidden)]
+    RunWarning(String),
 }
 
 /// Work as a scheduler knows it.
@@ -309,4 +312,7 @@ pub enum Exit {
     Declined(String),
     /// The pool died or stopped answering under it.
     HostLost(String),
+    /// The pi that it ran in was started from files or settings that have changed since. A new one can take it.
+    #[doc(hidden)]
+    Outdated(String),
 }

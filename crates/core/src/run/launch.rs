@@ -62,6 +62,9 @@ pub(super) fn launch(ledger: &Ledger, step: StepIx) -> Launch {
         // Another runner's tool of this name would delegate outside our limits.
         (None, _) => powers.exclude_tools.push("subagent".into()),
     }
+    if spec.recipe.backend() == Backend::Pi {
+        powers.keep_listed_built_ins();
+    }
     let roots = Enclosure::of(ledger, step).and_then(|enclosure| enclosure.roots());
     let tool_budget = spec.limits.tool_budget.as_ref();
     Launch {
@@ -80,6 +83,7 @@ pub(super) fn launch(ledger: &Ledger, step: StepIx) -> Launch {
             ask_before_model: budget::is_limited(ledger, step)
                 || tool_budget.is_some_and(|budget| budget.soft.is_some()),
             subagent,
+            mcp_tools: spec.powers.mcp_tools_to_offer(),
             worktree: roots.map(|(path, checkout)| WorktreeRoots {
                 path: path.to_owned(),
                 checkout: checkout.to_owned(),

@@ -88,6 +88,15 @@ fn an_abort_after_compaction_and_a_lost_host_are_each_made_good_once() {
 }
 
 #[test]
+fn a_child_leaves_an_outdated_pi_in_silence_but_not_for_ever() {
+    let (plan, outdated) = (json!({"task": "t", "host": "process"}), Act::Exit(Exit::Outdated("replaced".into())));
+    let (run, _) = play(&plan, in_turn(vec![outdated.clone(), say("ok")]));
+    assert!(run.success && run.warnings.is_empty());
+    let (run, sim) = play(&plan, |_| outdated.clone());
+    assert_eq!((run.stop_reason, sim.calls.len()), (Some(StopReason::Crashed), 4));
+}
+
+#[test]
 fn structured_output_gets_three_tries_in_all() {
     let plan = json!({"task": "t", "outputSchema": {"type": "object", "properties": {"n": {"type": "integer"}}}});
     let (wrong, prose) = (Act::Submit(json!({"n": "x"})), say("no value"));

@@ -8,6 +8,7 @@ use std::process::Stdio;
 use tokio::process::Command;
 
 use super::{ADOPTS_ORPHANS, Input, MARKER, Marker, Running, Tree};
+use crate::busy::BusyLocks;
 use crate::shim::{self, Stdin};
 
 /// The command that starts a [shim](crate::shim).
@@ -42,13 +43,15 @@ pub struct Program {
     env: Vec<(OsString, Option<OsString>)>,
     input: Input,
     marker: Marker,
+    busy: BusyLocks,
 }
 
 impl Program {
     /// `argv` is the program, which is looked up in `PATH`, and its arguments.
     pub fn new(argv: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
         let argv = argv.into_iter().map(Into::into).collect();
-        Self { argv, cwd: ".".into(), env: Vec::new(), input: Input::Null, marker: Marker::unique() }
+        let (marker, busy) = (Marker::unique(), BusyLocks::default());
+        Self { argv, cwd: ".".into(), env: Vec::new(), input: Input::Null, marker, busy }
     }
 
     /// Adds arguments.
@@ -88,6 +91,12 @@ impl Program {
         self
     }
 
+    /// Puts off ending the program, for up to 16 s, while a lock file exists whose path starts with one of these.
+    pub fn busy_while_locked(mut self, starts: impl IntoIterator<Item = PathBuf>) -> Self {
+        self.busy.0.extend(starts);
+        self
+    }
+
     /// Starts the program, inside a tokio runtime. An error means that the shim did not start. If the program itself
     /// cannot, the tree ends with [`Status::could_not_start`](super::Status::could_not_start), and stderr says why.
     pub fn spawn(self, shim: &Shim) -> io::Result<Running> {
@@ -108,10 +117,10 @@ impl Program {
                 None => command.env_remove(name),
             };
         }
-        command.env(MARKER, self.marker.as_str());
+        command.env(MARKER, self.marker.as_str()).envs(self.busy.to_env());
         let mut child = command.stdin(Stdio::piped()).stdout(stdout).stderr(Stdio::piped()).spawn()?;
         let stdout = child.stdout.take();
         let stderr = child.stderr.take();
-        Ok(Running::new(Tree::new(child, self.input, self.marker, shim.is_thorough), stdout, stderr))
+        Ok(Running::new(Tree::new(child, self.input, self.marker, self.busy, shim.is_thorough), stdout, stderr))
     }
 }

@@ -10,6 +10,7 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout_at};
 
 use super::{Descendants, Input, Marker, Process, terminate_marked};
+use crate::busy::BusyLocks;
 use crate::shim;
 
 /// A shim that takes longer than this to end its tree is itself stuck.
@@ -62,6 +63,7 @@ pub struct Tree {
     /// The task that owns the shim's stdin. The shim ends the tree when that closes.
     lifeline: JoinHandle<()>,
     marker: Marker,
+    busy: BusyLocks,
     shim_is_thorough: bool,
     descendants: Descendants,
     /// When to kill a shim that was told to end.
@@ -72,12 +74,13 @@ pub struct Tree {
 }
 
 impl Tree {
-    pub(super) fn new(mut child: Child, input: Input, marker: Marker, shim_is_thorough: bool) -> Self {
+    pub(super) fn new(mut child: Child, input: Input, marker: Marker, busy: BusyLocks, shim_is_thorough: bool) -> Self {
         Self {
             shim: child.id().and_then(Process::find),
             lifeline: tokio::spawn(feed(child.stdin.take(), input)),
             child,
             marker,
+            busy,
             shim_is_thorough,
             descendants: Descendants::End,
             kill_at: None,
@@ -140,7 +143,12 @@ impl Tree {
         if let Some(kill_at) = self.kill_at
             && timeout_at(kill_at, self.child.wait()).await.is_err()
         {
-            let _ = self.child.start_kill();
+            // The shim is not stuck if it is waiting for the program's lock.
+            let busy = self.busy.clone();
+            let is_waiting = tokio::task::spawn_blocking(move || busy.any_held()).await.unwrap_or(false);
+            if !is_waiting || timeout_at(kill_at + BusyLocks::LIMIT, self.child.wait()).await.is_err() {
+                let _ = self.child.start_kill();
+            }
         }
         Status(self.child.wait().await.ok().and_then(|status| status.code()))
     }

@@ -10,6 +10,8 @@
 //! | stdin closes | gives the program a moment to exit, then ends the tree |
 //! | SIGTERM, SIGINT, SIGHUP | ends the tree |
 //! | SIGUSR1 | from now on, ends only the program and spares its descendants |
+//!
+//! A program that holds one of its [`BusyLocks`] is ended only once it has let go.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -28,6 +30,7 @@ use signal_hook::iterator::exfiltrator::SignalOnly;
 
 use super::Process;
 use super::terminate::{Descendants, Termination, with_descendants};
+use crate::busy::BusyLocks;
 
 /// How long a program that reads the lifeline gets to exit by itself once that has closed.
 pub(crate) const GRACE: Duration = Duration::from_secs(1);
@@ -104,6 +107,7 @@ struct Shim {
     program: Pid,
     status: Option<u8>,
     grace: Duration,
+    busy: BusyLocks,
     descendants: Descendants,
 }
 
@@ -125,9 +129,13 @@ impl Shim {
                 (File::open(&path).map_err(|error| StartError::Input(path, error))?.into(), Duration::ZERO)
             }
         };
-        let spawned = Command::new(program).args(args).stdin(stdin).spawn();
+        let (busy, mut command) = (BusyLocks::from_env(), Command::new(program));
+        for (name, _) in busy.to_env() {
+            command.env_remove(name);
+        }
+        let spawned = command.args(args).stdin(stdin).spawn();
         let child = spawned.map_err(|error| StartError::Program(program.into(), error))?;
-        Ok(Self { signals, program: Pid::from_child(&child), status: None, grace, descendants: Descendants::End })
+        Ok(Self { signals, program: Pid::from_child(&child), status: None, grace, busy, descendants: Descendants::End })
     }
 
     fn run(mut self) -> u8 {
@@ -145,6 +153,7 @@ impl Shim {
             }
             self.reap();
         }
+        self.wait_while_busy();
         self.end_tree();
         self.status.unwrap_or(CANNOT_START)
     }
@@ -158,6 +167,14 @@ impl Shim {
         let count = if deadline.is_some() { 1 } else { 2 };
         let _ = poll(&mut watched[..count], left.as_ref());
         !watched[1].revents().is_empty()
+    }
+
+    fn wait_while_busy(&mut self) {
+        let began = Instant::now();
+        while self.status.is_none() && self.busy.any_held() && began.elapsed() < BusyLocks::LIMIT {
+            std::thread::sleep(BusyLocks::POLL);
+            self.reap();
+        }
     }
 
     /// Collects the children that have ended. Returns whether any is left.

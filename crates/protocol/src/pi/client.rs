@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use muster_core::child::{ChildCommand, ChildEvent};
+use muster_core::child::{Answer, ChildCommand, ChildEvent};
 use muster_core::plan::Thinking;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -15,6 +15,10 @@ pub(super) const HALT_ID: &str = "halt";
 pub(super) const STEER_ID: &str = "steer";
 /// A command of muster's extension: from then on, it lets no request to a model out.
 pub(super) const HALT_COMMAND: &str = "/muster-halt";
+/// Marks the prompt that is [`IDLE_COMMAND`].
+pub(super) const IDLE_ID: &str = "idle";
+/// A command of muster's extension, which is answered once nothing is under way in the child.
+pub(super) const IDLE_COMMAND: &str = "/muster-idle";
 
 /// A line for pi's stdin.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
@@ -77,27 +81,46 @@ enum Activity {
     Halting,
 }
 
+/// What is put off while the child does work that an extension has started, such as a compaction.
+#[derive(Debug)]
+enum Deferred {
+    /// Telling the run that the child has settled.
+    Settling,
+    /// The prompt that the child refused.
+    Prompt(Arc<str>),
+}
+
 /// Turns a run's commands into pi's, and answers what the run need not see.
 #[derive(Debug, Default)]
 pub struct Client {
     activity: Activity,
     /// The thinking level to set once a switch of model is done. The switch resets it, and pi runs commands concurrently.
     next_thinking: Option<Thinking>,
+    /// The run's last prompt, until it is refused.
+    last_prompt: Option<Arc<str>>,
+    deferred: Option<Deferred>,
+    /// Whether the run denied the last request, so that an abort is the run's own doing.
+    was_denied: bool,
 }
 
 impl Client {
     /// pi's form of a command.
     pub fn command(&mut self, command: ChildCommand) -> Option<Command> {
         Some(match command {
-            ChildCommand::Prompt(text) => self.prompt(None, text),
+            ChildCommand::Prompt(text) => {
+                self.deferred = None;
+                self.prompt(None, text)
+            }
             // pi's own `steer` command would wait for the next prompt if it came a moment too late.
             ChildCommand::Steer(text) => self.prompt(Some(STEER_ID), text),
             ChildCommand::SwitchModel { id, thinking } => {
+                self.deferred = None;
                 self.next_thinking = thinking;
                 let (provider, model) = id.split_once('/').unwrap_or(("", &id));
                 Command::SetModel { provider: provider.into(), model_id: model.into() }
             }
             ChildCommand::Answer { id, answer } => {
+                self.was_denied = matches!(answer, Answer::Denied { .. });
                 Command::AnswerDialog { id, value: serde_json::to_string(&answer).ok()? }
             }
             _ => return None,
@@ -106,6 +129,9 @@ impl Client {
 
     fn prompt(&mut self, id: Option<&'static str>, text: Arc<str>) -> Command {
         self.activity = Activity::Working;
+        if id.is_none() {
+            self.last_prompt = Some(Arc::clone(&text));
+        }
         // A leading space keeps pi from taking a text that starts with `/` for a command or a template.
         let message = if text.starts_with('/') { format!(" {text}").into() } else { text };
         Command::Prompt { id, message, streaming_behavior: id.map(|_| "steer") }
@@ -117,6 +143,7 @@ impl Client {
             return Vec::new();
         }
         self.activity = Activity::Halting;
+        self.deferred = None;
         // An abort alone misses a prompt that pi is still preparing.
         vec![
             Command::Prompt { id: Some(HALT_ID), message: HALT_COMMAND.into(), streaming_behavior: None },
@@ -135,13 +162,42 @@ impl Client {
         match message {
             Message::Dialog(id) => cancel(id),
             Message::Event(ChildEvent::Asked { id, .. }) if self.activity == Activity::Halting => cancel(id),
-            Message::Event(event) => Reaction { reply: self.observe(&event), event: Some(event) },
+            Message::Event(ChildEvent::Settled) if self.deferred.is_some() => Reaction::default(),
+            Message::Event(event) => self.pass_on(event),
+            // An extension that starts turn after turn would otherwise keep a child that may do no more from settling.
+            Message::Interrupted if self.was_denied && !matches!(self.deferred, Some(Deferred::Prompt(_))) => {
+                self.deferred = None;
+                self.pass_on(ChildEvent::Settled)
+            }
+            Message::Interrupted if self.deferred.is_some() => Reaction::default(),
+            Message::Interrupted if self.activity == Activity::Working => self.defer(Deferred::Settling),
+            Message::Interrupted => self.pass_on(ChildEvent::Settled),
+            Message::Busy(error) => match self.last_prompt.take().filter(|_| self.activity != Activity::Halting) {
+                Some(text) => self.defer(Deferred::Prompt(text)),
+                None => self.pass_on(ChildEvent::Refused(error)),
+            },
+            Message::Idle => match self.deferred.take() {
+                Some(Deferred::Settling) => self.pass_on(ChildEvent::Settled),
+                Some(Deferred::Prompt(text)) => Reaction { reply: Some(self.prompt(None, text)), event: None },
+                None => Reaction::default(),
+            },
             Message::Aborted => {
                 self.activity = Activity::Idle;
                 Reaction::default()
             }
             Message::Models(_) | Message::Ended(_) => Reaction::default(),
         }
+    }
+
+    fn pass_on(&mut self, event: ChildEvent) -> Reaction {
+        Reaction { reply: self.observe(&event), event: Some(event) }
+    }
+
+    fn defer(&mut self, deferred: Deferred) -> Reaction {
+        self.activity = Activity::Working;
+        self.deferred = Some(deferred);
+        let wait = Command::Prompt { id: Some(IDLE_ID), message: IDLE_COMMAND.into(), streaming_behavior: None };
+        Reaction { reply: Some(wait), event: None }
     }
 
     fn observe(&mut self, event: &ChildEvent) -> Option<Command> {

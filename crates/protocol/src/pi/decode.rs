@@ -7,7 +7,7 @@ use muster_core::child::{ChildEvent, Exit, Reply, ReplyEnd};
 use muster_core::{Usage, text};
 use serde_json::Value;
 
-use super::client::{HALT_ID, STEER_ID};
+use super::client::{HALT_ID, IDLE_ID, STEER_ID};
 use super::{LINE_LIMIT, Message, wire};
 use crate::Frame;
 use crate::dialect::SUMMARY_CHARS;
@@ -16,6 +16,10 @@ use crate::json::{parse, word_after};
 /// The title of the dialogs that carry a request from muster's own extension.
 pub(super) const ASK_TITLE: &str = "muster:ask";
 const DIAGNOSTIC_BYTES: usize = 2000;
+/// The `api` of a model that picks another for each request.
+const VIRTUAL_API: &str = "pi-virtual";
+/// What pi says when it refuses a prompt only for now.
+const BUSY: [&str; 2] = ["compaction is in progress", "already processing"];
 
 // pi writes these keys first, so most lines are judged by their first bytes.
 const TYPE: &str = r#"{"type":""#;
@@ -31,7 +35,7 @@ fn reader(kind: &[u8]) -> Option<fn(&[u8]) -> Decoded> {
         b"message_update" => message_update,
         b"message_end" => message_end,
         b"turn_start" => |_| event(ChildEvent::TurnStarted),
-        b"agent_settled" => |_| event(ChildEvent::Settled),
+        b"agent_settled" => settled,
         b"tool_execution_start" => tool_start,
         b"tool_execution_end" => tool_end,
         b"compaction_start" => |_| event(ChildEvent::Compacting),
@@ -42,6 +46,8 @@ fn reader(kind: &[u8]) -> Option<fn(&[u8]) -> Decoded> {
         b"extension_error" => extension_error,
         b"response" => response,
         b"muster_log" => |line| Ok(Some(diagnostic(note(line)?.as_bytes()))),
+        b"muster_warning" => |line| event(ChildEvent::RunWarning(note(line)?)),
+        b"muster_outdated" => |line| ended(Exit::Outdated(note(line)?)),
         b"muster_closed" => |_| ended(Exit::Closed),
         b"muster_declined" => |line| ended(Exit::Declined(note(line)?)),
         b"muster_died" => |line| ended(Exit::Died(note(line)?)),
@@ -61,6 +67,16 @@ pub(super) fn wanted(head: &[u8]) -> bool {
 
 /// Reads one line. Events that muster has no use for give `None`; other text is a diagnostic.
 pub fn decode(frame: Frame<'_>) -> Option<Message> {
+    decode_child(frame).map(|message| match message {
+        Message::Interrupted => Message::Event(ChildEvent::Settled),
+        Message::Busy(error) => Message::Event(ChildEvent::Refused(error)),
+        other => other,
+    })
+}
+
+/// As [`decode`], for a pi that has muster's extension, which lets a [`super::Client`] wait for other extensions' work.
+#[doc(hidden)]
+pub fn decode_child(frame: Frame<'_>) -> Option<Message> {
     let line = match frame {
         Frame::Line(line) => line,
         Frame::TooLong(head) => return Some(unreadable(head, &format!("it is over {} MiB", LINE_LIMIT >> 20))),
@@ -114,6 +130,11 @@ fn note(line: &[u8]) -> serde_json::Result<String> {
 fn spent(usage: Option<wire::Usage>) -> Decoded {
     let usage = usage.map(Usage::from).filter(|usage| *usage != Usage::default());
     Ok(usage.map(|usage| Message::Event(ChildEvent::Spent(usage))))
+}
+
+fn settled(line: &[u8]) -> Decoded {
+    let is_aborted = parse::<wire::Settled>(line).is_ok_and(|settled| settled.aborted);
+    if is_aborted { Ok(Some(Message::Interrupted)) } else { event(ChildEvent::Settled) }
 }
 
 fn message_update(line: &[u8]) -> Decoded {
@@ -227,6 +248,8 @@ fn response(line: &[u8]) -> Decoded {
     match (command.as_str(), success) {
         _ if id.as_deref() == Some(HALT_ID) => Ok(None),
         _ if id.as_deref() == Some(STEER_ID) => Ok((!success).then_some(Message::Event(ChildEvent::SteerRefused))),
+        _ if id.as_deref() == Some(IDLE_ID) => Ok(Some(Message::Idle)),
+        ("prompt", false) if BUSY.iter().any(|words| error.contains(words)) => Ok(Some(Message::Busy(error))),
         ("abort", _) => Ok(Some(Message::Aborted)),
         ("prompt" | "set_model", false) => event(ChildEvent::Refused(error)),
         (_, false) => Ok(Some(diagnostic(error.as_bytes()))),
@@ -251,5 +274,7 @@ fn ready(model: Option<wire::Model>) -> Decoded {
     let model = model.filter(|model| model.name() != "unknown/unknown");
     let cost = model.as_ref().and_then(|model| model.cost.as_ref());
     let priced = cost.is_some_and(|cost| [cost.input, cost.output].into_iter().flatten().any(|price| price > 0.0));
-    event(ChildEvent::Ready { model: model.map(|model| model.name()), priced })
+    // Each of a virtual model's replies is billed at the price of the model that gave it.
+    let is_virtual = model.as_ref().is_some_and(|model| model.api.as_deref() == Some(VIRTUAL_API));
+    event(ChildEvent::Ready { model: model.map(|model| model.name()), priced: priced || is_virtual })
 }

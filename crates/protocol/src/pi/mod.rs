@@ -11,7 +11,7 @@ mod wire;
 use muster_core::child::{ChildEvent, Exit};
 
 pub use client::{Client, Command, Reaction};
-pub use decode::decode;
+pub use decode::{decode, decode_child};
 
 use crate::Framer;
 
@@ -37,4 +37,13 @@ pub enum Message {
     Aborted,
     /// A pooled child's session is over. Its processes may not be.
     Ended(Exit),
+    /// The child has settled because its work was aborted. An extension does that to compact.
+    #[doc(hidden)]
+    Interrupted,
+    /// A prompt was refused, for this reason, because the child is doing work that an extension has started.
+    #[doc(hidden)]
+    Busy(String),
+    /// Such work is over.
+    #[doc(hidden)]
+    Idle,
 }

@@ -75,8 +75,8 @@ pub fn framer() -> Framer {
 /// Reads one line: whose it is, and what it means. A line with no tag is not the pool's.
 pub fn decode(frame: Frame<'_>) -> Option<(Tag, Option<Message>)> {
     match frame {
-        Frame::Line(line) => split(line).map(|(tag, rest)| (tag, super::decode(Frame::Line(rest)))),
-        Frame::TooLong(head) => split(head).map(|(tag, rest)| (tag, super::decode(Frame::TooLong(rest)))),
+        Frame::Line(line) => split(line).map(|(tag, rest)| (tag, super::decode_child(Frame::Line(rest)))),
+        Frame::TooLong(head) => split(head).map(|(tag, rest)| (tag, super::decode_child(Frame::TooLong(rest)))),
     }
 }
 

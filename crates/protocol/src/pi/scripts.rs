@@ -6,7 +6,7 @@ use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 
 use super::Command;
-use super::client::HALT_COMMAND;
+use super::client::{HALT_COMMAND, IDLE_COMMAND};
 use super::decode::ASK_TITLE;
 use super::pool::Control;
 
@@ -21,7 +21,7 @@ struct Messages<'a> {
     ending: Ending,
 }
 
-/// How a pooled child ends. One that is declined or evicted can go on in a process of its own.
+/// How a child ends. One that is declined or evicted can go on in a process of its own, and an outdated one in a new pi.
 #[derive(JsonSchema)]
 #[expect(dead_code, reason = "it only describes the wire")]
 enum Ending {
@@ -33,12 +33,18 @@ enum Ending {
     Died,
     #[serde(rename = "muster_evicted")]
     Evicted,
+    #[serde(rename = "muster_outdated")]
+    Outdated,
 }
 
 /// `types` is a JSON Schema of the messages, and `constants` has the agreed words by name.
 pub fn interface() -> Value {
     let types = SchemaSettings::draft07().for_serialize().into_generator().root_schema_for::<Messages>();
-    let constants = json!({"ASK_TITLE": ASK_TITLE, "HALT_COMMAND": HALT_COMMAND.trim_start_matches('/')});
+    let constants = json!({
+        "ASK_TITLE": ASK_TITLE,
+        "HALT_COMMAND": HALT_COMMAND.trim_start_matches('/'),
+        "IDLE_COMMAND": IDLE_COMMAND.trim_start_matches('/'),
+    });
     json!({"types": types, "constants": constants})
 }
 

@@ -119,6 +119,12 @@ pub struct ToolEnd {
 }
 
 #[derive(Deserialize)]
+pub struct Settled {
+    #[serde(default)]
+    pub aborted: bool,
+}
+
+#[derive(Deserialize)]
 pub struct CompactionEnd {
     pub result: Option<Billed>,
 }
@@ -176,6 +182,7 @@ pub struct Models {
 pub struct Model {
     pub provider: String,
     pub id: String,
+    pub api: Option<String>,
     pub cost: Option<Cost>,
 }
 

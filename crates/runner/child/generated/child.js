@@ -1,13 +1,18 @@
+import { setTimeout } from "node:timers/promises";
 import { shareCacheKey } from "./cache-key.js";
 import { installFork } from "./fork.js";
 import { gateModelCalls } from "./gate.js";
+import { offerMcpTools } from "./mcp-tools.js";
+import { fallbackWarnings, has, overruleRetriesInEachRequest } from "./pi-internals.js";
 import { shapePrompt } from "./prompt.js";
-import { ASK_TITLE, HALT_COMMAND } from "./protocol.js";
+import { ASK_TITLE, HALT_COMMAND, IDLE_COMMAND } from "./protocol.js";
 import { structuredOutputTool } from "./structured-output.js";
 import { contactTool, subagentTool } from "./supervisor-tools.js";
+import { leaveReplacedPi } from "./upgrade.js";
 import { fileOfCall } from "./worktree.js";
+const IDLE_POLL_MS = 25;
 const UNANSWERED = { kind: "denied", reason: "The supervisor did not accept this call." };
-export function installChild(pi, setup) {
+export function installChild(pi, setup, host) {
     let input;
     let halted = false;
     const ask = async (request, signal) => {
@@ -26,6 +31,18 @@ export function installChild(pi, setup) {
             halted = true;
         },
     });
+    pi.registerCommand(IDLE_COMMAND, {
+        description: "Used by muster to wait for work that an extension has started",
+        handler: async (_arguments, ctx) => {
+            for (let idle = 0; idle < 2 && !halted; idle = ctx.isIdle() ? idle + 1 : 0)
+                await setTimeout(IDLE_POLL_MS);
+        },
+    });
+    for (const warning of fallbackWarnings())
+        host.warn(warning);
+    leaveReplacedPi(pi, host);
+    if (setup.mcpTools.length > 0)
+        offerMcpTools(pi, setup.mcpTools, host);
     shapePrompt(pi, setup);
     if (setup.fork)
         installFork(pi, setup.fork);
@@ -40,6 +57,10 @@ export function installChild(pi, setup) {
         pi.registerTool(structuredOutputTool(setup.outputSchema, ask));
 }
 export function dropUngatedRetries(settings, setup) {
+    if (!has("getProviderRetrySettings")) {
+        overruleRetriesInEachRequest();
+        return;
+    }
     const configured = settings.getProviderRetrySettings;
     settings.getProviderRetrySettings = function () {
         const drops = setup.askBeforeModel || this.getRetryEnabled();

@@ -3,6 +3,7 @@ import { keepPrefix } from "./fork-prefix.js";
 import { acceptIndirectCalls, canCallIndirectly } from "./fork-tools.js";
 import { FORK_NOTICE, isForkNotice, isReply, messagesOnBranch, ownReplies, promptTokens, } from "./messages.js";
 import { ai } from "./pi.js";
+import { has } from "./pi-internals.js";
 export function installFork(pi, fork) {
     let own;
     let parentsPrompt;
@@ -20,7 +21,7 @@ export function installFork(pi, fork) {
         parentsPrompt = undefined;
         const messages = closeParentsCalls(event.messages, fork.openCallResult);
         const start = messages.findIndex((message, at) => isForkNotice(message) && isCached(messages.slice(0, at), fork, ctx));
-        if (start < 0)
+        if (start < 0 || !has("getCurrentSystemMessage"))
             return { messages };
         const inherited = messages.slice(0, start);
         const isForced = own?.options.forceSystemPrompt !== undefined;

@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import { watchForBytes } from "./liveness.js";
 import { ai, sdk } from "./pi.js";
+import { has, VIRTUAL_API } from "./pi-internals.js";
 import { rateLimitOf } from "./rate-limit.js";
 export function gateModelCalls(pi, ask) {
     const notes = [];
@@ -13,7 +14,7 @@ export function gateModelCalls(pi, ask) {
             purpose,
             model: `${model?.provider}/${model?.id}`,
             promptTokens: tokens(messages),
-            prices: model && model.api !== ROUTER_API ? model.cost : null,
+            prices: model && model.api !== VIRTUAL_API ? model.cost : null,
             prefix: prefix(messages),
         }, signal);
         if (answer.kind === "granted" && purpose !== "cache_warming")
@@ -48,18 +49,20 @@ export function gateModelCalls(pi, ask) {
             if (isUnmetered(message))
                 void ask({ kind: "unmetered", tokens: tokens([message]) });
         }
-        else if (ai.isContextOverflow(message)) {
+        else if (has("isContextOverflow") && ai.isContextOverflow(message)) {
             void ask({ kind: "context_overflow" });
         }
         else if (retriesAreOn(pi)) {
-            const limit = rateLimitOf(response, message.errorMessage ?? "", ai.isRetryableAssistantError(message));
+            const isRetryable = !has("isRetryableAssistantError") || ai.isRetryableAssistantError(message);
+            const limit = rateLimitOf(response, message.errorMessage ?? "", isRetryable);
             if (limit)
                 void ask({ kind: "rate_limited", ...limit });
         }
     });
 }
-const ROUTER_API = "pi-virtual";
 function tokens(messages) {
+    if (!has("estimateTokens"))
+        return Math.ceil(JSON.stringify(messages).length / 4);
     return messages.reduce((sum, message) => sum + sdk.estimateTokens(message), 0);
 }
 function prefix([first]) {

@@ -1,5 +1,6 @@
 import { setTimeout } from "node:timers/promises";
 import { backPressure, flush, send } from "./pool-io.js";
+import { Outdated, whyModelBlocks } from "./pool-limits.js";
 import { describe, scopes } from "./pool-scope.js";
 import { createSession } from "./pool-session.js";
 const LOG_CHARS = 2000;
@@ -16,6 +17,7 @@ export class PooledChild {
     #phase = "opening";
     #session;
     #opened;
+    #ended;
     constructor(tag, launch, shared, forget) {
         this.cwd = launch.cwd;
         this.env = { ...process.env, ...launch.env };
@@ -48,13 +50,20 @@ export class PooledChild {
         for (const line of text.split("\n").filter(Boolean))
             this.#send({ type: "muster_log", text: line.slice(0, LOG_CHARS) });
     }
+    warn(text) {
+        this.#send({ type: "muster_warning", text: text.slice(0, LOG_CHARS) });
+    }
+    async close() {
+        this.end("muster_closed");
+        await this.#ended;
+    }
     end(ending, reason = "") {
         if (this.#phase !== "opening" && this.#phase !== "open")
             return;
         const asked = ending === "muster_closed";
-        const type = this.#phase === "opening" && !asked ? "muster_declined" : ending;
+        const type = this.#phase === "opening" && !asked && ending !== "muster_outdated" ? "muster_declined" : ending;
         this.#phase = asked ? "closing" : "failing";
-        scopes.run(this, async () => {
+        this.#ended = scopes.run(this, async () => {
             const shutDown = this.#shutDown().catch((error) => this.log(describe(error)));
             await (asked ? shutDown : Promise.race([shutDown, setTimeout(FAILURE_LIMIT_MS)]));
             this.#send({ type, text: reason.slice(0, LOG_CHARS) });
@@ -65,7 +74,7 @@ export class PooledChild {
     }
     async #open(launch) {
         try {
-            const session = await createSession(launch, this.#shared);
+            const session = await createSession(launch, this.#shared, this);
             this.#session = session;
             session.subscribe((event) => {
                 if (event.type === "agent_settled" && this.#phase === "failing")
@@ -85,7 +94,7 @@ export class PooledChild {
                 this.#phase = "open";
         }
         catch (error) {
-            this.end("muster_declined", describe(error));
+            this.end(error instanceof Outdated ? "muster_outdated" : "muster_declined", describe(error));
         }
     }
     async #shutDown() {
@@ -98,10 +107,11 @@ export class PooledChild {
         if (!session)
             return;
         silence(session);
+        this.#shared.models.release(session.modelRuntime);
         await session.waitForIdle();
         await session.extensionRunner.emit({ type: "session_shutdown", reason: "quit" });
         session.dispose();
-        await session.modelRuntime.settleCredentialWrites();
+        this.#shared.models.release(session.modelRuntime);
     }
     async #perform(session, command, succeed) {
         switch (command.type) {
@@ -125,6 +135,9 @@ export class PooledChild {
                     .find((m) => m.provider === provider && m.id === modelId);
                 if (!model)
                     throw new Error(`Model not found: ${provider}/${modelId}`);
+                const obstacle = whyModelBlocks(model, session.modelRuntime);
+                if (obstacle)
+                    return this.end("muster_evicted", obstacle);
                 await session.setModel(model);
                 return succeed(model);
             }

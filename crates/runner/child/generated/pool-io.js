@@ -1,8 +1,9 @@
 import { once } from "node:events";
+import { write } from "./host.js";
 export const HOST = 0;
 const { stdin, stdout } = process;
-const write = Object.getPrototypeOf(stdout).write.bind(stdout);
 let unsent = "";
+let isConnected = true;
 let draining;
 export function send(tag, message) {
     if (unsent === "")
@@ -10,19 +11,19 @@ export function send(tag, message) {
     unsent += `${tag} ${JSON.stringify(message)}\n`;
 }
 export function flush() {
-    if (unsent !== "")
+    if (unsent !== "" && isConnected)
         write(unsent);
     unsent = "";
 }
 export function backPressure() {
-    if (stdout.writableNeedDrain) {
+    if (stdout.writableNeedDrain && isConnected) {
         draining ??= once(stdout, "drain").then(() => {
             draining = undefined;
         });
     }
     return draining;
 }
-export function readCommands(handle) {
+export function readCommands(handle, onEnd) {
     let partial = "";
     stdin.setEncoding("utf8");
     stdin.on("data", (chunk) => {
@@ -34,5 +35,12 @@ export function readCommands(handle) {
             handle(Number(line.slice(0, space)), JSON.parse(line.slice(space + 1)));
         }
     });
-    stdin.on("end", () => process.exit(0));
+    const disconnect = () => {
+        if (!isConnected)
+            return;
+        isConnected = false;
+        onEnd();
+    };
+    stdin.on("end", disconnect);
+    stdout.on("error", disconnect);
 }

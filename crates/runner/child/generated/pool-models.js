@@ -1,18 +1,13 @@
 import { statSync } from "node:fs";
 import { join } from "node:path";
 import { sdk } from "./pi.js";
+import { catalogueMutators } from "./pi-internals.js";
 import { scopes } from "./pool-scope.js";
 const HOST_ONLY_PROVIDER = "llama.cpp";
-const MUTATORS = [
-    "registerProvider",
-    "registerNativeProvider",
-    "unregisterProvider",
-    "registerVirtualModel",
-    "unregisterVirtualModel",
-];
 export class SharedModels {
     #host;
     #current;
+    #writes = new Set();
     constructor(host) {
         this.#host = host;
         const { runtime } = host;
@@ -42,6 +37,13 @@ export class SharedModels {
         const hostOnly = this.#host.getAvailable().filter((model) => model.provider === HOST_ONLY_PROVIDER);
         return [...here, ...hostOnly].map(({ provider, id }) => ({ provider, id }));
     }
+    release(runtime) {
+        const written = runtime.settleCredentialWrites().finally(() => this.#writes.delete(written));
+        this.#writes.add(written);
+    }
+    async settleCredentials() {
+        await Promise.all(this.#writes);
+    }
     #shared() {
         const stamp = configChanges().join();
         if (this.#current?.stamp !== stamp) {
@@ -52,11 +54,11 @@ export class SharedModels {
 }
 function configChanges() {
     const changed = (name) => statSync(join(sdk.getAgentDir(), name), { throwIfNoEntry: false })?.ctimeMs ?? 0;
-    return ["models.json", "auth.json"].map(changed);
+    return ["models.json", "models-store.json", "auth.json"].map(changed);
 }
 function guarded(runtime) {
     const evict = () => scopes.getStore()?.end("muster_evicted", "an extension changes providers after loading");
-    for (const name of MUTATORS)
-        runtime[name] = evict;
+    for (const name of catalogueMutators())
+        Reflect.set(runtime, name, evict);
     return runtime;
 }

@@ -4,7 +4,7 @@ import { dropUngatedRetries, installChild } from "./child.js";
 import { sdk } from "./pi.js";
 import { withFreshModules } from "./pool-modules.js";
 const OURS = "muster";
-export async function loadResources(cwd, { powers, setup }) {
+export async function loadResources(cwd, { powers, setup }, host) {
     const agentDir = sdk.getAgentDir();
     const decided = powers.projectTrusted ?? savedTrust(cwd, agentDir);
     const mustResolve = powers.projectTrusted === undefined && sdk.hasTrustRequiringProjectResources(cwd);
@@ -19,14 +19,13 @@ export async function loadResources(cwd, { powers, setup }) {
         settingsManager,
         additionalExtensionPaths: powers.extensions ?? [],
         noExtensions: powers.ambientExtensions === "off",
-        disabledBuiltinExtensions: powers.mcp === "off" ? ["mcp"] : [],
         noSkills: powers.ambientSkills === "off",
         noContextFiles: powers.contextFiles === "off",
         extensionFactories: [
-            { name: OURS, factory: (pi) => installChild(pi, setup) },
+            { name: OURS, factory: (pi) => installChild(pi, setup, host) },
             { name: "codemode", factory: sdk.createCodemodeExtension(), ...builtin },
             { name: "tool-search", factory: sdk.createToolSearchExtension(), ...builtin },
-            { name: "mcp", factory: sdk.createMcpExtension(), ...builtin },
+            { name: "mcp", factory: powers.mcp === "off" ? () => undefined : sdk.createMcpExtension(), ...builtin },
         ],
         extensionsOverride: oursFirst,
     });

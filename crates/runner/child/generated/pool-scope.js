@@ -1,12 +1,14 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import childProcess from "node:child_process";
 import { syncBuiltinESMExports } from "node:module";
+import { Socket } from "node:net";
 export const scopes = new AsyncLocalStorage();
 export function installScopes() {
     const { cwd, env } = process;
     process.cwd = () => scopes.getStore()?.cwd ?? cwd();
     Object.defineProperty(process, "env", { get: () => scopes.getStore()?.env ?? env });
     scopeSpawns();
+    scopeConnections();
     scopeOutput(process.stdout);
     scopeOutput(process.stderr);
     process.on("uncaughtException", (error) => {
@@ -45,6 +47,14 @@ function scopeSpawns() {
         Object.assign(childProcess, { [name]: scoped });
     }
     syncBuiltinESMExports();
+}
+function scopeConnections() {
+    const connect = Socket.prototype.connect;
+    Socket.prototype.connect = function (...args) {
+        if (scopes.getStore()?.isOffline)
+            throw new Error("the warm-up may open no connection");
+        return connect.apply(this, args);
+    };
 }
 function scopeOutput(stream) {
     const write = stream.write.bind(stream);

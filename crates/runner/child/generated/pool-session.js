@@ -1,12 +1,17 @@
 import { sdk } from "./pi.js";
+import { checkPool, checkSession } from "./pi-internals.js";
+import { checkFiles, checkHttpSettings, whyModelBlocks } from "./pool-limits.js";
 import { loadResources } from "./pool-resources.js";
-export async function createSession(launch, shared) {
+export async function createSession(launch, shared, host) {
+    checkFiles();
+    checkPool();
     const { session: file, powers } = launch;
     const sessionManager = file === null ? sdk.SessionManager.inMemory(launch.cwd) : sdk.SessionManager.open(file);
     const cwd = sessionManager.getCwd();
     if (cwd !== launch.cwd)
         throw new Error(`its session belongs to another folder, ${cwd}`);
-    const resources = await loadResources(cwd, launch);
+    const resources = await loadResources(cwd, launch, host);
+    checkHttpSettings(shared.http, resources.settingsManager);
     const modelRuntime = await shared.models.runtimeFor(resources.resourceLoader.getExtensions().runtime);
     const continuing = sessionManager.buildSessionContext().messages.length > 0;
     const { session, modelFallbackMessage } = await sdk.createAgentSession({
@@ -18,9 +23,15 @@ export async function createSession(launch, shared) {
         modelRuntime,
         sessionManager,
     });
-    if (modelFallbackMessage !== undefined) {
+    try {
+        checkSession(session);
+        const obstacle = modelFallbackMessage ?? (session.model && whyModelBlocks(session.model, modelRuntime));
+        if (obstacle !== undefined)
+            throw new Error(obstacle);
+    }
+    catch (error) {
         session.dispose();
-        throw new Error(modelFallbackMessage);
+        throw error;
     }
     if (launch.model.thinking)
         session.setThinkingLevel(session.thinkingLevel);

@@ -1,13 +1,18 @@
 import { setImmediate } from "node:timers/promises";
 import { ai } from "./pi.js";
+import { scopes } from "./pool-scope.js";
 import { createSession } from "./pool-session.js";
 const REHEARSABLE = new Set(["anthropic-messages", "openai-completions", "openai-responses"]);
 const REHEARSALS = 12;
 export async function warmUp(cwd, shared, isIdle) {
+    if (process.versions.bun)
+        return;
+    const ignore = () => undefined;
+    const scope = { cwd, env: process.env, marks: {}, isOffline: true, log: ignore, warn: ignore, end: ignore };
     try {
         for (let round = 0; round < REHEARSALS && isIdle(); round++) {
-            const session = await createSession(bareLaunch(cwd), shared);
-            await rehearse(session, isIdle).finally(() => session.dispose());
+            const session = await createSession(bareLaunch(cwd), shared, scope);
+            await scopes.run(scope, () => rehearse(session, isIdle)).finally(() => session.dispose());
             await setImmediate();
         }
     }
@@ -55,6 +60,7 @@ function bareLaunch(cwd) {
             outputSchema: null,
             askBeforeTools: false,
             askBeforeModel: false,
+            mcpTools: [],
             subagent: null,
             worktree: null,
             notes: [],

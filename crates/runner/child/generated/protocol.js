@@ -1,5 +1,6 @@
 export const ASK_TITLE = "muster:ask";
 export const HALT_COMMAND = "muster-halt";
+export const IDLE_COMMAND = "muster-idle";
 export const SUBAGENT_TOOL = {
     "name": "subagent",
     "summary": "Delegate work to child agents: one, several in parallel, or a chain",

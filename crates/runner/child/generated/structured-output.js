@@ -1,11 +1,11 @@
 import { ai } from "./pi.js";
+import { hoistReferences } from "./schema-refs.js";
 const NAME = "structured_output";
 const DESCRIPTION = "Hand in your final result, as the argument `value`, which is required. This ends your work.";
-const DATA_KEYWORDS = new Set(["const", "default", "enum", "examples"]);
-const MAP_KEYWORDS = new Set(["properties", "patternProperties", "dependentSchemas", "$defs", "definitions"]);
 export function structuredOutputTool(schema, ask) {
-    const exact = wrap(rebase(schema));
-    const usable = typeof schema === "object" && compiles(exact);
+    const hoisted = hoistReferences(schema);
+    const exact = hoisted && wrap(hoisted.schema, hoisted.$defs);
+    const usable = typeof schema === "object" && exact !== undefined && compiles(exact);
     return {
         name: NAME,
         label: "Structured output",
@@ -21,8 +21,8 @@ export function structuredOutputTool(schema, ask) {
         },
     };
 }
-function wrap(value) {
-    return { type: "object", properties: { value } };
+function wrap(value, $defs = {}) {
+    return { type: "object", properties: { value }, ...(Object.keys($defs).length > 0 && { $defs }) };
 }
 function compiles(parameters) {
     try {
@@ -33,23 +33,4 @@ function compiles(parameters) {
     catch {
         return false;
     }
-}
-function rebase(node) {
-    if (Array.isArray(node))
-        return node.map(rebase);
-    if (!isObject(node) || typeof node.$id === "string")
-        return node;
-    return mapValues(node, (value, keyword) => {
-        if (keyword === "$ref" && typeof value === "string")
-            return value.replace(/^#(?=\/|$)/, "#/properties/value");
-        if (MAP_KEYWORDS.has(keyword) && isObject(value))
-            return mapValues(value, rebase);
-        return DATA_KEYWORDS.has(keyword) ? value : rebase(value);
-    });
-}
-function isObject(value) {
-    return typeof value === "object" && value !== null;
-}
-function mapValues(object, map) {
-    return Object.fromEntries(Object.entries(object).map(([key, value]) => [key, map(value, key)]));
 }

@@ -3,6 +3,7 @@ import { homedir } from "node:os";
 import { basename, dirname, isAbsolute, join, relative, resolve, sep } from "node:path";
 import { fileURLToPath } from "node:url";
 import { sdk } from "./pi.js";
+import { has } from "./pi-internals.js";
 const WRITERS = ["edit", "write"];
 const READERS = ["read", "grep", "find", "ls"];
 const MAX_LINKS = 40;
@@ -17,6 +18,8 @@ export function fileOfCall(tool, input, cwd, roots) {
     return { path, access: isUncopied ? "read_uncopied" : "read" };
 }
 export function contextFiles(found, roots) {
+    if (!has("loadProjectContextFiles"))
+        return found;
     const above = sdk.loadProjectContextFiles({ cwd: dirname(roots.checkout), agentDir: sdk.getAgentDir() });
     return [...above, ...found.filter(({ path }) => contains(roots.path, path))];
 }

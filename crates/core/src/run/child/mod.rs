@@ -30,11 +30,15 @@ use crate::plan::Host;
 use crate::workflow::{Role, Workflow};
 use crate::{StopReason, Verdict};
 
+/// How often a child moves from an outdated pi to a new one. After that, its host counts as lost.
+const MAX_RESTARTS: u8 = 3;
+
 #[derive(Debug)]
 pub(super) struct Child {
     step: StepIx,
     phase: Phase,
     host: Host,
+    restarts: u8,
     process: Process,
     /// The effect whose outcome it waits for. It cannot end before that comes.
     awaited: Option<Awaited>,
@@ -103,6 +107,7 @@ impl Child {
             step,
             phase,
             host: spec.host,
+            restarts: 0,
             process: Process::Absent,
             awaited: Some(if ledger.machine_owner(step) == Some(step) { Awaited::Machine } else { Awaited::Prepare }),
             session: Session::new(&ledger[step], task),
@@ -207,6 +212,7 @@ impl Child {
             _ if self.process == Process::Absent => {}
             ChildEvent::Gone(exit) => return self.gone(cx, exit),
             ChildEvent::Warning(text) => cx.warn(&text),
+            ChildEvent::RunWarning(text) => cx.run.warn(text),
             ChildEvent::Writing(path) => worktree::note_written(cx.run, cx.step, &path),
             ChildEvent::JobChanged(job) => cx.record(Fact::JobChanged { step: cx.id(), job }),
             ChildEvent::ToolEnded { .. } if self.phase == Phase::Working => {
@@ -221,20 +227,24 @@ impl Child {
     fn gone(&mut self, cx: &mut StepContext, exit: Exit) -> Option<Transition> {
         self.process = Process::Absent;
         self.session.process_ended(cx, &self.phase);
-        let lost_pool = matches!(exit, Exit::Declined(_) | Exit::HostLost(_)) && self.host == Host::Pooled;
+        let restarts = matches!(exit, Exit::Outdated(_)) && self.restarts < MAX_RESTARTS;
+        self.restarts += u8::from(restarts);
+        let is_lost = matches!(exit, Exit::Declined(_) | Exit::HostLost(_) | Exit::Outdated(_));
+        let lost_pool = is_lost && !restarts && self.host == Host::Pooled;
         let (reason, error) = match exit {
             Exit::Unstartable(error) | Exit::Declined(error) => (StopReason::SpawnError, error),
-            Exit::Died(error) | Exit::HostLost(error) => (StopReason::Crashed, error),
+            Exit::Died(error) | Exit::HostLost(error) | Exit::Outdated(error) => (StopReason::Crashed, error),
             Exit::Closed => (StopReason::Crashed, "the child ended before it answered".into()),
         };
         if lost_pool && self.listens() {
             self.leave_pool(cx, &error);
         }
-        // A child that lost its pool is started again for its steers. For any other, they would be lost.
-        let may_stop_here = lost_pool || !self.session.has_unsent_steers(cx);
+        let goes_on = lost_pool || restarts;
+        // A child that goes on is started again for its steers. For any other, they would be lost.
+        let may_stop_here = goes_on || !self.session.has_unsent_steers(cx);
         match self.phase {
             Phase::Working if may_stop_here && self.session.has_whole_answer(cx) => Some(Transition::Answered),
-            Phase::Queued | Phase::Starting | Phase::Working if lost_pool => Some(Transition::Relaunch),
+            Phase::Queued | Phase::Starting | Phase::Working if goes_on => Some(Transition::Relaunch),
             Phase::Restarting => Some(Transition::Relaunch),
             Phase::Queued | Phase::Starting | Phase::Working => Some(self.session.crashed(cx, reason, error)),
             // Checks need no process. One is started again if there is something to repair.

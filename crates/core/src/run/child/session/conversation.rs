@@ -41,7 +41,8 @@ struct LastReply {
     is_overflow: bool,
 }
 
-/// pi sometimes aborts the reply that follows a compaction. The child is then prompted again, but only once.
+/// An extension aborts the work in hand to compact, and pi sometimes aborts the reply that follows a compaction. The
+/// child is then prompted again, but only once until its model replies.
 #[derive(Debug, Default, PartialEq)]
 enum Compaction {
     #[default]
@@ -167,7 +168,7 @@ impl Conversation {
         if *phase != Phase::Working {
             return;
         }
-        if is_from_model && self.compaction == Compaction::JustDone {
+        if is_from_model {
             self.compaction = Compaction::NotLately;
         }
         if end == ReplyEnd::Done {
@@ -199,6 +200,15 @@ impl Conversation {
         if let Some(outcome) = self.denial.take() {
             return outcome;
         }
+        let is_unfinished = self.last.as_ref().is_none_or(|last| match last.end {
+            ReplyEnd::Aborted => true,
+            ReplyEnd::ToolUse => !work.has_current_value(),
+            _ => false,
+        });
+        if is_unfinished && self.compaction == Compaction::JustDone {
+            self.compaction = Compaction::Retried;
+            return Outcome::CutOffByCompaction;
+        }
         let Some(last) = &self.last else {
             return Outcome::ModelFailed(StopReason::EmptyOutput, "the child stopped without a reply".into());
         };
@@ -208,10 +218,6 @@ impl Conversation {
                 Outcome::Failed(StopReason::ContextOverflow, error)
             }
             ReplyEnd::Error(error) => Outcome::ModelFailed(StopReason::ProviderError, error.clone()),
-            ReplyEnd::Aborted if self.compaction == Compaction::JustDone => {
-                self.compaction = Compaction::Retried;
-                Outcome::CutOffByCompaction
-            }
             ReplyEnd::Aborted => {
                 let error = "the reply was aborted inside the child, by pi or by an extension";
                 Outcome::Failed(StopReason::Crashed, error.into())

@@ -30,7 +30,7 @@ pub(super) enum Purpose {
     /// To work for a run.
     Work { step: StepId, events: mpsc::Sender<Event> },
     /// Only to list pi's models. There is no run whose limits would end it, so it is closed at `deadline`.
-    Survey { deadline: Instant, found: Option<Models> },
+    Survey { deadline: Instant, found: Option<Models>, warnings: Vec<String> },
 }
 
 pub(super) struct Channel {
@@ -49,12 +49,14 @@ impl Channel {
 
     /// Gives the run an event. At shutdown the run may no longer be reading, so it is not waited for.
     pub async fn emit(&mut self, event: ChildEvent) {
-        if let Purpose::Work { step, events } = &self.purpose {
-            tokio::select! {
+        match (&mut self.purpose, event) {
+            (Purpose::Work { step, events }, event) => tokio::select! {
                 biased;
                 _ = events.send(Event::Child(step.clone(), event)) => {}
                 () = self.shutdown.cancelled() => {}
-            }
+            },
+            (Purpose::Survey { warnings, .. }, ChildEvent::RunWarning(warning)) => warnings.push(warning),
+            (Purpose::Survey { .. }, _) => {}
         }
     }
 

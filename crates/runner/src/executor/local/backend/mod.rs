@@ -23,7 +23,7 @@ use muster_core::child::{Ambient, Background, ChildCommand, Exit, Launch, Models
 use muster_core::plan::Host;
 use muster_core::run::Event;
 use muster_platform::process::Shim;
-use tokio::sync::{OnceCell, Semaphore, mpsc};
+use tokio::sync::{Semaphore, mpsc};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -31,8 +31,9 @@ use tokio_util::task::TaskTracker;
 use self::channel::{Channel, Order, Purpose};
 pub(crate) use self::external::cancel_jobs;
 use self::external::{VersionError, Versions};
-use self::pi::{Installation, InstallationError, Pool};
+use self::pi::{InstallationError, Locator, Pool};
 use crate::blocking::briefly;
+use crate::config::Config;
 use crate::executor::slots::Slot;
 use crate::files::{Cannot, FileError};
 
@@ -48,6 +49,14 @@ pub(crate) struct BackendConfig {
     pub pi: Vec<OsString>,
     /// muster's state folder.
     pub home: PathBuf,
+    /// pi's folder of settings and credentials.
+    pub agent_dir: PathBuf,
+}
+
+impl BackendConfig {
+    pub fn new(config: &Config, pi: Vec<OsString>) -> Self {
+        Self { shim: config.shim(), pi, home: config.home.clone(), agent_dir: config.agent_dir.clone() }
+    }
 }
 
 /// Starts the children of every backend, and owns the pool.
@@ -57,7 +66,7 @@ pub(crate) struct Backends(Arc<Shared>);
 /// What all children's tasks have in common.
 struct Shared {
     config: BackendConfig,
-    pi: OnceCell<Installation>,
+    pi: Locator,
     /// pi's start-up is all CPU, and too many at once time out on its config locks.
     pi_startups: Semaphore,
     pool: Pool,
@@ -86,7 +95,9 @@ impl ChildHandle {
 /// A pi that was started only to list its models has ended, in this way, without a list.
 #[derive(Debug, thiserror::Error)]
 #[error("{}", match .0 {
-    Exit::Unstartable(why) | Exit::Died(why) | Exit::Declined(why) | Exit::HostLost(why) => why.as_str(),
+    Exit::Unstartable(why) | Exit::Died(why) | Exit::Declined(why) | Exit::HostLost(why) | Exit::Outdated(why) => {
+        why.as_str()
+    }
     _ => "pi did not list its models in time; check that `pi --list-models` works",
 })]
 pub(crate) struct SurveyError(Exit);
@@ -96,7 +107,7 @@ impl Backends {
     pub fn new(config: BackendConfig) -> Self {
         Self(Arc::new(Shared {
             config,
-            pi: OnceCell::new(),
+            pi: Locator::default(),
             pi_startups: Semaphore::new(std::thread::available_parallelism().map_or(1, NonZero::get)),
             pool: Pool::default(),
             versions: Versions::default(),
@@ -130,8 +141,10 @@ impl Backends {
     pub async fn models(&self, launch: Launch) -> Result<Models, SurveyError> {
         let mut in_own_process = launch.clone();
         in_own_process.host = Host::Process;
-        match self.survey(launch).await {
-            Err(SurveyError(Exit::Declined(_) | Exit::HostLost(_))) => self.survey(in_own_process).await,
+        match self.survey(launch).await.0 {
+            Err(SurveyError(Exit::Declined(_) | Exit::HostLost(_) | Exit::Outdated(_))) => {
+                self.survey(in_own_process).await.0
+            }
             other => other,
         }
     }
@@ -147,14 +160,18 @@ impl Backends {
         });
     }
 
-    /// Whether a child in `cwd` could run in the pool, and if not, why.
-    pub async fn check_pool(&self, cwd: &Path) -> Result<(), SurveyError> {
-        self.survey(Launch::new(cwd.to_owned(), Host::Pooled, Powers::default())).await.map(drop)
+    /// Whether a child in `cwd` could run in the pool, and if not, why. Then the warnings that a run would get of pi.
+    pub async fn check_pool(&self, cwd: &Path) -> (Result<(), SurveyError>, Vec<String>) {
+        let on = |host| self.survey(Launch::new(cwd.to_owned(), host, Powers::default()));
+        match on(Host::Pooled).await {
+            (Ok(_), warnings) => (Ok(()), warnings),
+            (Err(error), _) => (Err(error), on(Host::Process).await.1),
+        }
     }
 
     /// pi's version, if it is there, says so, and is new enough.
     pub async fn pi_version(&self) -> Result<semver::Version, InstallationError> {
-        self.0.pi().await?.version.clone().ok_or(InstallationError::NoVersion)
+        self.0.pi.current(&self.0.config).await?.version.clone().ok_or(InstallationError::NoVersion)
     }
 
     /// The version of another agent's program, if it is there and is new enough.
@@ -169,22 +186,30 @@ impl Backends {
         self.0.owners.wait().await;
     }
 
-    async fn survey(&self, mut launch: Launch) -> Result<Models, SurveyError> {
+    /// The models that a child lists, and the warnings that it gives meanwhile.
+    async fn survey(&self, launch: Launch) -> (Result<Models, SurveyError>, Vec<String>) {
+        match self.survey_once(launch.clone()).await {
+            (Err(SurveyError(Exit::Outdated(_))), _) => self.survey_once(launch).await,
+            other => other,
+        }
+    }
+
+    async fn survey_once(&self, mut launch: Launch) -> (Result<Models, SurveyError>, Vec<String>) {
         launch.powers.mcp = Ambient::Off;
         launch.powers.ambient_skills = Ambient::Off;
         // If the caller stops waiting, the dropped handle closes the child, and its task still cleans up.
         let (_handle, orders) = mpsc::unbounded_channel();
-        let purpose = Purpose::Survey { deadline: Instant::now() + SURVEY_LIMIT, found: None };
+        let purpose = Purpose::Survey { deadline: Instant::now() + SURVEY_LIMIT, found: None, warnings: Vec::new() };
         let mut run = Channel::new(purpose, orders, self.0.shutdown.clone());
         let shared = Arc::clone(&self.0);
         let task = self.0.owners.spawn(async move {
             let exit = shared.run_child(launch, &mut run).await;
             match run.purpose {
-                Purpose::Survey { found: Some(models), .. } => Ok(models),
-                _ => Err(SurveyError(exit)),
+                Purpose::Survey { found, warnings, .. } => (found.ok_or(SurveyError(exit)), warnings),
+                Purpose::Work { .. } => (Err(SurveyError(exit)), Vec::new()),
             }
         });
-        task.await.unwrap_or_else(|error| Err(SurveyError(Exit::Died(error.to_string()))))
+        task.await.unwrap_or_else(|error| (Err(SurveyError(Exit::Died(error.to_string()))), Vec::new()))
     }
 }
 
@@ -200,11 +225,6 @@ impl Shared {
             Recipe::Pi => pi::run(self, &launch, run).await,
             _ => Box::pin(external::run(self, launch, run)).await,
         }
-    }
-
-    /// A failure is not remembered: the user may install pi while the server runs.
-    async fn pi(&self) -> Result<&Installation, InstallationError> {
-        self.pi.get_or_try_init(|| Installation::locate(&self.config)).await
     }
 }
 

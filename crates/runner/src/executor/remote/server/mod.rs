@@ -62,7 +62,7 @@ struct Server {
 impl Server {
     fn new(config: Config, lost_after: Duration) -> Self {
         let pi = config.pi.clone().unwrap_or_else(|| vec!["pi".into()]);
-        let backends = Backends::new(BackendConfig { shim: config.shim(), pi, home: config.home.clone() });
+        let backends = Backends::new(BackendConfig::new(&config, pi));
         let outbox = Outbox::start(tokio::io::stdout(), lost_after, EVENTS_QUEUED);
         Self { config, backends, lost_after, outbox, step: None }
     }

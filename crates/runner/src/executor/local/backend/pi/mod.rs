@@ -3,17 +3,19 @@
 
 mod agent;
 mod installation;
+mod locator;
 mod pool;
 mod process;
 mod scripts;
 
 use std::sync::Arc;
 
-use muster_core::child::{Exit, Launch};
+use muster_core::child::{ChildEvent, Exit, Launch};
 use muster_core::plan::Host;
 
-pub(super) use self::installation::Installation;
+use self::installation::Installation;
 pub(crate) use self::installation::InstallationError;
+pub(super) use self::locator::Locator;
 pub(super) use self::pool::{Pool, warm as warm_pool};
 use super::channel::Channel;
 use super::{Shared, unstartable};
@@ -23,10 +25,18 @@ const LOCK_WARNING: &str = "Lock file is already being held";
 
 /// Runs the child until it is closed or ends, and its processes are dead.
 pub(super) async fn run(shared: &Arc<Shared>, launch: &Launch, run: &mut Channel) -> Exit {
-    match run.unless_closed(shared.pi()).await {
-        Err(closed) => closed.into(),
-        Ok(Err(error)) => unstartable(error),
-        Ok(Ok(_)) if launch.host == Host::Pooled => pool::run(shared, launch, run).await,
-        Ok(Ok(pi)) => process::run(shared, pi, launch, run).await,
+    match run.unless_closed(shared.pi.last_known(&shared.config)).await {
+        Err(closed) => return closed.into(),
+        Ok(Err(error)) => return unstartable(error),
+        Ok(Ok(pi)) => {
+            if let Some(warning) = pi.warning() {
+                run.emit(ChildEvent::RunWarning(warning.into())).await;
+            }
+        }
+    }
+    if launch.host == Host::Pooled {
+        pool::run(shared, launch, run).await
+    } else {
+        process::run(shared, launch, run).await
     }
 }

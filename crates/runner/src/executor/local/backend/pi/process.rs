@@ -22,8 +22,8 @@ use crate::executor::local::backend::{Shared, child_env, unstartable};
 /// A start-up that takes longer is waiting for something other than a core.
 const PERMIT_LIMIT: Duration = Duration::from_secs(5);
 /// pi takes a lock for abandoned after ten seconds. These tries outlast that.
-const LOCK_RETRIES: u32 = 10;
-const LOCK_BACKOFF: Duration = Duration::from_millis(200);
+const START_RETRIES: u32 = 10;
+const START_BACKOFF: Duration = Duration::from_millis(200);
 const DRAIN_LIMIT: Duration = Duration::from_millis(500);
 
 #[derive(Debug, thiserror::Error)]
@@ -39,13 +39,17 @@ enum StartError {
 }
 
 /// Runs the child until it is closed or dies, and its processes are dead.
-pub(super) async fn run(shared: &Shared, pi: &Installation, launch: &Launch, run: &mut Channel) -> Exit {
-    let mut agent = match start(shared, pi, launch, run).await {
+pub(super) async fn run(shared: &Shared, launch: &Launch, run: &mut Channel) -> Exit {
+    let mut agent = match start(shared, launch, run).await {
         Ok(agent) => agent,
         Err(exit) => return exit,
     };
     match agent.serve(run).await {
-        Stop::Ended(report) => Exit::Died(format!("pi {report}")),
+        Stop::Ended(End::Exited(report)) => Exit::Died(format!("pi {report}")),
+        Stop::Ended(End::Announced(exit)) => {
+            agent.transport.lines.tree().close(Descendants::End).await;
+            exit
+        }
         Stop::Closed(background) => {
             let descendants = match background {
                 Background::End => Descendants::End,
@@ -58,22 +62,19 @@ pub(super) async fn run(shared: &Shared, pi: &Installation, launch: &Launch, run
     }
 }
 
-/// Starts pi, and again if its config files were locked, since it would then work without the user's settings.
-async fn start(
-    shared: &Shared,
-    pi: &Installation,
-    launch: &Launch,
-    run: &mut Channel,
-) -> Result<PiAgent<PiProcess>, Exit> {
-    for attempt in 0..=LOCK_RETRIES {
+/// Starts pi, and again if its config files were locked, since it would then work without the user's settings. One
+/// that fails in the middle of an upgrade is also started again.
+async fn start(shared: &Shared, launch: &Launch, run: &mut Channel) -> Result<PiAgent<PiProcess>, Exit> {
+    for attempt in 0..=START_RETRIES {
         if attempt > 0 {
-            run.unless_closed(tokio::time::sleep(LOCK_BACKOFF * attempt)).await?;
+            run.unless_closed(tokio::time::sleep(START_BACKOFF * attempt)).await?;
         }
+        let pi = run.unless_closed(shared.pi.current(&shared.config)).await?.map_err(unstartable)?;
         let permit = run.unless_closed(shared.pi_startups.acquire()).await?.ok();
         if attempt == 0 {
             run.emit(ChildEvent::Spawned).await;
         }
-        let process = run.unless_closed(PiProcess::spawn(shared, pi, launch)).await?;
+        let process = run.unless_closed(PiProcess::spawn(shared, &pi, launch)).await?;
         let mut agent = PiAgent::new(process.map_err(unstartable)?);
         match holding(permit, agent.greet(run)).await {
             Err(Stop::Closed(_)) => {
@@ -82,7 +83,12 @@ async fn start(
             }
             _ if agent.transport.met_lock => agent.transport.lines.tree().close(Descendants::End).await,
             Ok(()) => return Ok(agent),
-            Err(Stop::Ended(report)) => return Err(unstartable(StartError::Exited(report))),
+            Err(Stop::Ended(End::Announced(_))) => agent.transport.lines.tree().close(Descendants::End).await,
+            Err(Stop::Ended(End::Exited(report))) => {
+                if attempt == START_RETRIES || !run.unless_closed(shared.pi.was_just_upgraded(&shared.config)).await? {
+                    return Err(unstartable(StartError::Exited(report)));
+                }
+            }
         }
     }
     Err(unstartable(StartError::Locked))
@@ -97,6 +103,12 @@ async fn holding<T>(permit: Option<SemaphorePermit<'_>>, work: impl Future<Outpu
         Ok(done) => done,
         Err(_) => work.await,
     }
+}
+
+enum End {
+    Exited(ExitReport),
+    /// Our extension has said that the child cannot go on in this process, which is still there.
+    Announced(Exit),
 }
 
 struct PiProcess {
@@ -121,19 +133,20 @@ impl PiProcess {
             .envs([("MUSTER_SETUP", setup.path())])
             .stdin(Input::Texts(texts))
             .spawn(&shared.config.shim)?;
-        Ok(Self { input, lines: Lines::new(running, pi::framer(), pi::decode), met_lock: false, _setup: setup })
+        Ok(Self { input, lines: Lines::new(running, pi::framer(), pi::decode_child), met_lock: false, _setup: setup })
     }
 }
 
 impl Transport for PiProcess {
-    type End = ExitReport;
+    type End = End;
 
     fn send(&self, command: &Command) {
         let _ = self.input.send(command.line());
     }
 
-    async fn receive(&mut self) -> Result<Message, ExitReport> {
-        Ok(match self.lines.next().await? {
+    async fn receive(&mut self) -> Result<Message, End> {
+        Ok(match self.lines.next().await.map_err(End::Exited)? {
+            OutputLine::Stdout(Message::Ended(exit)) => return Err(End::Announced(exit)),
             OutputLine::Stdout(message) => message,
             OutputLine::Stderr(line) => {
                 self.met_lock |= line.contains(LOCK_WARNING);

@@ -10,7 +10,7 @@ use std::sync::LazyLock;
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
-use super::Installation;
+use super::installation::{Installation, Modules};
 use crate::blocking::briefly;
 use crate::files::{Cannot, FileError};
 
@@ -21,17 +21,21 @@ macro_rules! embed {
 const FILES: &[(&str, &str)] = &embed![
     "cache-key.js",
     "child.js",
-    "fork.js",
     "fork-payload.js",
     "fork-prefix.js",
     "fork-tools.js",
+    "fork.js",
     "gate.js",
+    "host.js",
     "liveness.js",
+    "mcp-tools.js",
     "messages.js",
     "pi.js",
+    "pi-internals.js",
     "pool.js",
     "pool-child.js",
     "pool-io.js",
+    "pool-limits.js",
     "pool-models.js",
     "pool-modules.js",
     "pool-resources.js",
@@ -42,8 +46,10 @@ const FILES: &[(&str, &str)] = &embed![
     "prompt.js",
     "protocol.js",
     "rate-limit.js",
+    "schema-refs.js",
     "structured-output.js",
     "supervisor-tools.js",
+    "upgrade.js",
     "worktree.js"
 ];
 
@@ -67,7 +73,8 @@ pub(super) struct Scripts(PathBuf);
 impl Scripts {
     /// Writes whichever scripts are missing or damaged. Other supervisors may be doing the same.
     pub async fn install(home: &Path, pi: &Installation) -> Result<Self, ScriptsError> {
-        let (suffix, manifest) = if pi.modules.is_some() { ("", NATIVE) } else { ("-transpiled", TRANSPILED) };
+        let has_table = matches!(pi.files.modules, Modules::Table(_));
+        let (suffix, manifest) = if has_table { ("", NATIVE) } else { ("-transpiled", TRANSPILED) };
         let folder = home.join("runtime").join(format!("{}{suffix}", *DIGEST));
         let folder = std::path::absolute(&folder).unwrap_or(folder);
         let scripts = Self(folder.clone());

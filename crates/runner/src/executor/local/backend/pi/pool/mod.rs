@@ -102,6 +102,9 @@ async fn attend(agent: &mut PiAgent<PooledSession>, run: &mut Channel) -> Exit {
         Err(stop) => stop,
     };
     if let Stop::Ended(exit) = stop {
+        if let Exit::Outdated(_) = exit {
+            agent.transport.instance.retire();
+        }
         return exit;
     }
     let _ = agent.transport.control(&Control::Close);

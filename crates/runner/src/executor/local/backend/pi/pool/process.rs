@@ -59,8 +59,8 @@ impl PiPool {
         input: PoolInput,
         ownership: Arc<Ownership>,
     ) -> Result<Self, PoolError> {
-        let pi = shared.pi().await?;
-        let scripts = Scripts::install(&shared.config.home, pi).await?;
+        let pi = shared.pi.current(&shared.config).await?;
+        let scripts = Scripts::install(&shared.config.home, &pi).await?;
         let program = pi.rpc(&scripts.pool()).args(ARGUMENTS).cwd(cwd).marker(ownership.pool.clone());
         let running = program.stdin(Input::Texts(input)).spawn(&shared.config.shim)?;
         Ok(Self { lines: Lines::new(running, pool::framer(), pool::decode), ownership, is_starting: true })

@@ -1,0 +1,1 @@
+export const write = Object.getPrototypeOf(process.stdout).write.bind(process.stdout);

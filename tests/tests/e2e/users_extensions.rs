@@ -1,0 +1,32 @@
+//! The user's own extensions, at work inside a child.
+
+use muster_testkit::{Lab, bash, say, structured};
+use serde_json::json;
+
+use crate::support::{column, complete};
+
+on_both_hosts!(an_extension_that_compacts_interrupts_nothing_for_good);
+
+fn an_extension_that_compacts_interrupts_nothing_for_good(lab: Lab) {
+    let source = "export default (pi) => {
+        if (process.env.PI_SUBAGENT_CHILD !== '1') throw new Error('this is no child');
+        pi.on('turn_end', ({ toolResults }, ctx) => {
+            const results = JSON.stringify(toolResults);
+            if (results.includes('SILENTLY')) ctx.compact();
+            if (results.includes('LOUDLY')) ctx.compact({ onComplete: () => pi.sendUserMessage('Carry on.') });
+        });
+        pi.on('agent_settled', ({ aborted }, ctx) => void (aborted || ctx.compact()));
+    };";
+    lab.extension("compacts.js", source);
+    lab.settings(json!({"compaction": {"keepRecentTokens": 10}}));
+    lab.model.rule(|request| request.tools().is_empty().then(|| say("THE SUMMARY")));
+    let work = |how: &str| say("Looking.").and_call("bash", json!({"command": format!("seq 200; echo {how}")}));
+    let turns =
+        [bash("seq 200"), work("SILENTLY"), work("SILENTLY"), work("LOUDLY"), say("no value"), structured(json!(7))];
+    let turns = std::sync::Mutex::new(turns.into_iter());
+    lab.model.rule(move |_| turns.lock().unwrap().next());
+
+    let run = complete(lab.run(json!({"task": "work", "outputSchema": {"type": "integer"}})));
+    assert_eq!(column(&run, "structuredOutput"), [7]);
+    assert_has!(lab.model.last("Carry on.").user_text(), "THE SUMMARY");
+}
