@@ -164,6 +164,9 @@ pub enum Fact {
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         answer: bool,
     },
+    /// A run that the child started from its shell has paid for something, which counts for this step too.
+    #[serde(rename = "step.charged")]
+    StepCharged { step: StepId, run_id: RunId, usage: Usage },
     /// A child has been told to wrap up: by this limit of its own, or else by one of the run's.
     #[serde(rename = "step.wrapping_up")]
     StepWrappingUp { step: StepId, limit: Option<StopReason> },

@@ -14,6 +14,7 @@ use muster_core::workflow::{Seed, Workflow};
 use serde_json::Value;
 
 use crate::blocking::briefly;
+use crate::budgets;
 use crate::config::{Config, absolute};
 use crate::discover::Discovery;
 use crate::error::Error;
@@ -60,11 +61,14 @@ impl Admitter {
         let config = Arc::clone(&self.config);
         let outline = move || {
             let default_model = Discovery::new(&config.agent_dir).configured_model(&caller, workflow.cwd());
+            let tally = budgets::daily(&config, workflow.cwd())?;
             let mut outline = Outline::of(workflow, default_model.as_deref());
             outline.budget = budget;
-            outline
+            outline.budget.extend(tally.limits.stated(tally.spent_today().ok()));
+            outline.warnings.extend(tally.balance().obstacle.and_then(|verdict| verdict.error));
+            Ok(outline)
         };
-        Ok(briefly(outline).await)
+        briefly(outline).await
     }
 
     /// A plan is admitted once without pi, and only if it names models again with pi's list of them.

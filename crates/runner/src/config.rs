@@ -9,6 +9,7 @@ use etcetera::BaseStrategy;
 use muster_core::Refusal;
 use muster_core::agent::Ceiling;
 use muster_core::plan::Host;
+use muster_core::run::shared::OuterStep;
 use muster_platform::process::Shim;
 
 /// The hidden subcommand that runs [`muster_platform::shim::main`].
@@ -34,11 +35,13 @@ pub struct Config {
     pub ceiling: Ceiling,
     /// How many children may be live at once, over all muster processes that share `home`.
     pub max_live: NonZeroUsize,
+    /// The steps whose children have started this process, the outermost first.
+    pub(crate) outer: Vec<OuterStep>,
 }
 
 impl Config {
-    /// Reads `MUSTER_HOME`, `MUSTER_PI`, `MUSTER_HOST`, `MUSTER_MAX_LIVE` and `MUSTER_CEILING`. The running program is
-    /// taken to be `muster`.
+    /// Reads `MUSTER_HOME`, `MUSTER_PI`, `MUSTER_HOST`, `MUSTER_MAX_LIVE`, `MUSTER_CEILING` and `MUSTER_OUTER`. The
+    /// running program is taken to be `muster`.
     pub fn from_env() -> Result<Self, Refusal> {
         let text = |name| var(name).map(|value| value.to_string_lossy().into_owned());
         let no_home = || Refusal::new("HOME", "there is no home folder", "set HOME");
@@ -46,10 +49,6 @@ impl Config {
         let agent_dir = var("PI_CODING_AGENT_DIR").map_or("~/.pi/agent".into(), PathBuf::from);
         let host =
             text("MUSTER_HOST").map(|name| name.parse().map_err(|refusal: Refusal| refusal.within("MUSTER_HOST")));
-        let ceiling = text("MUSTER_CEILING").map(|json| {
-            serde_json::from_str(&json)
-                .map_err(|error| Refusal::new("MUSTER_CEILING", error.to_string(), "leave it as muster set it"))
-        });
         let max_live = text("MUSTER_MAX_LIVE").map(|count| {
             count.parse().map_err(|_| {
                 Refusal::new("MUSTER_MAX_LIVE", format!("found `{count}`"), "write a whole number, 1 or more")
@@ -63,7 +62,8 @@ impl Config {
             muster: env::current_exe()
                 .map_err(|error| Refusal::new("muster", error.to_string(), "reinstall muster"))?,
             default_host: host.transpose()?.unwrap_or_default(),
-            ceiling: ceiling.transpose()?.unwrap_or_default(),
+            ceiling: inherited("MUSTER_CEILING")?,
+            outer: inherited(OuterStep::VARIABLE)?,
         })
     }
 
@@ -87,6 +87,13 @@ impl Config {
 
 fn var(name: &str) -> Option<OsString> {
     env::var_os(name).filter(|value| !value.is_empty())
+}
+
+/// What an outer run has passed down in this variable.
+fn inherited<T: serde::de::DeserializeOwned + Default>(name: &str) -> Result<T, Refusal> {
+    let Some(json) = var(name) else { return Ok(T::default()) };
+    serde_json::from_slice(json.as_encoded_bytes())
+        .map_err(|error| Refusal::new(name, error.to_string(), "leave it as muster set it"))
 }
 
 fn default_home() -> Option<PathBuf> {

@@ -5,6 +5,7 @@
 
 mod admission;
 mod blocking;
+mod budgets;
 mod config;
 mod detach;
 mod discover;

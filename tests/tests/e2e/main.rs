@@ -41,6 +41,7 @@ mod rpc;
 mod runs;
 mod setup;
 mod stalled_output;
+mod standing_limits;
 mod structured;
 mod supervisor;
 mod surface;

@@ -76,7 +76,9 @@ impl Progress {
     fn recorded(&mut self, entry: Entry) {
         match entry.fact {
             Fact::StepStarted { step, label, .. } => self.started(step, &label, entry.at),
-            Fact::StepSpent { step, usage, .. } => self.change(&step, |row| row.usage += usage),
+            Fact::StepSpent { step, usage, .. } | Fact::StepCharged { step, usage, .. } => {
+                self.change(&step, |row| row.usage += usage)
+            }
             Fact::StepCompleted(end) | Fact::StepFailed(end) => self.ended(&end, entry.at),
             Fact::RunResumed { .. } => {
                 self.rows.drain().filter_map(|(_, row)| row.bar).for_each(|bar| bar.finish_and_clear());

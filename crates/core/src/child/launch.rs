@@ -37,7 +37,7 @@ pub struct Launch {
     pub powers: Powers,
     /// How it behaves.
     pub setup: Setup,
-    /// Variables for it and for all that it starts. The runner fills this in.
+    /// Variables for it and for all that it starts. The runner adds to them.
     #[doc(hidden)]
     #[serde(default)]
     pub env: Vec<(String, String)>,

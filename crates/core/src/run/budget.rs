@@ -2,6 +2,7 @@
 //!
 //! These limits act between turns, so that nothing is cut in half. The `gate` adds what is still in flight.
 
+use super::shared::Unit;
 use crate::backend::Ability;
 use crate::journal::Purpose;
 use crate::ledger::{FlowIx, StepIx};
@@ -85,22 +86,6 @@ pub(super) fn exhausted(ledger: &Ledger, flow: FlowIx) -> Option<Verdict> {
     })
 }
 
-/// What a hard limit counts.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Unit {
-    Dollars,
-    Tokens,
-}
-
-impl Unit {
-    pub fn of(self, usage: &Usage) -> f64 {
-        match self {
-            Self::Dollars => usage.cost,
-            Self::Tokens => usage.tokens() as f64,
-        }
-    }
-}
-
 /// Whose requests count against a hard limit.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Scope {
@@ -123,6 +108,7 @@ impl Scope {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Allowance {
     pub unit: Unit,
+    pub hard: f64,
     pub left: f64,
     pub scope: Scope,
 }
@@ -130,23 +116,32 @@ pub(super) struct Allowance {
 /// Every limit that [`exhausted`] looks at.
 pub(super) fn allowances(ledger: &Ledger, flow: FlowIx) -> Vec<Allowance> {
     let mut allowances = Vec::new();
-    let mut add = |unit: Unit, limit: Option<f64>, spent: f64, scope| {
-        allowances.extend(limit.map(|limit| Allowance { unit, left: limit - spent, scope }));
-    };
     for ix in ledger.lineage(flow) {
         let flow = &ledger[ix];
         for (unit, levels) in [(Unit::Dollars, flow.budget.cost_usd), (Unit::Tokens, flow.budget.tokens)] {
-            add(unit, levels.hard.map(|limit| limit.0), unit.of(&flow.usage), Scope::Flow(ix));
+            let (spent, scope) = (unit.of(&flow.usage), Scope::Flow(ix));
+            allowances.extend(levels.hard.map(|Amount(hard)| Allowance { unit, hard, left: hard - spent, scope }));
         }
         if let Some(parent) = flow.owner.filter(|owner| owner.purpose == Purpose::Delegation) {
-            let (limits, work) = (&ledger[parent.step].spec.limits, &ledger[parent.step].work);
-            let (cost, tokens) = (limits.max_cost.map(|limit| limit.0), limits.max_tokens.map(|it| it.get() as f64));
-            for (unit, limit) in [(Unit::Dollars, cost), (Unit::Tokens, tokens)] {
-                add(unit, limit, unit.of(&work.usage) - unit.of(&work.usage_at_reset), Scope::Step(parent.step));
-            }
+            allowances.extend(allowances_of_parent(ledger, parent.step));
         }
     }
     allowances
+}
+
+/// Every limit over a run that this step's child starts from its shell.
+pub(super) fn allowances_under(ledger: &Ledger, step: StepIx) -> Vec<Allowance> {
+    allowances_of_parent(ledger, step).chain(allowances(ledger, ledger.flow_of(step))).collect()
+}
+
+/// A child's own limits are hard ones for those that work for it.
+fn allowances_of_parent(ledger: &Ledger, step: StepIx) -> impl Iterator<Item = Allowance> {
+    let (limits, work) = (&ledger[step].spec.limits, &ledger[step].work);
+    let (cost, tokens) = (limits.max_cost.map(|limit| limit.0), limits.max_tokens.map(|it| it.get() as f64));
+    [(Unit::Dollars, cost), (Unit::Tokens, tokens)].into_iter().filter_map(move |(unit, hard)| {
+        let spent = unit.of(&work.usage) - unit.of(&work.usage_at_reset);
+        hard.map(|hard| Allowance { unit, hard, left: hard - spent, scope: Scope::Step(step) })
+    })
 }
 
 /// A warning for a plan whose last request has taken it past its hard budget.
@@ -207,11 +202,18 @@ pub(super) fn is_limited(ledger: &Ledger, step: StepIx) -> bool {
         })
 }
 
-/// Admission sees one plan. A budget can also reach a step from the run that it joins, or from a resume.
-pub(super) fn check_enforceable(ledger: &Ledger, step: StepIx) -> Result<(), Verdict> {
-    let needs = [(Ability::Usage, is_limited(ledger, step)), (Ability::Cost, counts_dollars(ledger, step))];
-    let mut needed = needs.into_iter().filter(|(_, is_needed)| *is_needed);
-    let checked = needed.try_for_each(|(ability, _)| ledger[step].spec.require(ability, "the budget over this step"));
+/// Admission sees one plan. A budget can also reach a step from the run that it joins, from a resume, or from those
+/// that the run shares, which are limited in `shared`.
+pub(super) fn check_enforceable(ledger: &Ledger, step: StepIx, shared: Option<Unit>) -> Result<(), Verdict> {
+    let (own, outside) = ("the budget over this step", "the dailyBudget, or an outer run's budget");
+    let needs = [
+        (Ability::Usage, is_limited(ledger, step), own),
+        (Ability::Cost, counts_dollars(ledger, step), own),
+        (Ability::Usage, shared.is_some(), outside),
+        (Ability::Cost, shared == Some(Unit::Dollars), outside),
+    ];
+    let mut needed = needs.into_iter().filter(|(_, is_needed, _)| *is_needed);
+    let checked = needed.try_for_each(|(ability, _, budget)| ledger[step].spec.require(ability, budget));
     checked.map_err(|refusal| Verdict::failed(StopReason::SpawnError, refusal.to_string()))
 }
 

@@ -2,6 +2,7 @@
 
 use super::Effect;
 use super::gate::Gate;
+use super::shared::Sharing;
 use super::timers::{Timer, Timers};
 use crate::control::{Steer, SteerMode, SteerState};
 use crate::journal::{Entry, Fact, StepEnd};
@@ -28,12 +29,12 @@ pub(super) struct Context {
 }
 
 impl Context {
-    pub fn new(ledger: Ledger, now: Timestamp) -> Self {
+    pub fn new(ledger: Ledger, now: Timestamp, sharing: Option<Sharing>) -> Self {
         Self {
             ledger,
             now,
             timers: Timers::default(),
-            gate: Gate::default(),
+            gate: Gate::new(sharing),
             newly_halted: Vec::new(),
             fault: None,
             needs_scheduling: true,
@@ -47,6 +48,9 @@ impl Context {
         let entry = Entry { seq: self.ledger.seq + 1, at: self.now, fact };
         match self.ledger.apply(&entry) {
             Ok(()) => {
+                if let Fact::StepSpent { usage, .. } = &entry.fact {
+                    self.gate.shared.spend(*usage);
+                }
                 self.effects.push(Effect::Record(entry));
                 self.request_scheduling();
             }
@@ -131,6 +135,7 @@ impl Context {
     }
 
     pub fn take_effects(&mut self) -> Vec<Effect> {
+        self.effects.extend(self.gate.next_claim(&self.ledger).map(Effect::Claim));
         let next = self.timers.next().filter(|_| !self.ledger.is_over());
         if next != std::mem::replace(&mut self.wake, next) {
             self.effects.push(Effect::Wake(next));

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::shared::{Balance, Claim};
 use crate::acceptance::{Changes, CommandOutcome, Worktree};
 use crate::admit::Caller;
 use crate::child::{Background, ChildCommand, ChildEvent, Launch};
@@ -50,6 +51,10 @@ pub enum Event {
     /// No caller waits for the run, so it can wait longer for a rate limit.
     #[serde(skip)]
     Detached,
+    /// The answer to [`Effect::Claim`].
+    #[doc(hidden)]
+    #[serde(skip)]
+    Balance(Balance),
 }
 
 /// What has become of the way to a step's machine.
@@ -94,6 +99,10 @@ pub enum Effect {
     /// Send [`Event::Tick`] at this time, or never. This replaces any earlier request.
     #[serde(skip)]
     Wake(Option<Timestamp>),
+    /// Pass this to the keepers of the run's shared budgets, then send [`Event::Balance`].
+    #[doc(hidden)]
+    #[serde(skip)]
+    Claim(Claim),
 }
 
 /// What a step needs before its child starts.

@@ -4,6 +4,7 @@
 
 mod budget;
 mod child;
+mod claims;
 mod context;
 mod fan_out;
 mod gate;
@@ -15,6 +16,8 @@ mod prompts;
 mod report;
 mod resume;
 mod schedule;
+#[doc(hidden)]
+pub mod shared;
 #[cfg(test)]
 mod tests;
 mod timers;
@@ -31,6 +34,7 @@ pub use self::io::{Delegation, Effect, Event, KeepIgnored, MachineEvent, Prepare
 pub use self::launch::job_launches;
 #[doc(hidden)]
 pub use self::pending::{OutcomeKind, Pending};
+use self::shared::Sharing;
 use self::timers::Timer;
 use self::waiting::Waiting;
 use crate::journal::{Entry, FORMAT_VERSION, Fact};
@@ -72,8 +76,20 @@ pub struct Run {
 impl Run {
     /// Starts a workflow.
     pub fn start(now: Timestamp, identity: Identity, workflow: Workflow) -> (Self, Vec<Effect>) {
+        Self::start_sharing(now, identity, workflow, None)
+    }
+
+    /// As [`Self::start`]. With `sharing`, the caller must answer each [`Effect::Claim`].
+    #[doc(hidden)]
+    pub fn start_sharing(
+        now: Timestamp,
+        identity: Identity,
+        workflow: Workflow,
+        sharing: Option<Sharing>,
+    ) -> (Self, Vec<Effect>) {
         let (Identity { run_id, run_dir, pid }, workflow) = (identity, Arc::new(workflow));
-        let mut cx = Context::new(Ledger::new(run_id.clone(), run_dir.clone(), pid, now, workflow.clone()), now);
+        let mut cx =
+            Context::new(Ledger::new(run_id.clone(), run_dir.clone(), pid, now, workflow.clone()), now, sharing);
         let fact = Fact::RunStarted { format_version: FORMAT_VERSION, run_id, run_dir, pid, workflow };
         cx.emit(Effect::Record(Entry { seq: 1, at: now, fact }));
         Self::begin(cx)
@@ -108,6 +124,7 @@ impl Run {
             Event::Saved(step, saved) => self.tell_named(&step, Input::Saved(saved)),
             Event::Machine(step, event) => self.tell_named(&step, Input::Machine(event)),
             Event::Warning(message) => self.cx.warn(message),
+            Event::Balance(balance) => self.take_balance(balance),
             Event::Tick => self.tick(),
             Event::StorageFailed(error) => self.cx.halt(FlowIx::ROOT, Verdict::failed(StopReason::StorageError, error)),
         }
@@ -120,6 +137,7 @@ impl Run {
             self.excuse_silence(now);
         }
         self.cx.now = now;
+        self.cx.gate.shared.expire(now);
     }
 
     /// No child could be heard during a suspension. When that began is unknown, so all since the last event is excused.
@@ -184,6 +202,7 @@ impl Run {
                     );
                 }
                 Timer::Gate => self.cx.request_scheduling(),
+                Timer::Claim => self.cx.gate.shared.claim_again(),
                 Timer::Child(step, timer) => self.tell(step, Input::Timer(timer)),
             }
         }

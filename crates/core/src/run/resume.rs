@@ -1,6 +1,7 @@
 //! Resuming a run: who gets the message, and whose limits begin anew.
 
 use super::context::Context;
+use super::shared::Sharing;
 use super::{Effect, Run, budget, orders};
 use crate::control::{Resume, SteerMode};
 use crate::journal::Fact;
@@ -16,6 +17,18 @@ impl Run {
         ledger: Ledger,
         resume: &Resume,
     ) -> Result<Option<(Self, Vec<Effect>)>, Refusal> {
+        Self::resume_sharing(now, pid, ledger, resume, None)
+    }
+
+    /// As [`Self::resume`]. With `sharing`, the caller must answer each [`Effect::Claim`].
+    #[doc(hidden)]
+    pub fn resume_sharing(
+        now: Timestamp,
+        pid: u32,
+        ledger: Ledger,
+        resume: &Resume,
+        sharing: Option<Sharing>,
+    ) -> Result<Option<(Self, Vec<Effect>)>, Refusal> {
         let step = resume.step.as_deref().map(|step| orders::find_step(&ledger, step)).transpose()?;
         let listeners = match &resume.message {
             Some(text) => orders::check_message(text).and_then(|()| listeners(&ledger, step))?,
@@ -29,7 +42,10 @@ impl Run {
         }
         let finished = listeners.iter().find(|step| ledger.status(**step) == Status::Complete);
         let follow_up = finished.map(|step| ledger[*step].id.clone());
-        let mut cx = Context::new(ledger, now);
+        let mut cx = Context::new(ledger, now, sharing);
+        if let Some(refusal) = cx.gate.shared.reached().filter(|_| cx.ledger.is_over()) {
+            return Err(refusal);
+        }
         if let Some(resets) = resets(&cx.ledger) {
             cx.record(resets);
         }

@@ -52,7 +52,9 @@ impl Run {
 
     fn end_flow(&mut self, flow: FlowIx, verdict: Verdict) {
         self.cx.timers.clear(Timer::Deadline(flow));
-        if let Some(warning) = budget::overspent(&self.cx.ledger, flow) {
+        let of_shared =
+            self.cx.gate.shared.overspent().filter(|_| flow == FlowIx::ROOT && self.cx.ledger.usage().turns > 0);
+        if let Some(warning) = budget::overspent(&self.cx.ledger, flow).or(of_shared) {
             self.cx.warn(warning);
         }
         let Some(owner) = self.cx.ledger[flow].owner else {
@@ -153,7 +155,8 @@ impl Run {
             let is_check = next.is_some_and(|(_, step)| step.spec.role == Role::GroupCheck);
             // Judging work that is done needs no budget.
             let needs_model = next.filter(|(_, step)| !is_check && !step.work.has_answer());
-            let spent = needs_model.and_then(|_| budget::exhausted(ledger, node.flow));
+            let spent = needs_model
+                .and_then(|_| budget::exhausted(ledger, node.flow).or_else(|| self.cx.gate.shared.exhausted()));
             let spoiled = (sharing.fail_fast || is_check) && node.unsuccessful > 0;
             let room = if is_check { 1 } else { sharing.concurrency.max(1) };
             match next {

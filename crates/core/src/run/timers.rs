@@ -12,6 +12,8 @@ pub(super) enum Timer {
     /// A wait at the request gate is over.
     Gate,
     Child(StepIx, ChildTimer),
+    /// A request that got no room in a shared budget asks again.
+    Claim,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

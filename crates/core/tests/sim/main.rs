@@ -24,5 +24,7 @@ mod reservations;
 mod resuming;
 mod scenarios;
 mod setting;
+mod sharing;
 mod simulator;
+mod standing;
 mod verdicts;

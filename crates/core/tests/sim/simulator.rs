@@ -8,6 +8,7 @@ use muster_core::child::{Answer, ChildCommand, ChildEvent, Exit, Launch, ReplyEn
 use muster_core::control::{Control, Resume};
 use muster_core::journal::{Entry, Fact};
 use muster_core::layout::RunDir;
+use muster_core::run::shared::{Balance, Claim, Sharing};
 use muster_core::run::{Effect, Event, Identity, MachineEvent, Run};
 use muster_core::view::Document;
 use muster_core::workflow::Workflow;
@@ -55,6 +56,9 @@ impl Call {
     }
 }
 
+/// Answers a claim on a shared budget at a time.
+type Keeper<'a> = Box<dyn FnMut(&Claim, u64) -> Balance + 'a>;
+
 pub struct Sim<'a> {
     pub run: Run,
     pub now: u64,
@@ -81,6 +85,7 @@ pub struct Sim<'a> {
     /// With none, children only ask for leave to send a request, as other backends do.
     pub provider: Option<Provider>,
     script: Box<dyn FnMut(&Call) -> Act + 'a>,
+    keeper: Option<Keeper<'a>>,
     random: fastrand::Rng,
     children: BTreeMap<StepId, Child>,
     /// Outcomes of effects, and events from outside, each with the time that it is due.
@@ -126,6 +131,29 @@ impl<'a> Sim<'a> {
         sim
     }
 
+    /// A run that shares budgets, which `keeper` keeps.
+    pub fn sharing(
+        workflow: Workflow,
+        seed: u64,
+        sharing: Sharing,
+        keeper: impl FnMut(&Claim, u64) -> Balance + 'a,
+        script: impl FnMut(&Call) -> Act + 'a,
+    ) -> Self {
+        let identity = Identity::new(RunId::new("r2"), RunDir::new("/runs/r2"), 7);
+        let (run, effects) = Run::start_sharing(Timestamp(0), identity, workflow, Some(sharing));
+        let mut sim = Self { keeper: Some(Box::new(keeper)), ..Self::around(run, seed, script) };
+        sim.perform_all(effects);
+        sim
+    }
+
+    /// Takes the claim of a run that this step's child has started.
+    pub fn answer_claim(&mut self, step: &str, claim: &Claim) -> Balance {
+        let (balance, effects) =
+            self.run.answer_claim(Timestamp(self.now), &StepId::new(step), &RunId::new("r2"), Some(claim));
+        self.perform_all(effects);
+        balance
+    }
+
     fn around(run: Run, seed: u64, script: impl FnMut(&Call) -> Act + 'a) -> Self {
         Self {
             run,
@@ -144,6 +172,7 @@ impl<'a> Sim<'a> {
             disk: Disk::default(),
             provider: None,
             script: Box::new(script),
+            keeper: None,
             random: fastrand::Rng::with_seed(seed),
             children: BTreeMap::new(),
             agenda: Vec::new(),
@@ -270,6 +299,10 @@ impl<'a> Sim<'a> {
                 self.journal.push(entry);
             }
             Effect::Show(_) => {}
+            Effect::Claim(claim) => {
+                let balance = self.keeper.as_mut().unwrap()(&claim, self.now);
+                self.soon(Event::Balance(balance));
+            }
             Effect::Wake(at) => self.wake = at.map(|at| at.0),
             Effect::Prepare(step, order) if order.machine.is_some() => {
                 let (reached, workplace) = (self.now + self.travel_ms, self.disk.prepare(&step, &order));

@@ -39,14 +39,17 @@ impl<'a> Discovery<'a> {
         Self { agent_dir, skills: RefCell::default() }
     }
 
-    /// Settings that cannot be read are refused: they may hold a ceiling, or choose a cheaper model.
     pub fn catalog(&self, cwd: &Path) -> Result<Catalog, Refusal> {
         let mut catalog = Catalog::default();
-        for (path, origin) in self.settings_files(cwd) {
-            catalog.settings.extend(Settings::from_value(&read_settings(&path)?, path, origin)?);
-        }
+        catalog.settings = self.settings(cwd)?;
         agents::load(self, cwd, &mut catalog);
         Ok(catalog)
+    }
+
+    /// Settings that cannot be read are refused: they may hold a ceiling or a budget, or choose a cheaper model.
+    pub fn settings(&self, cwd: &Path) -> Result<Vec<Settings>, Refusal> {
+        let read = |(path, origin): (PathBuf, _)| Settings::from_value(&read_settings(&path)?, path, origin);
+        self.settings_files(cwd).filter_map(|file| read(file).transpose()).collect()
     }
 
     /// The default model that pi's settings name.

@@ -11,6 +11,7 @@ use tokio::sync::RwLock;
 
 use crate::admission::Admitter;
 use crate::blocking::{blocking, uncancellable};
+use crate::budgets::SharedBudgets;
 use crate::config::{Attachment, Config};
 use crate::detach::{self, Work};
 use crate::error::Error;
@@ -22,7 +23,7 @@ use crate::handle::RunHandle;
 use crate::lazy_backends::LazyBackends;
 use crate::supervisor;
 use crate::supervisor::control::{Query, SupervisorHandle};
-use crate::supervisor::store::{Lease, Store};
+use crate::supervisor::store::{self, Lease, Store};
 use crate::worktree::Worktrees;
 
 const STOP: Query = Query::Order(Control::Stop { step: None });
@@ -40,7 +41,8 @@ pub(super) struct AttachedRuns {
 
 impl AttachedRuns {
     pub fn new(config: Arc<Config>, store: Store, backends: LazyBackends, admitter: Admitter) -> Self {
-        let slots = Arc::new(Slots::new(config.home.join("slots"), config.max_live.get()));
+        let slots = Slots::new(config.home.join("slots"), config.max_live.get());
+        let slots = Arc::new(slots.borrowing_from(config.outer.last()));
         Self { config, store, backends, admitter, slots, supervisors: Mutex::default(), is_closing: RwLock::default() }
     }
 
@@ -71,6 +73,7 @@ impl AttachedRuns {
     }
 
     async fn supervise(&self, work: Work, attachment: Attachment) -> Result<RunHandle, Error> {
+        let budgets = self.budgets_for(&work).await?;
         let lease = self.lease_for(&work).await?;
         let (id, dir) = (lease.id.clone(), lease.dir.clone());
         let lease = blocking(move || {
@@ -79,12 +82,27 @@ impl AttachedRuns {
             }
             lease
         });
-        let executor = self.executor(&id, &dir);
+        let sharing = budgets.sharing.clone();
+        let executor = budgets.around(id.clone(), self.executor(&id, &dir));
         let supervisor = match work {
-            Work::Start(workflow) => Some(supervisor::start(lease.await, *workflow, executor, attachment).await?),
-            Work::Resume(_, resume) => supervisor::resume(lease.await, resume, executor, attachment).await?,
+            Work::Start(workflow) => {
+                Some(supervisor::start(lease.await, *workflow, sharing, executor, attachment).await?)
+            }
+            Work::Resume(_, resume) => supervisor::resume(lease.await, resume, sharing, executor, attachment).await?,
         };
         Ok(RunHandle { id, dir, supervisor, config: Arc::clone(&self.config) })
+    }
+
+    async fn budgets_for(&self, work: &Work) -> Result<SharedBudgets, Error> {
+        let cwd = match work {
+            Work::Start(workflow) => workflow.cwd().to_owned(),
+            Work::Resume(id, _) => {
+                let dir = self.store.dir(id);
+                blocking(move || store::document(&dir)).await?.cwd
+            }
+        };
+        let config = Arc::clone(&self.config);
+        Ok(blocking(move || SharedBudgets::read(&config, &cwd)).await?)
     }
 
     async fn lease_for(&self, work: &Work) -> Result<Lease, Error> {

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use muster_core::run::shared::OuterStep;
 use muster_platform::files::create_private;
 use muster_platform::lock::Lock;
 use tokio::sync::{Mutex, Notify, OwnedSemaphorePermit, Semaphore};
@@ -21,6 +22,8 @@ const RETRY: Duration = Duration::from_millis(100);
 pub(crate) struct Slots {
     folder: PathBuf,
     count: usize,
+    /// The file that stands for the slot of the child that has started this process, which lends it.
+    lent: Option<PathBuf>,
     /// Serves waiting children in order. It holds the slot at which the next search begins.
     queue: Mutex<usize>,
     freed: Arc<Notify>,
@@ -36,7 +39,12 @@ pub(crate) struct Slot {
 
 impl Slots {
     pub fn new(folder: PathBuf, count: usize) -> Self {
-        Self { folder, count, queue: Mutex::default(), freed: Arc::default() }
+        Self { folder, count, lent: None, queue: Mutex::default(), freed: Arc::default() }
+    }
+
+    /// Adds the slot of an outer run's child, which waits for this process.
+    pub fn borrowing_from(self, outer: Option<&OuterStep>) -> Self {
+        Self { lent: outer.map(|outer| outer.run_dir.step(&outer.step).path().join("slot.lock")), ..self }
     }
 
     /// Safe to cancel.
@@ -71,6 +79,12 @@ impl Slots {
 
     /// Tries each slot once, from `next` on, on a thread that may block.
     async fn search(&self, next: &mut usize) -> io::Result<Option<Lock>> {
+        // A run folder that is gone, or is on another machine, lends nothing.
+        if let Some(lent) = self.lent.clone()
+            && let Ok(Some(lock)) = blocking(move || Lock::try_acquire(&lent)).await
+        {
+            return Ok(Some(lock));
+        }
         let folder = self.folder.clone();
         let order = (*next..self.count).chain(0..*next);
         let found = blocking(move || first_free(&folder, order)).await?;

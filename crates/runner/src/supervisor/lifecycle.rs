@@ -6,6 +6,7 @@ use muster_core::Ledger;
 use muster_core::child::Launch;
 use muster_core::control::{Control, Resume};
 use muster_core::run::job_launches;
+use muster_core::run::shared::Sharing;
 use muster_core::run::{Effect, Event, Identity, Run};
 use muster_core::view::Document;
 use muster_core::workflow::Workflow;
@@ -31,12 +32,13 @@ struct OpenRun {
 pub(crate) async fn start(
     lease: Lease,
     workflow: Workflow,
+    sharing: Sharing,
     executor: impl Executor,
     attachment: Attachment,
 ) -> Result<SupervisorHandle, Error> {
     let identity = Identity::new(lease.id.clone(), lease.dir.clone(), std::process::id());
     let clock = Clock::start();
-    let (run, effects) = Run::start(clock.now(), identity, workflow);
+    let (run, effects) = Run::start_sharing(clock.now(), identity, workflow, Some(sharing));
     let mut effects = effects.into_iter().peekable();
     let first = effects.next_if(|effect| matches!(effect, Effect::Record(_)));
     // Without its first entry a run could never be opened, so it does not begin.
@@ -59,6 +61,7 @@ pub(crate) async fn start(
 pub(crate) async fn resume(
     lease: Lease,
     resume: Resume,
+    sharing: Sharing,
     executor: impl Executor,
     attachment: Attachment,
 ) -> Result<Option<SupervisorHandle>, Error> {
@@ -67,7 +70,7 @@ pub(crate) async fn resume(
     let now = clock.now();
     let resumed = blocking(move || {
         let (dir, unchanged) = (&open.lease.dir, ledger.document());
-        let Some(begun) = Run::resume(now, std::process::id(), ledger, &resume)? else {
+        let Some(begun) = Run::resume_sharing(now, std::process::id(), ledger, &resume, Some(sharing))? else {
             open.lease.write_result(&unchanged).map_err(|error| Error::storage(&dir.result(), &error))?;
             return Ok(None);
         };

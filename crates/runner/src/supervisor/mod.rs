@@ -30,7 +30,7 @@ use tokio::time::Instant;
 
 pub(crate) use self::clock::wall_clock;
 use self::clock::{Clock, sleep_until};
-use self::control::{Inbox, Notice, Query, Request};
+use self::control::{Inbox, Notice, Query, Request, claims};
 pub(crate) use self::lifecycle::{order_in_absence, resume, start};
 use self::store::writer::{Batch, Receipt, Write};
 use self::transcript::Transcripts;
@@ -89,6 +89,7 @@ impl<E: Executor> Supervisor<E> {
                 // While the disk is behind, children wait. Clocks and orders do not.
                 event = self.executor.next(), if !self.queue.is_full() => self.handle(event),
                 Some(request) = self.control.requests.recv() => self.serve(request),
+                Some(request) = self.control.claims.recv(), if !self.queue.is_full() => self.answer_claim(request),
                 () = sleep_until(self.wake) => self.tick(),
                 () = sleep_until(self.status_due) => self.write_status(),
             }
@@ -155,6 +156,13 @@ impl<E: Executor> Supervisor<E> {
             Query::Order(order) => self.run.control(self.clock.now(), order).map(|effects| self.enqueue(effects)),
         };
         self.queue.then(Action::Reply(reply, Box::new(taken.map(|()| self.run.document()))));
+    }
+
+    fn answer_claim(&mut self, claims::Request { claimant, claim, reply }: claims::Request) {
+        self.note_suspension();
+        let (balance, effects) = self.run.answer_claim(self.clock.now(), &claimant.step, &claimant.run, claim.as_ref());
+        self.enqueue(effects);
+        let _ = reply.send(balance);
     }
 
     /// Sorts effects into writes, and actions that wait for the writes before them.

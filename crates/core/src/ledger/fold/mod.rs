@@ -75,6 +75,7 @@ pub(super) fn apply(ledger: &mut Ledger, fact: &Fact, at: Timestamp) -> Result<(
                 work.replied(text.as_ref(), *answer);
             }
         }
+        Fact::StepCharged { step, usage, .. } => steps::charge_for_another(ledger, known(ledger, step)?, *usage),
 
         Fact::SteerQueued { step, steer } => step_mut(ledger, step)?.inbox.steers.push(steer.clone()),
         Fact::SteerDelivered { step, id } => step_mut(ledger, step)?.settle_steer(id, SteerState::Delivered)?,

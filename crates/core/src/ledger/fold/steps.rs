@@ -48,6 +48,16 @@ pub(super) fn abandon(ledger: &mut Ledger, step: StepIx, at: Timestamp) {
 /// A payment counts for its step, and for every step and flow that the step works for.
 pub(super) fn charge(ledger: &mut Ledger, step: StepIx, usage: Usage) {
     ledger[step].work.paid(usage);
+    charge_above(ledger, step, usage);
+}
+
+/// As [`charge`], for replies that are not the child's own.
+pub(super) fn charge_for_another(ledger: &mut Ledger, step: StepIx, usage: Usage) {
+    ledger[step].work.usage += usage;
+    charge_above(ledger, step, usage);
+}
+
+fn charge_above(ledger: &mut Ledger, step: StepIx, usage: Usage) {
     for flow in ledger.lineage(ledger.flow_of(step)).collect::<Vec<_>>() {
         ledger[flow].usage += usage;
         if let Some(owner) = ledger[flow].owner {

@@ -43,7 +43,7 @@ impl StepContext<'_> {
     pub fn out_of_budget(&self) -> Option<Verdict> {
         match budget::standing(self.ledger(), self.step, self.now()) {
             Standing::Shut(verdict) => Some(verdict),
-            Standing::Open | Standing::WrapUp(..) => None,
+            Standing::Open | Standing::WrapUp(..) => self.run.gate.shared.exhausted(),
         }
     }
 

@@ -16,7 +16,7 @@ use super::context::StepContext;
 use super::phase::{Ending, Phase, Prompt, Stage, Transition};
 use super::{Awaited, Child, Process, ending, nested};
 use crate::child::{Background, Launch};
-use crate::run::{Effect, launch};
+use crate::run::{Effect, claims, launch};
 use crate::{StopReason, TimeoutPhase, Verdict};
 
 impl Child {
@@ -59,7 +59,8 @@ impl Child {
                 self.ask_for(cx, Awaited::Inspect, Effect::Inspect(cx.id(), cwd, baseline));
                 Checking(Stage::Inspecting)
             }
-            (Answered | Checking(_), T::Verify(shell)) => {
+            (Answered | Checking(_), T::Verify(mut shell)) => {
+                shell.env.extend(claims::variables(cx.run, cx.step));
                 self.ask_for(cx, Awaited::Verify, Effect::Verify(cx.id(), shell));
                 Checking(Stage::Verifying)
             }
@@ -94,7 +95,9 @@ impl Child {
 
     fn launch(&mut self, cx: &mut StepContext) -> Phase {
         let model = self.session.model(cx.spec).clone();
-        let launch = Launch { host: self.host, model, ..launch::launch(cx.ledger(), cx.step) };
+        let env = claims::variables(cx.run, cx.step);
+        let mut launch = Launch { host: self.host, model, env, ..launch::launch(cx.ledger(), cx.step) };
+        launch.setup.ask_before_model |= cx.run.gate.shared.unit().is_some();
         self.process = Process::Live;
         self.session.queued(cx);
         cx.run.emit(Effect::Launch(cx.id(), Box::new(launch)));

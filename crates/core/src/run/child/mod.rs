@@ -91,7 +91,8 @@ impl Child {
     pub fn start(run: &mut Context, step: StepIx) -> Option<Self> {
         let ledger = &run.ledger;
         let (id, spec) = (ledger[step].id.clone(), &ledger[step].spec);
-        let (task, phase) = match budget::check_enforceable(ledger, step).and_then(|()| prompts::task(ledger, step)) {
+        let enforceable = budget::check_enforceable(ledger, step, run.gate.shared.unit());
+        let (task, phase) = match enforceable.and_then(|()| prompts::task(ledger, step)) {
             Ok(task) => (Arc::from(task), Phase::Preparing),
             Err(verdict) => (Arc::from(""), Phase::Closing(Ending::Earned(verdict))),
         };

@@ -5,13 +5,15 @@
 //! 1. its provider has refused a request, and has not yet opened again (`rate_limits.rs`);
 //! 2. its provider has as many requests in flight as it is known to take;
 //! 3. a sibling is writing their shared prompt to the provider's cache (`prefixes.rs`);
-//! 4. the requests in flight are expected to use up a hard limit (`estimates.rs`).
+//! 4. the requests in flight are expected to use up a hard limit (`estimates.rs`);
+//! 5. a budget that the run shares with others has not yet reserved its cost (`shared.rs`).
 //!
 //! None of this is journalled. A resumed run has nothing in flight, and learns the rest again.
 
 mod estimates;
 mod prefixes;
 mod rate_limits;
+mod shared;
 
 use std::collections::BTreeMap;
 
@@ -19,11 +21,13 @@ use self::estimates::{Estimate, Estimates};
 use self::prefixes::Prefixes;
 pub(super) use self::rate_limits::Closure;
 use self::rate_limits::{Departure, RateLimits, provider_of};
-use super::budget::{self, Allowance, Standing};
+use self::shared::Shared;
+use super::budget::{self, Allowance, Scope, Standing};
+use super::shared::{Claim, Sharing};
 use crate::child::model::{ModelRequest, RateLimit, RequestPurpose};
-use crate::ledger::StepIx;
+use crate::ledger::{FlowIx, StepIx};
 use crate::workflow::ChildSpec;
-use crate::{Ledger, Timestamp, Usage, Verdict};
+use crate::{Ledger, RunId, Timestamp, Usage, Verdict};
 
 /// A child that has a fallback model does not sit out a rate limit longer than this.
 const LONG_WAIT_MS: u64 = 10_000;
@@ -36,6 +40,9 @@ pub(super) struct Gate {
     estimates: Estimates,
     rate_limits: RateLimits,
     prefixes: Prefixes,
+    pub shared: Shared,
+    /// The runs that children have started from their shells: the step of each, and what it has reserved.
+    pub inner_runs: BTreeMap<RunId, (StepIx, Usage)>,
 }
 
 /// A request at the gate.
@@ -63,6 +70,15 @@ struct InFlight {
     reserved: Estimate,
     departure: Departure,
     paid: Usage,
+}
+
+impl InFlight {
+    /// What it is still expected to cost.
+    fn unpaid(&self) -> Usage {
+        let expected = self.reserved.total();
+        let (input, cost) = (expected.tokens().saturating_sub(self.paid.tokens()), expected.cost - self.paid.cost);
+        Usage { input, cost: cost.max(0.0), ..Usage::default() }
+    }
 }
 
 /// The gate's answer to a request.
@@ -100,6 +116,10 @@ impl Wait {
 
 // What happens to a step's request.
 impl Gate {
+    pub fn new(sharing: Option<Sharing>) -> Self {
+        Self { shared: Shared::new(sharing), ..Self::default() }
+    }
+
     pub fn enqueue(&mut self, call: Call) {
         self.end(call.step, call.since);
         self.queue.push(call);
@@ -166,8 +186,14 @@ impl Gate {
     /// Takes the requests that can be answered out of the queue, and says what the others wait for.
     pub fn decide(&mut self, ledger: &Ledger, now: Timestamp) -> (Vec<(StepIx, Decision)>, Vec<(StepIx, Wait)>) {
         let (mut decisions, mut waits) = (Vec::new(), Vec::new());
+        let mut wanted = Vec::new();
         for call in std::mem::take(&mut self.queue) {
             match self.judge(ledger, &call, now) {
+                Ok(Decision::Go) if !self.shared.permits(call.step) => {
+                    wanted.push((call.step, self.estimates.of(&call, now).total()));
+                    waits.push((call.step, Wait::Room));
+                    self.queue.push(call);
+                }
                 Ok(Decision::Go) => {
                     decisions.push((call.step, Decision::Go));
                     self.depart(call, now);
@@ -179,7 +205,22 @@ impl Gate {
                 }
             }
         }
+        self.shared.want(wanted);
         (decisions, waits)
+    }
+
+    /// What to tell the keepers of the run's shared budgets, if anything.
+    pub fn next_claim(&mut self, ledger: &Ledger) -> Option<Claim> {
+        let is_limited = self.shared.unit().is_some();
+        let reserved =
+            if is_limited { self.reservations(ledger).map(|(_, usage)| usage).sum() } else { Usage::default() };
+        self.shared.next_claim(reserved, ledger.is_over())
+    }
+
+    /// How much of a hard limit the requests in flight are expected to use, with those of inner runs.
+    pub fn reserved(&self, ledger: &Ledger, allowance: &Allowance) -> f64 {
+        let all = self.reservations(ledger).chain(self.inner_runs.values().copied());
+        all.filter(|(step, _)| allowance.scope.covers(ledger, *step)).map(|(_, usage)| allowance.unit.of(&usage)).sum()
     }
 
     pub fn holds(&self, step: StepIx) -> bool {
@@ -205,7 +246,14 @@ impl Gate {
             let working = self.estimates.usual_costs().filter(|(step, _)| allowance.scope.covers(ledger, *step));
             allowance.left <= 2.0 * working.map(|(_, usage)| allowance.unit.of(usage)).sum::<f64>()
         };
-        self.estimates.has_replied(step) && budget::allowances(ledger, ledger.flow_of(step)).iter().any(is_near)
+        let shared = self.shared.limits().iter().map(|limit| Allowance {
+            unit: limit.unit,
+            hard: limit.hard,
+            left: limit.hard - limit.spent,
+            scope: Scope::Flow(FlowIx::ROOT),
+        });
+        let mut allowances = budget::allowances(ledger, ledger.flow_of(step)).into_iter().chain(shared);
+        self.estimates.has_replied(step) && allowances.any(|allowance| is_near(&allowance))
     }
 
     /// Warming a cache reserves nothing, so it is done only where there is room to spare.
@@ -223,6 +271,9 @@ impl Gate {
     fn judge(&self, ledger: &Ledger, call: &Call, now: Timestamp) -> Result<Decision, Wait> {
         let model = &call.request.model;
         if let Standing::Shut(verdict) = budget::standing(ledger, call.step, now) {
+            return Ok(Decision::OutOfBudget(verdict));
+        }
+        if let Some(verdict) = self.shared.exhausted() {
             return Ok(Decision::OutOfBudget(verdict));
         }
         if let Some(closure) = self.rate_limits.closure(model, now) {
@@ -247,13 +298,18 @@ impl Gate {
 
     /// Whether the requests in flight are expected to use all that is left. With none, there is nothing to wait for.
     fn is_reserved(&self, ledger: &Ledger, allowance: &Allowance) -> bool {
-        // A child that waits for others has had its reply, and they must not wait for it in turn.
-        let flights = self.in_flight.iter().filter(|(step, _)| !ledger.awaits_nested(**step));
-        let flights = flights.filter(|(step, _)| allowance.scope.covers(ledger, **step));
-        let unpaid = |flight: &InFlight| allowance.unit.of(&flight.reserved.total()) - allowance.unit.of(&flight.paid);
-        let reserved: f64 = flights.map(|(_, flight)| unpaid(flight).max(0.0)).sum();
+        let reserved = self.reserved(ledger, allowance);
         // A sum of floats can fall a hair short of an amount that it has met.
         reserved > 0.0 && reserved + 1e-9 >= allowance.left
+    }
+
+    /// A child that waits for others has had its reply, and they must not wait for it in turn.
+    fn reservations(&self, ledger: &Ledger) -> impl Iterator<Item = (StepIx, Usage)> {
+        let has_inner_run = |step: StepIx| self.inner_runs.values().any(|(outer, _)| *outer == step);
+        let flights = self.in_flight.iter().filter(move |(step, flight)| {
+            !(ledger.awaits_nested(**step) || flight.call.billing == Billing::Later && has_inner_run(**step))
+        });
+        flights.map(|(step, flight)| (*step, flight.unpaid()))
     }
 
     fn is_better_to_fall_back<'a>(&self, closure: &Closure, mut fallbacks: impl Iterator<Item = &'a str>) -> bool {

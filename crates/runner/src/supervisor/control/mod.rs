@@ -1,5 +1,6 @@
 //! How others reach a supervisor: in its own process by a [`SupervisorHandle`], and from others by its [`socket`].
 
+pub(crate) mod claims;
 pub(crate) mod socket;
 
 use std::sync::Arc;
@@ -63,6 +64,7 @@ impl Notice {
 #[derive(Clone, Debug)]
 pub(crate) struct SupervisorHandle {
     requests: mpsc::Sender<Request>,
+    claims: mpsc::Sender<claims::Request>,
     notices: broadcast::WeakSender<Notice>,
     result: watch::Receiver<Option<Arc<Document>>>,
 }
@@ -70,16 +72,23 @@ pub(crate) struct SupervisorHandle {
 /// The supervisor's end of its handles.
 pub(super) struct Inbox {
     pub requests: mpsc::Receiver<Request>,
+    pub claims: mpsc::Receiver<claims::Request>,
     notices: broadcast::Sender<Notice>,
     result: watch::Sender<Option<Arc<Document>>>,
 }
 
 pub(super) fn channel() -> (SupervisorHandle, Inbox) {
     let (request_sender, requests) = mpsc::channel(REQUESTS_QUEUED);
+    let (claim_sender, claims) = mpsc::channel(REQUESTS_QUEUED);
     let (result, result_receiver) = watch::channel(None);
     let notices = broadcast::Sender::new(NOTICES_QUEUED);
-    let handle = SupervisorHandle { requests: request_sender, notices: notices.downgrade(), result: result_receiver };
-    (handle, Inbox { requests, notices, result })
+    let handle = SupervisorHandle {
+        requests: request_sender,
+        claims: claim_sender,
+        notices: notices.downgrade(),
+        result: result_receiver,
+    };
+    (handle, Inbox { requests, claims, notices, result })
 }
 
 impl SupervisorHandle {

@@ -16,6 +16,7 @@ use tokio::sync::broadcast::{self, error::RecvError};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 
+use super::claims::{self, Claimant};
 use super::{Answer, NOTICES_QUEUED, Notice, Query, SupervisorHandle};
 use crate::blocking::blocking;
 use crate::jsonl::{receive, send, send_large};
@@ -28,6 +29,8 @@ const MAX_CALLERS: usize = 256;
 const MAX_WATCHERS: usize = 256;
 /// A caller that takes longer to make its call, or to read its answer, loses its place.
 const CALLER_LIMIT: Duration = Duration::from_secs(30);
+/// Any more inner runs than this get no answer to their claims.
+const MAX_CLAIMANTS: usize = 4096;
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 #[derive(Serialize, Deserialize)]
@@ -35,6 +38,14 @@ const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 enum Call {
     Ask(Query),
     Watch,
+    /// Claims follow, each with its answer.
+    Claim(Claimant),
+}
+
+/// The places for connections that stay open.
+struct OpenPlaces {
+    watchers: Semaphore,
+    claimants: Semaphore,
 }
 
 fn path(dir: &RunDir) -> PathBuf {
@@ -53,11 +64,12 @@ pub(in crate::supervisor) async fn bind(dir: RunDir) -> io::Result<Listener> {
 /// Takes connections until the run has ended. Answers that are under way then still go out.
 pub(in crate::supervisor) async fn serve(listener: Listener, supervisor: SupervisorHandle) {
     let callers = Arc::new(Semaphore::new(MAX_CALLERS));
-    let watchers = Arc::new(Semaphore::new(MAX_WATCHERS));
+    let places =
+        Arc::new(OpenPlaces { watchers: Semaphore::new(MAX_WATCHERS), claimants: Semaphore::new(MAX_CLAIMANTS) });
     let accepting = async {
         while let Ok(place) = Arc::clone(&callers).acquire_owned().await {
             match listener.accept().await {
-                Ok(stream) => drop(tokio::spawn(answer(stream, place, Arc::clone(&watchers), supervisor.clone()))),
+                Ok(stream) => drop(tokio::spawn(answer(stream, place, Arc::clone(&places), supervisor.clone()))),
                 // Descriptors have run out, and the run must be stoppable once some are free.
                 Err(_) => tokio::time::sleep(ACCEPT_RETRY).await,
             }
@@ -72,7 +84,7 @@ pub(in crate::supervisor) async fn serve(listener: Listener, supervisor: Supervi
 async fn answer(
     stream: Stream,
     callers_place: OwnedSemaphorePermit,
-    watchers: Arc<Semaphore>,
+    places: Arc<OpenPlaces>,
     supervisor: SupervisorHandle,
 ) -> io::Result<()> {
     let mut stream = BufReader::new(stream);
@@ -83,8 +95,17 @@ async fn answer(
         },
         Call::Watch => {
             drop(callers_place);
-            let (Ok(_place), Some(notices)) = (watchers.try_acquire(), supervisor.watch()) else { return Ok(()) };
+            let (Ok(_place), Some(notices)) = (places.watchers.try_acquire(), supervisor.watch()) else {
+                return Ok(());
+            };
             send_notices(stream, notices).await
+        }
+        Call::Claim(claimant) => {
+            drop(callers_place);
+            if let Ok(_place) = places.claimants.try_acquire() {
+                claims::serve(stream, claimant, supervisor.claims).await;
+            }
+            Ok(())
         }
     }
 }
@@ -108,6 +129,11 @@ async fn send_notices(mut stream: BufReader<Stream>, mut notices: broadcast::Rec
 async fn call(dir: &RunDir, call: Call) -> io::Result<BufReader<Stream>> {
     let mut stream = BufReader::new(connect(&path(dir)).await?);
     send_large(&mut stream, call).await.map(|()| stream)
+}
+
+/// A connection that takes an inner run's claims, and gives the answer to each.
+pub(crate) async fn open_for_claims(dir: &RunDir, claimant: Claimant) -> io::Result<BufReader<Stream>> {
+    call(dir, Call::Claim(claimant)).await
 }
 
 /// As [`SupervisorHandle::ask`], for a run of another process.

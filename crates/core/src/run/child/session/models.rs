@@ -7,6 +7,7 @@ use crate::journal::Fact;
 use crate::run::budget;
 use crate::run::child::context::StepContext;
 use crate::run::child::phase::Transition;
+use crate::run::shared::Unit;
 use crate::workflow::ChildSpec;
 use crate::{StopReason, Verdict};
 
@@ -33,7 +34,7 @@ impl Models {
         }
         if let Some(model) = &actual
             && !priced
-            && budget::counts_dollars(cx.ledger(), cx.step)
+            && (budget::counts_dollars(cx.ledger(), cx.step) || cx.run.gate.shared.unit() == Some(Unit::Dollars))
         {
             cx.run.warn(format!("{model} has no price in pi, so a limit in dollars cannot stop it; limit its tokens"));
         }
