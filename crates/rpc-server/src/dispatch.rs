@@ -79,7 +79,10 @@ impl Dispatcher {
     pub async fn line(self: Arc<Self>, line: Vec<u8>) -> Answer {
         let message = match serde_json::from_slice::<Box<RawValue>>(&line) {
             Ok(message) => message,
-            Err(error) => return refuse(ErrorCode::ParseError, &error.to_string(), "send one JSON value a line"),
+            Err(error) => {
+                let problem = format!("not valid JSON at column {}", error.column());
+                return refuse(ErrorCode::ParseError, &problem, "send one JSON value a line");
+            }
         };
         drop(line);
         if !message.get().starts_with('[') {

@@ -6,7 +6,7 @@ use jsonrpsee::RpcModule;
 use jsonrpsee::core::RegisterMethodError;
 use jsonrpsee::types::error::{CALL_EXECUTION_FAILED_CODE, INVALID_PARAMS_CODE};
 use jsonrpsee::types::{ErrorObjectOwned, Params};
-use muster_core::Refusal;
+use muster_core::{OutputSchema, Refusal};
 use muster_runner::Error;
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, SchemaGenerator};
@@ -46,11 +46,24 @@ impl<S: Send + Sync + 'static> Table<S> for Module<S> {
 }
 
 /// Absent params are an empty object.
-pub fn parse<P: DeserializeOwned>(params: &Params) -> Result<P, Error> {
+pub fn parse<P: DeserializeOwned + JsonSchema>(params: &Params) -> Result<P, Error> {
     let written = params.as_str().filter(|json| !["null", "[]"].contains(json)).unwrap_or("{}");
-    muster_protocol::parse_json(written.as_bytes()).map_err(|error| {
-        Refusal::new("params", error.to_string(), "`rpc.discover` describes each method's params").into()
+    muster_protocol::parse_json(written.as_bytes()).map_err(|_| {
+        Refusal::new("params", faults::<P>(written), "`rpc.discover` describes each method's params").into()
     })
+}
+
+/// What the schema finds wrong with params that could not be read. A plan is read later, and more leniently.
+fn faults<P: JsonSchema>(written: &str) -> String {
+    let value = muster_protocol::parse_json(written.as_bytes()).ok();
+    let found = value.and_then(|value| OutputSchema::faults(schemars::schema_for!(P).to_value(), &value));
+    let faults = found.iter().flat_map(|text| text.lines()).filter_map(|line| line.strip_prefix("- "));
+    let faults: Vec<&str> = faults.filter(|fault| !fault.starts_with("at /plan")).collect();
+    if faults.is_empty() {
+        "a field is given twice, or has a value that it cannot take".into()
+    } else {
+        faults.join("; ")
+    }
 }
 
 pub fn rpc_error(error: Error) -> ErrorObjectOwned {

@@ -90,6 +90,10 @@ impl Admitter {
                 let config = Arc::clone(&self.config);
                 Ok(briefly(move || gathered.admit(&config, Some(&models))).await?)
             }
+            Err(error) if gathered.catalog.has_model_scope() => {
+                let message = format!("pi could not be asked for its models, so they cannot be checked: {error}");
+                Err(Refusal::new("modelScope", message, "`muster doctor` shows what is wrong with pi").into())
+            }
             // Each child will fail for the same cause, and report it.
             Err(error) => {
                 tracing::warn!(%error, "pi could not be asked for its models");
@@ -103,7 +107,7 @@ impl Admitter {
         let discovery = Discovery::new(&self.config.agent_dir);
         caller.cwd = Some(cwd);
         caller.ceiling = caller.ceiling.narrowed_by(&self.config.ceiling);
-        let catalog = discovery.catalog(&admit::run_cwd(&plan, &caller, &discovery)?)?;
+        let catalog = discovery.catalog(&caller, &admit::run_cwd(&plan, &caller, &discovery)?)?;
         let seed = plan.earlier_run().map(|id| self.seed_of(id)).transpose()?.unwrap_or(seed);
         Ok(Gathered { plan, caller, catalog, seed })
     }
@@ -128,7 +132,7 @@ impl Gathered {
 
 /// The agents in reach of the caller's folder. Blocks.
 pub(crate) fn agents(config: &Config, caller: &Caller) -> Result<AgentList, Error> {
-    Ok(AgentList::of(&Discovery::new(&config.agent_dir).catalog(&callers_cwd(caller)?)?))
+    Ok(AgentList::of(&Discovery::new(&config.agent_dir).catalog(caller, &callers_cwd(caller)?)?))
 }
 
 pub(crate) fn callers_cwd(caller: &Caller) -> Result<PathBuf, Refusal> {

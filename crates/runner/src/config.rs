@@ -93,7 +93,12 @@ fn var(name: &str) -> Option<OsString> {
 fn inherited<T: serde::de::DeserializeOwned + Default>(name: &str) -> Result<T, Refusal> {
     let Some(json) = var(name) else { return Ok(T::default()) };
     serde_json::from_slice(json.as_encoded_bytes())
-        .map_err(|error| Refusal::new(name, error.to_string(), "leave it as muster set it"))
+        .map_err(|_| Refusal::new(name, "its value cannot be read", "leave it as muster set it"))
+}
+
+/// Another program's folder: the one that its variable names, or else its usual one.
+pub(crate) fn folder_in_env(name: &str, usual: &str) -> Option<PathBuf> {
+    absolute(&var(name).map_or(usual.into(), PathBuf::from), name).ok()
 }
 
 fn default_home() -> Option<PathBuf> {

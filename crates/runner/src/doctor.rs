@@ -13,7 +13,7 @@ use tokio::task::JoinSet;
 use crate::admission::callers_cwd;
 use crate::blocking::blocking;
 use crate::config::Config;
-use crate::discover::Discovery;
+use crate::discover::{Discovery, unread};
 use crate::error::Error;
 use crate::executor::health::{self, Check, Health};
 use crate::executor::local::backend::Backends;
@@ -31,8 +31,12 @@ pub struct Diagnosis {
 
 pub(crate) async fn diagnose(config: &Arc<Config>, backends: &Backends, caller: &Caller) -> Result<Diagnosis, Error> {
     let cwd = callers_cwd(caller)?;
-    let (agent_dir, folder) = (config.agent_dir.clone(), cwd.clone());
-    let catalog = blocking(move || Discovery::new(&agent_dir).catalog(&folder)).await;
+    let (agent_dir, caller, folder) = (config.agent_dir.clone(), caller.clone(), cwd.clone());
+    let read = move || {
+        let discovery = Discovery::new(&agent_dir);
+        (discovery.catalog(&caller, &folder), unread(&discovery, &folder))
+    };
+    let (catalog, unread) = blocking(read).await;
     let agents = catalog.as_ref().map_or_else(|error| Check::new("agents", Health::Failed, error), check_agents);
     let pi = health::pi(backends, Health::Failed).await;
     let pi_runs = pi.health == Health::Ok;
@@ -43,6 +47,7 @@ pub(crate) async fn diagnose(config: &Arc<Config>, backends: &Backends, caller: 
     }
     checks.push(health::git(config, Health::Warning).await);
     let catalog = catalog.unwrap_or_default();
+    checks.extend(check_setup(&catalog, unread));
     for (backend, cli) in catalog.clis() {
         checks.push(Check::of(&backend.to_string(), backends.version_of(backend, &cli).await, Health::Warning));
     }
@@ -57,6 +62,19 @@ fn check_agents(catalog: &Catalog) -> Check {
         0 => Check::new("agents", Health::Ok, found),
         count => Check::new("agents", Health::Warning, format!("{found}; `muster agents` shows {count} warnings")),
     }
+}
+
+/// One warning for each part of another runner's setup that does not carry over.
+fn check_setup(catalog: &Catalog, unread: Vec<String>) -> Vec<Check> {
+    const SHOWN: usize = 20;
+    let mut notes = [AgentList::unused_in_settings(catalog), unread, AgentList::unmet_in_agents(catalog)].concat();
+    let agents = AgentList::of(catalog).agents;
+    notes.extend(agents.iter().flat_map(|it| it.ignored.iter().map(|note| format!("{}: {note}", it.path.display()))));
+    if notes.len() > SHOWN {
+        let more = notes.split_off(SHOWN).len();
+        notes.push(format!("and {more} more; `muster agents` shows those of agents"));
+    }
+    notes.into_iter().map(|note| Check::new("setup", Health::Warning, note)).collect()
 }
 
 /// The pool, and then whatever a child in it warns of.

@@ -31,7 +31,9 @@ impl<T> Cannot<T> for io::Result<T> {
 /// `None` only if there is no such file. One that cannot be read or parsed is an error, since damaged is not absent.
 pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, FileError> {
     match fs::read(path) {
-        Ok(bytes) => serde_json::from_slice(&bytes).map_err(io::Error::from).cannot("read", path),
+        Ok(bytes) => serde_json::from_slice(&bytes)
+            .map_err(|_| io::Error::new(io::ErrorKind::InvalidData, "it is damaged"))
+            .cannot("read", path),
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         Err(error) => Err(error).cannot("read", path),
     }

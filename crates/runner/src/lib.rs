@@ -24,6 +24,8 @@ mod worktree;
 
 pub use config::Attachment;
 pub use config::Config;
+#[doc(hidden)]
+pub use discover::read_plan_file;
 pub use discover::{parse_plan, read_plan};
 pub use doctor::Diagnosis;
 pub use engine::Engine;

@@ -28,6 +28,7 @@ mod format_1;
 mod housekeeping;
 mod jobs;
 mod limits;
+mod migrating;
 mod models;
 mod nesting;
 mod outputs;

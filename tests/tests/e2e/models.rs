@@ -80,11 +80,14 @@ fn the_step_beats_the_agent_which_beats_the_parent() {
 }
 
 #[test]
-fn an_unknown_model_is_refused_and_never_matched_loosely() {
+fn a_loose_model_name_needs_exactly_one_match() {
     let lab = Lab::new();
-    let providers = json!({"providers": {"lab": lab.model.provider(&["a", "giant-2"])}});
+    let providers = json!({"providers": {"lab": lab.model.provider(&["a", "giant-2", "giant-3"])}});
     lab.write(lab.agent_dir.join("models.json"), providers.to_string());
-    assert_has!(lab.refusal(json!({"task": "work", "model": "lab/giant"})), "did you mean `lab/giant-2`");
-    assert_has!(lab.refusal(json!({"task": "work", "fallbackModels": ["giant"]})), "fallbackModels", "`giant`");
+    assert_has!(lab.refusal(json!({"task": "work", "model": "lab/giant"})), "lab/giant-2, lab/giant-3");
+    assert_has!(lab.refusal(json!({"task": "work", "fallbackModels": ["gaint"]})), "fallbackModels", "`gaint`");
+    let outline = lab.muster(&["check", "-t", "work", "--model", "Giant.3", "--json"]).exited(0).json();
+    assert_eq!(outline["nodes"][0]["model"], "lab/giant-3");
+    assert_has!(outline["warnings"].to_string(), "Giant.3");
     lab.wait_until_quiet();
 }

@@ -11,7 +11,7 @@ use muster_core::admit::Caller;
 use muster_core::control::{Control, Resume};
 use muster_core::plan::LimitFlags;
 use muster_core::view::Document;
-use muster_runner::{Attachment, Engine, Error, RunHandle, read_plan};
+use muster_runner::{Attachment, Engine, Error, RunHandle, read_plan, read_plan_file};
 use serde_json::{Value, json};
 
 use crate::args::{PlanArgs, ResumeArgs};
@@ -98,7 +98,7 @@ pub fn read_file(path: &Path) -> Result<Value, Refusal> {
     }
     let file =
         File::open(path).map_err(|error| Refusal::new("", error.to_string(), "check the path, or give a task with -t"));
-    file.and_then(read_plan).map_err(|refusal| refusal.within(path.display()))
+    read_plan_file(file.map_err(|refusal| refusal.within(path.display()))?, path)
 }
 
 async fn follow(run: &RunHandle, interrupts: &mut Interrupts) -> Result<Document, Error> {

@@ -73,12 +73,19 @@ impl<'a> Admission<'a> {
     pub(super) fn child(&mut self, step: &Step, place: &Place) -> Result<ChildSpec, Refusal> {
         let name = step.agent.as_deref().or_else(|| self.standing.first(|defaults| defaults.agent.as_deref()));
         let agent = self.agent(name, &place.key("agent"))?;
-        let layers = self.world.catalog.layers(agent).chain(self.standing.layers()).collect();
+        let provider = self.provider_for_overrides();
+        let layers =
+            self.world.catalog.layers_under(provider.as_deref(), agent).chain(self.standing.layers()).collect();
         let stack = Stack { call: &step.options, place, agent, layers };
+        if stack.of_agent(|traits| traits.disabled) == Some(true) {
+            return Err(disabled(&agent.name, &place.key("agent")));
+        }
+        self.answer_for_unused(&stack)?;
         let cwd = folder(&self.cwd, stack.get(|o| &o.cwd).as_deref(), &place.key("cwd"), self.world.surroundings)?;
         let output_schema = stack.get(|o| &o.output_schema);
         let permissions = self.permissions(&stack);
         let mut powers = self.powers(&stack, &cwd, &permissions)?;
+        self.keep_read_only(&stack, &mut powers);
         let recipe = self.recipe(&stack)?;
         if output_schema.is_some() && recipe == Recipe::Pi {
             // "No tools" must still leave the one that hands in the result.
@@ -91,10 +98,12 @@ impl<'a> Admission<'a> {
         }
         let (model, fallbacks) =
             if recipe == Recipe::Pi { self.models(&stack, &powers)? } else { self.foreign_models(&stack)? };
+        self.check_model_scope(&stack, &powers, &model, &fallbacks)?;
         let keep_background = stack.get(|o| &o.keep_background).unwrap_or_default();
         // The pool would end the processes that `keepBackground` keeps.
         let needs_own_process = keep_background || powers.need_own_process();
         let mode = stack.of_agent(|traits| traits.prompt_mode).unwrap_or(PromptMode::Replace);
+        let prompt = stack.of_agent(|traits| traits.prompt.clone()).unwrap_or_else(|| agent.prompt.clone());
         let checks = self.checks_of(&stack)?;
         let completion_guard = stack.get(|o| &o.completion_guard).unwrap_or_default();
         let worktree = self.worktree(&stack)?;
@@ -111,7 +120,7 @@ impl<'a> Admission<'a> {
             machine: None,
             role: Role::Child,
             spawns: self.spawns(&stack, &powers),
-            max_depth: stack.of_agent(|traits| traits.max_depth),
+            max_depth: stack.of_agent(|traits| traits.max_depth).into_iter().chain(self.cap(|caps| caps.depth)).min(),
             limits: stack.limits(),
             baseline: completion_guard || checks.as_ref().is_some_and(Checks::needs_changes),
             checks,
@@ -124,7 +133,7 @@ impl<'a> Admission<'a> {
             reads: self.reads(&stack, &cwd),
             progress: stack.get(|o| &o.progress).unwrap_or_default(),
             fork: self.fork(&stack)?,
-            persona: (!agent.prompt.is_empty()).then(|| Persona { text: agent.prompt.clone(), mode }),
+            persona: (!prompt.is_empty()).then_some(Persona { text: prompt, mode }),
             skills: self.skills(&stack, &cwd)?,
             model,
             fallbacks,
@@ -159,11 +168,12 @@ impl<'a> Admission<'a> {
             return Err(fault.clone().within(format_args!("{place} `{name}`")));
         }
         if catalog.is_disabled(agent) {
-            let hint = "choose another agent, or enable it in its file or under `subagents` in pi's settings";
-            return Err(Refusal::new(place, format!("agent `{name}` is disabled"), hint));
+            return Err(disabled(name, place));
         }
+        let covers =
+            |pattern: &String| matches(pattern, &agent.name.to_lowercase()) || catalog.is_named(agent, pattern);
         match &self.ceiling.allowed_agents {
-            Some(allowed) if !allowed.iter().any(|pattern| matches(pattern, &agent.name.to_lowercase())) => {
+            Some(allowed) if !allowed.iter().any(covers) => {
                 let message = format!("agent `{name}` is outside the capability ceiling");
                 Err(Refusal::new(place, message, format!("it allows: {}", allowed.join(", "))))
             }
@@ -277,4 +287,9 @@ impl<'a> Admission<'a> {
         self.scope.files.insert(name.clone(), path.clone());
         Ok(Some(OutputFile { path, mode: stack.get(|o| &o.output_mode).unwrap_or_default(), contested: false }))
     }
+}
+
+fn disabled(agent: &str, place: &Place) -> Refusal {
+    let hint = "choose another agent, or enable it in its file or under `subagents` in pi's settings";
+    Refusal::new(place, format!("agent `{agent}` is disabled"), hint)
 }

@@ -3,10 +3,14 @@
 mod backend;
 mod checks;
 mod child;
+mod extensions;
 mod machine;
+mod model_names;
+mod model_scope;
 mod models;
 mod nodes;
 mod powers;
+mod restrictions;
 mod standing;
 #[doc(hidden)]
 pub mod trust;
@@ -39,6 +43,10 @@ pub trait Surroundings {
     fn home(&self) -> Option<PathBuf>;
     /// The skills in reach of a folder. The first of a name wins.
     fn skills(&self, cwd: &Path) -> Vec<Skill>;
+    /// The extensions that pi has installed, by name in lower case: the user's, and those of a `project`.
+    fn extensions(&self, _project: Option<&Path>) -> BTreeMap<String, PathBuf> {
+        BTreeMap::new()
+    }
     /// Whether pi's saved decisions trust the project in this folder.
     fn trusts(&self, cwd: &Path) -> bool;
 }

@@ -2,6 +2,7 @@
 
 use super::Admission;
 use super::child::Stack;
+use super::model_names::{Found, bare, find, newest_of_family, provider};
 use crate::Refusal;
 use crate::child::{ModelChoice, Models, Powers};
 use crate::plan::Thinking;
@@ -42,7 +43,7 @@ impl Admission<'_> {
         });
 
         let mut model = match primary.or(of_settings) {
-            Some(named) => self.choose(&named, powers)?,
+            Some(named) => self.choose(stack, &named, powers)?,
             None => self.parent(),
         };
         // A suffix on the call's own model outranks a settings override.
@@ -50,7 +51,7 @@ impl Admission<'_> {
         model.thinking = self.thinking(stack, stack.call.thinking.or(suffix_of_call), model.thinking)?;
         let mut others: Vec<ModelChoice> = Vec::new();
         for named in fallbacks {
-            let mut fallback = self.choose(&named, powers)?;
+            let mut fallback = self.choose(stack, &named, powers)?;
             fallback.thinking = self.thinking(stack, stack.call.thinking, fallback.thinking)?;
             if fallback.id.is_some() && fallback != model && !others.contains(&fallback) {
                 others.push(fallback);
@@ -59,13 +60,37 @@ impl Admission<'_> {
         Ok((model, others))
     }
 
-    fn parent(&self) -> ModelChoice {
+    pub(super) fn parent(&self) -> ModelChoice {
         let default = || self.world.models?.default.clone();
         ModelChoice { id: self.world.caller.model.clone().or_else(default), thinking: None }
     }
 
+    /// The parent's provider, if any override depends on it.
+    pub(super) fn provider_for_overrides(&mut self) -> Option<String> {
+        let mut overrides = self.world.catalog.settings.iter().flat_map(|settings| &settings.overrides);
+        overrides.find(|it| it.provider.is_some())?;
+        let parent = self.parent().id;
+        if parent.is_none() && self.world.models.is_none() {
+            self.want_models(&Powers { project_trusted: self.trust_given(&self.cwd), ..Powers::default() });
+        }
+        parent.map(|model| provider(&model).to_owned())
+    }
+
+    /// Asks for the plan to be admitted again, with the models that a child with these powers has.
+    pub(super) fn want_models(&mut self, powers: &Powers) {
+        // The child with the most extensions knows the most providers.
+        let wanted = self
+            .models_wanted
+            .get_or_insert_with(|| Powers { project_trusted: powers.project_trusted, ..Powers::default() });
+        let new = powers.extensions.iter().filter(|source| !wanted.extensions.contains(source));
+        wanted.extensions.extend(new.cloned().collect::<Vec<_>>());
+        if self.ceiling.deny_extensions {
+            wanted.ambient_extensions = powers.ambient_extensions;
+        }
+    }
+
     /// The model that a name stands for, with the thinking level of its suffix.
-    fn choose(&mut self, named: &Named, powers: &Powers) -> Result<ModelChoice, Refusal> {
+    fn choose(&mut self, stack: &Stack, named: &Named, powers: &Powers) -> Result<ModelChoice, Refusal> {
         let name = named.name.trim();
         let is_whole_id = |models: &Models| models.available.iter().any(|model| model == name || bare(model) == name);
         let suffixed = name.rsplit_once(':').and_then(|(name, level)| Some((name, Some(Thinking::named(level)?))));
@@ -75,18 +100,12 @@ impl Admission<'_> {
             return Ok(ModelChoice { thinking, ..parent });
         }
         let Some(models) = self.world.models else {
-            // The child with the most extensions knows the most providers.
-            let wanted = self
-                .models_wanted
-                .get_or_insert_with(|| Powers { project_trusted: powers.project_trusted, ..Powers::default() });
-            let new = powers.extensions.iter().filter(|source| !wanted.extensions.contains(source));
-            wanted.extensions.extend(new.cloned().collect::<Vec<_>>());
-            if self.ceiling.deny_extensions {
-                wanted.ambient_extensions = powers.ambient_extensions;
-            }
+            self.want_models(powers);
             return Ok(ModelChoice { id: Some(name.to_owned()), thinking });
         };
-        let home = parent.id.as_deref().map(provider);
+        let of_settings = || self.world.catalog.settings.iter().find_map(|settings| settings.default_provider.clone());
+        let preferred = stack.of_agent(|traits| traits.default_provider.clone()).or_else(of_settings);
+        let home = preferred.as_deref().or(parent.id.as_deref().map(provider));
         if named.in_agent_file && FAMILIES.iter().any(|family| family.eq_ignore_ascii_case(name)) {
             let id = newest_of_family(models, &name.to_lowercase(), home);
             if id.is_none() {
@@ -94,7 +113,14 @@ impl Admission<'_> {
             }
             return Ok(ModelChoice { id: id.or(parent.id), thinking });
         }
-        Ok(ModelChoice { id: Some(exact(models, name, home, &named.place)?), thinking })
+        let id = match find(models, name, home, &named.place)? {
+            Found::Exactly(id) => id,
+            Found::Loosely(id) => {
+                self.warn(format!("{}: `{name}` is taken for `{id}`, the only model like it", named.place));
+                id
+            }
+        };
+        Ok(ModelChoice { id: Some(id.to_owned()), thinking })
     }
 
     /// The call's level, then an override's, the suffix's, the agent's, the settings' and the parent's.
@@ -124,40 +150,4 @@ impl Admission<'_> {
         let message = format!("thinking level `{asked}` is above the capability ceiling");
         Err(Refusal::new(stack.place.key("thinking"), message, format!("set `thinking` to `{most}` or lower")))
     }
-}
-
-fn provider(model: &str) -> &str {
-    model.split_once('/').map_or("", |(provider, _)| provider)
-}
-
-fn bare(model: &str) -> &str {
-    model.split_once('/').map_or(model, |(_, id)| id)
-}
-
-/// `provider/id` itself; else that ID at the parent's provider; else the only model with that ID.
-fn exact(models: &Models, name: &str, home: Option<&str>, place: &str) -> Result<String, Refusal> {
-    let all = || models.available.iter().map(String::as_str);
-    let same_id: Vec<&str> = all().filter(|model| bare(model) == name).collect();
-    let at_home = || same_id.iter().copied().find(|model| Some(provider(model)) == home);
-    match (all().find(|model| *model == name).or_else(at_home), same_id.as_slice()) {
-        (Some(model), _) | (None, &[model]) => Ok(model.to_owned()),
-        (None, []) => {
-            let mut refusal = Refusal::unknown(place, "model", name, all());
-            refusal.hint.push_str(" — `pi --list-models` shows the models that have an API key; /login in pi adds one");
-            Err(refusal)
-        }
-        (None, several) => {
-            let hint = format!("write one of: {}", several.join(", "));
-            Err(Refusal::new(place, format!("several providers offer `{name}`"), hint))
-        }
-    }
-}
-
-fn newest_of_family(models: &Models, family: &str, home: Option<&str>) -> Option<String> {
-    // A date is no version: `sonnet-4-20250514` is older than `sonnet-4-5`.
-    let version = |model: &str| -> Vec<u32> {
-        bare(model).split(|c: char| !c.is_ascii_digit()).filter_map(|n| n.parse().ok()).filter(|n| *n < 1000).collect()
-    };
-    let members = models.available.iter().filter(|model| bare(model).to_lowercase().contains(family));
-    members.max_by_key(|model| (Some(provider(model)) == home, version(model), std::cmp::Reverse(model.len()))).cloned()
 }

@@ -162,6 +162,7 @@ impl Admission<'_> {
             }
             specs.push((spec, count));
         }
+        self.check_group_size(specs.iter().map(|(_, count)| *count).fold(0, u64::saturating_add), place)?;
         // Names appear only after the group, so no member can depend on a sibling.
         let mut members = Vec::new();
         for (index, (mut spec, count)) in specs.into_iter().enumerate() {
@@ -206,8 +207,9 @@ impl Admission<'_> {
     fn sharing(&self, options: &GroupOptions) -> Sharing {
         let concurrency = options.concurrency.or_else(|| self.standing.first(|defaults| defaults.concurrency));
         let fail_fast = options.fail_fast.or_else(|| self.standing.first(|defaults| defaults.fail_fast));
+        let most = self.cap(|caps| caps.concurrency).map_or(u64::MAX, NonZeroU64::get);
         Sharing {
-            concurrency: concurrency.map_or(DEFAULT_CONCURRENCY, NonZeroU64::get),
+            concurrency: concurrency.map_or(DEFAULT_CONCURRENCY, NonZeroU64::get).min(most),
             fail_fast: fail_fast.unwrap_or_default(),
         }
     }

@@ -3,27 +3,40 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::child::{Setting, Stack};
-use super::{Admission, resolve};
+use super::Admission;
+use super::child::Stack;
+use crate::Refusal;
 use crate::agent::{Ceiling, Origin};
 use crate::backend::Backend;
 use crate::child::{Ambient, Powers};
 use crate::config::tools::{intersect, is_known, matches, tool_name};
 use crate::plan::Permission;
-use crate::{Refusal, Remedy};
 
 /// Tools that a ceiling may allow, but that a child gets only by naming them.
 const NOT_BY_DEFAULT: [&str; 3] = ["powershell", "codemode", "tool_search"];
 
 impl Admission<'_> {
-    /// The strongest source decides a tool's rule, except that any source can deny it.
+    /// The strongest source decides a tool's rule, except that any source can deny it. A step makes no exception to
+    /// a file's pattern that denies, and an untrusted project loosens no rule of the user's.
     pub(super) fn permissions(&self, stack: &Stack) -> BTreeMap<String, Permission> {
-        let of_settings = self.world.catalog.settings.iter().map(|settings| &settings.permissions);
+        let of_stack = stack.all(|o| &o.permissions).map(|it| (it.value, it.layer.map(|layer| layer.origin)));
+        let of_settings = self.world.catalog.settings.iter().map(|it| (&it.permissions, Some(it.origin)));
+        let sources: Vec<_> = of_stack.chain(of_settings).collect();
         let mut rules = BTreeMap::new();
-        for (tool, &rule) in stack.all(|o| &o.permissions).map(|setting| setting.value).chain(of_settings).flatten() {
-            let kept = rules.entry(tool_name(tool)).or_insert(rule);
-            if rule == Permission::Deny {
-                *kept = rule;
+        for &(written, origin) in &sources {
+            for (tool, &rule) in written {
+                let tool = tool_name(tool);
+                let of_others = sources.iter().filter_map(|(rules, other)| Some((rule_on(&tool, rules)?, (*other)?)));
+                let binding = of_others.filter(|&(theirs, other)| match origin {
+                    None => theirs == Permission::Deny,
+                    Some(Origin::Project) => other == Origin::User && !self.project_trusted(),
+                    Some(_) => false,
+                });
+                let rule = binding.fold(rule, |rule, (theirs, _)| rule.max(theirs));
+                let kept = rules.entry(tool).or_insert(rule);
+                if rule == Permission::Deny {
+                    *kept = rule;
+                }
             }
         }
         rules
@@ -36,7 +49,7 @@ impl Admission<'_> {
         permissions: &BTreeMap<String, Permission>,
     ) -> Result<Powers, Refusal> {
         let tools = self.tools(stack);
-        let listed_extensions = stack.first(|o| &o.extensions).is_some();
+        let listed_extensions = self.listed_extensions(stack).is_some();
         let ambient_skills = stack.of_agent(|traits| traits.inherit_skills).filter(|_| stack.call.skills.is_none());
         let reaches_mcp = |tools: &Vec<String>| tools.iter().any(|tool| tool.starts_with("mcp__"));
         Ok(Powers {
@@ -97,54 +110,10 @@ impl Admission<'_> {
         denied.dedup();
         denied
     }
+}
 
-    fn extensions(&mut self, stack: &Stack, cwd: &Path) -> Result<Vec<String>, Refusal> {
-        let listed = stack
-            .first(|o| &o.extensions)
-            .map(|setting| ("extensions", Setting { value: &setting.value.0, layer: setting.layer }));
-        let in_tools = stack
-            .first(|o| &o.tools)
-            .map(|setting| ("tools", Setting { value: &setting.value.extensions, layer: setting.layer }));
-        let mut sources = Vec::new();
-        for (field, setting) in listed.into_iter().chain(in_tools).filter(|(_, setting)| !setting.value.is_empty()) {
-            self.may_run_code(stack, setting.layer, field)?;
-            let bases: Vec<&Path> =
-                setting.layer.and_then(|layer| layer.file.parent()).into_iter().chain([cwd]).collect();
-            let place = stack.place_of(setting.layer, field);
-            for name in setting.value {
-                sources.push(self.extension(name, &bases, &place)?);
-            }
-        }
-        for name in &self.world.caller.required_extensions {
-            sources.push(self.extension(name, &[&self.cwd], "requiredExtensions")?);
-        }
-        for settings in self.world.catalog.settings.iter().filter(|settings| !settings.required_extensions.is_empty()) {
-            let place = format!("{}: subagents.requiredExtensions", settings.path.display());
-            if settings.origin == Origin::Project && !self.project_trusted() {
-                return Err(Refusal::needing(Remedy::TrustProject, place, "the project is not trusted"));
-            }
-            for name in &settings.required_extensions {
-                sources.push(self.extension(name, &[settings.path.parent().unwrap_or(cwd)], &place)?);
-            }
-        }
-        Ok(sources)
-    }
-
-    /// An extension as pi's `-e` takes it. A path is looked for under each of `bases`.
-    fn extension(&self, name: &str, bases: &[&Path], place: &str) -> Result<String, Refusal> {
-        if self.ceiling.deny_extensions {
-            let message = format!("extension `{name}` is outside the capability ceiling");
-            return Err(Refusal::new(place, message, "remove it, or lift `denyExtensions`"));
-        }
-        if ["builtin:", "npm:", "git:", "https://"].iter().any(|scheme| name.starts_with(scheme)) {
-            return Ok(name.to_owned());
-        }
-        let surroundings = self.world.surroundings;
-        let mut paths = bases.iter().map(|base| resolve(base, name.as_ref(), surroundings));
-        let found = paths.find(|path| surroundings.exists(path)).map(|path| path.to_string_lossy().into_owned());
-        found.ok_or_else(|| {
-            let hint = "give its path, or a source such as `npm:NAME` or `builtin:mcp`";
-            Refusal::new(place, format!("extension `{name}` does not exist"), hint)
-        })
-    }
+/// The rule of the most specific pattern that covers `tool`.
+fn rule_on(tool: &str, rules: &BTreeMap<String, Permission>) -> Option<Permission> {
+    let covering = rules.iter().filter(|(pattern, _)| matches(&tool_name(pattern), tool));
+    covering.max_by_key(|(pattern, rule)| (!pattern.contains('*'), pattern.len(), **rule)).map(|(_, rule)| *rule)
 }

@@ -109,8 +109,13 @@ impl<'a> Fields<'a> {
         self.left.iter().any(|(key, _)| same_name(key, name))
     }
 
-    pub fn left_over(&self) -> impl Iterator<Item = &'a str> {
-        self.left.iter().map(|(key, _)| *key)
+    pub fn left_over(&self) -> impl Iterator<Item = (&'a str, &'a Value)> {
+        self.left.iter().copied()
+    }
+
+    /// The names that have been asked for.
+    pub fn known(&self) -> &[&'static str] {
+        &self.asked
     }
 
     pub fn finish(mut self) -> Result<(), Refusal> {

@@ -7,5 +7,6 @@ pub(crate) mod input;
 pub mod machine;
 pub mod plan;
 pub(crate) mod schema;
+mod schema_faults;
 pub(crate) mod template;
 pub(crate) mod tools;

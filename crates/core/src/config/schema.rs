@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use crate::Refusal;
 use crate::config::input::{Place, Read};
+use crate::config::schema_faults::describe;
 use crate::text::excerpt;
 use crate::types::markdown::fences;
 
@@ -32,11 +33,17 @@ impl OutputSchema {
         self.compiled.get_or_init(compile).as_ref()
     }
 
+    /// How `value` differs from one of muster's own schemas, with one line for each fault.
+    #[doc(hidden)]
+    pub fn faults(schema: Value, value: &Value) -> Option<String> {
+        Self { json: Arc::new(schema), compiled: Arc::default() }.check(value).err()
+    }
+
     /// Checks `value`. The error has one line for each fault, with its path.
     pub(crate) fn check(&self, value: &Value) -> Result<(), String> {
         let faults = self.validator()?.iter_errors(value).take(ERRORS_SHOWN);
         let lines: Vec<String> = faults
-            .map(|fault| format!("- {}{}", at(fault.instance_path().as_str()), excerpt(&fault.to_string(), 300)))
+            .map(|fault| format!("- {}{}", at(fault.instance_path().as_str()), excerpt(&describe(&fault), 300)))
             .collect();
         if lines.is_empty() { Ok(()) } else { Err(lines.join("\n")) }
     }
@@ -139,7 +146,10 @@ mod tests {
     #[test]
     fn faults_name_their_paths() {
         let list = schema(json!({"properties": {"n": {"items": {"type": "integer"}}}})).unwrap();
-        assert_eq!(list.check(&json!({"n": [1, "x"]})).unwrap_err(), "- at /n/1: \"x\" is not of type \"integer\"");
+        assert_eq!(
+            list.check(&json!({"n": [1, "x"]})).unwrap_err(),
+            "- at /n/1: found \"x\"; write a value of type integer"
+        );
     }
 
     #[test]

@@ -81,7 +81,7 @@ impl Refusal {
 }
 
 /// The few names that the fewest edits lead to, if those edits leave most of the name as it is.
-fn nearest<'a>(name: &str, known: &[&'a str]) -> Vec<&'a str> {
+pub(crate) fn nearest<'a>(name: &str, known: &[&'a str]) -> Vec<&'a str> {
     let edits = |candidate: &str| strsim::damerau_levenshtein(&name.to_lowercase(), &candidate.to_lowercase());
     let close = known.iter().copied().filter(|candidate| edits(candidate) * 5 <= 2 * name.len().max(candidate.len()));
     let fewest = close.clone().map(edits).min();

@@ -1,11 +1,11 @@
 //! The agents in reach: the answer of `muster agents`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::agent::{Agent, Catalog, Origin};
+use crate::agent::{Agent, Catalog, Origin, Unused};
 use crate::config::tools::matches;
 use crate::plan::Thinking;
 
@@ -49,14 +49,42 @@ pub struct AgentSummary {
 impl AgentList {
     /// Lists a catalog.
     pub fn of(catalog: &Catalog) -> Self {
-        let mut warnings = catalog.warnings.clone();
-        for settings in &catalog.settings {
-            warnings.extend(settings.ignored.iter().map(|note| format!("{}: {note}", settings.path.display())));
-        }
+        let mut warnings =
+            [catalog.warnings.clone(), Self::unused_in_settings(catalog), Self::unmet_in_agents(catalog)].concat();
         let mut agents: Vec<_> = catalog.usable().map(|agent| summary(catalog, agent, &mut warnings)).collect();
         agents.sort_by(|a, b| a.name.cmp(&b.name));
         Self { agents, warnings }
     }
+
+    /// What the settings say that has no effect, or that refuses every step.
+    #[doc(hidden)]
+    pub fn unused_in_settings(catalog: &Catalog) -> Vec<String> {
+        let mut notes = Vec::new();
+        for settings in &catalog.settings {
+            let of_overrides = settings.overrides.iter().flat_map(|it| &it.traits.unused.ignored);
+            let ignored = settings.unused.ignored.iter().chain(of_overrides).cloned();
+            notes.extend(ignored.map(|note| format!("{}: {note}", settings.path.display())));
+            notes.extend(refusals(catalog, None, &settings.unused, &settings.path));
+        }
+        notes
+    }
+
+    /// Why agents that are listed would be refused.
+    #[doc(hidden)]
+    pub fn unmet_in_agents(catalog: &Catalog) -> Vec<String> {
+        let of_agent = |agent| {
+            catalog.layers(agent).flat_map(move |it| refusals(catalog, Some(agent), &it.traits.unused, it.file))
+        };
+        catalog.usable().flat_map(of_agent).collect()
+    }
+}
+
+fn refusals(catalog: &Catalog, agent: Option<&Agent>, unused: &Unused, file: &Path) -> Vec<String> {
+    let backend = agent.and_then(|agent| catalog.layers(agent).find_map(|layer| layer.traits.options.backend));
+    let unmet = unused.unmet.iter().filter(|unmet| unmet.held_by != Some(backend.unwrap_or_default()));
+    let name = agent.map_or("*", |agent| &agent.name);
+    let in_force = unmet.filter(|unmet| !catalog.waives(agent, unmet));
+    in_force.map(|unmet| unmet.refusal_for(name).within(file.display()).to_string()).collect()
 }
 
 fn summary(catalog: &Catalog, agent: &Agent, warnings: &mut Vec<String>) -> AgentSummary {
@@ -67,16 +95,17 @@ fn summary(catalog: &Catalog, agent: &Agent, warnings: &mut Vec<String>) -> Agen
     let exclude_tools: Vec<String> = options().flat_map(|options| options.denied_tools()).collect();
     let mut tools = tools.and_then(|list| list.allowed());
     tools.iter_mut().for_each(|tools| tools.retain(|tool| !exclude_tools.iter().any(|pattern| matches(pattern, tool))));
+    let description = catalog.layers(agent).find_map(|layer| layer.traits.description.as_ref());
     AgentSummary {
         name: agent.name.clone(),
         aliases: agent.aliases.clone(),
-        description: agent.description.clone(),
+        description: description.unwrap_or(&agent.description).clone(),
         source: agent.origin,
         path: agent.path.clone(),
         model: options().find_map(|options| options.model.clone()),
         thinking: options().find_map(|options| options.thinking),
         tools,
         exclude_tools,
-        ignored: agent.ignored.clone(),
+        ignored: agent.traits.unused.ignored.clone(),
     }
 }

@@ -11,7 +11,7 @@ use crate::pretend::Act;
 use crate::setting::Setting;
 use crate::simulator::Sim;
 
-fn launch(setting: &Setting, mut step: Value) -> Launch {
+pub fn launch(setting: &Setting, mut step: Value) -> Launch {
     step["task"] = "t".into();
     let mut sim = Sim::new(setting.admit(&step).unwrap(), 0, |_| Act::Overflow);
     sim.finish();

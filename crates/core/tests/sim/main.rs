@@ -7,6 +7,7 @@ mod admission;
 mod budgets;
 mod cases;
 mod clocks;
+mod dialects;
 mod disk;
 mod documents;
 mod machines;

@@ -44,6 +44,11 @@ impl Setting {
         self
     }
 
+    pub fn other_runner(mut self, file: Value) -> Self {
+        self.catalog.settings.push(Settings::of_other_runner(&file, "/config.json".into(), Origin::User).unwrap());
+        self
+    }
+
     pub fn admit(&self, plan: &Value) -> Result<Workflow, Refusal> {
         let available = ["p/a", "p/b", "p/c", "q/a", "q/d", "r/d", "q/sonnet-4-20250514", "q/sonnet-4-5", "q/x:max"];
         let models = Models::new(available.map(Into::into).into(), Some("p/a".into()));

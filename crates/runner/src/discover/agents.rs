@@ -1,24 +1,20 @@
-//! Agent files, from pi's and other programs' folders, and the built-in agents.
+//! Where agents are found: pi's and other programs' folders, pi's packages, and muster itself.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use muster_core::Refusal;
-use muster_core::agent::{Agent, AgentFile, Catalog, Origin};
-use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag};
-use serde_json::Value;
-use walkdir::{DirEntry, WalkDir};
+use muster_core::agent::{Agent, Catalog, Origin, Settings};
+use walkdir::DirEntry;
 
-use super::{Discovery, SearchPath, files, front_matter, project_folders};
+use super::agent_file::Source;
+use super::{Discovery, SearchPath, from_settings, packages, project_folders, walk};
+use crate::config::folder_in_env;
 
-const FOLDERS: SearchPath = SearchPath {
+pub(super) const FOLDERS: SearchPath = SearchPath {
     project: &[".pi/agents", ".agents", ".claude/agents"],
     pi: "agents",
     home: &[".agents", ".claude/agents"],
 };
-const INCLUDE: &str = "@include ";
-const MAX_FILE_BYTES: usize = 1 << 20;
-const MAX_ENTRIES: usize = 10_000;
-const MAX_DEPTH: usize = 8;
 const NOT_AGENTS: [&str; 5] = ["readme", "skill", "agents", "claude", "license"];
 
 const BUILT_IN: [(&str, &str); 7] = [
@@ -31,19 +27,35 @@ const BUILT_IN: [(&str, &str); 7] = [
     ("researcher", include_str!("../../agents/researcher.md")),
 ];
 
-pub(super) fn load(discovery: &Discovery, cwd: &Path, catalog: &mut Catalog) {
-    let project = project_folders(cwd).last().unwrap_or(cwd);
+/// Adds every agent in reach, the one with the highest precedence first.
+pub(super) fn load(discovery: &Discovery, cwd: &Path, is_trusted: bool, catalog: &mut Catalog) {
+    let named = |list: fn(&Settings) -> &[String]| -> Vec<(PathBuf, Origin)> {
+        let of_file = |settings: &Settings| -> Vec<_> {
+            let (file, origin) = settings.source();
+            list(settings).iter().flat_map(|name| folders_named(name, file, origin)).map(|it| (it, origin)).collect()
+        };
+        catalog.settings.iter().flat_map(of_file).collect()
+    };
+    let scanned = named(Settings::scan_dirs);
+    let mut loader = Loader {
+        project: project_folders(cwd).last().unwrap_or(cwd),
+        is_trusted,
+        excluded: named(Settings::exclude_dirs).into_iter().map(|(folder, _)| folder).collect(),
+        seen: HashSet::new(),
+        catalog,
+    };
     for (folder, origin) in discovery.existing(cwd, &FOLDERS) {
-        let confined_to = (origin == Origin::Project).then_some(project);
-        for found in walk(&folder, |entry| !holds_no_agents(entry)) {
-            match found {
-                Ok(path) if is_agent_file(&path) => {
-                    let text = files::read_text(&path, MAX_FILE_BYTES);
-                    catalog.add(Source { path, origin, confined_to }.agent(text));
-                }
-                Ok(_) => {}
-                Err(error) => catalog.warnings.push(error.to_string()),
-            }
+        loader.add(&folder, origin, ".md", |agent| agent);
+    }
+    for (folder, origin) in scanned {
+        loader.add_named(&folder, origin, |agent| agent);
+    }
+    for (folder, origin, suffix) in of_other_programs(discovery, cwd) {
+        loader.add(&folder, origin, suffix, |agent| agent);
+    }
+    for package in packages::installed(discovery, cwd) {
+        for folder in package.folders("agents") {
+            loader.add_named(&folder, package.origin, Agent::under_full_name);
         }
     }
     for (name, text) in BUILT_IN {
@@ -52,117 +64,89 @@ pub(super) fn load(discovery: &Discovery, cwd: &Path, catalog: &mut Catalog) {
     }
 }
 
-/// Why a walk has left files out.
-#[derive(Debug, thiserror::Error)]
-pub(super) enum WalkError {
-    #[error("{}: only its first {MAX_ENTRIES} files are read", .0.display())]
-    TooManyEntries(PathBuf),
-    #[error(transparent)]
-    Unreadable(walkdir::Error),
+/// Codex's and opencode's folders, with the suffix of their agents' files.
+fn of_other_programs(discovery: &Discovery, cwd: &Path) -> Vec<(PathBuf, Origin, &'static str)> {
+    let in_project = discovery
+        .in_project(cwd)
+        .map(|folder| (Some(folder.join(".codex")), Some(folder.join(".opencode")), Origin::Project));
+    let of_user = (codex_home(), opencode_home(), Origin::User);
+    let mut folders = Vec::new();
+    for (codex, opencode, origin) in in_project.chain([of_user]) {
+        folders.extend(codex.map(|codex| (codex.join("agents"), origin, ".toml")));
+        folders.extend(opencode.iter().flat_map(|it| ["agents", "agent"].map(|name| (it.join(name), origin, ".md"))));
+    }
+    folders.retain(|(folder, ..)| folder.exists());
+    folders
 }
 
-/// The files under a folder, sorted by name.
-pub(super) fn walk(folder: &Path, enter: fn(&DirEntry) -> bool) -> impl Iterator<Item = Result<PathBuf, WalkError>> {
-    let walk = WalkDir::new(folder).follow_links(true).max_depth(MAX_DEPTH).sort_by_file_name().into_iter();
-    let hidden =
-        |entry: &DirEntry| entry.file_name().to_string_lossy().starts_with('.') || entry.file_name() == "node_modules";
-    let entries = walk.filter_entry(move |entry| entry.depth() == 0 || (!hidden(entry) && enter(entry)));
-    entries.take(MAX_ENTRIES + 1).enumerate().filter_map(move |(count, entry)| match entry {
-        _ if count == MAX_ENTRIES => Some(Err(WalkError::TooManyEntries(folder.to_owned()))),
-        Ok(entry) => entry.file_type().is_file().then(|| Ok(entry.into_path())),
-        Err(error) => Some(Err(WalkError::Unreadable(error))),
-    })
+pub(super) fn codex_home() -> Option<PathBuf> {
+    folder_in_env("CODEX_HOME", "~/.codex")
+}
+
+pub(super) fn opencode_home() -> Option<PathBuf> {
+    Some(folder_in_env("XDG_CONFIG_HOME", "~/.config")?.join("opencode"))
+}
+
+/// The folders that a path in the settings stands for. A part `*` is each folder at that level.
+fn folders_named(name: &str, file: &Path, origin: Origin) -> Vec<PathBuf> {
+    // A project's paths are written from its `.pi` folder, or from the project itself.
+    let bases = file.ancestors().take(if origin == Origin::Project { 2 } else { 1 });
+    let expanded = |pattern: PathBuf| {
+        let parts: Vec<_> = pattern.iter().collect();
+        let Some(star) = parts.iter().position(|part| *part == "*") else { return vec![pattern] };
+        let (parent, rest) = (PathBuf::from_iter(&parts[..star]), PathBuf::from_iter(&parts[star + 1..]));
+        walk::entries(&parent).into_iter().map(|folder| folder.join(&rest)).collect()
+    };
+    let mut found = bases.filter_map(|base| from_settings(name, base)).map(expanded);
+    let existing = |folders: Vec<PathBuf>| Some(folders.into_iter().filter(|it| it.is_dir()).collect::<Vec<_>>());
+    found.find_map(|folders| existing(folders).filter(|folders| !folders.is_empty())).unwrap_or_default()
+}
+
+struct Loader<'a> {
+    project: &'a Path,
+    is_trusted: bool,
+    excluded: Vec<PathBuf>,
+    /// Folders overlap, and link to each other.
+    seen: HashSet<PathBuf>,
+    catalog: &'a mut Catalog,
+}
+
+impl Loader<'_> {
+    /// A folder that some file has named. An untrusted project must not make prompts of the user's other files.
+    fn add_named(&mut self, folder: &Path, origin: Origin, naming: fn(Agent) -> Agent) {
+        if origin == Origin::Project && !self.is_trusted && walk::is_inside(folder, self.project) == Some(false) {
+            let why = "it is outside the project, and the project is not trusted";
+            self.catalog.warnings.push(format!("{}: not read, because {why}", folder.display()));
+        } else {
+            self.add(folder, origin, ".md", naming);
+        }
+    }
+
+    fn add(&mut self, folder: &Path, origin: Origin, suffix: &str, naming: fn(Agent) -> Agent) {
+        let confined_to = (origin == Origin::Project).then_some(self.project);
+        let is_excluded = |path: &Path| self.excluded.iter().any(|folder| walk::is_inside(path, folder) == Some(true));
+        for found in walk::walk(folder, |entry| !holds_no_agents(entry) && !is_excluded(entry.path())) {
+            match found {
+                Ok(path) if is_agent_file(&path, suffix) => {
+                    // A link of another name is another agent.
+                    let real = path.parent().and_then(|folder| folder.canonicalize().ok()).unwrap_or_default();
+                    if self.seen.insert(real.join(path.file_name().unwrap_or_default())) {
+                        self.catalog.add(naming(Source { path, origin, confined_to }.read()));
+                    }
+                }
+                Ok(_) => {}
+                Err(error) => self.catalog.warnings.push(error.to_string()),
+            }
+        }
+    }
 }
 
 fn holds_no_agents(entry: &DirEntry) -> bool {
     entry.file_type().is_dir() && (entry.file_name() == "skills" || entry.path().join("SKILL.md").exists())
 }
 
-fn is_agent_file(path: &Path) -> bool {
+fn is_agent_file(path: &Path, suffix: &str) -> bool {
     let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default().to_lowercase();
-    let stem = name.strip_suffix(".md").filter(|stem| !stem.starts_with("readme.") && !stem.ends_with(".chain"));
+    let stem = name.strip_suffix(suffix).filter(|stem| !stem.starts_with("readme.") && !stem.ends_with(".chain"));
     stem.is_some_and(|stem| !NOT_AGENTS.contains(&stem))
-}
-
-struct Source<'a> {
-    path: PathBuf,
-    origin: Origin,
-    /// A project's agent must not pull the user's other files into a prompt.
-    confined_to: Option<&'a Path>,
-}
-
-impl Source<'_> {
-    fn agent(self, text: Result<String, Refusal>) -> Agent {
-        match text.and_then(|text| self.parse(&text)) {
-            Ok(file) => Agent::from_file(file),
-            Err(fault) => Agent::unreadable(self.path, self.origin, fault),
-        }
-    }
-
-    fn parse(&self, text: &str) -> Result<AgentFile, Refusal> {
-        let (mut fields, written) = front_matter::split(text)?;
-        for (_, schema) in
-            fields.iter_mut().filter(|(key, _)| key.replace('_', "").eq_ignore_ascii_case("outputSchema"))
-        {
-            if let Some(name) = schema.as_str().and_then(|text| text.strip_prefix('@')) {
-                *schema = Value::String(self.include(name)?);
-            }
-        }
-        let mut body = String::new();
-        for (line, included) in lines_and_includes(written) {
-            match included {
-                Some(name) => body.extend([self.include(name)?.trim_end(), "\n"]),
-                None => body.push_str(line),
-            }
-            if body.len() > MAX_FILE_BYTES {
-                return Err(Refusal::new(
-                    "@include",
-                    format!("the prompt passes {} KiB", MAX_FILE_BYTES >> 10),
-                    "shorten it",
-                ));
-            }
-        }
-        Ok(AgentFile::new(self.path.clone(), self.origin, fields, body))
-    }
-
-    fn include(&self, name: &str) -> Result<String, Refusal> {
-        let path = self.path.with_file_name("").join(name.trim());
-        let inside = |root: &Path| Some(path.canonicalize().ok()?.starts_with(root.canonicalize().ok()?));
-        if self.confined_to.and_then(inside) == Some(false) {
-            return Err(Refusal::new(path.display(), "it is outside the project", "move it into the project"));
-        }
-        files::read_text(&path, MAX_FILE_BYTES).map_err(|refusal| refusal.within(path.display()))
-    }
-}
-
-/// Each line of a prompt, with the file that it includes. In a fenced block, `@include` is only an example.
-fn lines_and_includes(prompt: &str) -> impl Iterator<Item = (&str, Option<&str>)> {
-    // Prompts group their parts in XML tags. Markdown would take those for HTML, and see no fence inside them.
-    let markdown = if prompt.contains(INCLUDE) { prompt.replace('<', "(") } else { String::new() };
-    let fenced: Vec<_> = Parser::new(&markdown)
-        .into_offset_iter()
-        .filter(|(event, _)| matches!(event, Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(_)))))
-        .map(|(_, range)| range)
-        .collect();
-    let mut fenced = fenced.into_iter().peekable();
-    let mut offset = 0;
-    prompt.split_inclusive('\n').map(move |line| {
-        while fenced.next_if(|block| block.end <= offset).is_some() {}
-        let in_fence = fenced.peek().is_some_and(|block| block.contains(&offset));
-        offset += line.len();
-        (line, line.strip_prefix(INCLUDE).filter(|_| !in_fence))
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_real_fence_hides_an_include() {
-        let prompt = "```ls``` lists.\n@include a\n~~~\n@include no\n~~~\n````\n```\n@include no\n````\n\n\
-                      <rules>\n@include b\n```\n@include no\n```\n</rules>\n@include c";
-        let names: Vec<&str> = lines_and_includes(prompt).filter_map(|(_, name)| name).map(str::trim).collect();
-        assert_eq!(names, ["a", "b", "c"]);
-    }
 }

@@ -7,7 +7,8 @@ use super::syntax::parse_yaml;
 
 /// A key with one of these words always starts a field, even inside a description: a missed restriction would give
 /// the agent more power.
-const NEVER_PROSE: [&str; 5] = ["tools", "model", "permission", "readonly", "profile"];
+const NEVER_PROSE: [&str; 9] =
+    ["tools", "model", "permission", "readonly", "profile", "runner", "launcher", "hooks", "sandbox"];
 
 /// A Markdown file's fields and body.
 pub(super) fn split(text: &str) -> Result<(Map<String, Value>, &str), Refusal> {
@@ -17,11 +18,16 @@ pub(super) fn split(text: &str) -> Result<(Map<String, Value>, &str), Refusal> {
         return match text
             .lines()
             .take(20)
-            .position(|line| key_of(line).is_some_and(|key| key.eq_ignore_ascii_case("tools")))
+            .enumerate()
+            .find_map(|(line, text)| Some((line, key_of(text).filter(|key| is_restriction(key))?)))
         {
-            Some(line) => {
+            Some((line, key)) => {
                 let hint = "make `---` the first line of the file, and close the fields with another";
-                Err(Refusal::new(format!("line {}", line + 1), "`tools` stands outside the front matter", hint))
+                Err(Refusal::new(
+                    format!("line {}", line + 1),
+                    format!("`{key}` stands outside the front matter"),
+                    hint,
+                ))
             }
             None => Ok((Map::new(), text)),
         };
@@ -48,7 +54,7 @@ fn fields(yaml: &str) -> Result<Map<String, Value>, Refusal> {
     }
     let mut fields = Map::new();
     for (key, written) in entries(&yaml) {
-        let alone = parse_yaml(&format!("value: {}", written.replace('\t', "  ")));
+        let alone = parse_yaml(&format!("value: {}", with_patterns_quoted(&written.replace('\t', "  "))));
         let value = match alone {
             Ok(Value::Object(mut one)) if one.len() == 1 => one.shift_remove("value").unwrap_or_default(),
             _ => written.trim().trim_start_matches(['|', '>']).trim().into(),
@@ -58,6 +64,16 @@ fn fields(yaml: &str) -> Result<Map<String, Value>, Refusal> {
         }
     }
     Ok(fields)
+}
+
+/// Rules often have a key such as `*` or `*.env`, which YAML takes for an alias.
+fn with_patterns_quoted(value: &str) -> String {
+    let quoted = |line: &str| {
+        let (key, rule) = line.trim_start().strip_prefix('*')?.split_once(": ")?;
+        let indent = &line[..line.len() - line.trim_start().len()];
+        ["allow", "ask", "deny", "true", "false"].contains(&rule.trim()).then(|| format!("{indent}'*{key}': {rule}"))
+    };
+    value.split('\n').map(|line| quoted(line).unwrap_or_else(|| line.to_owned())).collect::<Vec<_>>().join("\n")
 }
 
 /// Splits invalid YAML into fields: each top-level key, with all the text up to the next such key.
@@ -79,11 +95,18 @@ fn entries(yaml: &str) -> Vec<(&str, String)> {
     entries
 }
 
-fn key_of(line: &str) -> Option<&str> {
+pub(super) fn key_of(line: &str) -> Option<&str> {
     let (key, _) = line.split_once(':').filter(|(_, value)| !value.starts_with("//"))?;
     let key = key.trim_end().trim_matches(['"', '\'']);
     let is_word = key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-');
     (is_word && key.starts_with(|c: char| c.is_ascii_alphabetic())).then_some(key)
+}
+
+/// Whether a line with this key, in a file that has no front matter, shows that one was meant.
+fn is_restriction(key: &str) -> bool {
+    let as_runners_write_them =
+        ["permission", "permissionMode", "disallowedTools", "readonly", "runner", "launcher", "hooks"];
+    key.eq_ignore_ascii_case("tools") || as_runners_write_them.contains(&key)
 }
 
 /// Whether a key is only a word of a description that quotes a dialogue: `Context: …`, `user: …`, `assistant: …`.
@@ -106,6 +129,12 @@ mod tests {
         let description = "Use when: odd\nContext: more\nuser: \"hi\"\nuser: \"again\"";
         let expected = json!({"name": "a", "description": description, "tools": "*", "disallowedTools": ["Bash"], "thinking": "off"});
         assert_eq!((Value::Object(fields), body), (expected, "body\n---\nmore\n"));
+    }
+
+    #[test]
+    fn a_pattern_needs_no_quotes() {
+        let (fields, _) = split("---\npermission:\n  *: deny\n  read:\n    *.env: ask\n---\n").unwrap();
+        assert_eq!(fields["permission"], json!({"*": "deny", "read": {"*.env": "ask"}}));
     }
 
     #[test]

@@ -1,14 +1,20 @@
 //! Finds and reads the files that users write: plans, agents, skills and pi's settings.
 
+mod agent_file;
 mod agents;
+mod chains;
 mod files;
 mod front_matter;
+mod markdown;
+mod packages;
 mod plans;
 mod skills;
 mod syntax;
+mod unread;
+mod walk;
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 use muster_core::Refusal;
@@ -17,9 +23,16 @@ use muster_core::agent::{Catalog, Origin, Settings};
 use muster_core::workflow::Skill;
 use serde_json::Value;
 
-pub use self::plans::{parse_plan, read_plan};
+pub use self::plans::{parse_plan, read_plan, read_plan_file};
+pub(crate) use self::unread::unread;
+use crate::config::absolute;
 
 const MAX_SETTINGS_BYTES: usize = 8 << 20;
+/// The settings of @tintinweb/pi-subagents, and of pi-subagents.
+const OTHER_RUNNERS: [SearchPath; 2] = [
+    SearchPath { project: &[".pi/subagents.json"], pi: "subagents.json", home: &[] },
+    SearchPath { project: &[], pi: "extensions/subagent/config.json", home: &[] },
+];
 
 /// The user's files, as seen from any folder.
 pub(crate) struct Discovery<'a> {
@@ -39,10 +52,17 @@ impl<'a> Discovery<'a> {
         Self { agent_dir, skills: RefCell::default() }
     }
 
-    pub fn catalog(&self, cwd: &Path) -> Result<Catalog, Refusal> {
+    pub fn catalog(&self, caller: &Caller, cwd: &Path) -> Result<Catalog, Refusal> {
         let mut catalog = Catalog::default();
         catalog.settings = self.settings(cwd)?;
-        agents::load(self, cwd, &mut catalog);
+        for (path, origin) in OTHER_RUNNERS.iter().flat_map(|search| self.existing(cwd, search)) {
+            catalog.settings.push(Settings::of_other_runner(&read_settings(&path)?, path, origin)?);
+        }
+        catalog.settings.sort_by_key(|settings| settings.source().1 != Origin::Project);
+        let of_pi = read_settings(&self.agent_dir.join("settings.json")).unwrap_or_default();
+        let patterns = of_pi["enabledModels"].as_array().into_iter().flatten();
+        catalog.enabled_models = patterns.filter_map(|pattern| pattern.as_str().map(str::to_owned)).collect();
+        agents::load(self, cwd, trust::is_trusted(caller, cwd, self), &mut catalog);
         Ok(catalog)
     }
 
@@ -68,11 +88,17 @@ impl<'a> Discovery<'a> {
     /// The paths that exist, the one with the highest precedence first.
     fn existing(&self, cwd: &Path, search: &SearchPath) -> Vec<(PathBuf, Origin)> {
         let home = self.home();
-        let folders = project_folders(cwd).filter(|folder| Some(*folder) != home.as_deref());
+        let folders = self.in_project(cwd);
         let project = folders.flat_map(|folder| search.project.iter().map(|name| (folder.join(name), Origin::Project)));
         let in_home = home.iter().flat_map(|home| search.home.iter().map(|name| home.join(name)));
         let user = [self.agent_dir.join(search.pi)].into_iter().chain(in_home).map(|path| (path, Origin::User));
         project.chain(user).filter(|(path, _)| path.exists()).collect()
+    }
+
+    /// The project's folders. What is in the home folder is the user's, even if that is a repository.
+    fn in_project<'p>(&self, cwd: &'p Path) -> impl Iterator<Item = &'p Path> + use<'p> {
+        let home = self.home();
+        project_folders(cwd).filter(move |folder| Some(*folder) != home.as_deref())
     }
 }
 
@@ -80,6 +106,12 @@ impl<'a> Discovery<'a> {
 fn project_folders(cwd: &Path) -> impl Iterator<Item = &Path> {
     let depth = cwd.ancestors().position(|folder| folder.join(".git").exists()).unwrap_or(0);
     cwd.ancestors().take(depth + 1)
+}
+
+/// A path as a settings file has it: from the file's folder, or from `~`.
+fn from_settings(name: &str, file: &Path) -> Option<PathBuf> {
+    let path = if name.starts_with('~') { name.into() } else { file.with_file_name("").join(name) };
+    absolute(&path, name).ok()
 }
 
 fn read_settings(path: &Path) -> Result<Value, Refusal> {
@@ -103,6 +135,13 @@ impl Surroundings for Discovery<'_> {
 
     fn skills(&self, cwd: &Path) -> Vec<Skill> {
         self.skills.borrow_mut().entry(cwd.to_owned()).or_insert_with(|| skills::load(self, cwd)).clone()
+    }
+
+    fn extensions(&self, project: Option<&Path>) -> BTreeMap<String, PathBuf> {
+        let folders = project.into_iter().flat_map(|cwd| self.in_project(cwd));
+        let folders = folders.map(|folder| (folder.join(".pi"), Origin::Project));
+        let folders = folders.chain([(self.agent_dir.to_owned(), Origin::User)]);
+        packages::extensions(folders.map(|(folder, origin)| (folder.join("settings.json"), origin)))
     }
 
     /// A file that is there but cannot be read may hold a "no", so then nothing is trusted.

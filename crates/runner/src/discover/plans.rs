@@ -1,7 +1,7 @@
 //! Plan files, and saved plans by name.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
@@ -10,14 +10,28 @@ use muster_core::plan::{MAX_PLAN_BYTES, Plan};
 use serde_json::Value;
 
 use super::syntax::{self, SyntaxError};
-use super::{Discovery, SearchPath, files};
+use super::{Discovery, SearchPath, agents, chains, files, packages, walk};
 
 const SAVED: SearchPath = SearchPath { project: &[".pi/workflows"], pi: "workflows", home: &[] };
+const CHAINS: SearchPath = SearchPath { project: &[".pi/chains"], pi: "chains", home: &[] };
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 
 /// Reads a plan in JSON or YAML. It stops reading at the size limit.
 pub fn read_plan(reader: impl Read) -> Result<Value, Refusal> {
-    parse_plan(&files::decode(&files::read_bounded(reader, MAX_PLAN_BYTES)?.ok_or_else(Plan::too_large)?)?)
+    parse_plan(&text_of(reader)?)
+}
+
+/// Reads the plan in the file at `path`, which may also be one of pi-subagents' chains.
+pub fn read_plan_file(file: File, path: &Path) -> Result<Value, Refusal> {
+    let plan = text_of(file).and_then(|text| match chains::Format::of(path) {
+        Some((_, format)) => format.read(&text)?.into_plan(path),
+        None => parse_plan(&text),
+    });
+    plan.map_err(|refusal| refusal.within(path.display()))
+}
+
+fn text_of(reader: impl Read) -> Result<String, Refusal> {
+    files::decode(&files::read_bounded(reader, MAX_PLAN_BYTES)?.ok_or_else(Plan::too_large)?)
 }
 
 /// Parses the text of a plan in JSON or YAML.
@@ -54,22 +68,25 @@ impl Discovery<'_> {
             }
             refusal
         })?;
-        let file = File::open(path).map_err(|error| files::unreadable(&error));
-        file.and_then(read_plan).map_err(|refusal| refusal.within(path.display()))
+        read_plan_file(File::open(path).map_err(|error| files::unreadable(&error).within(path.display()))?, path)
     }
 
     fn saved_plans(&self, cwd: &Path) -> BTreeMap<String, PathBuf> {
         let mut saved = BTreeMap::new();
-        for (folder, _) in self.existing(cwd, &SAVED) {
-            let mut paths: Vec<PathBuf> =
-                fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
-            paths.retain(|path| {
-                path.is_file()
-                    && EXTENSIONS.iter().any(|known| path.extension().is_some_and(|e| e.eq_ignore_ascii_case(known)))
-            });
-            paths.sort();
-            for path in paths {
-                saved.entry(path.file_stem().unwrap_or_default().to_string_lossy().into_owned()).or_insert(path);
+        let is_plan = |path: &PathBuf| {
+            let is_known = |known: &&str| path.extension().is_some_and(|it| it.eq_ignore_ascii_case(known));
+            path.is_file() && EXTENSIONS.iter().any(is_known)
+        };
+        let folders = |search| self.existing(cwd, search).into_iter().map(|(folder, _)| folder);
+        for path in folders(&SAVED).flat_map(|folder| walk::entries(&folder)).filter(is_plan) {
+            saved.entry(path.file_stem().unwrap_or_default().to_string_lossy().into_owned()).or_insert(path);
+        }
+        let of_packages = packages::installed(self, cwd).into_iter().flat_map(|package| package.folders("chains"));
+        for folder in [&SAVED, &CHAINS, &agents::FOLDERS].into_iter().flat_map(folders).chain(of_packages) {
+            for path in walk::walk(&folder, |_| true).flatten() {
+                for name in chains::names(&path) {
+                    saved.entry(name).or_insert_with(|| path.clone());
+                }
             }
         }
         saved

@@ -4,8 +4,7 @@ use std::path::{Path, PathBuf};
 
 use muster_core::workflow::Skill;
 
-use super::{Discovery, SearchPath, agents, files, front_matter, read_settings};
-use crate::config::absolute;
+use super::{Discovery, SearchPath, files, from_settings, front_matter, read_settings, walk};
 
 const FOLDERS: SearchPath = SearchPath {
     project: &[".pi/skills", ".agents/skills", ".claude/skills"],
@@ -22,19 +21,17 @@ pub(super) fn load(discovery: &Discovery, cwd: &Path) -> Vec<Skill> {
             let loose = path.parent() == Some(&folder) || *path == folder;
             path.ends_with("SKILL.md") || (loose && path.extension().is_some_and(|extension| extension == "md"))
         };
-        skills.extend(agents::walk(&folder, |_| true).flatten().filter(is_skill).filter_map(read));
+        skills.extend(walk::walk(&folder, |_| true).flatten().filter(is_skill).filter_map(read));
     }
     skills
 }
 
 /// The `skills` paths of the user's own settings.
 fn configured(agent_dir: &Path) -> Vec<PathBuf> {
-    let settings = read_settings(&agent_dir.join("settings.json")).unwrap_or_default();
+    let file = agent_dir.join("settings.json");
+    let settings = read_settings(&file).unwrap_or_default();
     let names = settings["skills"].as_array().into_iter().flatten().filter_map(|name| name.as_str());
-    let path = |name: &str| {
-        if name.starts_with('~') { absolute(name.as_ref(), "skills").ok() } else { Some(agent_dir.join(name)) }
-    };
-    names.filter_map(path).collect()
+    names.filter_map(|name| from_settings(name, &file)).collect()
 }
 
 fn read(path: PathBuf) -> Option<Skill> {

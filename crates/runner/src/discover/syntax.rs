@@ -1,14 +1,14 @@
 //! JSON and YAML, as people write and paste them.
 
 use std::borrow::Cow;
-use std::cell::Cell;
+use std::cell::OnceCell;
 use std::fmt;
 use std::io::Read;
 
 use muster_core::Refusal;
 use muster_core::text::excerpt;
 use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag};
-use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde::de::{Deserialize, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 use serde_saphyr::ExternalMessageSource;
 use serde_saphyr::budget::BudgetBreach;
@@ -38,13 +38,43 @@ pub(super) fn parse_json(text: &str) -> Result<Value, SyntaxError> {
     let text = unfenced(text);
     let mut bare = String::new();
     let stripped = json_comments::StripComments::new(text.as_bytes()).read_to_string(&mut bare);
-    match muster_protocol::parse_json(if stripped.is_ok() { bare.as_str() } else { text.as_ref() }.as_bytes()) {
-        Ok(Json::Whole(value)) => Ok(value),
-        Ok(Json::TooDeep) => Err(SyntaxError::TooDeep),
-        Err(error) => {
-            Err(SyntaxError::Invalid(Refusal::new("", format!("not valid JSON: {error}"), "correct it there")))
-        }
+    let text = if stripped.is_ok() { bare.as_str() } else { text.as_ref() };
+    match muster_protocol::parse_json(text.as_bytes()) {
+        Ok(Json(read)) => read,
+        Err(error) => Err(SyntaxError::Invalid(json_fault(text, &error))),
     }
+}
+
+fn json_fault(text: &str, error: &serde_json::Error) -> Refusal {
+    let line_start: usize = text.split_inclusive('\n').take(error.line().saturating_sub(1)).map(str::len).sum();
+    let offset = if error.is_eof() { text.len() } else { (line_start + error.column()).saturating_sub(1) };
+    let (before, rest) = text.split_at(text.floor_char_boundary(offset));
+    let hint = match (before.trim_end().chars().last(), rest.chars().next()) {
+        (_, None) => "close each quote and bracket",
+        (Some(','), Some('}' | ']')) => "remove the comma before it",
+        (Some('\\'), _) => r"write a backslash as `\\`",
+        (_, Some('\n' | '\t')) => r"close the quote, or write a line break as `\n` and a tab as `\t`",
+        (_, Some('"' | '{' | '[')) => "put a comma or a colon before it",
+        _ => "put names and text in straight double quotes, with a colon after each name and a comma between entries",
+    };
+    unexpected("JSON", text, before.len(), hint)
+}
+
+/// The refusal of a text that stops being valid at this byte.
+pub(super) fn unexpected(format: &str, text: &str, offset: usize, hint: &str) -> Refusal {
+    let (before, rest) = text.split_at(text.floor_char_boundary(offset));
+    let problem = match rest.chars().next() {
+        None => "the text ends too soon".into(),
+        Some('\n') => "the line ends too soon".into(),
+        Some(found) if found.is_ascii_punctuation() => format!("`{found}` is not expected here"),
+        Some(found) => format!("`{}` is not expected here", found.escape_debug()),
+    };
+    let column = before.chars().rev().take_while(|c| *c != '\n').count() + 1;
+    invalid(format, before.matches('\n').count() + 1, column, &problem, hint)
+}
+
+fn invalid(format: &str, line: impl fmt::Display, column: impl fmt::Display, problem: &str, hint: &str) -> Refusal {
+    Refusal::new("", format!("not valid {format} at line {line}, column {column}: {problem}"), hint)
 }
 
 pub(super) fn parse_yaml(text: &str) -> Result<Value, SyntaxError> {
@@ -59,23 +89,71 @@ pub(super) fn parse_yaml(text: &str) -> Result<Value, SyntaxError> {
         if is_too_deep(&error) {
             return SyntaxError::TooDeep;
         }
+        let (problem, hint) = yaml_fault(&error);
         let hint = match text {
             _ if text.lines().any(|line| line.starts_with('\t')) => "indent with spaces, not tabs",
             _ if text.contains('\u{a0}') => "replace its no-break spaces with plain ones",
-            _ => "correct it there; text that holds `: ` or starts with `{` needs quotes",
+            _ => hint,
         };
-        SyntaxError::Invalid(Refusal::new("", format!("not valid YAML: {}", excerpt(&error.to_string(), 300)), hint))
+        SyntaxError::Invalid(match error.location() {
+            Some(at) => invalid("YAML", at.line(), at.column(), &problem, hint),
+            None => Refusal::new("", format!("not valid YAML: {problem}"), hint),
+        })
     })
+}
+
+/// What is wrong, and how to put it right.
+fn yaml_fault(error: &serde_saphyr::Error) -> (String, &'static str) {
+    use ErrorKind::*;
+    use serde_saphyr::Error;
+    let (problem, hint) = match (error.original_error(), parser_fault(error)) {
+        (Error::DuplicateMappingKey { key, .. }, _) => {
+            return (given_twice(key.as_deref().unwrap_or_default()), "keep one of them");
+        }
+        (Error::MultipleDocuments { .. }, _) | (_, Some(MultipleDocumentsUnsupported)) => {
+            ("a second document starts", "remove the `---` between them")
+        }
+        (
+            Error::Budget { .. } | Error::AliasReplayLimitExceeded { .. } | Error::AliasExpansionLimitExceeded { .. },
+            _,
+        ) => ("it has too many values", "split it, or use fewer aliases"),
+        (Error::UnknownAnchor { .. }, _) | (_, Some(UnknownAnchor | MissingAnchorOrAliasName)) => {
+            ("`*` or `&` starts an alias that leads nowhere", "put the text in quotes")
+        }
+        (_, Some(MappingValueNotAllowed)) => {
+            ("a field cannot start here", "put text that holds `: ` in quotes, and line each field up with the others")
+        }
+        (_, Some(UnclosedQuotedScalar | InvalidQuotedScalarIndent | DocumentIndicatorInQuotedScalar)) => {
+            ("a quote is not closed", "close it, and indent any further lines of the text")
+        }
+        (_, Some(UnknownQuotedScalarEscape | InvalidQuotedScalarHexEscape)) => {
+            ("a backslash starts no escape", "double it, or use single quotes")
+        }
+        (_, Some(UnclosedFlowCollection { .. } | UnexpectedEofFlowSequence | UnexpectedEofFlowMapping)) => {
+            ("a bracket is not closed", "close it, or put the text in quotes")
+        }
+        _ => (
+            "this does not fit what comes before it",
+            "line it up with the entries beside it; text that holds `: ` or starts with `{` needs quotes",
+        ),
+    };
+    (problem.into(), hint)
+}
+
+fn given_twice(key: &str) -> String {
+    format!("`{}` is given twice", excerpt(key, 100))
+}
+
+fn parser_fault(error: &serde_saphyr::Error) -> Option<&ErrorKind> {
+    let serde_saphyr::Error::ExternalMessage { source, .. } = error else { return None };
+    if let ExternalMessageSource::Parser(error) = &**source { Some(error.kind()) } else { None }
 }
 
 /// The YAML reader and the parser under it each have a limit.
 fn is_too_deep(error: &serde_saphyr::Error) -> bool {
     match error {
         serde_saphyr::Error::Budget { breach, .. } => matches!(breach, BudgetBreach::Depth { .. }),
-        serde_saphyr::Error::ExternalMessage { source, .. } => {
-            matches!(&**source, ExternalMessageSource::Parser(error) if *error.kind() == ErrorKind::RecursionLimitExceeded)
-        }
-        _ => false,
+        _ => parser_fault(error) == Some(&ErrorKind::RecursionLimitExceeded),
     }
 }
 
@@ -92,16 +170,13 @@ fn unfenced(text: &str) -> Cow<'_, str> {
 }
 
 /// JSON in which no object has a key twice. serde_json would silently keep the last.
-enum Json {
-    Whole(Value),
-    TooDeep,
-}
+struct Json(Result<Value, SyntaxError>);
 
 impl<'de> Deserialize<'de> for Json {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let too_deep = Cell::new(false);
-        let value = JsonReader { depth: 0, too_deep: &too_deep }.deserialize(deserializer)?;
-        Ok(if too_deep.get() { Self::TooDeep } else { Self::Whole(value) })
+        let fault = OnceCell::new();
+        let value = JsonReader { depth: 0, fault: &fault }.deserialize(deserializer)?;
+        Ok(Self(fault.into_inner().map_or(Ok(value), Err)))
     }
 }
 
@@ -109,7 +184,7 @@ impl<'de> Deserialize<'de> for Json {
 #[derive(Clone, Copy)]
 struct JsonReader<'a> {
     depth: usize,
-    too_deep: &'a Cell<bool>,
+    fault: &'a OnceCell<SyntaxError>,
 }
 
 impl JsonReader<'_> {
@@ -125,7 +200,7 @@ impl<'de> DeserializeSeed<'de> for JsonReader<'_> {
         if self.depth < MAX_JSON_DEPTH {
             return deserializer.deserialize_any(self);
         }
-        self.too_deep.set(true);
+        self.fault.get_or_init(|| SyntaxError::TooDeep);
         // serde_json skips a value without recursion.
         IgnoredAny::deserialize(deserializer).map(|_| Value::Null)
     }
@@ -161,7 +236,8 @@ impl<'de> Visitor<'de> for JsonReader<'_> {
         while let Some(key) = entries.next_key::<String>()? {
             let value = entries.next_value_seed(self.inner())?;
             if map.contains_key(&key) {
-                return Err(de::Error::custom(format_args!("`{}` is given twice", excerpt(&key, 100))));
+                self.fault
+                    .get_or_init(|| SyntaxError::Invalid(Refusal::new("", given_twice(&key), "keep one of them")));
             }
             map.insert(key, value);
         }
@@ -184,6 +260,15 @@ mod tests {
         assert!(matches!(parse_yaml(&nested(5000)), Err(SyntaxError::TooDeep)));
         let twice = r#"{"recursion limit exceeded": 1, "recursion limit exceeded": 2}"#;
         assert!(matches!(parse_json(twice), Err(SyntaxError::Invalid(_))));
+    }
+
+    #[test]
+    fn a_fault_is_placed_and_told_in_our_words() {
+        let told = |parsed: Result<Value, SyntaxError>| Refusal::from(parsed.unwrap_err()).to_string();
+        let json = ["{\"é\": 1,}", "{\n'a': 1}", "{\"a\": 1\n\"b\": 2}", "{\"a\": \"x\ny\"}", r#"["C:\Users"]"#, "[1"];
+        let yaml = ["a: b: c", "a: 1\na: 2", "a: \"x", "a: [1", "a: *x", "a: 1\n---\nb: 2", "a:\n  - 1\n b: 2"];
+        let faults = json.map(parse_json).into_iter().chain(yaml.map(parse_yaml)).map(told);
+        insta::assert_snapshot!(faults.collect::<Vec<_>>().join("\n"));
     }
 
     #[test]

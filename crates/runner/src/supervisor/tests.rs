@@ -138,7 +138,7 @@ fn supervise(plan: Value, disk: Disk) -> Supervised {
     let empty = tempfile::tempdir().unwrap();
     let (discovery, mut caller) = (Discovery::new(empty.path()), Caller::default());
     caller.cwd = Some(empty.path().to_owned());
-    let catalog = discovery.catalog(empty.path()).unwrap();
+    let catalog = discovery.catalog(&caller, empty.path()).unwrap();
     let workflow =
         admit(&Plan::from_value(&plan).unwrap(), World::new(&caller, &catalog, &discovery)).unwrap().workflow;
 

@@ -1,13 +1,15 @@
 //! The `subagents` section of pi's `settings.json`, and capability ceilings.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Defaults, Origin, Traits};
+use super::dialect::{Dialect, permissions};
+use super::model_scope::ModelScope;
+use super::{Caps, Defaults, Enforcement, Origin, Traits, Unused};
 use crate::Refusal;
 use crate::backend::CliSettings;
 use crate::config::input::{Fields, Names, Place, Read, object};
@@ -21,18 +23,37 @@ pub struct Settings {
     pub(crate) path: PathBuf,
     pub(crate) origin: Origin,
     pub(crate) default_model: Option<String>,
+    pub(crate) default_provider: Option<String>,
+    pub(crate) model_scope: ModelScope,
     pub(crate) default_thinking: Option<Thinking>,
     pub(crate) defaults: Defaults,
     pub(crate) daily_budget: DailyBudget,
     pub(crate) disable_builtins: Option<bool>,
-    pub(crate) overrides: BTreeMap<String, Traits>,
+    pub(crate) overrides: Vec<Override>,
     pub(crate) permissions: BTreeMap<String, Permission>,
     pub(crate) ceiling: Ceiling,
     pub(crate) required_extensions: Vec<String>,
+    /// For pi agents that list no extensions of their own.
+    pub(crate) default_extensions: Option<Names>,
+    /// For every pi child, besides any others.
+    pub(crate) added_extensions: Names,
     pub(crate) backends: CliSettings,
     pub(crate) machines: BTreeMap<String, Machine>,
-    /// What the file says that has no effect.
-    pub(crate) ignored: Vec<String>,
+    pub(crate) caps: Caps,
+    /// The restrictions that an agent, or `*`, may run without.
+    pub(crate) waivers: BTreeMap<String, Names>,
+    scan_dirs: Names,
+    exclude_dirs: Names,
+    pub(crate) unused: Unused,
+}
+
+/// What the settings set over one agent's file.
+#[derive(Clone, Debug)]
+pub(crate) struct Override {
+    pub agent: String,
+    /// Set if it holds only under a parent whose model is this provider's.
+    pub provider: Option<String>,
+    pub traits: Traits,
 }
 
 impl Settings {
@@ -44,47 +65,92 @@ impl Settings {
         read.map_err(|refusal| refusal.within(shown))
     }
 
-    fn read(section: &Value, path: PathBuf, origin: Origin) -> Result<Self, Refusal> {
+    /// Its file, and whose that is.
+    #[doc(hidden)]
+    pub fn source(&self) -> (&Path, Origin) {
+        (&self.path, self.origin)
+    }
+
+    /// Further folders of agents, as they are written.
+    #[doc(hidden)]
+    pub fn scan_dirs(&self) -> &[String] {
+        &self.scan_dirs.0
+    }
+
+    /// Folders that hold no agents, as they are written.
+    #[doc(hidden)]
+    pub fn exclude_dirs(&self) -> &[String] {
+        &self.exclude_dirs.0
+    }
+
+    pub(super) fn read(section: &Value, path: PathBuf, origin: Origin) -> Result<Self, Refusal> {
         let place = Place::default().key("subagents");
         let mut fields = Fields::of(section, &place)?;
-        let mut ignored = Vec::new();
-        let mut overrides = BTreeMap::new();
-        for (name, written) in fields.take::<BTreeMap<String, Value>>("agentOverrides")?.unwrap_or_default() {
-            let place = place.key("agentOverrides").key(&name);
-            let mut written = written.as_object().ok_or_else(|| place.expected("an object", &written))?.clone();
-            // In an override, `model: false` clears the agent's own.
-            written.entry("model").and_modify(|model| {
-                if *model == false {
-                    *model = "inherit".into();
-                }
-            });
-            let mut notes = Vec::new();
-            overrides.insert(name, Traits::from_fields(written, &mut notes).map_err(|fault| fault.within(&place))?);
-            ignored.extend(notes.into_iter().map(|note| format!("{place}.{note}")));
-        }
+        let mut unused = Unused::default();
+        let rules = fields.take::<Value>("permissions")?;
+        let rules = rules.map(|rules| permissions::read(&rules, &place.key("permissions"), &mut unused)).transpose()?;
         let thinking = Ceiling { max_thinking: fields.take("maxThinking")?, ..Ceiling::default() };
         let mut settings = Self {
             path,
             origin,
             default_model: fields.take("defaultModel")?,
+            default_provider: fields.take("defaultProvider")?,
+            model_scope: fields.take("modelScope")?.unwrap_or_default(),
             default_thinking: fields.take("defaultThinking")?,
             defaults: fields.take("defaults")?.unwrap_or_default(),
             daily_budget: fields.take("dailyBudget")?.unwrap_or_default(),
             disable_builtins: fields.take("disableBuiltins")?,
-            overrides,
-            permissions: fields.take("permissions")?.unwrap_or_default(),
+            overrides: take_overrides(&mut fields)?,
+            permissions: rules.unwrap_or_default(),
             ceiling: fields.take::<Ceiling>("ceiling")?.unwrap_or_default().narrowed_by(&thinking),
             required_extensions: fields.take::<Names>("requiredExtensions")?.unwrap_or_default().0,
+            default_extensions: fields.take("defaultExtensions")?,
+            added_extensions: fields.take("defaultSubagentOnlyExtensions")?.unwrap_or_default(),
             backends: fields.take("backends")?.unwrap_or_default(),
             machines: fields.take("machines")?.unwrap_or_default(),
-            ignored,
+            caps: Caps::default(),
+            waivers: fields.take("waive")?.unwrap_or_default(),
+            scan_dirs: fields.take("agentScanDirs")?.unwrap_or_default(),
+            exclude_dirs: fields.take("agentExcludeDirs")?.unwrap_or_default(),
+            unused,
         };
-        settings.ignored.extend(fields.left_over().map(|key| format!("{}: muster has no such field", place.key(key))));
-        if origin == Origin::Project && settings.backends != CliSettings::default() {
-            settings.ignored.push(format!("{}: only the user's own settings may set this", place.key("backends")));
+        settings.unused.add_left_over(&fields);
+        if settings.model_scope.0.iter().any(|list| list.enforcement == Enforcement::Off) {
+            settings.unused.ignore(
+                place.key("modelScope"),
+                "a list has no effect unless it is enforced",
+                "set `enforce`",
+            );
+        }
+        let of_user =
+            [("backends", settings.backends != CliSettings::default()), ("waive", !settings.waivers.is_empty())];
+        for (field, _) in of_user.into_iter().filter(|(_, is_set)| *is_set && origin == Origin::Project) {
+            settings.unused.ignored.push(format!("{}: only the user's own settings may set this", place.key(field)));
         }
         Ok(settings)
     }
+}
+
+/// The overrides, strongest first.
+fn take_overrides(fields: &mut Fields) -> Result<Vec<Override>, Refusal> {
+    type ByAgent = BTreeMap<String, Value>;
+    let by_provider = fields.take::<BTreeMap<String, ByAgent>>("agentOverridesByProvider")?.into_iter().flatten();
+    let for_any = fields.take::<ByAgent>("agentOverrides")?.map(|agents| (None, agents));
+    let mut overrides = Vec::new();
+    for (provider, agents) in by_provider.map(|(provider, agents)| (Some(provider), agents)).chain(for_any) {
+        let section = match &provider {
+            Some(provider) => fields.place.key("agentOverridesByProvider").key(provider),
+            None => fields.place.key("agentOverrides"),
+        };
+        for (agent, written) in agents {
+            let place = section.key(&agent);
+            let written = written.as_object().ok_or_else(|| place.expected("an object", &written))?.clone();
+            let mut traits = Traits::from_fields(written, Dialect::Common).map_err(|fault| fault.within(&place))?;
+            traits.unused.ignored.iter_mut().for_each(|note| *note = format!("{place}.{note}"));
+            overrides.push(Override { agent, provider: provider.clone(), traits });
+        }
+    }
+    Ok(overrides)
 }
 
 /// The most that any child may have. It is inherited, and can only narrow.

@@ -164,7 +164,7 @@ enum Unreadable {
     TextDamaged(String),
     #[error("{}", .0.problem)]
     Senseless(#[from] Damage),
-    #[error(transparent)]
+    #[error("it is not an entry that muster wrote")]
     Json(#[from] serde_json::Error),
     #[error(transparent)]
     Io(#[from] io::Error),

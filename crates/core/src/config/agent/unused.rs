@@ -1,0 +1,202 @@
+//! What a file says that muster does not act on: fields with no effect, and restrictions that it cannot hold.
+
+use std::fmt::Display;
+
+use serde_json::{Value, json};
+
+use crate::Refusal;
+use crate::backend::Backend;
+use crate::config::input::{Fields, as_bool, as_number, same_name};
+use crate::config::tools::{is_known, tool_name};
+use crate::types::refusal::nearest;
+
+const UNKNOWN: &str = ": muster has no such field";
+
+/// Other runners' fields that restrict no child, and what to do here instead.
+const EQUIVALENTS: [(&[&str], &str); 16] = [
+    (&["async", "background", "runInBackground"], "set `async` on the call, or use `--detach`"),
+    (&["asyncByDefault", "forceTopLevelAsync", "backgroundByDefault"], "set `async` on the call"),
+    (&["acceptanceRole"], "set `acceptance` for checks, and `readonly: true` for an agent that only reads"),
+    (&["memory"], "name a file of notes in `reads`"),
+    (&["skillPath"], "put the skills in `.pi/skills`, and name them in `skills`"),
+    (&["mcpServers"], "add the servers to pi's `mcp.json`, and list them in `tools` as `mcp:SERVER`"),
+    (&["inheritGlobalContext", "defaultInheritGlobalContext"], "`inheritProjectContext` covers every AGENTS.md"),
+    (&["temperature", "topP"], "the model's own settings in pi hold"),
+    (&["mode", "hidden", "advertise"], "every agent can be a child, unless it is `disabled`"),
+    (&["watchdog"], "set `acceptance.watchdog` on a step or an agent"),
+    (&["worktreeSetupHook"], "set `worktree.setup` on a step or an agent"),
+    (&["singleRunOutputBaseDir"], "set `outputBaseDir` in the plan"),
+    (&["disableThinking"], "set `defaultThinking` to `off`"),
+    (&["control"], "set `control` under `subagents.defaults`"),
+    (&["authorityPolicy", "disabledFeatures"], "`subagents.ceiling` limits what a parent may ask for"),
+    (&["sandboxWorkspaceWrite"], "`sandbox_mode` alone decides"),
+];
+
+/// Other runners' restrictions that muster does not have, and the nearest thing to each.
+const RESTRICTIONS: [(&[&str], &str); 4] = [
+    (&["launcher"], "run it on a `machine`, or through `backend: command`"),
+    (&["timeout", "timeoutSeconds"], "write `timeoutMs`, in milliseconds"),
+    (&["maxSubagentSpawnsPerSession"], "set `maxChildren` for a run, or `dailyBudget`"),
+    (&["maxActiveAsyncRunsPerSession"], "set MUSTER_MAX_LIVE, which limits the children of all runs"),
+];
+
+/// An unknown field with one of these in its name is taken to restrict.
+const RESTRICTING_WORDS: [&str; 13] = [
+    "allowed",
+    "allowlist",
+    "whitelist",
+    "deny",
+    "denied",
+    "disallow",
+    "blocked",
+    "blocklist",
+    "blacklist",
+    "forbid",
+    "restrict",
+    "permission",
+    "sandbox",
+];
+
+/// A misspelling of one of these would drop a restriction.
+const RESTRICTING_FIELDS: [&str; 11] = [
+    "tools",
+    "excludeTools",
+    "disallowedTools",
+    "permissions",
+    "readonly",
+    "maxCost",
+    "maxTurns",
+    "maxTokens",
+    "ceiling",
+    "modelScope",
+    "dailyBudget",
+];
+
+/// Hooks that run around a child's work. Any other may be there to block a call.
+const WATCHING_HOOKS: [&str; 11] = [
+    "PostToolUse",
+    "PostToolUseFailure",
+    "Stop",
+    "SubagentStart",
+    "SubagentStop",
+    "SessionStart",
+    "SessionEnd",
+    "Notification",
+    "PreCompact",
+    "pre",
+    "post",
+];
+
+/// What muster does not act on in one file, or in one override.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Unused {
+    /// Each of these is a warning.
+    pub ignored: Vec<String>,
+    /// Each of these refuses a step, unless the user has waived it.
+    pub unmet: Vec<Unmet>,
+}
+
+/// A restriction that muster cannot hold a child to.
+#[derive(Clone, Debug)]
+pub(crate) struct Unmet {
+    /// Its place is the field, by the name that waives it.
+    pub refusal: Refusal,
+    /// A backend that holds it by itself.
+    pub held_by: Option<Backend>,
+}
+
+impl Unmet {
+    /// Its refusal, with the way to waive it for the agent of this name, or for `*`.
+    pub fn refusal_for(&self, agent: &str) -> Refusal {
+        let mut refusal = self.refusal.clone();
+        let waiver = json!({agent: [refusal.path]});
+        refusal.hint +=
+            &format!("; or, to run without it, the user sets `subagents.waive` to {waiver} in pi's own settings.json");
+        refusal
+    }
+}
+
+impl Unused {
+    pub(super) fn ignore(&mut self, field: impl Display, why: impl Display, instead: impl Display) {
+        self.ignored.push(format!("{field}: {why} ({instead})"));
+    }
+
+    pub(super) fn cannot_hold(
+        &mut self,
+        field: impl Display,
+        why: impl Into<String>,
+        instead: impl Into<String>,
+    ) -> &mut Unmet {
+        self.unmet.push_mut(Unmet { refusal: Refusal::new(field, why, instead), held_by: None })
+    }
+
+    /// Sorts the fields that nobody has taken.
+    pub(super) fn add_left_over(&mut self, fields: &Fields) {
+        for (key, value) in fields.left_over() {
+            let field = fields.place.key(key);
+            let listed = |table: &[(&[&str], &'static str)]| {
+                table.iter().find(|(names, _)| names.iter().any(|name| same_name(name, key))).map(|(_, hint)| *hint)
+            };
+            if let Some(instead) = listed(&EQUIVALENTS) {
+                self.ignore(field, "it has no effect in muster", instead);
+            } else if same_name(key, "hooks") {
+                self.add_hooks(field, value);
+            } else if let Some(instead) = listed(&RESTRICTIONS).filter(|_| !is_empty(value)) {
+                self.cannot_hold(field, "muster cannot hold a child to this", instead);
+            } else if let Some(instead) = restriction_meant(key, value, fields.known()) {
+                self.cannot_hold(field, "muster has no such field, and it seems to be a restriction", instead);
+            } else if let Some(name) = nearest(key, fields.known()).first() {
+                self.ignore(field, "muster has no such field", format!("did you mean `{name}`?"));
+            } else {
+                self.ignored.push(format!("{field}{UNKNOWN}"));
+            }
+        }
+    }
+
+    /// Names all unknown fields in one note. Another runner's file has many, and each run would list them.
+    pub(super) fn join_unknown(&mut self) {
+        let unknown: Vec<String> = self.ignored.extract_if(.., |note| note.ends_with(UNKNOWN)).collect();
+        let names: Vec<&str> = unknown.iter().map(|note| note.trim_end_matches(UNKNOWN)).collect();
+        self.ignored.extend((!names.is_empty()).then(|| format!("{}{UNKNOWN}", names.join(", "))));
+    }
+
+    fn add_hooks(&mut self, field: impl Display, hooks: &Value) {
+        let only_watches = |event: &String| WATCHING_HOOKS.iter().any(|known| same_name(known, event));
+        if is_empty(hooks) || hooks.as_object().is_some_and(|events| events.keys().all(only_watches)) {
+            self.ignore(field, "muster runs no hooks", "`acceptance.verify` runs a command after the work");
+        } else {
+            let instead = "move the guard to a pi extension in `subagentOnlyExtensions`, or set `permissions`";
+            self.cannot_hold(field, "muster runs no hooks, and these may block tool calls", instead);
+        }
+    }
+}
+
+fn is_empty(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.is_empty(),
+        Value::Object(fields) => fields.is_empty(),
+        _ => as_bool(value) == Some(false) || as_number(value) == Some(0.0) || value == "",
+    }
+}
+
+/// How to write an unknown field, if its name or its value shows that it is there to restrict.
+fn restriction_meant(key: &str, value: &Value, known: &[&str]) -> Option<String> {
+    let name = key.to_lowercase().replace(['_', '-'], "");
+    let says = |words: &[&str]| value.as_str().is_some_and(|text| words.iter().any(|word| same_name(word, text)));
+    let says_no = as_bool(value) == Some(false) || says(&["none", "deny", "ask"]);
+    let is_meant = |field: &&&str| strsim::damerau_levenshtein(&name, &field.to_lowercase()) <= 1 + field.len() / 10;
+    let has_restricting_word = RESTRICTING_WORDS.iter().any(|word| name.contains(word));
+    let tool = tool_name(name.trim_start_matches("can"));
+    Some(match RESTRICTING_FIELDS.iter().find(is_meant) {
+        Some(field) if known.contains(field) => format!("write `{field}`"),
+        Some(field) => format!("`{field}` belongs elsewhere: see docs/agents.md"),
+        None if is_known(&tool) && says_no => format!("put a rule on `{tool}` under `permissions`, indented"),
+        None if says(&["read-only"]) => "write `readonly: true`".into(),
+        None if (has_restricting_word && (name.starts_with("allow") || !is_empty(value)))
+            || (says_no && (name.starts_with("allow") || name.contains("network"))) =>
+        {
+            "say it with `tools`, `excludeTools` or `permissions`".into()
+        }
+        None => return None,
+    })
+}
