@@ -172,7 +172,7 @@ export const TOOL = {
       },
       "step": {
         "type": "string",
-        "description": "One child's ID"
+        "description": "One child's ID or label"
       },
       "only": {
         "type": "string",

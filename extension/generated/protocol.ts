@@ -67,6 +67,10 @@ export type Plan1 =
        * The value of `{task}`.
        */
       task?: string | null;
+      /**
+       * What each step that can edit files must pass, unless it has its own. If none can, the last node must.
+       */
+      acceptance?: Acceptance | null;
     }
   | {
       /**
@@ -300,6 +304,10 @@ export type StopReason =
   | "internal_error"
   | "rate_limited";
 /**
+ * Names one child within a run. It never changes and is never reused.
+ */
+export type StepId = string;
+/**
  * Milliseconds since the Unix epoch.
  */
 export type Timestamp = number;
@@ -307,10 +315,6 @@ export type Timestamp = number;
  * A run's folder.
  */
 export type RunDir = string;
-/**
- * Names one child within a run. It never changes and is never reused.
- */
-export type StepId = string;
 /**
  * What a child was doing when time ran out.
  */
@@ -525,7 +529,7 @@ export interface Protocol {
          */
         runId: string;
         /**
-         * One step's ID.
+         * One step's ID, or a label that only it has.
          */
         step?: string | null;
       };
@@ -541,7 +545,7 @@ export interface Protocol {
          */
         runId: string;
         /**
-         * One step's ID.
+         * One step's ID, or a label that only it has.
          */
         step?: string | null;
       };
@@ -557,7 +561,7 @@ export interface Protocol {
          */
         runId: string;
         /**
-         * One step's ID.
+         * One step's ID, or a label that only it has.
          */
         step?: string | null;
         /**
@@ -581,7 +585,7 @@ export interface Protocol {
          */
         runId: string;
         /**
-         * One step's ID.
+         * One step's ID, or a label that only it has.
          */
         step?: string | null;
         /**
@@ -617,7 +621,7 @@ export interface Protocol {
          */
         runId: string;
         /**
-         * One step's ID.
+         * One step's ID, or a label that only it has.
          */
         step?: string | null;
         /**
@@ -628,6 +632,14 @@ export interface Protocol {
          * Replaces the run's budget. What is spent already counts.
          */
         usageBudget?: UsageBudget | null;
+        /**
+         * Replaces the `maxItems` of the fan-out that had too many.
+         */
+        maxItems?: number | null;
+        /**
+         * Replaces the run's `maxChildren`.
+         */
+        maxChildren?: number | null;
         /**
          * As for `run.start`.
          */
@@ -645,7 +657,7 @@ export interface Protocol {
          */
         runId: string;
         /**
-         * One step's ID.
+         * One step's ID, or a label that only it has.
          */
         step?: string | null;
       };
@@ -661,7 +673,7 @@ export interface Protocol {
          */
         runId: string;
         /**
-         * One step's ID.
+         * One step's ID, or a label that only it has.
          */
         step?: string | null;
         /**
@@ -681,7 +693,7 @@ export interface Protocol {
          */
         runId: string;
         /**
-         * One step's ID.
+         * One step's ID, or a label that only it has.
          */
         step?: string | null;
       };
@@ -1857,7 +1869,12 @@ export interface Document {
    */
   error?: string | null;
   /**
-   * What `{previous}` would be after the last node that ran, cut at `maxOutput`.
+   * What a resume must change, or the run would end in the same way again.
+   */
+  resumeNeeds?: ResumeNeeds | null;
+  /**
+   * What `{previous}` would be after the last node that ran, cut at `maxOutput`. A structured value that came with
+   * no words stands alone.
    */
   output: string;
   /**
@@ -1920,6 +1937,23 @@ export interface Document {
   workflowGraph: Graph;
 }
 /**
+ * What a [`Resume`] must hold to get a run past the node that has failed.
+ */
+export interface ResumeNeeds {
+  /**
+   * A `maxItems` of at least this.
+   */
+  maxItems?: number | null;
+  /**
+   * A `maxChildren` of at least this.
+   */
+  maxChildren?: number | null;
+  /**
+   * A `message` that has this step correct its list.
+   */
+  step?: StepId | null;
+}
+/**
  * An answer that has a name.
  */
 export interface NamedOutput {
@@ -1927,6 +1961,10 @@ export interface NamedOutput {
    * The answer.
    */
   text: string;
+  /**
+   * What its step wrote before, if `text` is only a short remark after that.
+   */
+  longReply?: string | null;
   /**
    * Its structured output.
    */
@@ -2006,11 +2044,15 @@ export interface StepRow {
    */
   output: string;
   /**
+   * What it wrote before, if `output` is only a short remark after that. It is cut in the same way.
+   */
+  longReply?: string | null;
+  /**
    * The file that holds its whole text, once it has ended.
    */
   outputPath: string;
   /**
-   * Whether `output` was cut.
+   * Whether `output` or `longReply` was cut.
    */
   truncated?: boolean;
   /**

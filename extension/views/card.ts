@@ -68,8 +68,10 @@ function mostTelling(all: Child[]): Child[] {
 }
 
 function answer({ step }: Child, width: number, paint: Paint): string[] {
-  const cut = step.truncated || step.output.length > ANSWER_CHARS;
-  const parts = [step.question?.text, step.error, step.output.slice(0, ANSWER_CHARS), cut && `… ${step.outputPath}`];
+  const replies = [step.longReply ?? "", step.output];
+  const cut = step.truncated || replies.some((reply) => reply.length > ANSWER_CHARS);
+  const shown = replies.map((reply) => reply.slice(0, ANSWER_CHARS));
+  const parts = [step.question?.text, step.error, ...shown, cut && `… ${step.outputPath}`];
   const text = parts.filter(Boolean).join("\n");
   return text ? ["", paint("accent", `${step.id} ${oneLine(step.label)}`), ...wrap(text, width)] : [];
 }

@@ -172,7 +172,7 @@ pub struct RunArg {
 pub struct Target {
     /// The run's ID, or a unique prefix of it
     pub id: String,
-    /// Only this step
+    /// Only this step: its ID, or a label that only it has
     #[arg(long, value_name = "STEP_ID")]
     pub step: Option<String>,
 }
@@ -190,7 +190,7 @@ pub struct Message {
 pub struct ResumeArgs {
     /// The run's ID, or a unique prefix of it
     pub id: String,
-    /// The step that gets the message
+    /// The step that gets the message: its ID, or a label that only it has
     #[arg(long, value_name = "STEP_ID")]
     pub step: Option<String>,
     /// A message for the interrupted children, or a follow-up for a finished one
@@ -202,6 +202,12 @@ pub struct ResumeArgs {
     /// The same, in tokens
     #[arg(long, value_name = "TOKENS", value_parser = values::tokens)]
     pub max_tokens: Option<Amount>,
+    /// A new `maxItems` for the fan-out that had too many
+    #[arg(long, value_name = "N")]
+    pub max_items: Option<u64>,
+    /// A new `maxChildren` for the run
+    #[arg(long, value_name = "N")]
+    pub max_children: Option<u64>,
     /// Leave it running, and print its document at once
     #[arg(long)]
     pub detach: bool,

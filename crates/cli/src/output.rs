@@ -34,10 +34,12 @@ impl Output {
 
     pub fn error(self, error: &Error) -> ExitCode {
         let details = with_flags(error.details());
-        let Refusal { path, message, hint, .. } = &details;
-        let place = if path.is_empty() { String::new() } else { format!("{path}: ") };
         let (error_label, hint_label) = (style("error:").for_stderr().red().bold(), style("hint:").for_stderr().cyan());
-        say(&format!("{error_label} {}{}\n{hint_label} {}", printable(&place), printable(message), printable(hint)));
+        for Refusal { path, message, hint, .. } in &details.faults() {
+            let place = if path.is_empty() { String::new() } else { format!("{path}: ") };
+            let (place, message, hint) = (printable(&place), printable(message), printable(hint));
+            say(&format!("{error_label} {place}{message}\n{hint_label} {hint}"));
+        }
         if self == Self::Json {
             let _ = print(&json!({"error": details}).to_string());
         }
@@ -58,14 +60,24 @@ impl Output {
     }
 }
 
-/// Adds the flags that would follow a hint, which only the command line has.
+/// Adds the flags and commands that would follow a hint, which only the command line has.
 fn with_flags(refusal: &Refusal) -> Refusal {
     let mut refusal = refusal.clone();
     refusal.hint += match refusal.remedy.take() {
         Some(Remedy::TrustProject) => ", or pass --approve",
         Some(Remedy::RaiseBudget) => ", as in `--max-cost DOLLARS` or `--max-tokens N`",
+        Some(Remedy::NameStep) => ", with --step",
+        Some(Remedy::RunInBackground) => ", and pass --detach",
+        Some(Remedy::ListAgents) => " — `muster agents` shows them all, and the files that cannot be read",
+        Some(Remedy::ListFields) => " — `muster schema` describes them all",
+        Some(Remedy::ListModels) => {
+            " — `pi --list-models` shows the models that have an API key; /login in pi adds one"
+        }
+        Some(Remedy::ListRuns) => " — `muster list` shows the runs",
+        Some(Remedy::ListSteps) => " — `muster status` with the run's ID shows them all",
         None => "",
     };
+    refusal.others = refusal.others.iter().map(with_flags).collect();
     refusal
 }
 

@@ -45,6 +45,26 @@ pub struct Resume {
     pub message: Option<String>,
     /// Replaces the run's budget for tokens, dollars or both. What is spent already counts.
     pub usage_budget: Option<UsageBudget>,
+    /// Replaces the `maxItems` of the fan-out that had too many.
+    pub max_items: Option<u64>,
+    /// Replaces the run's `maxChildren`.
+    pub max_children: Option<u64>,
+}
+
+/// What a [`Resume`] must hold to get a run past the node that has failed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ResumeNeeds {
+    /// A `maxItems` of at least this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_items: Option<u64>,
+    /// A `maxChildren` of at least this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_children: Option<u64>,
+    /// A `message` that has this step correct its list.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub step: Option<StepId>,
 }
 
 /// When a steer reaches its child.

@@ -222,6 +222,12 @@ pub enum Fact {
     /// A rate limit holds children back until then; with no `until`, it no longer does.
     #[serde(rename = "run.waiting")]
     RunWaiting { until: Option<Timestamp> },
+    /// A resume has replaced the run's `maxChildren`.
+    #[serde(rename = "run.max_children")]
+    MaxChildrenSet { max_children: u64 },
+    /// A resume has replaced this fan-out's `maxItems`.
+    #[serde(rename = "node.max_items")]
+    MaxItemsSet { node: NodeId, max_items: u64 },
 }
 
 impl Fact {
@@ -308,6 +314,9 @@ pub struct StepEnd {
     pub verdict: Verdict,
     /// Its whole answer, or the text so far.
     pub output: Arc<str>,
+    /// What it wrote before, if `output` is only a short remark after that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub long_reply: Option<Arc<str>>,
     /// The `output` file that holds the answer.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub saved_path: Option<PathBuf>,

@@ -73,7 +73,7 @@ impl Cursor {
                 .emit(ChildEvent::ToolEnded { call: id.into(), failed: call["result"].get("success").is_none() });
         }
         if let Some(text) = self.message.as_mut().map(std::mem::take).filter(|text| !text.is_empty()) {
-            out.unpaid_reply(text, ReplyEnd::ToolUse);
+            out.emit(ChildEvent::Reply(Reply::new(text, ReplyEnd::ToolUse, Usage::default()).by(self.model.clone())));
         }
         let tool = match kind.trim_end_matches("ToolCall") {
             "shell" => "bash",

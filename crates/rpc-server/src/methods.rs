@@ -252,6 +252,8 @@ async fn resume(connection: Arc<Connection>, params: Resume) -> Result<Document,
     resume.step = params.step;
     resume.message = params.message;
     resume.usage_budget = params.usage_budget;
+    resume.max_items = params.max_items;
+    resume.max_children = params.max_children;
     connection.engine.resume(&params.run_id, resume, attachment(params.detach)).await?.document().await
 }
 

@@ -84,7 +84,7 @@ pub struct WithStep {
     /// A run's ID, or a unique prefix of it.
     #[serde(alias = "run_id")]
     pub run_id: String,
-    /// One step's ID.
+    /// One step's ID, or a label that only it has.
     #[serde(alias = "stepId", alias = "step_id")]
     pub step: Option<String>,
 }
@@ -95,7 +95,7 @@ pub struct Apply {
     /// A run's ID, or a unique prefix of it.
     #[serde(alias = "run_id")]
     pub run_id: String,
-    /// One step's ID.
+    /// One step's ID, or a label that only it has.
     #[serde(alias = "stepId", alias = "step_id")]
     pub step: Option<String>,
     /// Leaves out every step that is not complete.
@@ -108,7 +108,7 @@ pub struct Steer {
     /// A run's ID, or a unique prefix of it.
     #[serde(alias = "run_id")]
     pub run_id: String,
-    /// One step's ID.
+    /// One step's ID, or a label that only it has.
     #[serde(alias = "stepId", alias = "step_id")]
     pub step: Option<String>,
     /// The message.
@@ -124,7 +124,7 @@ pub struct Reply {
     /// A run's ID, or a unique prefix of it.
     #[serde(alias = "run_id")]
     pub run_id: String,
-    /// One step's ID.
+    /// One step's ID, or a label that only it has.
     #[serde(alias = "stepId", alias = "step_id")]
     pub step: Option<String>,
     /// The message.
@@ -149,7 +149,7 @@ pub struct Resume {
     /// A run's ID, or a unique prefix of it.
     #[serde(alias = "run_id")]
     pub run_id: String,
-    /// One step's ID.
+    /// One step's ID, or a label that only it has.
     #[serde(alias = "stepId", alias = "step_id")]
     pub step: Option<String>,
     /// A message for the interrupted children, or a follow-up for a finished one.
@@ -158,6 +158,12 @@ pub struct Resume {
     /// Replaces the run's budget. What is spent already counts.
     #[serde(alias = "usage_budget")]
     pub usage_budget: Option<UsageBudget>,
+    /// Replaces the `maxItems` of the fan-out that had too many.
+    #[serde(alias = "max_items")]
+    pub max_items: Option<u64>,
+    /// Replaces the run's `maxChildren`.
+    #[serde(alias = "max_children")]
+    pub max_children: Option<u64>,
     /// As for `run.start`.
     #[serde(default)]
     pub detach: bool,

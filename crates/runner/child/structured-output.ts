@@ -23,7 +23,7 @@ export function structuredOutputTool(schema: unknown, ask: Ask): ToolDefinition 
     // pi would coerce `value`, or refuse it unseen. As text under another name, it passes untouched.
     prepareArguments: (written) => ({ written: JSON.stringify(written ?? {}) }),
     async execute(_call, prepared, signal) {
-      const { value } = JSON.parse((prepared as { written: string }).written) as { value?: unknown };
+      const value = unwrap(JSON.parse((prepared as { written: string }).written), schema);
       const answer = await ask({ kind: "structured_output", value }, signal);
       if (answer.kind === "denied") throw new Error(answer.reason);
       return { content: [{ type: "text", text: answer.note ?? "Accepted." }], details: undefined, terminate: true };
@@ -33,6 +33,17 @@ export function structuredOutputTool(schema: unknown, ask: Ask): ToolDefinition 
 
 function wrap(value: unknown, $defs: object = {}): Parameters {
   return { type: "object", properties: { value }, ...(Object.keys($defs).length > 0 && { $defs }) } as Parameters;
+}
+
+/** The value in a call's arguments. Models often pass an object's fields as the arguments themselves. */
+function unwrap(written: unknown, schema: unknown): unknown {
+  if (!isObject(written)) return written;
+  const fields = Object.keys(written);
+  if (!fields.includes("value")) return fields.length > 0 ? written : undefined;
+  // If the result has a field `value` of its own, that name is the wrapper only when it is alone and holds an object.
+  const hasOwnValue = isObject(schema) && isObject(schema.properties) && "value" in schema.properties;
+  const holdsObject = /^"?\{/.test(JSON.stringify(written.value));
+  return !hasOwnValue || (fields.length === 1 && holdsObject) ? written.value : written;
 }
 
 function compiles(parameters: Parameters): boolean {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use muster_core::Refusal;
 use muster_core::admit::{self, Admitted, Caller, World};
 use muster_core::agent::Catalog;
-use muster_core::child::{Launch, Models};
+use muster_core::child::{Launch, Models, Powers};
 use muster_core::layout::RunDir;
 use muster_core::plan::{Host, Plan, Written};
 use muster_core::view::{AgentList, Outline};
@@ -33,6 +33,7 @@ pub(crate) struct Admitter {
 struct Gathered {
     plan: Plan,
     caller: Caller,
+    cwd: PathBuf,
     catalog: Catalog,
     seed: Seed,
 }
@@ -80,53 +81,60 @@ impl Admitter {
         let first_pass = move || {
             let (plan, caller, seed) = read(&this.config)?;
             let gathered = this.gather(plan, caller, seed)?;
-            Ok::<_, Error>((gathered.admit(&this.config, None)?, gathered))
+            Ok::<_, Error>((gathered.examine(&this.config, None), gathered))
         };
-        let (unchecked, gathered) = briefly(first_pass).await?;
-        let Some(powers) = unchecked.models_wanted.clone() else { return Ok(unchecked) };
+        let ((unchecked, models_wanted), gathered) = briefly(first_pass).await?;
+        let Some(powers) = models_wanted else { return Ok(unchecked?) };
         let host = if powers.need_own_process() { Host::Process } else { self.config.default_host };
-        match self.backends.get().models(Launch::new(unchecked.workflow.cwd().to_owned(), host, powers)).await {
+        match self.backends.get().models(Launch::new(gathered.cwd.clone(), host, powers)).await {
             Ok(models) => {
                 let config = Arc::clone(&self.config);
-                Ok(briefly(move || gathered.admit(&config, Some(&models))).await?)
+                Ok(briefly(move || gathered.examine(&config, Some(&models))).await.0?)
             }
-            Err(error) if gathered.catalog.has_model_scope() => {
+            Err(error) if unchecked.is_ok() && gathered.catalog.has_model_scope() => {
                 let message = format!("pi could not be asked for its models, so they cannot be checked: {error}");
                 Err(Refusal::new("modelScope", message, "`muster doctor` shows what is wrong with pi").into())
             }
             // Each child will fail for the same cause, and report it.
             Err(error) => {
                 tracing::warn!(%error, "pi could not be asked for its models");
-                Ok(unchecked)
+                Ok(unchecked?)
             }
         }
     }
 
-    fn gather(&self, plan: Plan, mut caller: Caller, seed: Seed) -> Result<Gathered, Error> {
+    fn gather(&self, mut plan: Plan, mut caller: Caller, mut seed: Seed) -> Result<Gathered, Error> {
         let cwd = callers_cwd(&caller)?;
         let discovery = Discovery::new(&self.config.agent_dir);
-        caller.cwd = Some(cwd);
+        caller.cwd = Some(cwd.clone());
         caller.ceiling = caller.ceiling.narrowed_by(&self.config.ceiling);
-        let catalog = discovery.catalog(&caller, &admit::run_cwd(&plan, &caller, &discovery)?)?;
-        let seed = plan.earlier_run().map(|id| self.seed_of(id)).transpose()?.unwrap_or(seed);
-        Ok(Gathered { plan, caller, catalog, seed })
+        // Admission reports a wrong folder, among the plan's other faults.
+        let cwd = admit::run_cwd(&plan, &caller, &discovery).unwrap_or(cwd);
+        let catalog = discovery.catalog(&caller, &cwd)?;
+        match plan.earlier_run().map(|id| self.seed_of(id)).transpose() {
+            Err(Error::Refused(why)) => plan.lacks_earlier_run(why),
+            earlier => seed = earlier?.unwrap_or(seed),
+        }
+        Ok(Gathered { plan, caller, cwd, catalog, seed })
     }
 
     fn seed_of(&self, run: &str) -> Result<Seed, Error> {
-        let (id, dir) = self.store.find(run).map_err(|error| error.details().clone().within("fromRun"))?;
-        let not_complete = || Refusal::new("fromRun", format!("run {id} is not complete"), "start from a complete run");
+        let (id, dir) = self.store.find(run)?;
+        let not_complete = || {
+            Refusal::new("fromRun", format!("run {id} is not complete"), "`resume` it until it is, or leave this out")
+        };
         Ok(journal::replay(&dir)?.seed().ok_or_else(not_complete)?)
     }
 }
 
 impl Gathered {
-    fn admit(&self, config: &Config, models: Option<&Models>) -> Result<Admitted, Refusal> {
+    fn examine(&self, config: &Config, models: Option<&Models>) -> (Result<Admitted, Refusal>, Option<Powers>) {
         let surroundings = Discovery::new(&config.agent_dir);
         let mut world = World::new(&self.caller, &self.catalog, &surroundings);
         world.models = models;
         world.seed = &self.seed;
         world.default_host = config.default_host;
-        admit::admit(&self.plan, world)
+        admit::examine(&self.plan, world)
     }
 }
 

@@ -49,7 +49,7 @@ pub enum Call {
 pub struct Target {
     /// The run's ID, or a prefix of it.
     pub run: String,
-    /// The step's ID.
+    /// The step's ID or label.
     pub step: Option<String>,
 }
 
@@ -108,11 +108,7 @@ struct Arguments<'a> {
 
 impl Arguments<'_> {
     fn waiting(&mut self) -> Result<Waiting, Refusal> {
-        Ok(if self.fields.take(&["async", "background"])? == Some(true) {
-            Waiting::Background
-        } else {
-            Waiting::Foreground
-        })
+        Ok(if self.fields.in_background()? { Waiting::Background } else { Waiting::Foreground })
     }
 
     fn id(&mut self) -> Result<Option<String>, Refusal> {
@@ -165,15 +161,26 @@ impl Arguments<'_> {
         resume.step = step;
         resume.message = self.message()?;
         resume.usage_budget = self.fields.take(&["usageBudget"])?;
+        resume.max_items = self.fields.take(&["maxItems"])?;
+        resume.max_children = self.fields.take(&["maxChildren"])?;
         Ok(Call::Resume { run, resume, waiting: self.waiting()? })
     }
 
     fn launch(mut self) -> Result<Call, Refusal> {
-        if !self.fields.has_plan() {
+        let (waiting, id) = (self.waiting()?, self.id()?);
+        if let Some(id) = id.as_ref().filter(|_| self.fields.has_plan()) {
+            let hint = if self.own.all.iter().any(|own| own.starts_with(id)) {
+                r#"to ask that run's child for more, add "action":"resume"; to start a new run, leave `id` out"#
+            } else {
+                "leave it out; `label` names a step"
+            };
+            return Err(Refusal::new("id", "a new run gets an ID of its own", hint));
+        }
+        // Any other field may be the task by another name, which the plan's reader points out.
+        if id.is_some() || self.fields.is_empty() {
             let hint = "give `task`, `tasks` or `chain` to delegate, or `action` to act on a run";
             return Err(Refusal::new("", "the call has no plan and no action", hint));
         }
-        let waiting = self.waiting()?;
         Ok(Call::Launch { plan: self.fields.into_plan(), waiting })
     }
 }

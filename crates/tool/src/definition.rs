@@ -88,7 +88,7 @@ fn parameters() -> Value {
         "async": described("boolean", "Return at once; you are woken when the run ends. Do not poll"),
         "action": one_of(&action_names(), "Default: run. wait without id waits for all your runs"),
         "id": described("string", "A run's ID"),
-        "step": described("string", "One child's ID"),
+        "step": described("string", "One child's ID or label"),
         "only": {"type": "string", "enum": ["complete"]},
         "message": described("string", "For steer, reply and resume"),
     }))

@@ -9,6 +9,7 @@
 mod call;
 mod conversation;
 mod definition;
+mod hints;
 mod menu;
 mod parent;
 mod perform;

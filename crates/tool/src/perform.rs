@@ -5,14 +5,14 @@ use muster_core::admit::Caller;
 use muster_core::control::Control;
 use muster_core::text::{excerpt, head};
 use muster_core::view::Document;
-use muster_runner::{Attachment, Engine, Error, PatchOutcome, PatchReport, Patches, blocking, parse_plan};
+use muster_runner::{Attachment, Engine, Error, PatchOutcome, PatchReport, Patches, RunHandle, blocking, parse_plan};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::call::{Call, OwnRuns, Target, Waiting};
 use crate::menu::listing;
 use crate::parent::Parent;
-use crate::report::started_in_background;
+use crate::report::{headline, started_in_background};
 
 const RUNS_LISTED: usize = 20;
 const DIFF_BYTES: usize = 40_000;
@@ -97,15 +97,25 @@ pub async fn perform(
                 Control::Reply { .. } => ("The child has the reply.", Next::Rejoin),
                 _ => ("", Next::Report),
             };
-            Called::new(text, vec![engine.find(&run).await?.control_and_wait(order).await?], next)
+            let run = engine.find(&run).await?.control_and_wait(order).await?;
+            // A report names the run itself.
+            let text = if text.is_empty() { String::new() } else { format!("{text}\n[{}]", headline(&run)) };
+            Called::new(text, vec![run], next)
         }
         Call::Status(ids) => about(engine, &ids, Next::Report).await?,
         Call::Wait(ids) => about(engine, &ids, Next::Wait).await?,
-        Call::Diff(Target { run, step }) => patches(&engine.find(&run).await?.diff(step.as_deref()).await?),
-        Call::Apply(Target { run, step }, only) => {
-            patches(&engine.find(&run).await?.apply_only(step.as_deref(), only).await?)
+        Call::Diff(Target { run, step }) => {
+            let run = engine.find(&run).await?;
+            patches(&run, run.diff(step.as_deref()).await?).await
         }
-        Call::Discard(Target { run, step }) => patches(&engine.find(&run).await?.discard(step.as_deref()).await?),
+        Call::Apply(Target { run, step }, only) => {
+            let run = engine.find(&run).await?;
+            patches(&run, run.apply_only(step.as_deref(), only).await?).await
+        }
+        Call::Discard(Target { run, step }) => {
+            let run = engine.find(&run).await?;
+            patches(&run, run.discard(step.as_deref()).await?).await
+        }
         Call::Guide => Called::answer(GUIDE),
         Call::List => {
             let mut runs = Vec::new();
@@ -131,7 +141,7 @@ async fn about(engine: &Engine, ids: &[String], next: Next) -> Result<Called, Er
     Ok(Called::new("", runs, next))
 }
 
-fn patches(patches: &Patches) -> Called {
+async fn patches(run: &RunHandle, patches: Patches) -> Called {
     let share = DIFF_BYTES / patches.steps.len().max(1);
     let say = |PatchReport { id, patch_path, outcome, .. }: &PatchReport| match outcome {
         PatchOutcome::Shown { patch, .. } if patch.len() > share => {
@@ -145,5 +155,7 @@ fn patches(patches: &Patches) -> Called {
         _ => format!("{id}: no changes"),
     };
     let warnings = patches.warnings.iter().map(|warning| format!("Warning: {warning}"));
-    Called::answer(patches.steps.iter().map(say).chain(warnings).collect::<Vec<_>>().join("\n"))
+    // What was done must be told even if the run cannot be read again.
+    let name = run.document().await.ok().map(|run| format!("[{}]", headline(&run)));
+    Called::answer(patches.steps.iter().map(say).chain(warnings).chain(name).collect::<Vec<_>>().join("\n"))
 }

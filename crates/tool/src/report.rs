@@ -6,12 +6,12 @@ use muster_core::acceptance::{AcceptanceStatus, VerifyStatus};
 use muster_core::control::Activity;
 use muster_core::text::{dollars, excerpt, head, tail};
 use muster_core::view::{Document, StepRow};
-use muster_core::{Refusal, RunId, Status, StopReason};
-use muster_runner::Error;
+use muster_core::{RunId, Status, StopReason};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::call::Waiting;
+use crate::hints::{how_to_apply, how_to_follow_up, how_to_intervene, how_to_resume};
 use crate::parent::{Parent, Updates};
 
 /// Starts a wake-up, which a model would otherwise take for the user's words.
@@ -72,7 +72,7 @@ pub enum Heading {
     /// Always.
     #[default]
     Always,
-    /// Not if all that there is to say is one child's answer.
+    /// Not if all that there is to say is one child's answer. The run is then named after that.
     IfNeeded,
 }
 
@@ -98,13 +98,6 @@ pub(crate) fn started_in_background(run: &RunId, parent: &Parent) -> String {
         Updates::OnRequest => format!("Nothing will tell you when it ends. When you need its result, call {wait}."),
     };
     format!("Run {run} is under way in the background. {advice}")
-}
-
-/// What a call returns that was not carried out.
-pub(crate) fn refusal(error: &Error) -> String {
-    let Error::Refused(Refusal { path, message, hint, .. }) = error else { return error.to_string() };
-    let place = if path.is_empty() { String::new() } else { format!("{path}: ") };
-    format!("Nothing was done. {place}{message}\nTo correct it: {hint}")
 }
 
 /// A line for the person whose parent agent leaves this run behind. `state` is `None` if the run cannot be read.
@@ -146,17 +139,16 @@ fn progress(run: &Document, parent: &Parent) -> String {
     }));
     let mut question_room = QUESTION_BYTES;
     for step in run.all_steps() {
-        let to_step = format!(r#","step":"{}","message":"...""#, step.id);
         if let Some(question) = &step.question {
+            let to_step = format!(r#","step":"{}","message":"...""#, step.id);
             let (reply, wait) = (parent.call(&run.run_id, "reply", &to_step), parent.call(&run.run_id, "wait", ""));
             let shown = fitted_question(&question.text, &mut question_room, &run.run_dir.status());
             lines.push(format!("\n{} asks, and waits:\n{shown}", title(step)));
             lines.push(format!("Answer with {reply}. If that returns before the run ends, {wait} waits for it."));
         } else if is_stuck(step) {
-            let (steer, stop) = (parent.call(&run.run_id, "steer", &to_step), parent.call(&run.run_id, "stop", ""));
             let log = run.run_dir.step(&step.id).log();
             lines.push(format!("\n{} needs attention: it seems stuck. Its log is {}", title(step), log.display()));
-            lines.push(format!("Leave it, or call {steer} or {stop}."));
+            lines.push(how_to_intervene(run, step, parent));
         }
     }
     lines.join("\n")
@@ -179,7 +171,8 @@ fn result(run: &Document, heading: Heading, parent: &Parent) -> String {
     let mut parts = Vec::new();
     match run.steps.as_slice() {
         [only] if run.success && only.status == Status::Complete && heading == Heading::IfNeeded => {
-            parts.push(body(only, room));
+            let follow_up = how_to_follow_up(run, only, parent).map(|how| format!(". {how}")).unwrap_or_default();
+            parts.extend([body(run, only, room), format!("[{}{follow_up}]", headline(run))]);
         }
         steps => {
             let explained = |error: &&String| steps.iter().flat_map(|step| &step.error).any(|own| error.contains(own));
@@ -187,7 +180,7 @@ fn result(run: &Document, heading: Heading, parent: &Parent) -> String {
             parts.push(headline(run) + &error.map(|error| format!("\n{error}")).unwrap_or_default());
             parts.extend(steps.iter().take(STEPS_SHOWN).map(|step| {
                 let section = format!("=== {}: {} ===", title(step), verdict(step.status, step.stop_reason));
-                format!("{section}\n{}", body(step, room)).trim_end().to_owned()
+                format!("{section}\n{}", body(run, step, room)).trim_end().to_owned()
             }));
             if steps.len() > STEPS_SHOWN {
                 parts.push(format!("The other steps are in {}", run.run_dir.summary().display()));
@@ -199,9 +192,10 @@ fn result(run: &Document, heading: Heading, parent: &Parent) -> String {
     parts.join("\n\n")
 }
 
-/// Short answers stay whole, and the long ones share what is left.
+/// Short answers and parts of answers stay whole, and the long ones share what is left.
 fn preview_bytes(steps: &[StepRow]) -> usize {
-    let mut sizes: Vec<usize> = steps.iter().map(|step| step.output.len()).collect();
+    let mut sizes: Vec<usize> =
+        steps.iter().flat_map(|step| step.whole_answer().parts()).map(|part| part.len()).collect();
     sizes.sort_unstable();
     let mut room = ANSWER_BYTES;
     for (index, size) in sizes.iter().enumerate() {
@@ -217,19 +211,23 @@ fn preview_bytes(steps: &[StepRow]) -> usize {
 /// The bytes that one step may take.
 #[derive(Clone, Copy)]
 struct Room {
+    /// For each part of its answer.
     answer: usize,
     /// For its error, and again for the output of each failed command.
     failure: usize,
 }
 
-fn body(step: &StepRow, room: Room) -> String {
+fn body(run: &Document, step: &StepRow, room: Room) -> String {
     let mut lines: Vec<String> =
         step.error.iter().map(|error| format!("Error: {}", head(error, room.failure, 60))).collect();
     lines.extend(failed_commands(step, room.failure / 2));
-    let shown = head(&step.output, room.answer, usize::MAX);
-    lines.extend((!shown.is_empty()).then(|| shown.to_owned()));
-    if step.truncated || shown.len() < step.output.len() {
-        lines.push(format!("[Cut short. The whole answer is in {}]", step.output_path.display()));
+    let (shown, is_cut) = step.whole_answer().shortened(|part| head(part, room.answer, usize::MAX));
+    lines.extend((!shown.is_empty()).then(|| shown.clone()));
+    if step.truncated || is_cut {
+        // A step that has not ended has no such file yet, and that of a bare value holds nothing else.
+        let is_in_file = step.ended_at.is_some() && !(step.long_reply.is_some() && step.whole_answer().is_bare_value());
+        let file = if is_in_file { step.output_path.clone() } else { run.run_dir.step(&step.id).log() };
+        lines.push(format!("[Cut short. The whole answer is in {}]", file.display()));
     }
     let saved = step.saved_path.as_ref().map(|path| path.display().to_string());
     lines.extend(saved.filter(|path| !shown.contains(path)).map(|path| format!("[Saved to {path}]")));
@@ -273,26 +271,8 @@ fn failed_commands(step: &StepRow, bytes: usize) -> Vec<String> {
     shown.collect()
 }
 
-fn how_to_apply(run: &Document, parent: &Parent) -> Option<String> {
-    (!run.patches_on_offer().is_empty()).then(|| {
-        let apply = parent.call(&run.run_id, "apply", r#","only":"complete""#);
-        format!(
-            "A worktree's changes reach the checkout only through {apply}. \"diff\" shows them, \"discard\" deletes \
-             them, and \"step\" picks one child's."
-        )
-    })
-}
-
-fn how_to_resume(run: &Document, parent: &Parent) -> Option<String> {
-    let more = match run.stop_reason {
-        _ if run.success => return None,
-        Some(StopReason::UsageBudget) => r#" It needs a larger "usageBudget": ask the user before you raise it."#,
-        _ => r#" Add "message" to tell a child what to do differently."#,
-    };
-    Some(format!("To continue, with finished work kept: {}.{more}", parent.call(&run.run_id, "resume", "")))
-}
-
-fn headline(run: &Document) -> String {
+/// Names a run, where it stands and what it has cost.
+pub(crate) fn headline(run: &Document) -> String {
     format!("Run {}: {}, {}", run.run_id, verdict(run.state, run.stop_reason), dollars(run.usage.cost))
 }
 

@@ -22,6 +22,11 @@ pub fn text(result: &Value) -> &Value {
     &result["content"][0]["text"]
 }
 
+/// One child's answer, without the line that names its run.
+pub fn answer(result: &Value) -> &str {
+    text(result).text().rsplit_once("\n\n[Run ").unwrap().0
+}
+
 /// A pi that stays, as an interactive one does, and has been given its prompt.
 pub fn lasting_parent(lab: &Lab) -> JsonLines {
     let mut pi = JsonLines::start(&mut lab.parent_command(&["--mode", "rpc"]));
@@ -71,7 +76,7 @@ fn a_refusal_says_how_to_correct_the_call() {
 
     assert_has!(*text(&results[0]), "tasks[0].agent", "did you mean `reviewer`?");
     assert_eq!([&results[0]["isError"], &results[1]["isError"]], [true, false]);
-    assert_eq!(text(&results[1]), "reviewed");
+    assert_eq!(answer(&results[1]), "reviewed");
 }
 
 #[test]
@@ -156,7 +161,7 @@ fn sloppy_calls_in_one_reply_run_together() {
     lab.model.on("PARENT", [call("subagent", blanks).and_call("subagent", quoted), say("bye")]);
     let results = tool_results(lab.parent("PARENT"));
 
-    assert_eq!([text(&results[0]), text(&results[1])], ["understood"; 2]);
+    assert_eq!([answer(&results[0]), answer(&results[1])], ["understood"; 2]);
     assert_eq!(results[1]["details"]["steps"][0]["model"], "lab/b");
 }
 
@@ -251,7 +256,7 @@ fn a_server_that_dies_is_reported_and_replaced() {
 
     let results = tool_results(pi.finish().exited(0).json_lines());
     assert_has!(*text(&results[0]), "lost", results[0]["details"]["runId"].text(), r#""action":"resume""#);
-    assert_eq!(text(&results[1]), "from the new server");
+    assert_eq!(answer(&results[1]), "from the new server");
     lab.wait_until_quiet();
 }
 

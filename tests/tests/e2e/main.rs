@@ -25,6 +25,7 @@ mod extension_background;
 mod extension_views;
 mod flow;
 mod format_1;
+mod hints;
 mod housekeeping;
 mod jobs;
 mod limits;

@@ -52,6 +52,28 @@ fn the_value_need_not_be_an_object() {
 }
 
 #[test]
+fn a_value_is_taken_with_or_without_its_wrapper() {
+    let lab = Lab::new();
+    let measure = json!({"type": "object", "required": ["value"], "properties": {"value": {"type": "number"}}});
+    let cases = [
+        ("BARE", json!({"type": "object"}), json!({"name": "x"}), json!({"name": "x"})),
+        ("EXTRA", json!({"type": "object"}), json!({"value": {"a": 1}, "note": "n"}), json!({"a": 1})),
+        ("OWN", measure.clone(), json!({"value": 3}), json!({"value": 3})),
+        ("TWICE", measure, json!({"value": {"value": 3}}), json!({"value": 3})),
+    ];
+    for (task, _, arguments, _) in &cases {
+        lab.model.on(task, [say("Here:").and_call("structured_output", arguments.clone())]);
+    }
+    let tasks: Vec<Value> =
+        cases.iter().map(|(task, schema, ..)| json!({"task": task, "outputSchema": schema})).collect();
+    let run = complete(lab.run(json!({"tasks": tasks})));
+    for (index, (.., value)) in cases.iter().enumerate() {
+        assert_eq!(&run["steps"][index]["structuredOutput"], value);
+    }
+    assert_has!(run["output"], "Here:\n\n{\n  \"name\": \"x\"\n}");
+}
+
+#[test]
 fn an_invalid_schema_or_a_remote_ref_is_refused_unfetched() {
     let lab = Lab::new();
     let remote = std::net::TcpListener::bind("127.0.0.1:0").unwrap();

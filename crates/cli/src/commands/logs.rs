@@ -36,7 +36,8 @@ fn read_from(run: &RunHandle, step: &StepId, offset: u64) -> Vec<u8> {
 
 /// Prints whole lines, each after its step's ID, until the run ends. Events say when to look, so nothing polls.
 pub async fn follow(run: &RunHandle, only: Option<&str>) -> Result<(), Error> {
-    select_steps(&run.document().await?, only, |_| false)?;
+    let document = run.document().await?;
+    let only = only.map(|name| document.step(name)).transpose()?.map(|row| &row.id);
     let (mut feed, mut tails) = (run.subscribe(0).await?, Tails { run, only, offsets: HashMap::new() });
     while let Some(update) = feed.next().await? {
         match update {
@@ -67,7 +68,7 @@ pub async fn follow(run: &RunHandle, only: Option<&str>) -> Result<(), Error> {
 
 struct Tails<'a> {
     run: &'a RunHandle,
-    only: Option<&'a str>,
+    only: Option<&'a StepId>,
     offsets: HashMap<StepId, u64>,
 }
 
@@ -90,7 +91,7 @@ impl Tails<'_> {
     }
 
     fn line(&self, step: &StepId, text: &str) -> Result<(), Error> {
-        if self.only.is_some_and(|only| only != step.as_str()) {
+        if self.only.is_some_and(|only| only != step) {
             return Ok(());
         }
         print(&printable(text).lines().map(|line| format!("{step} | {}\n", line.trim_end())).collect::<String>())

@@ -40,6 +40,8 @@ pub async fn resume(engine: &Engine, args: ResumeArgs, output: Output) -> Result
     let mut resume = Resume::default();
     resume.step = args.step;
     resume.message = args.message;
+    resume.max_items = args.max_items;
+    resume.max_children = args.max_children;
     resume.usage_budget = Some(budget.try_into()?);
     let (attachment, interrupts) = (attachment(args.detach), Interrupts::catch()?);
     attend(engine, &engine.resume(&args.id, resume, attachment).await?, attachment, interrupts, output).await

@@ -1,6 +1,7 @@
 //! Runs, agents and diagnoses as text.
 
 use console::style;
+use muster_core::control::ResumeNeeds;
 use muster_core::text::{cache_hits, dollars, duration, excerpt, printable};
 use muster_core::view::{AgentList, Document, RunList, StepRow};
 use muster_core::{Status, Timestamp};
@@ -30,7 +31,17 @@ pub fn ending(run: &Document) -> String {
         }
         notes += &patch_notes(run, row);
     }
+    notes.extend(run.resume_needs.as_ref().map(|needs| format!("  muster resume {id}{}\n", resume_flags(needs))));
     format!("run {} {}{reason}: {time}{tokens} tokens, {cost}\n{notes}files: {folder}", run.run_id, run.state)
+}
+
+fn resume_flags(needs: &ResumeNeeds) -> String {
+    let flags = [
+        needs.max_items.map(|items| format!(" --max-items {items}")),
+        needs.max_children.map(|children| format!(" --max-children {children}")),
+        needs.step.as_ref().map(|step| format!(" --step {step} --message TEXT")),
+    ];
+    flags.into_iter().flatten().collect()
 }
 
 /// A step's patch, with the command that comes next. Only complete work is offered for `apply`.

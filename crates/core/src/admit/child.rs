@@ -72,7 +72,10 @@ impl<'a> Stack<'a> {
 impl<'a> Admission<'a> {
     pub(super) fn child(&mut self, step: &Step, place: &Place) -> Result<ChildSpec, Refusal> {
         let name = step.agent.as_deref().or_else(|| self.standing.first(|defaults| defaults.agent.as_deref()));
-        let agent = self.agent(name, &place.key("agent"))?;
+        let agent = match (self.agent(name, &place.key("agent")), self.world.catalog.find(DEFAULT_AGENT)) {
+            (Err(fault), Some(stand_in)) => place.report(fault).map(|()| stand_in)?,
+            (agent, _) => agent?,
+        };
         let provider = self.provider_for_overrides();
         let layers =
             self.world.catalog.layers_under(provider.as_deref(), agent).chain(self.standing.layers()).collect();
@@ -80,11 +83,12 @@ impl<'a> Admission<'a> {
         if stack.of_agent(|traits| traits.disabled) == Some(true) {
             return Err(disabled(&agent.name, &place.key("agent")));
         }
-        self.answer_for_unused(&stack)?;
-        let cwd = folder(&self.cwd, stack.get(|o| &o.cwd).as_deref(), &place.key("cwd"), self.world.surroundings)?;
+        place.tolerate(self.answer_for_unused(&stack))?;
+        let cwd = folder(&self.cwd, stack.get(|o| &o.cwd).as_deref(), &place.key("cwd"), self.world.surroundings);
+        let cwd = place.tolerate(cwd)?.unwrap_or_else(|| self.cwd.clone());
         let output_schema = stack.get(|o| &o.output_schema);
         let permissions = self.permissions(&stack);
-        let mut powers = self.powers(&stack, &cwd, &permissions)?;
+        let mut powers = place.or_default(self.powers(&stack, &cwd, &permissions))?;
         self.keep_read_only(&stack, &mut powers);
         let recipe = self.recipe(&stack)?;
         if output_schema.is_some() && recipe == Recipe::Pi {
@@ -96,21 +100,27 @@ impl<'a> Admission<'a> {
             }
             powers.tools.iter_mut().for_each(|tools| tools.push("structured_output".into()));
         }
-        let (model, fallbacks) =
-            if recipe == Recipe::Pi { self.models(&stack, &powers)? } else { self.foreign_models(&stack)? };
-        self.check_model_scope(&stack, &powers, &model, &fallbacks)?;
+        let models = if recipe == Recipe::Pi { self.models(&stack, &powers) } else { self.foreign_models(&stack) };
+        let in_scope = models.and_then(|(model, fallbacks)| {
+            self.check_model_scope(&stack, &powers, &model, &fallbacks).map(|()| (model, fallbacks))
+        });
+        let (model, fallbacks) = place.or_default(in_scope)?;
         let keep_background = stack.get(|o| &o.keep_background).unwrap_or_default();
         // The pool would end the processes that `keepBackground` keeps.
         let needs_own_process = keep_background || powers.need_own_process();
         let mode = stack.of_agent(|traits| traits.prompt_mode).unwrap_or(PromptMode::Replace);
         let prompt = stack.of_agent(|traits| traits.prompt.clone()).unwrap_or_else(|| agent.prompt.clone());
-        let checks = self.checks_of(&stack)?;
+        let checks = place.or_default(self.checks_of(&stack))?;
         let completion_guard = stack.get(|o| &o.completion_guard).unwrap_or_default();
-        let worktree = self.worktree(&stack)?;
+        let worktree = place.or_default(self.worktree(&stack))?;
         if worktree.is_some() {
             if !cwd.ancestors().any(|folder| self.world.surroundings.exists(&folder.join(".git"))) {
                 let message = format!("{} is not in a git repository", cwd.display());
-                return Err(Refusal::new(place.key("worktree"), message, "run `git init` there, or remove `worktree`"));
+                place.report(Refusal::new(
+                    place.key("worktree"),
+                    message,
+                    "run `git init` there, or remove `worktree`",
+                ))?;
             }
             // pi would look up its saved trust for the worktree's folder, not for the checkout.
             powers.project_trusted = powers.project_trusted.or(Some(self.world.surroundings.trusts(&cwd)));
@@ -132,14 +142,14 @@ impl<'a> Admission<'a> {
             caption: step.caption.clone(),
             reads: self.reads(&stack, &cwd),
             progress: stack.get(|o| &o.progress).unwrap_or_default(),
-            fork: self.fork(&stack)?,
+            fork: place.or_default(self.fork(&stack))?,
             persona: (!prompt.is_empty()).then_some(Persona { text: prompt, mode }),
-            skills: self.skills(&stack, &cwd)?,
+            skills: place.or_default(self.skills(&stack, &cwd))?,
             model,
             fallbacks,
             powers,
             permissions,
-            output: self.output(&stack, &cwd)?,
+            output: place.or_default(self.output(&stack, &cwd))?,
             output_schema,
             keep_background,
             host: if needs_own_process {
@@ -156,13 +166,11 @@ impl<'a> Admission<'a> {
     fn agent(&self, name: Option<&str>, place: &Place) -> Result<&'a Agent, Refusal> {
         let catalog = self.world.catalog;
         let name = name.filter(|name| !name.trim().is_empty()).unwrap_or(DEFAULT_AGENT);
-        let unknown = || Refusal::unknown(place, "agent", name, catalog.usable().map(|agent| agent.name.as_str()));
         let agent = catalog.find(name).ok_or_else(|| {
-            let mut refusal = unknown();
-            if catalog.agents.iter().any(|agent| agent.fault.is_some()) {
-                refusal.hint.push_str(" — `muster agents` shows the files that cannot be read");
-            }
-            refusal
+            let names = catalog.usable().filter(|agent| self.ceiling_allows(agent)).map(|agent| agent.name.as_str());
+            let refusal = Refusal::unknown_of(place, "agent", name, names, Remedy::ListAgents);
+            let may_be_unread = catalog.agents.iter().any(|agent| agent.fault.is_some());
+            if may_be_unread { refusal.with(Remedy::ListAgents) } else { refusal }
         })?;
         if let Some(fault) = &agent.fault {
             return Err(fault.clone().within(format_args!("{place} `{name}`")));
@@ -170,15 +178,20 @@ impl<'a> Admission<'a> {
         if catalog.is_disabled(agent) {
             return Err(disabled(name, place));
         }
-        let covers =
-            |pattern: &String| matches(pattern, &agent.name.to_lowercase()) || catalog.is_named(agent, pattern);
         match &self.ceiling.allowed_agents {
-            Some(allowed) if !allowed.iter().any(covers) => {
+            Some(allowed) if !self.ceiling_allows(agent) => {
                 let message = format!("agent `{name}` is outside the capability ceiling");
                 Err(Refusal::new(place, message, format!("it allows: {}", allowed.join(", "))))
             }
             _ => Ok(agent),
         }
+    }
+
+    fn ceiling_allows(&self, agent: &Agent) -> bool {
+        let covers = |pattern: &String| {
+            matches(pattern, &agent.name.to_lowercase()) || self.world.catalog.is_named(agent, pattern)
+        };
+        self.ceiling.allowed_agents.as_ref().is_none_or(|allowed| allowed.iter().any(covers))
     }
 
     /// Refuses a setting by which a delegating child would get the use of a tool that it lacks.
@@ -205,7 +218,7 @@ impl<'a> Admission<'a> {
                 "agent `{}` would run code or write files as the project chooses, and the project is not trusted",
                 stack.agent.name
             );
-            return Err(Refusal::needing(Remedy::TrustProject, stack.place_of(layer, field), message));
+            return Err(Refusal::untrusted(stack.place_of(layer, field), message));
         }
         Ok(())
     }
@@ -270,7 +283,7 @@ impl<'a> Admission<'a> {
     fn output(&mut self, stack: &Stack, cwd: &Path) -> Result<Option<OutputFile>, Refusal> {
         let setting = stack.all(|o| &o.output).find(|setting| *setting.value != OutputTarget::Inherited);
         let Some(Setting { value: OutputTarget::Path(name), layer }) = setting else {
-            if stack.call.output_mode == Some(OutputMode::FileOnly) {
+            if stack.call.output_mode == Some(OutputMode::FileOnly) && !stack.place.key("output").is_doubted() {
                 return Err(Refusal::new(stack.place.key("outputMode"), "`file-only` needs a file", "add `output`"));
             }
             return Ok(None);

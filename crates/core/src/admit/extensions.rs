@@ -4,11 +4,11 @@ use std::path::Path;
 
 use super::child::Stack;
 use super::{Admission, resolve};
+use crate::Refusal;
 use crate::agent::{Layer, Origin, Settings};
 use crate::backend::Backend;
 use crate::plan::Names;
 use crate::types::refusal::nearest;
-use crate::{Refusal, Remedy};
 
 /// The extensions that come with pi.
 const OF_PI: [&str; 4] = ["mcp", "codemode", "tool-search", "llama.cpp"];
@@ -72,7 +72,7 @@ impl Admission<'_> {
         for settings in self.world.catalog.settings.iter().filter(|settings| !settings.required_extensions.is_empty()) {
             let place = format!("{}: subagents.requiredExtensions", settings.path.display());
             if settings.origin == Origin::Project && !self.project_trusted() {
-                return Err(Refusal::needing(Remedy::TrustProject, place, "the project is not trusted"));
+                return Err(Refusal::untrusted(place, "the project is not trusted"));
             }
             for name in &settings.required_extensions {
                 sources.push(self.extension(name, &[settings.path.parent().unwrap_or(cwd)], &place)?);

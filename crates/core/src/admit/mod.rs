@@ -1,6 +1,7 @@
 //! Admission: a plan becomes a [`Workflow`], or is refused before anything starts.
 
 mod backend;
+mod chain_acceptance;
 mod checks;
 mod child;
 mod extensions;
@@ -26,7 +27,7 @@ use crate::Refusal;
 use crate::agent::{Catalog, Ceiling};
 use crate::child::{Models, Powers};
 use crate::config::input::Place;
-use crate::plan::{DEFAULT_MAX_CHILDREN, Host, LimitFlags, MAX_STEPS, Plan, RunOptions};
+use crate::plan::{DEFAULT_MAX_CHILDREN, Host, LimitFlags, MAX_STEPS, Plan, RunOptions, Shape};
 use crate::types::paths::normalized;
 pub use crate::workflow::caller::Caller;
 use crate::workflow::{self, Node, NodeKind, Seed, Skill, Workflow};
@@ -98,8 +99,19 @@ pub fn run_cwd(plan: &Plan, caller: &Caller, surroundings: &dyn Surroundings) ->
 
 /// Checks a plan and makes every choice that it leaves open.
 pub fn admit(plan: &Plan, world: World) -> Result<Admitted, Refusal> {
-    let cwd = run_cwd(plan, world.caller, world.surroundings)?;
-    let standing = Standing::of(world.catalog, || trust::is_trusted(world.caller, &cwd, world.surroundings))?;
+    examine(plan, world).0
+}
+
+/// As [`admit`], with [`Admitted::models_wanted`] for a refused plan too, since a model's name may be among its faults.
+#[doc(hidden)]
+pub fn examine(plan: &Plan, world: World) -> (Result<Admitted, Refusal>, Option<Powers>) {
+    let root = Place::gathering(plan.faults.clone());
+    let cwd = root.tolerate(run_cwd(plan, world.caller, world.surroundings)).ok().flatten();
+    let cwd = cwd.or_else(|| world.caller.cwd.clone()).unwrap_or_default();
+    let standing = match Standing::of(world.catalog, || trust::is_trusted(world.caller, &cwd, world.surroundings)) {
+        Ok(standing) => standing,
+        Err(fault) => return (root.into_faults().conclude(Err(fault)), None),
+    };
     // A plan that joins a run is already under that run's fields.
     let (options, budget) = &if plan.is_appendix || world.caller.is_child {
         (plan.options.clone(), Vec::new())
@@ -113,47 +125,18 @@ pub fn admit(plan: &Plan, world: World) -> Result<Admitted, Refusal> {
         standing: &standing,
         ceiling: ceilings.fold(world.caller.ceiling.clone(), |ceiling, other| ceiling.narrowed_by(other)),
         output_base: options.output_base_dir.as_deref().map(|dir| resolve(&cwd, dir, world.surroundings)),
-        scope: Scope::seeded(world.seed),
+        scope: Scope::new(world.seed, &plan.faults),
         cwd,
         warnings: standing.warnings.iter().cloned().collect(),
         models_wanted: None,
     };
-    let (mode, task, nodes) = admission.shape(&plan.shape)?;
-    let max_children = options.max_children.map_or(DEFAULT_MAX_CHILDREN, NonZeroU64::get);
-    check_size(&nodes, max_children)?;
-    let [timeout_ms, checkpoint] =
-        [options.timeout_ms, options.checkpoint_before_deadline_ms].map(|ms| ms.map(NonZeroU64::get));
-    if checkpoint.is_some() && checkpoint >= timeout_ms {
-        let hint = "set `timeoutMs`, and make this smaller than it";
-        return Err(Refusal::new("checkpointBeforeDeadlineMs", "there is no such time in this run", hint));
-    }
-    let caller = Caller {
-        cwd: Some(admission.cwd.clone()),
-        project_trusted: admission.trust_given(&admission.cwd),
-        limit_flags: LimitFlags::default(),
-        ..world.caller.clone()
-    };
-    let workflow = Workflow {
-        mode,
-        cwd: admission.cwd,
-        task,
-        seed: world.seed.clone(),
-        nodes,
-        timeout_ms,
-        checkpoint_before_deadline_ms: checkpoint,
-        usage_budget: options.usage_budget.unwrap_or_default(),
-        attention: options.control.unwrap_or_default(),
-        max_depth: options.max_depth.map(NonZeroU64::get),
-        caller,
-        max_children,
-        max_output: options.max_output.unwrap_or_default(),
-        redact_tasks: options.redact_tasks.unwrap_or_default(),
-        warnings: admission.warnings.into_iter().collect(),
-    };
-    Ok(Admitted { workflow, models_wanted: admission.models_wanted, budget: budget.clone() })
+    let workflow = admission.workflow(&plan.shape, &root);
+    let models_wanted = admission.models_wanted;
+    let admitted = |workflow| Admitted { workflow, models_wanted: models_wanted.clone(), budget: budget.clone() };
+    (root.into_faults().conclude(workflow).map(admitted), models_wanted)
 }
 
-/// One walk over a plan.
+/// One walk over a plan. It goes on past a fault with a stand-in, so that all of the faults are found.
 struct Admission<'a> {
     world: World<'a>,
     run: &'a RunOptions,
@@ -167,6 +150,42 @@ struct Admission<'a> {
 }
 
 impl Admission<'_> {
+    fn workflow(&mut self, shape: &Shape, root: &Place) -> Result<Workflow, Refusal> {
+        let (options, world) = (self.run, self.world);
+        let (mode, task, nodes) = self.shape(shape, root)?;
+        let max_children = options.max_children.map_or(DEFAULT_MAX_CHILDREN, NonZeroU64::get);
+        root.tolerate(check_size(&nodes, max_children))?;
+        let [timeout_ms, checkpoint] =
+            [options.timeout_ms, options.checkpoint_before_deadline_ms].map(|ms| ms.map(NonZeroU64::get));
+        if checkpoint.is_some() && checkpoint >= timeout_ms && !root.key("timeoutMs").is_doubted() {
+            let hint = "set `timeoutMs`, and make this smaller than it";
+            root.report(Refusal::new("checkpointBeforeDeadlineMs", "there is no such time in this run", hint))?;
+        }
+        let caller = Caller {
+            cwd: Some(self.cwd.clone()),
+            project_trusted: self.trust_given(&self.cwd),
+            limit_flags: LimitFlags::default(),
+            ..world.caller.clone()
+        };
+        Ok(Workflow {
+            mode,
+            cwd: self.cwd.clone(),
+            task,
+            seed: world.seed.clone(),
+            nodes,
+            timeout_ms,
+            checkpoint_before_deadline_ms: checkpoint,
+            usage_budget: options.usage_budget.unwrap_or_default(),
+            attention: options.control.unwrap_or_default(),
+            max_depth: options.max_depth.map(NonZeroU64::get),
+            caller,
+            max_children,
+            max_output: options.max_output.unwrap_or_default(),
+            redact_tasks: options.redact_tasks.unwrap_or_default(),
+            warnings: self.warnings.iter().cloned().collect(),
+        })
+    }
+
     fn warn(&mut self, warning: String) {
         if self.warnings.len() < MAX_WARNINGS {
             self.warnings.insert(warning);

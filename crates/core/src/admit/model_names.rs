@@ -1,9 +1,9 @@
 //! Which of the user's models a name stands for.
 
-use crate::Refusal;
 use crate::child::Models;
 use crate::config::input::same_name;
 use crate::text::excerpt;
+use crate::{Refusal, Remedy};
 
 const LISTED: usize = 10;
 

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::Admission;
 use crate::Refusal;
+use crate::config::faults::Faults;
 use crate::config::input::Place;
 use crate::config::template::{Placeholder, Template};
 use crate::plan::{self, Caption, GroupOptions, Shape, Source};
@@ -23,6 +24,8 @@ pub(super) struct Scope {
     /// The task of a step that has none.
     default_task: Option<&'static str>,
     loop_depth: usize,
+    /// Whether a fault in the plan may have hidden a name, so that no name can be called unknown.
+    may_lack_names: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -33,22 +36,26 @@ struct Binding {
 }
 
 impl Scope {
-    pub fn seeded(seed: &Seed) -> Self {
+    pub fn new(seed: &Seed, faults: &Faults) -> Self {
         let outputs = seed
             .outputs
             .iter()
             .map(|(name, output)| (name.clone(), Binding { structured: output.structured.is_some(), seeded: true }));
-        Self { outputs: outputs.collect(), ..Self::default() }
+        let may_lack_names = faults.doubts_any(&["as", "collect", "chain", "parallel", "repeat", "fromRun"]);
+        Self { outputs: outputs.collect(), may_lack_names, ..Self::default() }
     }
 
-    fn find(&self, name: &str, place: &Place) -> Result<Binding, Refusal> {
-        self.outputs.get(name).copied().ok_or_else(|| {
+    /// `None` once it has been reported as unknown.
+    fn find(&self, name: &str, place: &Place) -> Result<Option<Binding>, Refusal> {
+        let binding = self.outputs.get(name).copied();
+        if binding.is_none() && !self.may_lack_names {
             let mut refusal = Refusal::unknown(place, "output", name, self.outputs.keys().map(String::as_str));
             if self.outputs.is_empty() {
-                refusal.hint = "name an earlier node's answer with `as`".into();
+                refusal.hint = "name the answer with `as`, on a step in an earlier node of a `chain`".into();
             }
-            refusal
-        })
+            place.report(refusal)?;
+        }
+        Ok(binding)
     }
 
     fn check_template(&self, text: &str, place: &Place) -> Result<(), Refusal> {
@@ -61,9 +68,10 @@ impl Scope {
     /// An answer without a schema is one string, so only the empty path leads anywhere in it.
     fn check_source(&self, source: &Source, place: &Place, needs_structure: bool) -> Result<(), Refusal> {
         let place = place.key("output");
-        if !self.find(&source.output, &place)?.structured && (needs_structure || !source.path.is_empty()) {
+        let is_text = self.find(&source.output, &place)?.is_some_and(|binding| !binding.structured);
+        if is_text && (needs_structure || !source.path.is_empty()) {
             let message = format!("output `{}` is plain text", source.output);
-            return Err(Refusal::new(place, message, "give the step that makes it an `outputSchema`"));
+            place.report(Refusal::new(&place, message, "give the step that makes it an `outputSchema`"))?;
         }
         Ok(())
     }
@@ -71,13 +79,14 @@ impl Scope {
     /// A name is made once, except that a loop renews names.
     fn bind(&mut self, name: &str, structured: bool, place: &Place) -> Result<(), Refusal> {
         match self.outputs.insert(name.to_owned(), Binding { structured, seeded: false }) {
-            Some(earlier) if !earlier.seeded && self.loop_depth == 0 => Err(taken(name, place)),
+            Some(earlier) if !earlier.seeded && self.loop_depth == 0 => place.report(taken(name, place)),
             _ => Ok(()),
         }
     }
 
     fn publish(&mut self, spec: &ChildSpec, place: &Place) -> Result<(), Refusal> {
-        spec.name.as_ref().map_or(Ok(()), |name| self.bind(name, spec.output_schema.is_some(), place))
+        let structured = spec.output_schema.is_some() || place.key("outputSchema").is_doubted();
+        spec.name.as_ref().map_or(Ok(()), |name| self.bind(name, structured, place))
     }
 }
 
@@ -88,17 +97,18 @@ fn taken(name: &str, place: &Place) -> Refusal {
 type Parts = (Mode, Option<Arc<str>>, Vec<Arc<Node>>);
 
 impl Admission<'_> {
-    pub(super) fn shape(&mut self, shape: &Shape) -> Result<Parts, Refusal> {
-        let root = Place::default();
+    pub(super) fn shape(&mut self, shape: &Shape, root: &Place) -> Result<Parts, Refusal> {
         let only = |kind| vec![Arc::new(Node { when: None, caption: Caption::default(), kind })];
         let seeded = self.world.seed.previous.is_some().then_some("{previous}");
         self.scope.default_task = seeded;
         Ok(match shape {
-            Shape::Single(step) => (Mode::Single, None, only(NodeKind::Step(Arc::new(self.step(step, &root)?)))),
+            Shape::Single(step) => (Mode::Single, None, only(NodeKind::Step(Arc::new(self.step(step, root)?)))),
             Shape::Tasks { tasks, group } => {
                 (Mode::Parallel, None, only(self.group(tasks, group, &root.key("tasks"))?))
             }
-            Shape::Chain { chain, task } => {
+            Shape::Chain { chain, task, acceptance } => {
+                let checked = acceptance.as_ref().map(|acceptance| self.with_acceptance(chain, acceptance));
+                let chain = checked.as_ref().unwrap_or(chain);
                 self.scope.default_task = task.as_ref().map(|_| "{task}").or(seeded);
                 let task = task.as_deref().or_else(|| first_task(chain)).map(Arc::from);
                 (Mode::Chain, task, self.nodes(chain, &root.key("chain"))?)
@@ -132,12 +142,23 @@ impl Admission<'_> {
 
     fn step(&mut self, step: &plan::Step, place: &Place) -> Result<ChildSpec, Refusal> {
         let written = step.task.as_deref().filter(|task| !task.trim().is_empty());
-        let task = written.or(self.scope.default_task).ok_or_else(|| {
-            Refusal::new(place.key("task"), "the step has no task", "add `task`, saying what the child should do")
-        })?;
+        let any_is_doubted = |fields: &[&str]| fields.iter().any(|field| place.key(field).is_doubted());
+        let task = written.or(self.scope.default_task).unwrap_or_default();
+        if task.is_empty() && !any_is_doubted(&["chain", "tasks", "parallel"]) {
+            let hint = "add `task`, saying what the child should do";
+            place.report(Refusal::new(place.key("task"), "the step has no task", hint))?;
+        }
         self.scope.check_template(task, &place.key("task"))?;
         self.scope.check_template(step.caption.label.as_deref().unwrap_or_default(), &place.key("label"))?;
-        Ok(ChildSpec { task: task.to_owned(), ..self.child(step, place)? })
+        // What a step's other settings mean depends on its program.
+        let is_program_known = !any_is_doubted(&["backend", "command", "job"]);
+        let spec = if is_program_known { place.tolerate(self.child(step, place))? } else { None };
+        let spec = spec.unwrap_or_else(|| ChildSpec {
+            name: step.name.clone(),
+            output_schema: step.options.output_schema.clone(),
+            ..ChildSpec::default()
+        });
+        Ok(ChildSpec { task: task.to_owned(), ..spec })
     }
 
     fn group(&mut self, members: &[plan::Member], options: &GroupOptions, place: &Place) -> Result<NodeKind, Refusal> {
@@ -152,10 +173,10 @@ impl Admission<'_> {
             );
             if count > 1 && spec.name.is_some() {
                 let hint = "remove `as` and use `{previous}`, or write the copies out, each with its own name";
-                return Err(Refusal::new(place.index(index).key("as"), "copies cannot share one name", hint));
+                place.report(Refusal::new(place.index(index).key("as"), "copies cannot share one name", hint))?;
             }
             if let Some(name) = spec.name.as_ref().filter(|name| !names.insert(name.to_string())) {
-                return Err(taken(name, &place.index(index)));
+                place.report(taken(name, &place.index(index)))?;
             }
             if let Some(file) = file(&spec) {
                 *writers.entry(file).or_default() += count.min(2);
@@ -179,17 +200,17 @@ impl Admission<'_> {
         self.scope.check_source(&expand.from, &place.key("expand").key("from"), true)?;
         if let Some(item @ ("task" | "previous" | "outputs" | "chain_dir")) = expand.item.as_deref() {
             let message = format!("`{{{item}}}` already has a meaning");
-            return Err(Refusal::new(place.key("expand").key("item"), message, "give the item another name"));
+            place.report(Refusal::new(place.key("expand").key("item"), message, "give the item another name"))?;
         }
         if parallel.name.is_some() {
             let hint = "name the list of results with `collect: {as}`";
-            return Err(Refusal::new(place.key("parallel").key("as"), "items cannot share one name", hint));
+            place.report(Refusal::new(place.key("parallel").key("as"), "items cannot share one name", hint))?;
         }
         self.scope.default_task = Some("{item}");
         let mut spec = self.step(&in_group(parallel, group), &place.key("parallel"))?;
         let check =
             acceptance.as_ref().map(|acceptance| self.group_check(acceptance, &mut spec, &place.key("acceptance")));
-        let check = check.transpose()?.flatten().map(Arc::new);
+        let check = place.or_default(check.transpose())?.flatten().map(Arc::new);
         spec.output.iter_mut().for_each(|output| output.contested = true);
         if let Some(collect) = collect {
             self.scope.bind(&collect.name, true, &place.key("collect"))?;

@@ -4,36 +4,93 @@
 //! This reader keeps the place, offers the nearest name, and takes every ordinary spelling: any
 //! letter case, snake_case, quoted numbers and booleans, and one value where a list is expected.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
+use std::rc::Rc;
 
 use serde_json::{Map, Value};
 
 use crate::Refusal;
+use crate::config::faults::Faults;
 use crate::text::excerpt;
+
+/// Makes the refusal of a field, given its place, its name and the fields that its object takes.
+pub(crate) type Advice = fn(&Place, &str, &[&'static str]) -> Refusal;
 
 /// A path into the input, such as `chain[1].agent`.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Place {
     path: String,
-    /// Fields that belong elsewhere in this kind of input, each with a hint that says where.
-    misplaced: &'static [(&'static str, &'static str)],
+    /// Shared by the places of an input whose faults are all wanted. Any other input is refused at its first.
+    faults: Option<Rc<RefCell<Faults>>>,
+    advice: Option<Advice>,
 }
 
 impl Place {
-    /// The root of an input in which people put these fields in the wrong place.
-    pub fn expecting(misplaced: &'static [(&'static str, &'static str)]) -> Self {
-        Self { path: String::new(), misplaced }
+    /// The root of an input whose further faults are added to these.
+    pub fn gathering(faults: Faults) -> Self {
+        Self { faults: Some(Rc::new(faults.into())), ..Self::default() }
+    }
+
+    /// The same place, with better words for unknown fields.
+    pub fn with_advice(self, advice: Advice) -> Self {
+        Self { advice: Some(advice), ..self }
     }
 
     pub fn key(&self, key: &str) -> Self {
         let key = excerpt(key, 100);
-        Self { path: if self.path.is_empty() { key } else { format!("{}.{key}", self.path) }, ..*self }
+        self.at(if self.path.is_empty() { key } else { format!("{}.{key}", self.path) })
     }
 
     pub fn index(&self, index: usize) -> Self {
-        Self { path: format!("{}[{index}]", self.path), ..*self }
+        self.at(format!("{}[{index}]", self.path))
+    }
+
+    fn at(&self, path: String) -> Self {
+        Self { path, faults: self.faults.clone(), advice: self.advice }
+    }
+
+    /// Takes the faults that have been gathered.
+    pub fn into_faults(self) -> Faults {
+        self.faults.map(|faults| faults.take()).unwrap_or_default()
+    }
+
+    /// Gathers a fault, so that checking can go on. It stays an error where faults are not gathered.
+    pub fn report(&self, fault: Refusal) -> Result<(), Refusal> {
+        match &self.faults {
+            Some(faults) => faults.borrow_mut().add(fault),
+            None => Err(fault),
+        }
+    }
+
+    /// The outcome of a check, or `None` once its fault has been [reported](Self::report).
+    pub fn tolerate<T>(&self, outcome: Result<T, Refusal>) -> Result<Option<T>, Refusal> {
+        outcome.map(Some).or_else(|fault| self.report(fault).map(|()| None))
+    }
+
+    /// As [`Self::tolerate`], with a stand-in.
+    pub fn or_default<T: Default>(&self, outcome: Result<T, Refusal>) -> Result<T, Refusal> {
+        self.tolerate(outcome).map(Option::unwrap_or_default)
+    }
+
+    /// Reads the value at this place. `None` once its fault has been reported.
+    pub fn read<T: Read>(&self, value: &Value) -> Result<Option<T>, Refusal> {
+        let read = self.tolerate(T::read(value, self))?;
+        if read.is_none() {
+            self.doubt();
+        }
+        Ok(read)
+    }
+
+    /// Whether a reported fault has left this place without the value that was meant for it.
+    pub fn is_doubted(&self) -> bool {
+        self.faults.as_ref().is_some_and(|faults| faults.borrow().doubts(&self.path))
+    }
+
+    fn doubt(&self) {
+        self.faults.iter().for_each(|faults| faults.borrow_mut().doubt(&self.path));
     }
 
     pub fn expected(&self, what: &str, found: &Value) -> Refusal {
@@ -69,7 +126,8 @@ pub(crate) struct Fields<'a> {
     pub place: &'a Place,
     left: Vec<(&'a str, &'a Value)>,
     asked: Vec<&'static str>,
-    missing: Option<&'static str>,
+    absent: Vec<&'static str>,
+    missing: Vec<&'static str>,
 }
 
 impl<'a> Fields<'a> {
@@ -79,34 +137,47 @@ impl<'a> Fields<'a> {
 
     pub fn of_map(map: &'a Map<String, Value>, place: &'a Place) -> Self {
         let left = map.iter().filter(|(_, value)| !value.is_null()).map(|(key, value)| (key.as_str(), value));
-        Self { place, left: left.collect(), asked: Vec::new(), missing: None }
+        Self { place, left: left.collect(), asked: Vec::new(), absent: Vec::new(), missing: Vec::new() }
+    }
+
+    /// The names that a reader asks an empty object for.
+    pub fn asked_by<T>(read: impl FnOnce(&mut Fields) -> Result<T, Refusal>) -> Vec<&'static str> {
+        let (empty, place) = (Map::new(), Place::default());
+        let mut fields = Fields::of_map(&empty, &place);
+        drop(read(&mut fields));
+        fields.asked
     }
 
     pub fn take<T: Read>(&mut self, name: &'static str) -> Result<Option<T>, Refusal> {
-        self.asked.push(name);
+        if !self.has(name) {
+            return Ok(None);
+        }
         let mut found = self.left.extract_if(.., |(key, _)| same_name(key, name));
         let Some((key, value)) = found.next() else { return Ok(None) };
-        if let Some((twin, _)) = found.next() {
+        for (twin, _) in found {
             let message = format!("`{key}` and `{twin}` are the same field");
-            return Err(Refusal::new(self.place.key(twin), message, "keep one of them"));
+            self.place.report(Refusal::new(self.place.key(twin), message, "keep one of them"))?;
         }
-        T::read(value, &self.place.key(key)).map(Some)
+        self.place.key(key).read(value)
     }
 
     /// A field that must be there. Its absence is reported by [`Self::finish`], after any unknown
     /// field, because that is usually the same field misspelt.
     pub fn need<T: Read + Default>(&mut self, name: &'static str) -> Result<T, Refusal> {
-        let value = self.take(name)?;
-        if value.is_none() {
-            self.missing.get_or_insert(name);
+        if !self.has(name) {
+            self.missing.push(name);
         }
-        Ok(value.unwrap_or_default())
+        Ok(self.take(name)?.unwrap_or_default())
     }
 
     /// Whether the field is there, without taking it.
     pub fn has(&mut self, name: &'static str) -> bool {
-        self.asked.push(name);
-        self.left.iter().any(|(key, _)| same_name(key, name))
+        let is_there = self.left.iter().any(|(key, _)| same_name(key, name));
+        if !self.asked.contains(&name) {
+            self.asked.push(name);
+            self.absent.extend((!is_there).then_some(name));
+        }
+        is_there
     }
 
     pub fn left_over(&self) -> impl Iterator<Item = (&'a str, &'a Value)> {
@@ -118,19 +189,27 @@ impl<'a> Fields<'a> {
         &self.asked
     }
 
-    pub fn finish(mut self) -> Result<(), Refusal> {
-        if let Some((key, _)) = self.left.first() {
-            if let Some((_, hint)) = self.place.misplaced.iter().find(|(name, _)| name == key) {
-                return Err(Refusal::new(self.place.key(key), format!("`{key}` does not belong here"), *hint));
-            }
-            self.asked.retain(|name| !same_name(name, key));
-            self.asked.sort_unstable();
-            self.asked.dedup();
-            return Err(Refusal::unknown(self.place.key(key), "field", key, self.asked));
+    pub fn finish(self) -> Result<(), Refusal> {
+        for (key, _) in &self.left {
+            let fault = self.unknown(key);
+            let is_offered = |name: &&&str| ['`', ':'].iter().any(|end| fault.hint.contains(&format!("`{name}{end}")));
+            let meant: Vec<_> = self.absent.iter().filter(is_offered).collect();
+            self.place.report(fault)?;
+            meant.into_iter().for_each(|name| self.place.key(name).doubt());
         }
-        match self.missing {
-            Some(name) => Err(Refusal::new(self.place, format!("`{name}` is missing"), format!("add `{name}`"))),
-            None => Ok(()),
+        for name in self.missing.iter().filter(|name| !self.place.key(name).is_doubted()) {
+            self.place.report(Refusal::new(self.place, format!("`{name}` is missing"), format!("add `{name}`")))?;
+            self.place.key(name).doubt();
+        }
+        Ok(())
+    }
+
+    fn unknown(&self, key: &str) -> Refusal {
+        let mut known: Vec<_> = self.asked.iter().copied().filter(|name| !same_name(name, key)).collect();
+        known.sort_unstable();
+        match self.place.advice {
+            Some(advice) => advice(&self.place.key(key), key, &known),
+            None => Refusal::unknown(self.place.key(key), "field", key, known),
         }
     }
 }
@@ -228,14 +307,15 @@ impl<T: Read> Read for Box<T> {
 impl<T: Read> Read for Vec<T> {
     fn read(value: &Value, place: &Place) -> Result<Self, Refusal> {
         let items = value.as_array().ok_or_else(|| place.expected("a list", value))?;
-        items.iter().enumerate().map(|(index, item)| T::read(item, &place.index(index))).collect()
+        items.iter().enumerate().filter_map(|(index, item)| place.index(index).read(item).transpose()).collect()
     }
 }
 
 impl<T: Read> Read for BTreeMap<String, T> {
     fn read(value: &Value, place: &Place) -> Result<Self, Refusal> {
         let map = value.as_object().ok_or_else(|| place.expected("an object", value))?;
-        map.iter().map(|(key, item)| Ok((key.clone(), T::read(item, &place.key(key))?))).collect()
+        let entry = |(key, item): (&String, _)| Ok(place.key(key).read(item)?.map(|item| (key.clone(), item)));
+        map.iter().map(entry).filter_map(Result::transpose).collect()
     }
 }
 

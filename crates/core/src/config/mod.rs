@@ -3,6 +3,7 @@
 pub mod agent;
 pub(crate) mod amount;
 pub mod backend;
+pub(crate) mod faults;
 pub(crate) mod input;
 pub mod machine;
 pub mod plan;

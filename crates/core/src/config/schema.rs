@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
 
 use jsonschema::Validator;
+use jsonschema::error::ValidationErrorKind;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -27,8 +28,13 @@ pub struct OutputSchema {
 impl OutputSchema {
     fn validator(&self) -> Result<&Validator, &String> {
         let compile = || {
-            jsonschema::validator_for(&self.json)
-                .map_err(|error| format!("{}{error}", at(error.instance_path().as_str())))
+            jsonschema::validator_for(&self.json).map_err(|error| match error.kind() {
+                ValidationErrorKind::Referencing(_) => "a `$ref` or `$schema` leads to nothing inside it".into(),
+                _ => {
+                    let (place, found) = (at(error.instance_path().as_str()), error.instance().to_string());
+                    format!("{place}`{}` is not allowed there", excerpt(&found, 100))
+                }
+            })
         };
         self.compiled.get_or_init(compile).as_ref()
     }
@@ -60,7 +66,7 @@ impl OutputSchema {
     /// The last matching value in a final message, or the faults of the last value in it.
     pub(crate) fn find_in(&self, text: &str) -> Option<Result<Value, String>> {
         let mut last_faults = None;
-        for value in json_candidates(text).into_iter().rev().filter_map(|json| serde_json::from_str(json).ok()) {
+        for value in json_values(text) {
             match self.check(&value) {
                 Ok(()) => return Some(Ok(value)),
                 Err(faults) => last_faults = last_faults.or(Some(faults)),
@@ -74,15 +80,15 @@ fn at(pointer: &str) -> String {
     format!("at {}: ", if pointer.is_empty() { "/".into() } else { excerpt(pointer, 200) })
 }
 
-/// The parts of a message that may be JSON, the likeliest last: a value that ends the message
-/// after some prose, the fenced blocks, and the whole.
-fn json_candidates(text: &str) -> Vec<&str> {
+/// The JSON values in a message, the likeliest first: the whole, the fenced blocks from the last, and a value that
+/// ends the message after some prose.
+pub(crate) fn json_values(text: &str) -> impl Iterator<Item = Value> {
     let text = text.trim();
     let closing_value = [text.rfind("\n{"), text.rfind("\n["), text.find('{')].into_iter().flatten();
     let mut candidates: Vec<&str> = closing_value.map(|start| &text[start..]).collect();
     candidates.extend(fences(text).into_iter().map(|fence| fence.body));
     candidates.push(text);
-    candidates
+    candidates.into_iter().rev().filter_map(|json| serde_json::from_str(json).ok())
 }
 
 impl PartialEq for OutputSchema {
@@ -102,8 +108,9 @@ impl Read for OutputSchema {
         }
         let schema = Self { json: Arc::new(json), compiled: Arc::default() };
         if let Err(error) = schema.validator() {
-            let hint = "correct the schema; a `$ref` may only point inside it, as in `#/$defs/name`";
-            return Err(Refusal::new(place, format!("invalid JSON Schema {}", excerpt(error, 400)), hint));
+            let hint = "correct it: a `type` is object, array, string, number, integer, boolean or null, `required` is \
+                        a list, and a `$ref` points inside the schema, as in `#/$defs/name`";
+            return Err(Refusal::new(place, format!("invalid JSON Schema: {error}"), hint));
         }
         Ok(schema)
     }

@@ -4,6 +4,7 @@
 //! them. `queries` answers what spans several, and [`Results`], [`Outputs`], [`Placeholders`] and [`Row`] each read one
 //! subject out of them.
 
+mod answer;
 mod flow;
 mod fold;
 mod index;
@@ -20,6 +21,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
+pub use self::answer::WholeAnswer;
 pub(crate) use self::flow::{Binding, Flow, Owner};
 pub(crate) use self::index::{FlowIx, NodeIx, StepIx};
 pub(crate) use self::node::{Node, NodeState};
@@ -50,6 +52,8 @@ pub struct Ledger {
     pub(crate) waiting_until: Option<Timestamp>,
     /// Children that open nodes have claimed of `maxChildren`. None is ever given back.
     pub(crate) claimed: u64,
+    /// The plan's `maxChildren`, unless a resume has replaced it.
+    pub(crate) max_children: u64,
     /// The plans that have not ended: the run's own, and those of its reviewers and nested runs.
     pub(crate) open_flows: BTreeSet<FlowIx>,
     /// The steps that `run.resuming` has named, until `run.resumed` follows.
@@ -100,6 +104,7 @@ impl Ledger {
             warnings: workflow.warnings.clone(),
             waiting_until: None,
             claimed: 0,
+            max_children: workflow.max_children,
             open_flows: BTreeSet::new(),
             announced_resets: None,
             flows: Vec::new(),

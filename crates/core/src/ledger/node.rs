@@ -23,6 +23,8 @@ pub(crate) struct Node {
     pub rounds: Vec<Vec<NodeIx>>,
     /// The rounds that a loop had when it was resumed after failing. They do not count towards `maxRounds`.
     pub rounds_before_resume: usize,
+    /// What a resume has put in place of a fan-out's `maxItems`.
+    pub max_items: Option<u64>,
     /// A fan-out's own acceptance.
     pub check: Option<StepIx>,
     // Kept beside `steps`, so that scheduling costs the same in a group of any size.
@@ -57,6 +59,7 @@ impl Node {
             steps: Vec::new(),
             rounds: Vec::new(),
             rounds_before_resume: 0,
+            max_items: None,
             check: None,
             waiting: BTreeSet::new(),
             running: 0,

@@ -25,10 +25,12 @@ impl Outputs<'_> {
         of_node.or_else(|| ledger[flow].workflow.seed.previous.clone())
     }
 
-    /// What `{previous}` would be after the last node that ran. It may end anywhere past this many bytes.
+    /// What `{previous}` would be after the last node that ran, except that a bare value stays alone, for programs.
+    /// It may end anywhere past this many bytes.
     pub fn last_beyond(self, bytes: usize) -> Arc<str> {
         let Self { ledger, flow } = self;
-        let of_node = ledger[flow].last_ran.map(|node| Results { ledger, node }.text_beyond(bytes));
+        let results = ledger[flow].last_ran.map(|node| Results { ledger, node });
+        let of_node = results.map(|results| results.bare_value().unwrap_or_else(|| results.text_beyond(bytes)));
         of_node.or_else(|| ledger[flow].workflow.seed.previous.clone()).unwrap_or_default()
     }
 
@@ -41,7 +43,9 @@ impl Outputs<'_> {
         Some(match binding {
             Binding::Seed => ledger[self.flow].workflow.seed.outputs.get(name)?.clone(),
             Binding::Step(step) => {
-                NamedOutput { text: ledger[step].output(), structured: ledger[step].work.structured.clone() }
+                let (long_reply, structured) =
+                    (ledger[step].long_reply().cloned(), ledger[step].work.structured.clone());
+                NamedOutput { text: ledger[step].output(), long_reply, structured }
             }
             Binding::Collection(node) => Results { ledger, node }.collection(),
         })
@@ -55,7 +59,14 @@ impl Outputs<'_> {
     }
 
     pub fn satisfy(self, condition: &Condition) -> bool {
-        self.value_at(&condition.source).is_some_and(|value| same_json(&value, &condition.equals))
+        let Condition { source, equals } = condition;
+        let value = match self.ledger[self.flow].outputs.get(&source.output) {
+            Some(&Binding::Collection(node)) => {
+                Results { ledger: self.ledger, node }.outputs().pointer(&source.path).cloned()
+            }
+            _ => self.value_at(source),
+        };
+        value.is_some_and(|value| same_json(&value, equals))
     }
 }
 
@@ -71,7 +82,7 @@ impl Ledger {
         let mut outputs = self.workflow.seed.outputs.clone();
         let mut nodes: Vec<_> = self[FlowIx::ROOT].nodes.iter().map(|node| &self[*node].spec).collect();
         let mut name = |name: &Option<String>, structured: bool| {
-            let stand_in = NamedOutput { text: "".into(), structured: structured.then(Arc::default) };
+            let stand_in = NamedOutput { text: "".into(), long_reply: None, structured: structured.then(Arc::default) };
             outputs.extend(name.clone().map(|name| (name, stand_in)));
         };
         while let Some(node) = nodes.pop() {

@@ -62,9 +62,10 @@ impl Placeholders<'_> {
                 let Some(output) = outputs.named(name) else { return Some("".into()) };
                 // A collection's text is its JSON already.
                 let is_collection = matches!(flow.outputs.get(name), Some(Binding::Collection(_)));
-                Some(match output.structured.filter(|_| !is_collection) {
-                    Some(value) => cut(&value.to_string()),
-                    None => cut(&output.text),
+                Some(match (output.structured.filter(|_| !is_collection), output.long_reply) {
+                    (Some(value), _) => cut(&value.to_string()),
+                    (None, Some(long)) => cut(&format!("{long}\n\n{}", output.text)),
+                    (None, None) => cut(&output.text),
                 })
             }
             Placeholder::Item(path) => item_text(&ledger[step].item.as_ref()?.value, path),

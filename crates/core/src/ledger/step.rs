@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use super::answer::WholeAnswer;
 use super::index::{FlowIx, NodeIx};
 use super::work::Work;
 use crate::acceptance::Worktree;
@@ -78,7 +79,7 @@ impl Step {
     /// Ends a step that has no live child. Its text so far is its output, and no file or patch is saved.
     pub fn cut_off(&self, verdict: Verdict) -> StepEnd {
         let (step, output) = (self.id.clone(), self.work.text.clone());
-        StepEnd { step, verdict, output, saved_path: None, output_save_error: None, worktree: None }
+        StepEnd { step, verdict, output, long_reply: None, saved_path: None, output_save_error: None, worktree: None }
     }
 
     /// The folder that its child works in.
@@ -93,16 +94,44 @@ impl Step {
         self.workplace.worktree.as_ref().filter(|tree| !is_spent(tree))
     }
 
-    /// What later steps get of it: its whole text, or the name of its file.
+    /// Its last text, or the name of its file. Conditions read this.
     pub fn output(&self) -> Arc<str> {
-        let is_file_only = self.spec.output.as_ref().is_some_and(|output| output.mode == OutputMode::FileOnly);
-        match self.end().and_then(|end| end.saved_path.as_ref()).filter(|_| is_file_only) {
-            Some(path) => {
-                let (bytes, lines) = (self.work.text.len(), self.work.text.lines().count());
-                format!("Output saved to: {} ({bytes} bytes, {lines} lines)", path.display()).into()
-            }
-            None => self.work.text.clone(),
+        self.file_note().unwrap_or_else(|| self.work.text.clone())
+    }
+
+    /// What later steps get of it: its whole answer, or the name of its file.
+    pub fn handed_on(&self) -> Arc<str> {
+        match self.whole_answer() {
+            // Most answers are one reply, which may be too large to copy for each view.
+            Some(WholeAnswer { long_reply: None, value: None, .. }) | None => self.output(),
+            Some(answer) => answer.text().into(),
         }
+    }
+
+    /// `None` if only the name of its file is passed on.
+    pub fn whole_answer(&self) -> Option<WholeAnswer<'_>> {
+        self.only_file().is_none().then(|| self.answer_in_file())
+    }
+
+    /// The part of its whole answer that came before its `output`.
+    pub fn long_reply(&self) -> Option<&Arc<str>> {
+        self.end()?.long_reply.as_ref().filter(|_| self.only_file().is_none())
+    }
+
+    fn answer_in_file(&self) -> WholeAnswer<'_> {
+        let long_reply = self.end().and_then(|end| end.long_reply.as_deref());
+        WholeAnswer { long_reply, output: &self.work.text, value: self.work.structured.as_deref() }
+    }
+
+    fn only_file(&self) -> Option<&Path> {
+        let is_file_only = self.spec.output.as_ref().is_some_and(|output| output.mode == OutputMode::FileOnly);
+        self.end()?.saved_path.as_deref().filter(|_| is_file_only)
+    }
+
+    fn file_note(&self) -> Option<Arc<str>> {
+        let (path, text) = (self.only_file()?, self.answer_in_file().for_programs());
+        let (bytes, lines) = (text.len(), text.lines().count());
+        Some(format!("Output saved to: {} ({bytes} bytes, {lines} lines)", path.display()).into())
     }
 
     /// The baseline of its `output` file, given the state that has just been `found`. The first one stands,

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::FlowIx;
+use super::answer::LongReplies;
 use crate::acceptance::{AcceptanceStatus, Round};
 use crate::child::Job;
 use crate::child::job::JobState;
@@ -35,6 +36,7 @@ pub(crate) struct Work {
     pub text: Arc<str>,
     /// Outdated once a reply without text has followed it.
     pub text_freshness: Freshness,
+    pub long_replies: LongReplies,
     pub answer_state: AnswerState,
     /// Its answers from before each follow-up.
     pub earlier: Vec<Arc<str>>,

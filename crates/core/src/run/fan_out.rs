@@ -14,15 +14,15 @@ use crate::{StopReason, Verdict};
 
 const MAX_KEY_CHARS: usize = 200;
 
-pub(super) fn items(outputs: Outputs, fan_out: &FanOut) -> Result<Vec<Item>, Verdict> {
+pub(super) fn items(outputs: Outputs, fan_out: &FanOut, max_items: u64) -> Result<Vec<Item>, Verdict> {
     let expand = &fan_out.expand;
     let from = &expand.from;
     let invalid = |problem: String| Verdict::failed(StopReason::InvalidItems, problem);
     let Some(Value::Array(values)) = outputs.value_at(from) else {
         return Err(invalid(format!("there is no list at `{from}`; check `expand.from`, and that its step ran")));
     };
-    if values.len() as u64 > expand.max_items {
-        let error = format!("`{from}` has {} items, more than the maxItems of {}", values.len(), expand.max_items);
+    if values.len() as u64 > max_items {
+        let error = format!("`{from}` has {} items, more than the maxItems of {max_items}", values.len());
         return Err(Verdict::failed(StopReason::MaxItems, error));
     }
     if values.is_empty() && expand.on_empty == OnEmpty::Fail {

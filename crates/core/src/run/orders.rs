@@ -8,12 +8,14 @@ use crate::acceptance::Fate;
 use crate::backend::Ability;
 use crate::control::{Control, MAX_MESSAGE_BYTES, SteerMode};
 use crate::journal::{Entry, Fact};
-use crate::ledger::{FlowIx, StepIx};
+use crate::ledger::{FlowIx, Placeholders, StepIx};
 use crate::plan::UsageBudget;
+use crate::types::step_name;
 use crate::workflow::{self, Mode, Role, Workflow};
-use crate::{Ledger, Refusal, Status, StepId, Timestamp, Verdict};
+use crate::{Ledger, Refusal, Remedy, Status, StepId, Timestamp, Verdict};
 
 const MAX_STEERS: usize = 1000;
+const NEW_RUN: &str = "once this run is complete, start a new one with its ID as `fromRun`";
 
 impl Run {
     /// Takes an order. A refused one changes nothing.
@@ -73,7 +75,7 @@ impl Run {
             return Err(Refusal::new(
                 "step",
                 "no child that can be steered is at work just now",
-                "name a pending step, or use `resume` with a message",
+                "name a pending step, or `wait` for the run to end and `resume` it with a message",
             ));
         }
         if targets.iter().any(|step| ledger[*step].inbox.steers.len() >= MAX_STEERS) {
@@ -103,7 +105,12 @@ impl Run {
             }
             several => {
                 let ids: Vec<&str> = several.iter().map(|step| ledger[*step].id.as_str()).collect();
-                Err(Refusal::new("step", "several children are asking", format!("name one of: {}", ids.join(", "))))
+                Err(Refusal::new(
+                    "step",
+                    "several children are asking",
+                    format!("name one of: {}", Refusal::some_of(&ids)),
+                )
+                .with(Remedy::NameStep))
             }
         }
     }
@@ -111,20 +118,14 @@ impl Run {
     fn append(&mut self, workflow: Workflow) -> Result<(), Refusal> {
         let ledger = &self.cx.ledger;
         if ledger.workflow.mode != Mode::Chain || ledger[FlowIx::ROOT].halt.is_some() {
-            return Err(Refusal::new(
-                "runId",
-                "only a running chain takes more nodes",
-                "start a new run, with `fromRun`",
-            ));
+            return Err(Refusal::new("runId", "only a running chain takes more nodes", NEW_RUN));
         }
         if workflow.timeout_ms.is_some() || workflow.usage_budget != UsageBudget::default() {
             let message = "appended nodes share the run's `timeoutMs` and `usageBudget`, and cannot have their own";
             return Err(Refusal::new("plan", message, "limit the steps, with `maxExecutionTimeMs` or `maxCost`"));
         }
         let room = self.room_for_rows(workflow::rows(&workflow.nodes));
-        room.map_err(|verdict| {
-            Refusal::new("plan", verdict.error.unwrap_or_default(), "start a new run, with `fromRun`")
-        })?;
+        room.map_err(|verdict| Refusal::new("plan", verdict.error.unwrap_or_default(), NEW_RUN))?;
         self.cx.record(Fact::RunAppended { workflow: Arc::new(workflow) });
         Ok(())
     }
@@ -136,11 +137,13 @@ impl Ledger {
         let state = self[FlowIx::ROOT].verdict().map_or(Status::Lost, |end| end.status);
         match order {
             Control::Stop { step: None } => Ok(()),
-            _ => Err(Refusal::new(
-                "runId",
-                format!("run {} is {state}", self.run_id),
-                "`resume` continues it, and can take a message",
-            )),
+            _ => {
+                let hint = match state {
+                    Status::Complete => "`resume` with a message asks a finished child for more",
+                    _ => "`resume` continues it, and can take a message",
+                };
+                Err(Refusal::new("runId", format!("run {} is {state}", self.run_id), hint))
+            }
         }
     }
 
@@ -160,9 +163,13 @@ impl Ledger {
     }
 }
 
-pub(super) fn find_step(ledger: &Ledger, id: &str) -> Result<StepIx, Refusal> {
-    let known = || ledger.all_steps().map(|step| ledger[step].id.as_str());
-    ledger.step_named(&StepId::new(id)).ok_or_else(|| Refusal::unknown("step", "step", id, known()))
+pub(super) fn find_step(ledger: &Ledger, name: &str) -> Result<StepIx, Refusal> {
+    if let Some(step) = ledger.step_named(&StepId::new(name)) {
+        return Ok(step);
+    }
+    let steps: Vec<StepIx> = ledger.all_steps().collect();
+    let names: Vec<_> = steps.iter().map(|&step| (&ledger[step].id, Placeholders { ledger, step }.label())).collect();
+    step_name::position(name, &names).map(|position| steps[position])
 }
 
 /// A step that has not started gets a message together with its task, which any backend can take.

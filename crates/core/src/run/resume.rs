@@ -1,12 +1,13 @@
-//! Resuming a run: who gets the message, and whose limits begin anew.
+//! Resuming a run: who gets the message, whose limits begin anew, and which must be raised.
 
 use super::context::Context;
 use super::shared::Sharing;
 use super::{Effect, Run, budget, orders};
-use crate::control::{Resume, SteerMode};
+use crate::backend::Ability;
+use crate::control::{Resume, ResumeNeeds, SteerMode};
 use crate::journal::Fact;
-use crate::ledger::{FlowIx, StepIx};
-use crate::workflow::Role;
+use crate::ledger::{Binding, FlowIx, NodeState, Outputs, StepIx};
+use crate::workflow::{NodeKind, Role};
 use crate::{Ledger, Refusal, Remedy, Status, StopReason, Timestamp};
 
 impl Run {
@@ -38,10 +39,12 @@ impl Run {
         listeners.iter().try_for_each(|step| orders::check_hears(&ledger, *step))?;
         let usage_budget = resume.usage_budget.unwrap_or_default().over(ledger[FlowIx::ROOT].budget);
         if let Some(spent) = budget::past_hard(&usage_budget, ledger.usage()).filter(|_| ledger.is_over()) {
-            return Err(Refusal::needing(Remedy::RaiseBudget, "usageBudget", spent));
+            return Err(Refusal::new("usageBudget", spent, "resume it with a larger budget").with(Remedy::RaiseBudget));
         }
         let finished = listeners.iter().find(|step| ledger.status(**step) == Status::Complete);
         let follow_up = finished.map(|step| ledger[*step].id.clone());
+        let max_items = resume.max_items.map(|max_items| max_items_set(&ledger, max_items)).transpose()?;
+        let max_children = resume.max_children.map(|max_children| Fact::MaxChildrenSet { max_children });
         let mut cx = Context::new(ledger, now, sharing);
         if let Some(refusal) = cx.gate.shared.reached().filter(|_| cx.ledger.is_over()) {
             return Err(refusal);
@@ -50,11 +53,50 @@ impl Run {
             cx.record(resets);
         }
         cx.record(Fact::RunResumed { pid, usage_budget, follow_up });
+        max_items.into_iter().chain(max_children).for_each(|fact| cx.record(fact));
         for step in listeners {
             cx.queue_steer(step, resume.message.as_deref().unwrap_or_default(), SteerMode::Steer);
         }
         Ok(Some(Self::begin(cx)))
     }
+}
+
+impl Ledger {
+    /// `None` unless the run has ended at a node that would fail again, and that a resume can help.
+    pub(crate) fn resume_needs(&self) -> Option<ResumeNeeds> {
+        let root = &self[FlowIx::ROOT];
+        let node = &self[*root.remaining.front().filter(|_| self.is_over())?];
+        let NodeState::Failed(verdict) = &node.state else { return None };
+        let (items, max_items) = match (verdict.stop_reason?, &node.spec.kind) {
+            (StopReason::InvalidItems, NodeKind::FanOut(fan_out)) => {
+                let &Binding::Step(maker) = root.outputs.get(&fan_out.expand.from.output)? else { return None };
+                let step = Some(self[maker].id.clone());
+                return self[maker].spec.can(Ability::Resume).then(|| ResumeNeeds { step, ..ResumeNeeds::default() });
+            }
+            (StopReason::MaxItems | StopReason::MaxChildren, NodeKind::FanOut(fan_out)) => {
+                let list = Outputs { ledger: self, flow: FlowIx::ROOT }.value_at(&fan_out.expand.from)?;
+                (list.as_array()?.len() as u64, node.max_items.unwrap_or(fan_out.expand.max_items))
+            }
+            (StopReason::MaxChildren, NodeKind::Step(_) | NodeKind::Group { .. }) => (0, 0),
+            _ => return None,
+        };
+        let waiting: usize = root.remaining.iter().map(|node| self[*node].steps.len()).sum();
+        let children = self.claimed + items + waiting as u64;
+        self.has_room_for(items).then(|| ResumeNeeds {
+            max_items: Some(items).filter(|items| *items > max_items),
+            max_children: Some(children).filter(|children| *children > self.max_children),
+            step: None,
+        })
+    }
+}
+
+/// A new `maxItems` is for the fan-out at which the run has stopped, and for no later one.
+fn max_items_set(ledger: &Ledger, max_items: u64) -> Result<Fact, Refusal> {
+    let node = ledger[FlowIx::ROOT].remaining.front().map(|node| &ledger[*node]);
+    let fan_out = node.filter(|node| matches!(node.spec.kind, NodeKind::FanOut(_)));
+    let node =
+        fan_out.ok_or_else(|| Refusal::new("maxItems", "the run has not stopped at a fan-out", "leave it out"))?;
+    Ok(Fact::MaxItemsSet { node: node.id.clone(), max_items })
 }
 
 /// A step carries its spend and its repairs over, unless it would only reach the same verdict again.
@@ -87,6 +129,7 @@ fn listeners(ledger: &Ledger, named: Option<StepIx>) -> Result<Vec<StepIx>, Refu
     match ledger[FlowIx::ROOT].last_ran.map(|node| ledger[node].steps.as_slice()) {
         _ if !steps.is_empty() => Ok(steps),
         Some(&[last]) => Ok(vec![last]),
-        _ => Err(Refusal::new("step", "it is not clear which child the message is for", "name its step")),
+        _ => Err(Refusal::new("step", "it is not clear which child the message is for", "name its step")
+            .with(Remedy::NameStep)),
     }
 }

@@ -114,7 +114,8 @@ impl Run {
                 }
             }
             (NodeState::Pending, NodeKind::FanOut(spec)) => {
-                let items = fan_out::items(outputs, spec).and_then(|items| {
+                let max_items = node.max_items.unwrap_or(spec.expand.max_items);
+                let items = fan_out::items(outputs, spec, max_items).and_then(|items| {
                     self.may_claim(node.flow, items.len())?;
                     self.room_for_rows(items.len() as u64).map(|()| items)
                 });
@@ -130,7 +131,7 @@ impl Run {
     /// A group claims all of its children at once, so that `maxChildren` never stops it halfway.
     fn may_claim(&self, flow: FlowIx, children: usize) -> Result<(), Verdict> {
         let ledger = &self.cx.ledger;
-        let limit = ledger.workflow.max_children;
+        let limit = ledger.max_children;
         let left = limit.saturating_sub(ledger.claimed);
         if children as u64 <= left || !ledger[flow].claims_children() {
             return Ok(());

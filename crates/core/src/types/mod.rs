@@ -7,6 +7,7 @@ pub(crate) mod markdown;
 pub(crate) mod outcome;
 pub(crate) mod paths;
 pub(crate) mod refusal;
+pub(crate) mod step_name;
 #[doc(hidden)]
 pub mod text;
 pub(crate) mod usage;

@@ -7,10 +7,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Graph, NamedOutput, StepRow};
+use crate::control::ResumeNeeds;
 use crate::layout::RunDir;
 use crate::plan::UsageBudget;
+use crate::types::step_name;
 use crate::workflow::Mode;
-use crate::{RunId, Status, StopReason, Timestamp, Usage};
+use crate::{Refusal, RunId, Status, StopReason, Timestamp, Usage};
 
 /// Everything about one run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -33,7 +35,11 @@ pub struct Document {
     /// Why it is not, for people.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
-    /// What `{previous}` would be after the last node that ran, cut at `maxOutput`.
+    /// What a resume must change, or the run would end in the same way again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resume_needs: Option<ResumeNeeds>,
+    /// What `{previous}` would be after the last node that ran, cut at `maxOutput`. A structured value that came with
+    /// no words stands alone.
     pub output: String,
     /// Whether `output` was cut. Each step's `outputPath` has its part whole.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -109,6 +115,14 @@ impl Document {
             rows.push(row);
         }
         rows
+    }
+
+    /// The row with this ID, or the only one with this label. Nested rows count too.
+    #[doc(hidden)]
+    pub fn step(&self, name: &str) -> Result<&StepRow, Refusal> {
+        let rows = self.all_steps();
+        let names: Vec<_> = rows.iter().map(|row| (&row.id, row.label.clone())).collect();
+        step_name::position(name, &names).map(|position| rows[position])
     }
 
     /// This run's line in a list.

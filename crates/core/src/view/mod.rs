@@ -16,4 +16,6 @@ pub use self::graph::{Graph, GraphNode, GraphNodeKind, GraphPhase};
 pub use self::outline::{Outline, OutlineChild, OutlineNode};
 pub use self::step_row::{AcceptanceLedger, AcceptanceRound, EarlierOutput, StepRow};
 pub use crate::ledger::ModelAttempt;
+#[doc(hidden)]
+pub use crate::ledger::WholeAnswer;
 pub use crate::workflow::seed::NamedOutput;

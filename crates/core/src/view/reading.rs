@@ -60,6 +60,7 @@ fn document(rows: Rows) -> Document {
         success: verdict.is_complete(),
         stop_reason: verdict.stop_reason,
         error: verdict.error,
+        resume_needs: ledger.resume_needs(),
         output: output.to_owned(),
         truncated: output.len() < last_output.len(),
         outputs: named_outputs(ledger),
@@ -93,6 +94,7 @@ fn named_outputs(ledger: &Ledger) -> BTreeMap<String, NamedOutput> {
             output.structured = output.structured.map(|value| shortened_seed(value, limit));
         }
         output.text = limit.cut(&output.text).into();
+        output.long_reply = output.long_reply.map(|long| limit.cut(&long).into());
         Some((name, output))
     });
     shortened.collect()

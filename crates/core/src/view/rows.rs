@@ -41,8 +41,9 @@ impl Rows<'_> {
         StepRow {
             item_key: step.item.as_ref().map(|item| item.key.clone()),
             output: output.to_owned(),
+            long_reply: step.long_reply().map(|long| limit.cut(long).to_owned()),
             output_path: dir.output(work.earlier.len()),
-            truncated: output.len() < whole.len(),
+            truncated: [&whole].into_iter().chain(step.long_reply()).any(|text| limit.cut(text).len() < text.len()),
             earlier_outputs: earlier
                 .map(|(index, text)| EarlierOutput {
                     output: limit.cut(text).to_owned(),
@@ -90,6 +91,7 @@ impl Rows<'_> {
             error: verdict.error,
             timeout_phase: verdict.timeout_phase,
             output: String::new(),
+            long_reply: None,
             output_path: dir.output(0),
             truncated: false,
             saved_path: None,

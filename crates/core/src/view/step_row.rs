@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::acceptance::{AcceptanceStatus, ReviewResult, VerifyRun, Worktree};
-use crate::backend::Backend;
+use crate::backend::{Ability, Backend};
 use crate::child::Job;
 use crate::control::{Activity, Question, Steer};
-use crate::ledger::ModelAttempt;
+use crate::ledger::{ModelAttempt, WholeAnswer};
 use crate::plan::Host;
 use crate::{Status, StepId, StopReason, TimeoutPhase, Timestamp, Usage};
 
@@ -45,9 +45,12 @@ pub struct StepRow {
     pub timeout_phase: Option<TimeoutPhase>,
     /// Its answer, or its text so far, cut at `maxOutput`.
     pub output: String,
+    /// What it wrote before, if `output` is only a short remark after that. It is cut in the same way.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub long_reply: Option<String>,
     /// The file that holds its whole text, once it has ended.
     pub output_path: PathBuf,
-    /// Whether `output` was cut.
+    /// Whether `output` or `longReply` was cut.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub truncated: bool,
     /// Its answers from before each follow-up.
@@ -121,6 +124,21 @@ pub struct StepRow {
     /// When it ended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ended_at: Option<Timestamp>,
+}
+
+impl StepRow {
+    /// Its long reply, its `output` and its value.
+    #[doc(hidden)]
+    pub fn whole_answer(&self) -> WholeAnswer<'_> {
+        let (long_reply, value) = (self.long_reply.as_deref(), self.structured_output.as_deref());
+        WholeAnswer { long_reply, output: &self.output, value }
+    }
+
+    /// Whether its child, once started, can be told something more.
+    #[doc(hidden)]
+    pub fn takes_messages(&self) -> bool {
+        self.backend.can(Ability::Resume)
+    }
 }
 
 /// An answer that a follow-up has replaced.

@@ -23,7 +23,8 @@ impl Document {
         }
         for row in self.steps.iter().filter(|row| row.started_at.is_some()) {
             let _ = writeln!(page, "\n## {}: {}", row.id, cell(&row.label));
-            page.extend(row.error.iter().chain([&row.output]).filter(|text| !text.is_empty()).map(|text| fenced(text)));
+            let answer = row.whole_answer().text();
+            page.extend(row.error.iter().chain([&answer]).filter(|text| !text.is_empty()).map(|text| fenced(text)));
             page.extend(row.patch_summary().map(|patch| format!("\nIts patch: {patch}.\n")));
             page.extend(
                 row.worktree.iter().flat_map(|tree| &tree.kept).map(|why| fenced(&format!("Worktree kept: {why}"))),

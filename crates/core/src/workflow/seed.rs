@@ -20,6 +20,9 @@ pub struct Seed {
 pub struct NamedOutput {
     /// The answer.
     pub text: Arc<str>,
+    /// What its step wrote before, if `text` is only a short remark after that.
+    #[serde(default, rename = "longReply", skip_serializing_if = "Option::is_none")]
+    pub long_reply: Option<Arc<str>>,
     /// Its structured output.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub structured: Option<Arc<Value>>,
@@ -28,6 +31,6 @@ pub struct NamedOutput {
 impl NamedOutput {
     /// An output whose text is its JSON.
     pub(crate) fn of_value(value: Value) -> Self {
-        Self { text: value.to_string().into(), structured: Some(Arc::new(value)) }
+        Self { text: value.to_string().into(), long_reply: None, structured: Some(Arc::new(value)) }
     }
 }

@@ -2,7 +2,7 @@
 
 use muster_core::agent::Origin;
 use muster_core::child::{Ambient, Launch};
-use muster_core::plan::{Host, Plan, Thinking};
+use muster_core::plan::{Host, Thinking};
 use muster_core::view::Outline;
 use serde_json::{Value, json};
 
@@ -71,23 +71,6 @@ fn every_spelling_gives_the_same_workflow() {
     let clean = json!({"tasks": [{"task": "7", "tools": ["read", "find"], "thinking": "off"}], "failFast": true, "timeoutMs": 1000});
     let loose = json!({"Tasks": [{"TASK": 7, "tools": "Read, Glob", "thinking": false, "agent": null}], "fail_fast": "Yes", "timeout-ms": " 1e3"});
     assert_eq!(Setting::new().admit(&loose).unwrap(), Setting::new().admit(&clean).unwrap());
-}
-
-#[test]
-fn the_schema_and_the_reader_know_the_same_fields() {
-    let schema = schemars::schema_for!(Plan).to_value();
-    let single = &schema["anyOf"][2];
-    let step = single["$ref"].as_str().map_or(single, |target| schema.pointer(&target[1..]).unwrap());
-    let mut in_schema: Vec<&str> = [&schema, step]
-        .iter()
-        .flat_map(|part| part["properties"].as_object().unwrap().keys())
-        .map(String::as_str)
-        .collect();
-    in_schema.extend(["$schema", "chain", "tasks"]);
-    in_schema.sort_unstable();
-    in_schema.dedup();
-    let hint = Plan::from_value(&json!({"zzzzzzzz": 1})).unwrap_err().hint;
-    assert_eq!(hint, format!("use one of: {}", in_schema.join(", ")));
 }
 
 #[test]

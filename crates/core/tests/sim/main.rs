@@ -4,12 +4,14 @@
 
 mod acceptance;
 mod admission;
+mod answers;
 mod budgets;
 mod cases;
 mod clocks;
 mod dialects;
 mod disk;
 mod documents;
+mod hints;
 mod machines;
 mod nesting;
 mod orders;

@@ -17,6 +17,8 @@ pub enum Act {
     Say(String),
     /// Answers, and then never says that it is done.
     SayAndLinger(String),
+    /// Says this in the reply that calls a tool.
+    SayAndCallTool(String),
     Tool {
         name: &'static str,
         ms: u64,
@@ -167,6 +169,10 @@ impl Child {
         match act {
             Act::Say(text) => vec![Emit(Text(text.clone())), self.reply(&text, ReplyEnd::Done), Finish],
             Act::SayAndLinger(text) => vec![self.reply(&text, ReplyEnd::Done)],
+            Act::SayAndCallTool(text) => {
+                let after_the_reply = self.tool("ls", vec![tool_ended(false)]).into_iter().skip(1);
+                [self.reply(&text, ReplyEnd::ToolUse)].into_iter().chain(after_the_reply).collect()
+            }
             Act::Tool { name, ms } => self.tool(name, vec![Sleep(ms), tool_ended(false)]),
             Act::Edit(file) => self.tool("edit", vec![Move::Write(file), tool_ended(false)]),
             Act::FailedEdit => self.tool("edit", vec![tool_ended(true)]),

@@ -6,7 +6,7 @@ use muster_core::Refusal;
 use muster_core::admit::{Caller, Surroundings, World, admit};
 use muster_core::agent::{Agent, AgentFile, Catalog, Origin, Settings};
 use muster_core::child::Models;
-use muster_core::plan::Plan;
+use muster_core::plan::Written;
 use muster_core::workflow::{Seed, Skill, Workflow};
 use serde_json::{Value, json};
 
@@ -55,7 +55,7 @@ impl Setting {
         let mut world = World::new(&self.caller, &self.catalog, self);
         world.models = Some(&models);
         world.seed = &self.seed;
-        Ok(admit(&Plan::from_value(plan)?, world)?.workflow)
+        Ok(admit(&Written::resolve(plan.clone(), |_| Ok(json!({})))?.into_plan()?, world)?.workflow)
     }
 }
 

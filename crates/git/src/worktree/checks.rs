@@ -24,10 +24,10 @@ impl Worktree {
     pub fn begin_check(&self, git: &Git) -> Result<CheckStart, GitError> {
         if self.start() != self.base.head.as_ref() {
             let repo = self.open(git)?;
-            if self.left_start(&repo)?.is_some() {
+            if let Some(start) = self.left_start(&repo)? {
                 let (scratch, mut found) = self.scan(&repo, Lifetime::Temporary)?;
                 let on_disk = found.files.clone();
-                self.put_back_users_work(&scratch, &mut found)?;
+                self.put_back_users_work(start, &scratch, &mut found)?;
                 let missing = scratch.differences(&on_disk, &found.files)?;
                 write_files(&scratch, missing.into_iter().map(|it| (it.path, it.new)).collect())?;
             }

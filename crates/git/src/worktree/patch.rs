@@ -60,7 +60,10 @@ impl Worktree {
         self.base.open(git)?;
         let repo = self.open(git)?;
         let (scratch, mut found) = self.scan(&repo, Lifetime::Temporary)?;
-        let reverted = self.put_back_users_work(&scratch, &mut found)?;
+        let reverted = match self.left_start(scratch.repo)? {
+            Some(start) => self.put_back_users_work(start, &scratch, &mut found)?,
+            None => Reverted::default(),
+        };
         let Work { mut changes, left_out } = self.work(&scratch, &found, patch, &reverted)?;
         self.unadjust_moved_links(
             &scratch,
@@ -191,8 +194,12 @@ impl Worktree {
 
     /// A child that moves HEAD off the commit of the user's uncommitted work drops that work from its files.
     /// This puts it back in `found`, since the patch would otherwise undo it in the user's checkout.
-    pub(super) fn put_back_users_work(&self, scratch: &Scratch, found: &mut Scan) -> Result<Reverted, GitError> {
-        let Some(start) = self.left_start(scratch.repo)? else { return Ok(Reverted::default()) };
+    pub(super) fn put_back_users_work(
+        &self,
+        start: &Oid,
+        scratch: &Scratch,
+        found: &mut Scan,
+    ) -> Result<Reverted, GitError> {
         let head = self.base.head.clone().map_or_else(|| scratch.empty_tree(), Ok)?;
         let uncommitted = scratch.differences(&head, start)?.into_iter().filter(|it| !it.is_of_submodule());
         let (unstored, stored): (HashSet<_>, HashSet<_>) =

@@ -13,7 +13,7 @@ export function structuredOutputTool(schema, ask) {
         parameters: usable ? exact : wrap({}),
         prepareArguments: (written) => ({ written: JSON.stringify(written ?? {}) }),
         async execute(_call, prepared, signal) {
-            const { value } = JSON.parse(prepared.written);
+            const value = unwrap(JSON.parse(prepared.written), schema);
             const answer = await ask({ kind: "structured_output", value }, signal);
             if (answer.kind === "denied")
                 throw new Error(answer.reason);
@@ -23,6 +23,16 @@ export function structuredOutputTool(schema, ask) {
 }
 function wrap(value, $defs = {}) {
     return { type: "object", properties: { value }, ...(Object.keys($defs).length > 0 && { $defs }) };
+}
+function unwrap(written, schema) {
+    if (!isObject(written))
+        return written;
+    const fields = Object.keys(written);
+    if (!fields.includes("value"))
+        return fields.length > 0 ? written : undefined;
+    const hasOwnValue = isObject(schema) && isObject(schema.properties) && "value" in schema.properties;
+    const holdsObject = /^"?\{/.test(JSON.stringify(written.value));
+    return !hasOwnValue || (fields.length === 1 && holdsObject) ? written.value : written;
 }
 function compiles(parameters) {
     try {

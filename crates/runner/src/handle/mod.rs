@@ -128,14 +128,14 @@ impl RunHandle {
     }
 }
 
-/// The row with this ID; with none, every row that `fits`. Nested rows count too.
+/// The row with this ID or label; with none, every row that `fits`. Nested rows count too.
 pub fn select_steps<'a>(
     document: &'a Document,
     step: Option<&str>,
     fits: fn(&StepRow) -> bool,
 ) -> Result<Vec<&'a StepRow>, Refusal> {
-    let rows = document.all_steps();
-    let Some(step) = step else { return Ok(rows.into_iter().filter(|row| fits(row)).collect()) };
-    let found = rows.iter().find(|row| row.id.as_str() == step).map(|row| vec![*row]);
-    found.ok_or_else(|| Refusal::unknown("step", "step", step, rows.iter().map(|row| row.id.as_str())))
+    match step {
+        Some(name) => document.step(name).map(|row| vec![row]),
+        None => Ok(document.all_steps().into_iter().filter(|row| fits(row)).collect()),
+    }
 }

@@ -25,6 +25,7 @@ use self::runs::{Run, Runs};
 pub use self::waiting::Pending;
 use self::waiting::Wait;
 use crate::call::Waiting;
+use crate::hints;
 use crate::parent::Parent;
 use crate::perform::{Called, Next, perform};
 use crate::report::{self, Heading};
@@ -90,7 +91,7 @@ impl Conversation {
         match perform(&self.engine, &self.parent, caller, arguments, &own).await {
             Ok(called) => self.take_up(called).await,
             Err(error) => {
-                Begun { delivery: Delivery { is_error: true, ..Delivery::of(report::refusal(&error)) }, pending: None }
+                Begun { delivery: Delivery { is_error: true, ..Delivery::of(hints::refusal(&error)) }, pending: None }
             }
         }
     }

@@ -6,9 +6,9 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 pub(super) use self::tighten::Loosened;
+use crate::Refusal;
 use crate::agent::{Catalog, Defaults, Layer, Origin, Settings};
 use crate::plan::{Amount, LimitFlags, Limits, RunOptions, Thresholds, UsageBudget};
-use crate::{Refusal, Remedy};
 
 /// One limit on a run, and who set it.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
@@ -61,7 +61,7 @@ impl<'a> Standing<'a> {
                 standing.warnings.extend(Loosened::taken_from(&mut defaults, &users).map(note));
                 if let Some(field) = tighten::grant(&defaults).filter(|_| !is_trusted()) {
                     let message = "it would give every child more power, and the project is not trusted";
-                    return Err(Refusal::needing(Remedy::TrustProject, place(field), message));
+                    return Err(Refusal::untrusted(place(field), message));
                 }
             }
             standing.files.push((settings, defaults));

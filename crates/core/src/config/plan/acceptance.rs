@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::Refusal;
-use crate::config::input::{Place, Read, as_bool, object, word};
+use crate::config::input::{Fields, Place, Read, as_bool, object, word};
 
 const MAX_REPAIRS: u64 = 10;
 const MAX_ENTRIES: usize = 100;
@@ -155,14 +155,40 @@ enum WrittenIsolation {
 }
 
 /// A list of bounded length, or its one entry by itself.
-fn list<T: Read>(fields: &mut crate::config::input::Fields, name: &'static str) -> Result<Vec<T>, Refusal> {
+fn list<T: Read>(fields: &mut Fields, name: &'static str) -> Result<Vec<T>, Refusal> {
     let place = fields.place.key(name);
     match fields.take::<Value>(name)? {
         Some(Value::Array(items)) if items.len() > MAX_ENTRIES => {
             Err(Refusal::new(place, format!("the list has more than {MAX_ENTRIES} entries"), "shorten it"))
         }
         Some(items @ Value::Array(_)) => Vec::read(&items, &place),
-        one => one.iter().map(|one| T::read(one, &place)).collect(),
+        one => one.iter().filter_map(|one| place.read(one).transpose()).collect(),
+    }
+}
+
+impl Acceptance {
+    pub(super) fn take_from(fields: &mut Fields) -> Result<Self, Refusal> {
+        // Other runners want a reason for `level: none`.
+        fields.take::<String>("reason")?;
+        Ok(Self {
+            verify: list(fields, "verify")?,
+            criteria: list(fields, "criteria")?,
+            evidence: list(fields, "evidence")?,
+            review: fields.take::<Option<Review>>("review")?.flatten(),
+            watchdog: fields.take::<Option<Review>>("watchdog")?.flatten(),
+            stop_rules: list(fields, "stopRules")?,
+            level: fields.take("level")?,
+            max_finalization_turns: fields.take::<Repairs>("maxFinalizationTurns")?.map(|repairs| repairs.0),
+        })
+    }
+}
+
+struct Repairs(u64);
+
+impl Read for Repairs {
+    fn read(value: &Value, place: &Place) -> Result<Self, Refusal> {
+        let repairs = u64::read(value, place).ok().filter(|repairs| *repairs <= MAX_REPAIRS);
+        repairs.map(Self).ok_or_else(|| place.expected(&format!("a number from 0 to {MAX_REPAIRS}"), value))
     }
 }
 
@@ -172,25 +198,7 @@ impl Read for Acceptance {
             let level = if as_bool(value) == Some(false) { Level::None } else { Level::read(value, place)? };
             return Ok(Self { level: Some(level), ..Self::default() });
         }
-        let mut acceptance = object(value, place, |fields| {
-            // Other runners want a reason for `level: none`.
-            fields.take::<String>("reason")?;
-            Ok(Self {
-                verify: list(fields, "verify")?,
-                criteria: list(fields, "criteria")?,
-                evidence: list(fields, "evidence")?,
-                review: fields.take::<Option<Review>>("review")?.flatten(),
-                watchdog: fields.take::<Option<Review>>("watchdog")?.flatten(),
-                stop_rules: list(fields, "stopRules")?,
-                level: fields.take("level")?,
-                max_finalization_turns: fields.take("maxFinalizationTurns")?,
-            })
-        })?;
-        if let Some(turns) = acceptance.max_finalization_turns.filter(|turns| *turns > MAX_REPAIRS) {
-            return Err(place
-                .key("maxFinalizationTurns")
-                .expected(&format!("a number from 0 to {MAX_REPAIRS}"), &turns.into()));
-        }
+        let mut acceptance = object(value, place, Self::take_from)?;
         for (criterion, number) in
             acceptance.criteria.iter_mut().zip(1..).filter(|(criterion, _)| criterion.id.is_empty())
         {
@@ -217,7 +225,7 @@ impl Read for Command {
             Self { command: String::read(value, place)?, ..Self::default() }
         };
         // The shell calls an empty command a success.
-        if command.command.trim().is_empty() {
+        if command.command.trim().is_empty() && !place.key("command").is_doubted() {
             return Err(Refusal::new(place, "the command is empty", "write a command, or remove the entry"));
         }
         Ok(command)

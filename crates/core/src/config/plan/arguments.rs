@@ -47,9 +47,19 @@ impl Arguments {
         take(&mut self.0, name).map(|value| word(&value, &Place::default().key(name), words)).transpose()
     }
 
+    /// Removes the field that asks for a run in the background, and says whether it does.
+    pub fn in_background(&mut self) -> Result<bool, Refusal> {
+        Ok(self.take(&["async", "background", "runInBackground"])?.unwrap_or_default())
+    }
+
+    /// Whether no field is left.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// Whether the fields that are left name any work.
     pub fn has_plan(&self) -> bool {
-        ["task", "tasks", "chain", "workflow"].iter().any(|shape| self.0.contains_key(*shape))
+        self.0.keys().any(|key| is_among(key, &["task", "tasks", "chain", "workflow"]))
     }
 
     /// The fields that are left, in the form that a plan file has.
@@ -60,7 +70,7 @@ impl Arguments {
     /// The plan in a child's call. A child may copy its parent's calls, but it can only start a plan and wait for it.
     pub(crate) fn into_nested_plan(mut self) -> Result<Value, Refusal> {
         self.take_word("action", &[("run", ())])?;
-        self.take::<bool>(&["async", "background"])?;
+        self.in_background()?;
         Ok(self.into_plan())
     }
 }
@@ -82,7 +92,9 @@ fn plan(mut fields: Object) -> Value {
     }
     if let Some(list) = ["tasks", "chain"].into_iter().find(|list| fields.contains_key(*list)) {
         take(&mut fields, "label");
-        let shared = SHARED_BY_STEPS.iter().filter_map(|name| fields.shift_remove_entry(*name)).collect();
+        // A chain has an `acceptance` of its own, which admission gives to the steps that can edit.
+        let names = SHARED_BY_STEPS.iter().filter(|name| (list, **name) != ("chain", "acceptance"));
+        let shared = names.filter_map(|name| fields.shift_remove_entry(*name)).collect();
         fields.get_mut(list).into_iter().for_each(|steps| share(steps, &shared));
     }
     fields.into()

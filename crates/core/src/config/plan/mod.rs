@@ -1,6 +1,7 @@
 //! Plans, as their authors write them. A program writes one as JSON too, so a plan's parts are not public.
 
 mod acceptance;
+mod advice;
 mod arguments;
 mod limits;
 mod options;
@@ -27,6 +28,7 @@ pub use self::source::Written;
 #[doc(hidden)]
 pub use self::standing::{DailyBudget, LimitFlags};
 pub use crate::config::amount::Amount;
+use crate::config::faults::Faults;
 pub(crate) use crate::config::input::Names;
 use crate::{OutputSchema, Refusal};
 
@@ -52,12 +54,27 @@ pub struct Plan {
     /// Whether it only adds nodes to a run that is under way.
     #[serde(skip)]
     pub(crate) is_appendix: bool,
+    /// What was wrong as it was read. Admission refuses it for these, together with what it finds itself.
+    #[serde(skip)]
+    pub(crate) faults: Faults,
 }
 
 impl Plan {
     /// Reads a plan, in any of its accepted spellings.
     pub fn from_value(value: &Value) -> Result<Self, Refusal> {
-        read::plan(value)
+        read::plan(value, advice::in_plan)?.if_faultless()
+    }
+
+    fn if_faultless(self) -> Result<Self, Refusal> {
+        self.faults.clone().conclude(Ok(self))
+    }
+
+    /// Has admission refuse it, because the run that its `fromRun` names cannot be used.
+    #[doc(hidden)]
+    pub fn lacks_earlier_run(&mut self, why: Refusal) {
+        // A plan that has too many faults is refused in any case.
+        let _ = self.faults.add(Refusal { path: "fromRun".into(), ..why });
+        self.faults.doubt("fromRun");
     }
 
     /// Its `fromRun`: the run whose result is needed as [`crate::admit::World::seed`].
@@ -89,6 +106,8 @@ pub(crate) enum Shape {
         chain: Vec<Node>,
         /// The value of `{task}`.
         task: Option<String>,
+        /// What each step that can edit files must pass, unless it has its own. If none can, the last node must.
+        acceptance: Option<Acceptance>,
     },
     /// Children side by side.
     Tasks {
@@ -186,6 +205,12 @@ pub(crate) struct Node {
     pub kind: NodeKind,
 }
 
+impl Default for Node {
+    fn default() -> Self {
+        Self { when: None, kind: NodeKind::Step(Box::default()) }
+    }
+}
+
 /// What a node does.
 #[derive(Clone, Debug, JsonSchema)]
 #[serde(untagged)]
@@ -240,7 +265,7 @@ pub(crate) struct Step {
 }
 
 /// A step in a group.
-#[derive(Clone, Debug, JsonSchema)]
+#[derive(Clone, Debug, Default, JsonSchema)]
 pub(crate) struct Member {
     /// The step.
     #[serde(flatten)]

@@ -5,25 +5,14 @@ use std::num::NonZeroU64;
 use serde_json::Value;
 
 use super::*;
-use crate::config::input::{Fields, Place, Read, object, same_name, word};
+use crate::config::input::{Advice, Fields, Place, Read, object, same_name, word};
 
 const MAX_ROUNDS: u64 = 1000;
 /// Schemas and compared values nest for their own reasons, and get a limit of their own.
 const MAX_FREE_FORM_DEPTH: usize = 64;
 
-/// Fields that people reasonably put in the wrong place, and where they go.
-const MISPLACED: [(&str, &str); 8] = [
-    ("timeoutMs", "put it at the top of the plan; for one child, write `maxExecutionTimeMs`"),
-    ("concurrency", "put it beside `tasks` or `parallel`"),
-    ("failFast", "put it beside `tasks` or `parallel`"),
-    ("count", "put it on a member of `tasks` or `parallel`"),
-    ("when", "put it on a node of a `chain`"),
-    ("parallel", "a group is a node of a `chain`, and holds only steps; at the top of a plan, write `tasks`"),
-    ("agent", "put it on each step"),
-    ("model", "put it on each step"),
-];
-
-pub(super) fn plan(value: &Value) -> Result<Plan, Refusal> {
+/// The plan holds the faults that reading could go on from. Any other is the error.
+pub(super) fn plan(value: &Value, advice: Advice) -> Result<Plan, Refusal> {
     if !fits(value, MAX_PLAN_DEPTH) {
         return Err(Plan::too_deep());
     }
@@ -32,11 +21,18 @@ pub(super) fn plan(value: &Value) -> Result<Plan, Refusal> {
         let message = format!("the plan has more than {MAX_STEPS} steps, which no `maxChildren` allows");
         return Err(Refusal::new("", message, "split it into several runs"));
     }
-    object(value, &Place::expecting(&MISPLACED), |fields| {
-        fields.take::<Value>("$schema")?;
-        let options = RunOptions::take_from(fields)?;
-        Ok(Plan { shape: shape(fields)?, options, is_appendix: false })
-    })
+    let root = Place::gathering(Faults::default()).with_advice(advice);
+    let parts = object(value, &root, top_level);
+    let faults = root.into_faults();
+    match parts {
+        Ok((options, shape)) => Ok(Plan { shape, options, is_appendix: false, faults }),
+        Err(last) => faults.conclude(Err(last)),
+    }
+}
+
+fn top_level(fields: &mut Fields) -> Result<(RunOptions, Shape), Refusal> {
+    fields.take::<Value>("$schema")?;
+    Ok((RunOptions::take_from(fields)?, shape(fields)?))
 }
 
 /// A list that is a field's value shares its object's level.
@@ -67,20 +63,30 @@ fn depth_fits(value: &Value, levels: usize) -> bool {
 }
 
 fn shape(fields: &mut Fields) -> Result<Shape, Refusal> {
-    match (fields.has("chain"), fields.has("tasks"), fields.has("task")) {
-        (true, false, _) => Ok(Shape::Chain { chain: non_empty(fields, "chain")?, task: fields.take("task")? }),
-        (false, true, false) => Ok(Shape::Tasks { tasks: non_empty(fields, "tasks")?, group: group(fields)? }),
-        (false, false, _) => Ok(Shape::Single(Box::new(step(fields)?))),
-        _ => Err(Refusal::new("tasks", "the plan has more than one shape", "keep one of `task`, `tasks` and `chain`")),
+    let is_chain = fields.has("chain");
+    let rival = if is_chain { "tasks" } else { "task" };
+    if fields.has("tasks") && fields.take::<Value>(rival)?.is_some() {
+        let hint = "keep one of `task`, `tasks` and `chain`";
+        fields.place.report(Refusal::new("tasks", "the plan has more than one shape", hint))?;
     }
+    Ok(if is_chain {
+        let (chain, task) = (steps(fields, "chain")?, fields.take("task")?);
+        Shape::Chain { chain, task, acceptance: fields.take("acceptance")? }
+    } else if fields.has("tasks") {
+        Shape::Tasks { tasks: steps(fields, "tasks")?, group: group(fields)? }
+    } else {
+        Shape::Single(Box::new(step(fields)?))
+    })
 }
 
-fn non_empty<T: Read>(fields: &mut Fields, name: &'static str) -> Result<Vec<T>, Refusal> {
-    let items: Vec<T> = fields.need(name)?;
-    if items.is_empty() {
-        return Err(Refusal::new(fields.place.key(name), "the list is empty", "add at least one step"));
+/// An entry that cannot be read gets a stand-in, so that those after it keep their places.
+fn steps<T: Read + Default>(fields: &mut Fields, name: &'static str) -> Result<Vec<T>, Refusal> {
+    let place = fields.place.key(name);
+    let Some(written) = fields.take::<Vec<Value>>(name)? else { return Ok(Vec::new()) };
+    if written.is_empty() {
+        place.report(Refusal::new(&place, "the list is empty", "add at least one step"))?;
     }
-    Ok(items)
+    written.iter().enumerate().map(|(index, step)| Ok(place.index(index).read(step)?.unwrap_or_default())).collect()
 }
 
 impl RunOptions {
@@ -101,7 +107,7 @@ impl RunOptions {
     }
 }
 
-fn step(fields: &mut Fields) -> Result<Step, Refusal> {
+pub(super) fn step(fields: &mut Fields) -> Result<Step, Refusal> {
     Ok(Step {
         agent: fields.take("agent")?,
         task: fields.take("task")?,
@@ -138,10 +144,10 @@ fn node_kind(fields: &mut Fields) -> Result<NodeKind, Refusal> {
             caption: caption(fields)?,
         }))
     } else if fields.has("parallel") {
-        NodeKind::Group { parallel: non_empty(fields, "parallel")?, group: group(fields)?, caption: caption(fields)? }
+        NodeKind::Group { parallel: steps(fields, "parallel")?, group: group(fields)?, caption: caption(fields)? }
     } else if fields.has("repeat") {
         NodeKind::Repeat(Repeat {
-            repeat: non_empty(fields, "repeat")?,
+            repeat: steps(fields, "repeat")?,
             until: fields.need("until")?,
             max_rounds: fields.need::<Rounds>("maxRounds")?.0,
             caption: caption(fields)?,
@@ -260,5 +266,22 @@ impl Read for Rounds {
     fn read(value: &Value, place: &Place) -> Result<Self, Refusal> {
         let rounds = u64::read(value, place).ok().filter(|rounds| (1..=MAX_ROUNDS).contains(rounds));
         rounds.map(Self).ok_or_else(|| place.expected(&format!("a whole number from 1 to {MAX_ROUNDS}"), value))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[test]
+    fn the_schema_and_the_reader_know_the_same_fields() {
+        let schema = schemars::schema_for!(Plan).to_value();
+        let single = &schema["anyOf"][2];
+        let step = single["$ref"].as_str().map_or(single, |target| schema.pointer(&target[1..]).unwrap());
+        let fields = [&schema, step].into_iter().flat_map(|part| part["properties"].as_object().unwrap().keys());
+        let in_schema: BTreeSet<&str> = fields.map(String::as_str).chain(["$schema", "chain", "tasks"]).collect();
+        assert_eq!(BTreeSet::from_iter(Fields::asked_by(top_level)), in_schema);
     }
 }

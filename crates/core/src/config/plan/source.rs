@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::Plan;
+use super::{Plan, advice, read};
 use crate::Refusal;
 
 /// A plan as JSON, with any saved plan that it names filled in.
@@ -29,14 +29,14 @@ impl Written {
         Ok(Self(saved))
     }
 
-    /// Reads it as a whole run.
+    /// Reads it as a whole run. Most faults are left in the plan, for admission to report with its own.
     pub fn into_plan(self) -> Result<Plan, Refusal> {
-        Plan::from_value(&self.0)
+        read::plan(&self.0, advice::in_plan)
     }
 
     /// Reads it as what follows the last node of a running chain: a list of nodes, one node, or a plan's nodes.
     pub fn into_appendix(self) -> Result<Plan, Refusal> {
-        let plan = Plan::from_value(&match self.0 {
+        let chain = match self.0 {
             Value::Array(nodes) => json!({"chain": nodes}),
             Value::Object(fields) if fields.len() == 1 && fields.contains_key("chain") => fields.into(),
             // A running chain cannot take the fields of a whole run. Inside a node, they are refused by name.
@@ -47,8 +47,8 @@ impl Written {
                 json!({"chain": [node]})
             }
             other => other,
-        })?;
-        Ok(Plan { is_appendix: true, ..plan })
+        };
+        Ok(Plan { is_appendix: true, ..read::plan(&chain, advice::in_appendix)? })
     }
 }
 
@@ -71,9 +71,10 @@ mod tests {
     fn an_appendix_has_any_shape_but_no_field_of_a_run() {
         let step = json!({"task": "t"});
         for nodes in [json!([step]), json!({"chain": [step]}), json!({"tasks": [step]}), step] {
-            resolve(nodes).into_appendix().unwrap();
+            resolve(nodes).into_appendix().unwrap().if_faultless().unwrap();
         }
-        let refusal = resolve(json!({"task": "t", "maxChildren": 3})).into_appendix().unwrap_err();
-        assert_eq!(refusal.path, "chain[0].maxChildren");
+        let refusal =
+            resolve(json!({"task": "t", "maxChildren": 3})).into_appendix().unwrap().if_faultless().unwrap_err();
+        assert_eq!((&*refusal.path, &*refusal.hint), ("chain[0].maxChildren", "leave it out: the run keeps its own"));
     }
 }

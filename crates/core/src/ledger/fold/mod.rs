@@ -36,6 +36,11 @@ pub(super) fn apply(ledger: &mut Ledger, fact: &Fact, at: Timestamp) -> Result<(
             ledger[FlowIx::ROOT].budget = *usage_budget;
             resume::reopen(ledger, follow_up, at);
         }
+        Fact::MaxChildrenSet { max_children } => ledger.max_children = *max_children,
+        Fact::MaxItemsSet { node, max_items } => {
+            let node = *ledger.node_by_id.get(node).ok_or("there is no such node")?;
+            ledger[node].max_items = Some(*max_items);
+        }
         Fact::RunAppended { workflow } => {
             ensure_room(ledger, workflow::rows(&workflow.nodes))?;
             ledger.warnings.extend(workflow.warnings.iter().cloned());
@@ -73,6 +78,10 @@ pub(super) fn apply(ledger: &mut Ledger, fact: &Fact, at: Timestamp) -> Result<(
             work.answered_by = model.clone().or(work.answered_by.take());
             if usage.turns > 0 || text.is_some() || *answer {
                 work.replied(text.as_ref(), *answer);
+            }
+            // Text with neither a turn nor a model is the start of a reply that broke off.
+            if let Some(text) = text.as_ref().filter(|_| usage.turns > 0 || model.is_some()) {
+                work.long_replies.add(text);
             }
         }
         Fact::StepCharged { step, usage, .. } => steps::charge_for_another(ledger, known(ledger, step)?, *usage),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::context::StepContext;
 use super::phase::Ending;
 use crate::journal::{Fact, StepEnd, Workplace};
+use crate::ledger::WholeAnswer;
 use crate::run::timers::{ChildTimer, Timer};
 use crate::run::{Effect, Save, Saved, worktree};
 use crate::{Status, StopReason, Verdict};
@@ -25,7 +26,7 @@ pub(super) fn limit_save(cx: &mut StepContext) {
 pub(super) fn save(cx: &mut StepContext, verdict: &Verdict) {
     let ledger = cx.ledger();
     let save = Save {
-        text: text(cx, verdict),
+        text: file_text(cx, &text(cx, verdict)),
         path: ledger.dir.step(&cx.id()).output(cx.work().earlier.len()),
         // Only a complete answer may replace what the user has in that file.
         output_file: ledger.output_file(cx.step).filter(|_| verdict.is_complete()),
@@ -76,9 +77,13 @@ pub(super) fn record(cx: &mut StepContext, mut ending: Ending, saved: Saved) {
         let workplace = Workplace { output_is_untouched: true, ..cx.state().workplace.clone() };
         cx.record(Fact::StepPrepared { step: cx.id(), workplace });
     }
+    let last_text = text(cx, &verdict);
+    // After a crash, the file that we saved just before it passes for the child's.
+    let written_by_child = saved.written_by_child.filter(|written| *written != file_text(cx, &last_text));
     let end = StepEnd {
         step: cx.id(),
-        output: saved.written_by_child.unwrap_or_else(|| text(cx, &verdict)),
+        long_reply: cx.work().long_replies.closed_by(&last_text).filter(|_| written_by_child.is_none()),
+        output: written_by_child.unwrap_or(last_text),
         saved_path: cx.ledger().output_file(cx.step).filter(|_| verdict.is_complete() && saved.error.is_none()),
         output_save_error: saved.error,
         worktree: saved.worktree.map(Box::new),
@@ -91,4 +96,11 @@ pub(super) fn record(cx: &mut StepContext, mut ending: Ending, saved: Saved) {
 /// The child's answer if it has given one, and otherwise its text so far.
 fn text(cx: &StepContext, verdict: &Verdict) -> Arc<str> {
     if verdict.is_complete() || cx.work().has_answer() { cx.work().answer() } else { cx.work().text.clone() }
+}
+
+/// What its files get: the whole answer that ends in `output`.
+fn file_text(cx: &StepContext, output: &str) -> Arc<str> {
+    let long_reply = cx.work().long_replies.closed_by(output);
+    let value = cx.work().structured.as_deref();
+    WholeAnswer { long_reply: long_reply.as_deref(), output, value }.for_programs().into()
 }

@@ -6,6 +6,7 @@ use std::path::Path;
 use super::paragraphs;
 use crate::Ledger;
 use crate::ledger::{FlowIx, Row};
+use crate::text::dollars;
 
 pub const BEING_CHECKED: &str = "The work is being checked.";
 pub const NOT_NOW: &str = "This request may not be sent.";
@@ -63,7 +64,8 @@ pub fn nested_result(ledger: &Ledger, flow: FlowIx) -> String {
     let error =
         ledger[flow].verdict().and_then(|end| Some(format!("The run is {}: {}", end.status, end.error.as_ref()?)));
     let rows = Row::all_in(ledger, flow).into_iter().map(|row| Some(nested_row(ledger, row)));
-    paragraphs([error].into_iter().chain(rows))
+    let cost = format!("[Run {}: {}]", ledger[flow].id, dollars(ledger[flow].usage.cost));
+    paragraphs([error].into_iter().chain(rows).chain([Some(cost)]))
 }
 
 fn nested_row(ledger: &Ledger, row: Row) -> String {
@@ -71,13 +73,15 @@ fn nested_row(ledger: &Ledger, row: Row) -> String {
     let mut parts = vec![Some(format!("## {} ({})", row.label(ledger), verdict.status)), verdict.error];
     if let Row::Step(step) = row {
         let step = &ledger[step];
-        let whole = step.output();
-        let shown = ledger.workflow.max_output.cut(&whole);
+        let (shown, is_cut) = match step.whole_answer() {
+            Some(answer) => answer.shortened(|part| ledger.workflow.max_output.cut(part)),
+            None => (step.output().to_string(), false),
+        };
         let file = ledger.dir.step(&step.id).output(step.work.earlier.len());
         let patch = step.shown_worktree().and_then(|worktree| worktree.patch_path.as_ref());
         parts.extend([
-            Some(shown.to_owned()),
-            (shown.len() < whole.len()).then(|| format!("The whole answer is in {}", file.display())),
+            Some(shown),
+            is_cut.then(|| format!("The whole answer is in {}", file.display())),
             patch.map(|patch| format!("Its changes are in the patch {}", patch.display())),
         ]);
     }

@@ -13,7 +13,7 @@ use crate::agent::PromptMode;
 use crate::backend::{Ability, Backend};
 use crate::config::template::MAX_EXPANDED_BYTES;
 use crate::ledger::{Placeholders, StepIx};
-use crate::plan::Evidence;
+use crate::plan::{Evidence, Severity};
 use crate::text::{duration, head};
 use crate::workflow::{ChildSpec, ReportTerms};
 use crate::{Ledger, StopReason, Verdict};
@@ -134,7 +134,7 @@ fn report_block(terms: &ReportTerms) -> String {
     if asked.is_empty() {
         asked.extend([Evidence::ChangedFiles, Evidence::ManualNotes]);
     }
-    let each = r#"[{"id": "…", "status": "satisfied | not-satisfied | not-applicable", "evidence": "…"}]"#;
+    let each = r#"[{"id": "…", "status": "satisfied | not-satisfied", "evidence": "…"}]"#;
     let fields = (!terms.criteria.is_empty())
         .then_some((CRITERIA, each))
         .into_iter()
@@ -157,6 +157,7 @@ pub(super) fn review(
     focus: Option<&str>,
     answer: Option<&str>,
     changes: Option<&Changes>,
+    earlier_findings: &[String],
 ) -> String {
     let quoted = |tag: &str, text: &str| {
         format!("<{tag}>\n{}\n</{tag}>", head(text.trim_end(), REVIEW_EXCERPT_BYTES * 2, usize::MAX))
@@ -167,10 +168,23 @@ pub(super) fn review(
         "is still working on this task, so ignore what is merely unfinished"
     };
     let task = Placeholders { ledger, step }.task().unwrap_or_default();
+    let criteria = ledger[step].spec.checks().report.iter().flat_map(|terms| &terms.criteria).map(|criterion| {
+        let weight = if criterion.severity == Severity::Required { "" } else { " (recommended, so no blocker)" };
+        format!("- {}{weight}\n", criterion.must)
+    });
+    let findings = earlier_findings.iter().map(|finding| format!("- {finding}\n"));
+    let listed =
+        |lead: &str, tag: &str, lines: String| (!lines.is_empty()).then(|| format!("{lead}\n{}", quoted(tag, &lines)));
     let parts = [
         Some(format!("Review the work of another agent, which {stage}. Check its claims against the files. Change nothing.")),
         focus.map(|focus| format!("Focus on: {focus}")),
         Some(quoted("task", &task)),
+        listed("The finished work must meet these criteria. Check each.", "criteria", criteria.collect()),
+        listed(
+            "Earlier reviews found these blockers, and the agent was told. Check whether each is mended.",
+            "earlier-findings",
+            findings.collect(),
+        ),
         answer.map(|answer| quoted("answer", answer)),
         changes.map(|changes| quoted("diff", if changes.changed { &changes.diff } else { "No file has changed." })),
         Some("Submit `verdict` as \"blockers\" only for defects that must be mended, and list each in `findings`. Otherwise submit \"no-blockers\".".into()),

@@ -45,7 +45,8 @@ pub(crate) fn save(save: &Save) -> Saved {
     let describe = |path: &Path, why: NotSaved| format!("the answer was not saved to {}: {why}", path.display());
     let mut saved = Saved::default();
     if let Some(file) = &save.output_file {
-        let in_worktree = save.output_file_in_worktree.as_deref().and_then(|file| read_output_file(file).ok());
+        let read = |file| read_output_file(file, &fs::metadata(file).ok()?).ok();
+        let in_worktree = save.output_file_in_worktree.as_deref().and_then(read);
         let answer = in_worktree.as_deref().unwrap_or(&save.text);
         match save_output_file(file, save.output_baseline.as_ref(), answer, &save.path.with_extension("replaced")) {
             Ok(childs_text) => saved.written_by_child = childs_text.or(in_worktree).map(Into::into),
@@ -87,12 +88,12 @@ fn save_output_file(
         }
         Some(OutputBaseline::Unattributed { stamp }) if *stamp == now => Err(NotSaved::MayBeTheChilds),
         None => Err(NotSaved::MayBeTheChilds),
-        Some(_) => read_output_file(file).map(Some),
+        Some(_) => read_output_file(file, &found).map(Some),
     }
 }
 
-fn read_output_file(file: &Path) -> Result<String, NotSaved> {
-    match fs::metadata(file)? {
+fn read_output_file(file: &Path, found: &fs::Metadata) -> Result<String, NotSaved> {
+    match found {
         found if !found.is_file() => Err(NotSaved::NotAFile),
         found if found.len() > MAX_OUTPUT_FILE_BYTES => Err(NotSaved::TooLarge),
         _ => Ok(String::from_utf8_lossy(&fs::read(file)?).into_owned()),

@@ -15,7 +15,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use muster_core::journal::FORMAT_VERSION;
 use muster_core::layout::RunDir;
 use muster_core::view::{Document, RunList, RunSummary};
-use muster_core::{Refusal, RunId, Status};
+use muster_core::{Refusal, Remedy, RunId, Status};
 use muster_platform::files::create_new_private;
 
 pub(crate) use self::lease::{Lease, is_live, wait_for_release};
@@ -41,7 +41,7 @@ impl Store {
 
     pub fn create(&self) -> Result<Lease, Error> {
         let id = RunId::new(&uuid::Uuid::new_v4().simple().to_string()[..12]);
-        let dir = RunDir::new(self.runs.join(id.as_str()));
+        let dir = self.dir(&id);
         let create = || {
             create_private(&self.runs)?;
             create_new_private(dir.path())?;
@@ -52,7 +52,7 @@ impl Store {
         create().map_err(|error| Error::storage(dir.path(), &error))
     }
 
-    /// The folder of a run that is known to exist.
+    /// The folder of the run that has this ID.
     pub fn dir(&self, run: &RunId) -> RunDir {
         RunDir::new(self.runs.join(run.as_str()))
     }
@@ -67,27 +67,27 @@ impl Store {
 
     /// The run whose ID is, or starts with, this text.
     pub fn find(&self, prefix: &str) -> Result<(RunId, RunDir), Error> {
-        let refuse = |message: String, hint: String| Err(Refusal::new("runId", message, hint).into());
         // Only an ID may become part of a path.
         let is_id = !prefix.is_empty() && prefix.bytes().all(|b| b.is_ascii_hexdigit());
         let mut ids = if is_id && self.runs.join(prefix).is_dir() { vec![prefix.to_owned()] } else { self.ids()? };
         ids.retain(|id| is_id && id.starts_with(prefix));
-        match ids.as_slice() {
-            [id] => Ok((RunId::new(id), RunDir::new(self.runs.join(id)))),
-            [] => refuse(
-                format!("there is no run `{}`", muster_core::text::excerpt(prefix, 40)),
-                "`muster list` shows the runs".into(),
-            ),
-            [first, second, ..] => refuse(
-                format!("`{prefix}` starts {} IDs", ids.len()),
-                format!("write more of it: {first}, {second}, …"),
-            ),
-        }
+        let refusal = match ids.as_slice() {
+            [id] => return Ok((RunId::new(id), self.dir(&RunId::new(id)))),
+            [] => {
+                let message = format!("there is no run `{}`", muster_core::text::excerpt(prefix, 40));
+                Refusal::new("runId", message, "check the ID").with(Remedy::ListRuns)
+            }
+            [first, second, ..] => {
+                let hint = format!("write more of it: {first}, {second}, …");
+                Refusal::new("runId", format!("`{prefix}` starts {} IDs", ids.len()), hint)
+            }
+        };
+        Err(refusal.into())
     }
 
     pub fn list(&self) -> Result<RunList, Error> {
         let mut list = RunList::default();
-        for dir in self.ids()?.into_iter().map(|id| RunDir::new(self.runs.join(id))) {
+        for dir in self.ids()?.into_iter().map(|id| self.dir(&RunId::new(id))) {
             match self.summary(&dir) {
                 Ok(run) => list.runs.push(run),
                 // A run that is being created has no files yet.

@@ -196,7 +196,7 @@ impl Client {
         let why = if self.is_preparing() {
             format!("cannot use machine `{machine}`: {cause}")
         } else {
-            let why = format!("machine `{machine}` was lost: {cause}; `muster resume` continues the step");
+            let why = format!("machine `{machine}` was lost: {cause}; `resume` continues the step");
             for step in self.outstanding.steps() {
                 self.report(Event::Machine(step, MachineEvent::Lost(why.clone()))).await;
             }
