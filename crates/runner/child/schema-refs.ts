@@ -62,7 +62,7 @@ function segments(reference: string): string[] {
     .map((key) => unescapeUrl(key).replaceAll("~1", "/").replaceAll("~0", "~"));
 }
 
-function isObject(value: unknown): value is JsonObject {
+export function isObject(value: unknown): value is JsonObject {
   return typeof value === "object" && value !== null;
 }
 

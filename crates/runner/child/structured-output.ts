@@ -3,7 +3,7 @@
 import type { ToolDefinition } from "@earendil-works/pi-coding-agent";
 import type { Ask } from "./child.ts";
 import { ai } from "./pi.ts";
-import { hoistReferences } from "./schema-refs.ts";
+import { hoistReferences, isObject } from "./schema-refs.ts";
 
 type Parameters = ToolDefinition["parameters"];
 

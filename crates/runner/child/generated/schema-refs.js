@@ -47,7 +47,7 @@ function segments(reference) {
         .slice(1)
         .map((key) => unescapeUrl(key).replaceAll("~1", "/").replaceAll("~0", "~"));
 }
-function isObject(value) {
+export function isObject(value) {
     return typeof value === "object" && value !== null;
 }
 function mapValues(entries, map) {

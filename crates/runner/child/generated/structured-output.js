@@ -1,5 +1,5 @@
 import { ai } from "./pi.js";
-import { hoistReferences } from "./schema-refs.js";
+import { hoistReferences, isObject } from "./schema-refs.js";
 const NAME = "structured_output";
 const DESCRIPTION = "Hand in your final result, as the argument `value`, which is required. This ends your work.";
 export function structuredOutputTool(schema, ask) {
