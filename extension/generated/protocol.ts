@@ -99,6 +99,18 @@ export type Plan1 =
               }
           )
         | null;
+      /**
+       * They compete, and only one's answer and patch go on.
+       */
+      pick?: Pick | null;
+      /**
+       * With `pick`: names the answer of the one that is picked.
+       */
+      as?: string | null;
+      /**
+       * The run is complete if one of them is.
+       */
+      allowFailure?: boolean | null;
     }
   | Step;
 /**
@@ -109,6 +121,14 @@ export type Node = Node1 & {
    * The node is skipped unless this holds.
    */
   when?: Condition | null;
+  /**
+   * Its failure is a warning, and the chain goes on. A group still needs one complete member.
+   */
+  allowFailure?: boolean | null;
+  /**
+   * It runs after a failure too, but not after a stop or past the budget.
+   */
+  always?: boolean | null;
 };
 export type Node1 =
   | FanOut
@@ -139,6 +159,14 @@ export type Node1 =
               }
           )
         | null;
+      /**
+       * They compete, and only one's answer and patch go on.
+       */
+      pick?: Pick | null;
+      /**
+       * With `pick`: names the answer of the one that is picked.
+       */
+      as?: string | null;
       /**
        * A short name. It may hold placeholders.
        */
@@ -255,6 +283,10 @@ export type Backend = "pi" | "codex" | "claude" | "cursor" | "command" | "job";
  * Text for `sh -c`, or a program and its arguments. No placeholder is filled in.
  */
 export type CommandLine = string | string[];
+/**
+ * How one member of a group is chosen.
+ */
+export type Pick = "first" | Judge;
 /**
  * The shape of the plan that a run came from.
  */
@@ -1017,6 +1049,14 @@ export interface FanOut {
       )
     | null;
   /**
+   * They compete, and only one's answer and patch go on.
+   */
+  pick?: Pick | null;
+  /**
+   * With `pick`: names the answer of the one that is picked.
+   */
+  as?: string | null;
+  /**
    * A short name. It may hold placeholders.
    */
   label?: string | null;
@@ -1350,6 +1390,19 @@ export interface Collect {
   outputSchema?: OutputSchema | null;
 }
 /**
+ * The agent that picks.
+ */
+export interface Judge {
+  /**
+   * Default `reviewer`.
+   */
+  agent?: string | null;
+  /**
+   * What matters most.
+   */
+  focus?: string | null;
+}
+/**
  * A step in a group.
  */
 export interface Member {
@@ -1525,6 +1578,10 @@ export interface Member {
    * How many copies run. Default 1.
    */
   count?: number | null;
+  /**
+   * Its failure is a warning, and does not fail the group.
+   */
+  allowFailure?: boolean | null;
 }
 /**
  * Nodes that run again until a condition holds.
@@ -1714,6 +1771,18 @@ export interface OutlineNode {
    * It is skipped unless this holds.
    */
   when?: Condition | null;
+  /**
+   * Whether the plan would go on if it failed.
+   */
+  allowFailure: boolean;
+  /**
+   * Whether it would run after a failure too.
+   */
+  always: boolean;
+  /**
+   * How one of its members would be picked: `first`, or `judge`. A judge is the last of its `children`.
+   */
+  pick?: string | null;
   /**
    * A group's or a fan-out's.
    */
@@ -2095,6 +2164,18 @@ export interface StepRow {
    * Whether it answered after being told to wrap up.
    */
   wrappedUp?: boolean;
+  /**
+   * Set for each candidate of a `pick`: whether it is the one whose answer and patch go on.
+   */
+  picked?: boolean | null;
+  /**
+   * Why it was picked.
+   */
+  pickReason?: string | null;
+  /**
+   * Whether the run has gone on without it, by `allowFailure` or `pick`. It then counts for no verdict.
+   */
+  excused?: boolean;
   /**
    * How its work was checked.
    */

@@ -222,6 +222,27 @@ pub enum Fact {
     /// A rate limit holds children back until then; with no `until`, it no longer does.
     #[serde(rename = "run.waiting")]
     RunWaiting { until: Option<Timestamp> },
+    /// A node has failed, or some of its steps have, and `allowFailure` lets the next start. If it is a loop, the rest
+    /// of its round is skipped, but for `always` nodes.
+    #[serde(rename = "node.tolerated")]
+    NodeTolerated {
+        node: NodeId,
+        #[serde(flatten)]
+        verdict: Verdict,
+    },
+    /// A node has failed, and so will its plan. Only `always` nodes still run.
+    #[serde(rename = "node.set_aside")]
+    NodeSetAside {
+        node: NodeId,
+        #[serde(flatten)]
+        verdict: Verdict,
+    },
+    /// Of a group's candidates, this one goes on.
+    #[serde(rename = "node.picked")]
+    NodePicked { node: NodeId, step: StepId, reason: Option<String> },
+    /// A candidate has changed this, which its judge will be shown.
+    #[serde(rename = "step.diffed")]
+    StepDiffed { step: StepId, diff: Arc<str> },
     /// A resume has replaced the run's `maxChildren`.
     #[serde(rename = "run.max_children")]
     MaxChildrenSet { max_children: u64 },

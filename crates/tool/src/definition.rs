@@ -13,7 +13,7 @@ Delegate to child agents and get their answers. A child sees only its task, so m
 - task: one child
 - tasks: children side by side
 - chain: steps in order; a failure ends it. A task may hold {previous}, {outputs.NAME} and {task}.
-Or give an action, with a run's id. Action \"guide\" explains fan-out, loops, conditions, structured output, reviews, \
+Or give an action, with a run's id. Action \"guide\" explains fan-out, best of N, loops, conditions, structured output, reviews, \
 limits and all other fields.
 Agents (default: delegate):
 ";

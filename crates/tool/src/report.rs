@@ -178,7 +178,10 @@ fn result(run: &Document, heading: Heading, parent: &Parent) -> String {
             let explained = |error: &&String| steps.iter().flat_map(|step| &step.error).any(|own| error.contains(own));
             let error = run.error.as_ref().filter(|error| !explained(error));
             parts.push(headline(run) + &error.map(|error| format!("\n{error}")).unwrap_or_default());
-            parts.extend(steps.iter().take(STEPS_SHOWN).map(|step| {
+            parts.extend(candidates(run));
+            // Once there is a winner, the table has all that matters of the others.
+            let is_shown = |step: &&StepRow| !(run.success && step.picked == Some(false));
+            parts.extend(steps.iter().filter(is_shown).take(STEPS_SHOWN).map(|step| {
                 let section = format!("=== {}: {} ===", title(step), verdict(step.status, step.stop_reason));
                 format!("{section}\n{}", body(run, step, room)).trim_end().to_owned()
             }));
@@ -190,6 +193,13 @@ fn result(run: &Document, heading: Heading, parent: &Parent) -> String {
     parts.extend(run.warnings.iter().map(|warning| format!("Warning: {warning}")));
     parts.extend(how_to_apply(run, parent).into_iter().chain(how_to_resume(run, parent)));
     parts.join("\n\n")
+}
+
+fn candidates(run: &Document) -> Option<String> {
+    let lines: Vec<String> = run.candidates().iter().take(STEPS_SHOWN).map(|cells| cells.join(" | ")).collect();
+    let heading = Document::CANDIDATE_COLUMNS.join(" | ").to_lowercase();
+    (!lines.is_empty())
+        .then(|| [heading].into_iter().chain(lines).chain(run.pick_reasons()).collect::<Vec<_>>().join("\n"))
 }
 
 /// Short answers and parts of answers stay whole, and the long ones share what is left.

@@ -19,7 +19,10 @@ fn title(node: &OutlineNode) -> String {
         node.concurrency.map(|count| format!(", {count} at a time")),
         node.label.as_ref().map(|label| format!(" \"{label}\"")),
         node.output_name.as_ref().map(|name| format!(" → {name}")),
+        node.pick.map(|pick| if pick == "first" { ", picks the first" } else { ", a judge picks one" }.to_owned()),
         node.when.as_ref().map(|when| format!(", when {when}")),
+        node.always.then(|| ", even after a failure".to_owned()),
+        node.allow_failure.then(|| ", may fail".to_owned()),
     ];
     excerpt(&parts.into_iter().flatten().collect::<String>(), 300)
 }

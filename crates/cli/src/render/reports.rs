@@ -21,6 +21,7 @@ pub fn ending(run: &Document) -> String {
     let (tokens, cost) = (run.usage.tokens(), dollars(run.usage.cost) + &cache_hits(run.cache_hit_rate));
     let mut notes = run.error.as_ref().map(|error| format!("{}\n", printable(error))).unwrap_or_default();
     notes.extend(run.waiting_until.map(|until| rate_limited(until) + "\n"));
+    notes += &candidates(run);
     let (folder, id) = (run.run_dir.path().display(), &run.run_id);
     for row in run.all_steps() {
         if let Some(question) = &row.question {
@@ -44,9 +45,22 @@ fn resume_flags(needs: &ResumeNeeds) -> String {
     flags.into_iter().flatten().collect()
 }
 
+/// Once a run has ended, its candidates side by side.
+fn candidates(run: &Document) -> String {
+    let lines = run.candidates();
+    if lines.is_empty() || !run.state.is_over() {
+        return String::new();
+    }
+    let reasons: String = run.pick_reasons().map(|reason| reason + "\n").collect();
+    format!("\n{}\n{reasons}\n", table(Document::CANDIDATE_COLUMNS, lines.into_iter()).trim_end())
+}
+
 /// A step's patch, with the command that comes next. Only complete work is offered for `apply`.
 fn patch_notes(run: &Document, row: &StepRow) -> String {
-    let Some(worktree) = &row.worktree else { return String::new() };
+    let is_tabled = row.picked == Some(false) && run.success;
+    let Some(worktree) = row.worktree.as_ref().filter(|tree| !is_tabled || tree.kept.is_some()) else {
+        return String::new();
+    };
     let (id, step) = (&run.run_id, &row.id);
     let mut notes = row.patch_summary().map(|patch| format!("{step} patch: {patch}\n")).unwrap_or_default();
     if worktree.is_pending() {

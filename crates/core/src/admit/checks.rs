@@ -3,7 +3,7 @@
 use std::num::NonZeroU64;
 use std::sync::Arc;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Admission;
 use super::child::Stack;
@@ -56,14 +56,28 @@ impl Admission<'_> {
         Ok((checks.can_reject() || !checks.stop_rules.is_empty()).then_some(checks))
     }
 
-    /// A reviewer only judges, whatever its agent file would have it do besides.
     fn reviewer(&mut self, review: &Review, place: &Place) -> Result<Reviewer, Refusal> {
         let verdict = json!({"type": "object", "required": ["verdict"], "properties": {
             "verdict": {"type": "string", "enum": ["no-blockers", "blockers"]},
             "findings": {"type": "array", "items": {"type": "string"}},
         }});
+        let spec = self.assessor(review.agent.as_deref(), &verdict, place)?;
+        Ok(Reviewer {
+            spec: Arc::new(ChildSpec { task: "{task}".into(), ..spec }),
+            focus: review.focus.clone(),
+            kind: ReviewerKind::Final,
+        })
+    }
+
+    /// A reviewer or a judge. It only hands in a value, whatever its agent file would have it do besides.
+    pub(super) fn assessor(
+        &mut self,
+        agent: Option<&str>,
+        schema: &Value,
+        place: &Place,
+    ) -> Result<ChildSpec, Refusal> {
         let options = ChildOptions {
-            output_schema: Some(OutputSchema::read(&verdict, place)?),
+            output_schema: Some(OutputSchema::read(schema, place)?),
             output: Some(OutputTarget::None),
             acceptance: Some(Acceptance::default()),
             completion_guard: Some(false),
@@ -71,13 +85,8 @@ impl Admission<'_> {
             spawns: Some(Names::default()),
             ..ChildOptions::default()
         };
-        let agent = review.agent.clone().or_else(|| Some("reviewer".into()));
-        let spec = self.child(&plan::Step { agent, options, ..plan::Step::default() }, place)?;
-        Ok(Reviewer {
-            spec: Arc::new(ChildSpec { task: "{task}".into(), ..spec }),
-            focus: review.focus.clone(),
-            kind: ReviewerKind::Final,
-        })
+        let agent = Some(agent.unwrap_or("reviewer").into());
+        self.child(&plan::Step { agent, options, ..plan::Step::default() }, place)
     }
 
     /// A fan-out's own acceptance becomes a step that has no child. Each item reports for it.

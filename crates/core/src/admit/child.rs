@@ -129,6 +129,7 @@ impl<'a> Admission<'a> {
             recipe,
             machine: None,
             role: Role::Child,
+            allow_failure: false,
             spawns: self.spawns(&stack, &powers),
             max_depth: stack.of_agent(|traits| traits.max_depth).into_iter().chain(self.cap(|caps| caps.depth)).min(),
             limits: stack.limits(),

@@ -10,6 +10,7 @@ mod model_names;
 mod model_scope;
 mod models;
 mod nodes;
+mod pick;
 mod powers;
 mod restrictions;
 mod standing;

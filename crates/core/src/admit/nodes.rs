@@ -10,7 +10,7 @@ use crate::Refusal;
 use crate::config::faults::Faults;
 use crate::config::input::Place;
 use crate::config::template::{Placeholder, Template};
-use crate::plan::{self, Caption, GroupOptions, Shape, Source};
+use crate::plan::{self, GroupOptions, Shape, Source};
 use crate::workflow::{ChildSpec, FanOut, Member, Mode, Node, NodeKind, Seed, Sharing};
 
 const DEFAULT_CONCURRENCY: u64 = 8;
@@ -77,7 +77,7 @@ impl Scope {
     }
 
     /// A name is made once, except that a loop renews names.
-    fn bind(&mut self, name: &str, structured: bool, place: &Place) -> Result<(), Refusal> {
+    pub fn bind(&mut self, name: &str, structured: bool, place: &Place) -> Result<(), Refusal> {
         match self.outputs.insert(name.to_owned(), Binding { structured, seeded: false }) {
             Some(earlier) if !earlier.seeded && self.loop_depth == 0 => place.report(taken(name, place)),
             _ => Ok(()),
@@ -98,13 +98,16 @@ type Parts = (Mode, Option<Arc<str>>, Vec<Arc<Node>>);
 
 impl Admission<'_> {
     pub(super) fn shape(&mut self, shape: &Shape, root: &Place) -> Result<Parts, Refusal> {
-        let only = |kind| vec![Arc::new(Node { when: None, caption: Caption::default(), kind })];
+        let only = |kind| vec![Arc::new(Node::plain(kind))];
         let seeded = self.world.seed.previous.is_some().then_some("{previous}");
         self.scope.default_task = seeded;
         Ok(match shape {
             Shape::Single(step) => (Mode::Single, None, only(NodeKind::Step(Arc::new(self.step(step, root)?)))),
-            Shape::Tasks { tasks, group } => {
-                (Mode::Parallel, None, only(self.group(tasks, group, &root.key("tasks"))?))
+            Shape::Tasks { tasks, group, allow_failure } => {
+                let mut node = Node::plain(self.group(tasks, group, &root.key("tasks"))?);
+                node.pick = self.pick(group, &mut node.kind, root)?;
+                node.allow_failure = allow_failure.unwrap_or_default();
+                (Mode::Parallel, None, vec![Arc::new(node)])
             }
             Shape::Chain { chain, task, acceptance } => {
                 let checked = acceptance.as_ref().map(|acceptance| self.with_acceptance(chain, acceptance));
@@ -124,7 +127,7 @@ impl Admission<'_> {
         if let Some(when) = &node.when {
             self.scope.check_source(&when.source, &place.key("when"), false)?;
         }
-        let (kind, caption) = match &node.kind {
+        let (mut kind, caption) = match &node.kind {
             plan::NodeKind::Step(step) => {
                 let spec = self.step(step, place)?;
                 self.scope.publish(&spec, place)?;
@@ -137,7 +140,13 @@ impl Admission<'_> {
             plan::NodeKind::Repeat(repeat) => (self.repeat(repeat, place)?, &repeat.caption),
         };
         self.scope.default_task = Some("{previous}");
-        Ok(Node { when: node.when.clone(), caption: caption.clone(), kind })
+        let pick = match &node.kind {
+            plan::NodeKind::Group { group, .. } => self.pick(group, &mut kind, place)?,
+            plan::NodeKind::FanOut(fan_out) => self.pick(&fan_out.group, &mut kind, place)?,
+            plan::NodeKind::Step(_) | plan::NodeKind::Repeat(_) => None,
+        };
+        let [allow_failure, always] = [node.allow_failure, node.always].map(Option::unwrap_or_default);
+        Ok(Node { when: node.when.clone(), caption: caption.clone(), kind, allow_failure, always, pick })
     }
 
     fn step(&mut self, step: &plan::Step, place: &Place) -> Result<ChildSpec, Refusal> {
@@ -181,7 +190,7 @@ impl Admission<'_> {
             if let Some(file) = file(&spec) {
                 *writers.entry(file).or_default() += count.min(2);
             }
-            specs.push((spec, count));
+            specs.push((ChildSpec { allow_failure: member.allow_failure.unwrap_or_default(), ..spec }, count));
         }
         self.check_group_size(specs.iter().map(|(_, count)| *count).fold(0, u64::saturating_add), place)?;
         // Names appear only after the group, so no member can depend on a sibling.

@@ -30,6 +30,18 @@ pub(crate) struct Flow {
     /// The last node that ran, even if it failed.
     pub last_ran: Option<NodeIx>,
     pub outputs: BTreeMap<String, Binding>,
+    /// Set once it has failed, and goes on only for its `always` nodes.
+    pub failing: Option<Box<Failing>>,
+}
+
+/// A flow's failure, and how the flow stood then. A resume goes back to that.
+#[derive(Clone, Debug)]
+pub(crate) struct Failing {
+    /// The verdicts of the nodes that have failed, in order.
+    pub verdicts: Vec<Verdict>,
+    pub remaining: VecDeque<NodeIx>,
+    pub previous: Option<NodeIx>,
+    pub outputs: BTreeMap<String, Binding>,
 }
 
 /// The step that a nested flow runs for.
@@ -62,6 +74,7 @@ impl Flow {
             remaining: VecDeque::new(),
             previous: None,
             last_ran: None,
+            failing: None,
             outputs: workflow.seed.outputs.keys().map(|name| (name.clone(), Binding::Seed)).collect(),
             workflow,
         }
@@ -79,6 +92,14 @@ impl Flow {
     /// Whether it has ended in any way but a pause.
     pub fn has_ended_for_good(&self) -> bool {
         self.verdict().is_some_and(|verdict| verdict.status != Status::Paused)
+    }
+
+    /// The nodes that a resume would have to do.
+    pub fn to_resume(&self) -> &VecDeque<NodeIx> {
+        self.failing
+            .as_ref()
+            .filter(|_| self.has_ended_for_good())
+            .map_or(&self.remaining, |failing| &failing.remaining)
     }
 
     /// Only the node at the front of a running flow's `remaining` can change.

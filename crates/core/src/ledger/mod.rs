@@ -22,9 +22,9 @@ use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
 pub use self::answer::WholeAnswer;
-pub(crate) use self::flow::{Binding, Flow, Owner};
+pub(crate) use self::flow::{Binding, Failing, Flow, Owner};
 pub(crate) use self::index::{FlowIx, NodeIx, StepIx};
-pub(crate) use self::node::{Node, NodeState};
+pub(crate) use self::node::{Node, NodeState, Picked};
 pub(crate) use self::outputs::Outputs;
 pub(crate) use self::placeholders::Placeholders;
 pub(crate) use self::results::Results;

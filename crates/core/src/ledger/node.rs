@@ -27,12 +27,24 @@ pub(crate) struct Node {
     pub max_items: Option<u64>,
     /// A fan-out's own acceptance.
     pub check: Option<StepIx>,
+    pub judge: Option<StepIx>,
+    pub picked: Option<Picked>,
+    /// How it failed, if its flow has gone on all the same.
+    pub failure: Option<Verdict>,
     // Kept beside `steps`, so that scheduling costs the same in a group of any size.
     pub waiting: BTreeSet<StepIx>,
     pub running: u64,
     pub unsuccessful: u64,
     /// A complete fan-out's results, once they have been asked for.
     pub(super) collection: OnceLock<NamedOutput>,
+}
+
+/// The candidate that goes on.
+#[derive(Clone, Debug)]
+pub(crate) struct Picked {
+    pub step: StepIx,
+    /// The judge's.
+    pub reason: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -61,6 +73,9 @@ impl Node {
             rounds_before_resume: 0,
             max_items: None,
             check: None,
+            judge: None,
+            picked: None,
+            failure: None,
             waiting: BTreeSet::new(),
             running: 0,
             unsuccessful: 0,
@@ -71,6 +86,11 @@ impl Node {
     pub(super) fn open(&mut self) {
         self.state = NodeState::Open;
         self.has_begun = true;
+    }
+
+    /// Whether `allowFailure` has let its flow go on.
+    pub fn is_tolerated(&self) -> bool {
+        self.failure.is_some() && self.state == NodeState::Complete
     }
 
     pub(super) fn are_steps_complete(&self) -> bool {

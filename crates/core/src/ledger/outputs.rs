@@ -7,9 +7,9 @@ use serde_json::Value;
 use super::results::Results;
 use super::{Binding, FlowIx, Ledger};
 use crate::plan::{Condition, Source};
-use crate::workflow::NodeKind;
 use crate::workflow::caller::Caller;
 use crate::workflow::seed::{NamedOutput, Seed};
+use crate::workflow::{self, NodeKind};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Outputs<'a> {
@@ -86,6 +86,12 @@ impl Ledger {
             outputs.extend(name.clone().map(|name| (name, stand_in)));
         };
         while let Some(node) = nodes.pop() {
+            if let Some(pick) = &node.pick {
+                name(
+                    &pick.name,
+                    workflow::specs(std::slice::from_ref(node)).iter().all(|it| it.output_schema.is_some()),
+                );
+            }
             match &node.kind {
                 NodeKind::Step(spec) => name(&spec.name, spec.output_schema.is_some()),
                 NodeKind::Group { members, .. } => {

@@ -25,7 +25,7 @@ impl Ledger {
     /// The steps of a node, and of the nodes in its rounds.
     pub(crate) fn steps_under(&self, node: NodeIx) -> Vec<StepIx> {
         let inner = self[node].rounds.iter().flatten().flat_map(|inner| self.steps_under(*inner));
-        self[node].steps.iter().copied().chain(self[node].check).chain(inner).collect()
+        self[node].steps.iter().copied().chain(self[node].check).chain(self[node].judge).chain(inner).collect()
     }
 
     pub(crate) fn flow_of(&self, step: StepIx) -> FlowIx {
@@ -70,6 +70,7 @@ impl Ledger {
 
     pub(crate) fn status(&self, step: StepIx) -> Status {
         match &self[step].state {
+            StepState::Pending if self[step].is_excused => Status::Skipped,
             StepState::Pending => self.unstarted_status(self[step].node),
             StepState::Running => Status::Running,
             StepState::Ended(end, _) => end.verdict.status,
@@ -84,7 +85,23 @@ impl Ledger {
 
     /// Whether the `when` of this node, or of a loop around it, did not hold.
     pub(crate) fn is_bypassed(&self, node: NodeIx) -> bool {
-        successors(Some(node), |ix| self[*ix].parent).any(|ix| self[ix].state == NodeState::Skipped)
+        self.with_loops(node).any(|ix| self[ix].state == NodeState::Skipped)
+    }
+
+    /// Whether its flow has gone on without a step, so that a resume leaves it as it is.
+    pub(crate) fn is_given_up(&self, step: StepIx) -> bool {
+        let node = &self[self[step].node];
+        let is_judged = node.judge.is_some_and(|judge| judge != step && self[judge].start.is_some());
+        let has_lost = node.state == NodeState::Open && (node.picked.is_some() || is_judged);
+        let flow = &self[node.flow];
+        let is_set_aside =
+            flow.failing.is_some() && !flow.has_ended_for_good() && !flow.remaining.contains(&self[step].node);
+        self[step].is_excused || has_lost || is_set_aside
+    }
+
+    /// A node, and each loop around it, the innermost first.
+    pub(crate) fn with_loops(&self, node: NodeIx) -> impl Iterator<Item = NodeIx> {
+        successors(Some(node), |ix| self[*ix].parent)
     }
 
     /// The file that a step's `output` names.

@@ -41,7 +41,7 @@ impl<'a> Row<'a> {
             },
             Self::Unexpanded(node, _) => match &ledger[node].state {
                 NodeState::Failed(verdict) => verdict.clone(),
-                _ => Verdict::plain(ledger.unstarted_status(node)),
+                _ => ledger[node].failure.clone().unwrap_or_else(|| Verdict::plain(ledger.unstarted_status(node))),
             },
         }
     }
@@ -54,13 +54,15 @@ fn add_rows<'a>(ledger: &'a Ledger, nodes: &[NodeIx], rows: &mut Vec<Row<'a>>) {
     };
     for &ix in nodes {
         let node = &ledger[ix];
-        rows.extend(node.steps.iter().copied().chain(node.check.filter(has_news)).map(Row::Step));
+        let judge = node.judge.filter(|judge| ledger[*judge].start.is_some() || ledger[*judge].end().is_some());
+        rows.extend(node.steps.iter().copied().chain(node.check.filter(has_news)).chain(judge).map(Row::Step));
         for round in &node.rounds {
             add_rows(ledger, round, rows);
         }
         if let NodeKind::FanOut(fan_out) = &node.spec.kind
             && node.steps.is_empty()
-            && !matches!(node.state, NodeState::Open | NodeState::Complete | NodeState::Revisited)
+            && (node.failure.is_some()
+                || !matches!(node.state, NodeState::Open | NodeState::Complete | NodeState::Revisited))
         {
             rows.push(Row::Unexpanded(ix, fan_out));
         }

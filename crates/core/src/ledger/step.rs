@@ -27,6 +27,8 @@ pub(crate) struct Step {
     pub inbox: Inbox,
     /// The flows that have run for it.
     pub flows: Vec<FlowIx>,
+    /// Whether its node has been left without it. It then counts for no verdict, and no resume takes it up.
+    pub is_excused: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -66,6 +68,7 @@ impl Step {
             work: Work::default(),
             inbox: Inbox::default(),
             flows: Vec::new(),
+            is_excused: false,
         }
     }
 

@@ -52,6 +52,8 @@ pub(crate) struct Work {
     pub unreported: Vec<FlowIx>,
     /// Reviews of its present answer that are not yet part of a round.
     pub reviews: Vec<FlowIx>,
+    /// As a candidate: what it has changed.
+    pub diff: Option<Arc<str>>,
     /// What file tools have written in its worktree, from the worktree's root.
     pub written: BTreeSet<PathBuf>,
 }

@@ -117,7 +117,10 @@ impl Run {
 
     fn append(&mut self, workflow: Workflow) -> Result<(), Refusal> {
         let ledger = &self.cx.ledger;
-        if ledger.workflow.mode != Mode::Chain || ledger[FlowIx::ROOT].halt.is_some() {
+        if ledger.workflow.mode != Mode::Chain
+            || ledger[FlowIx::ROOT].halt.is_some()
+            || ledger[FlowIx::ROOT].failing.is_some()
+        {
             return Err(Refusal::new("runId", "only a running chain takes more nodes", NEW_RUN));
         }
         if workflow.timeout_ms.is_some() || workflow.usage_budget != UsageBudget::default() {

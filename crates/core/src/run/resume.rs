@@ -6,7 +6,7 @@ use super::{Effect, Run, budget, orders};
 use crate::backend::Ability;
 use crate::control::{Resume, ResumeNeeds, SteerMode};
 use crate::journal::Fact;
-use crate::ledger::{Binding, FlowIx, NodeState, Outputs, StepIx};
+use crate::ledger::{Binding, FlowIx, Node, NodeState, Outputs, StepIx};
 use crate::workflow::{NodeKind, Role};
 use crate::{Ledger, Refusal, Remedy, Status, StopReason, Timestamp};
 
@@ -65,7 +65,7 @@ impl Ledger {
     /// `None` unless the run has ended at a node that would fail again, and that a resume can help.
     pub(crate) fn resume_needs(&self) -> Option<ResumeNeeds> {
         let root = &self[FlowIx::ROOT];
-        let node = &self[*root.remaining.front().filter(|_| self.is_over())?];
+        let node = &self[*root.to_resume().front().filter(|_| self.is_over())?];
         let NodeState::Failed(verdict) = &node.state else { return None };
         let (items, max_items) = match (verdict.stop_reason?, &node.spec.kind) {
             (StopReason::InvalidItems, NodeKind::FanOut(fan_out)) => {
@@ -80,7 +80,7 @@ impl Ledger {
             (StopReason::MaxChildren, NodeKind::Step(_) | NodeKind::Group { .. }) => (0, 0),
             _ => return None,
         };
-        let waiting: usize = root.remaining.iter().map(|node| self[*node].steps.len()).sum();
+        let waiting: usize = root.to_resume().iter().map(|node| self[*node].steps.len()).sum();
         let children = self.claimed + items + waiting as u64;
         self.has_room_for(items).then(|| ResumeNeeds {
             max_items: Some(items).filter(|items| *items > max_items),
@@ -92,7 +92,7 @@ impl Ledger {
 
 /// A new `maxItems` is for the fan-out at which the run has stopped, and for no later one.
 fn max_items_set(ledger: &Ledger, max_items: u64) -> Result<Fact, Refusal> {
-    let node = ledger[FlowIx::ROOT].remaining.front().map(|node| &ledger[*node]);
+    let node = ledger[FlowIx::ROOT].to_resume().front().map(|node| &ledger[*node]);
     let fan_out = node.filter(|node| matches!(node.spec.kind, NodeKind::FanOut(_)));
     let node =
         fan_out.ok_or_else(|| Refusal::new("maxItems", "the run has not stopped at a fan-out", "leave it out"))?;
@@ -118,17 +118,26 @@ fn listeners(ledger: &Ledger, named: Option<StepIx>) -> Result<Vec<StepIx>, Refu
         return if !is_own_child(&step) {
             let hint = "give the message to the step that it works for";
             Err(Refusal::new("step", "it is not one of the run's own children", hint))
+        } else if ledger.is_given_up(step) && ledger.status(step) != Status::Complete {
+            Err(Refusal::new(
+                "step",
+                "the run has gone on without it",
+                "name a step that is complete, or start a new run",
+            ))
         } else if ledger.is_bypassed(ledger[step].node) {
             Err(Refusal::new("step", "it was skipped, as its `when` did not hold", "name a step that runs"))
         } else {
             Ok(vec![step])
         };
     }
-    let interrupted = |step: &StepIx| ledger[*step].start.is_some() && ledger.status(*step) != Status::Complete;
+    let interrupted = |step: &StepIx| {
+        ledger[*step].start.is_some() && ledger.status(*step) != Status::Complete && !ledger.is_given_up(*step)
+    };
     let steps: Vec<StepIx> = ledger.all_steps().filter(is_own_child).filter(interrupted).collect();
-    match ledger[FlowIx::ROOT].last_ran.map(|node| ledger[node].steps.as_slice()) {
+    let speakers = |node: &Node| node.picked.as_ref().map_or(node.steps.clone(), |picked| vec![picked.step]);
+    match ledger[FlowIx::ROOT].last_ran.map(|node| speakers(&ledger[node])).as_deref() {
         _ if !steps.is_empty() => Ok(steps),
-        Some(&[last]) => Ok(vec![last]),
+        Some(&[last]) if !ledger[last].is_excused => Ok(vec![last]),
         _ => Err(Refusal::new("step", "it is not clear which child the message is for", "name its step")
             .with(Remedy::NameStep)),
     }

@@ -1,6 +1,8 @@
 //! What runs next: one node at a time, and as many of its steps as it allows.
 
 use super::child::{Child, Input};
+use super::failure::{self, blame};
+use super::pick::{self, Standing};
 use super::timers::Timer;
 use super::{Run, budget, fan_out};
 use crate::journal::Fact;
@@ -76,19 +78,40 @@ impl Run {
                     self.cx.record(Fact::NodeFailed { node: self.cx.ledger[node].id.clone(), verdict })
                 }
                 Next::Wait => return None,
-                Next::End(verdict) => return Some(self.worst(flow, verdict)),
+                Next::End(cause) => match failure::way_on(&self.cx.ledger, node, &cause) {
+                    Some(fact) => self.go_on(fact),
+                    None => return Some(failure::verdict_of(&self.cx.ledger, flow, cause)),
+                },
             }
             if self.cx.fault.is_some() {
                 return None;
             }
         }
-        // A child that was told to wrap up gives the run its reason too.
         let ledger = &self.cx.ledger;
+        if ledger[flow].failing.is_some() {
+            return Some(failure::verdict_of(ledger, flow, Verdict::COMPLETE));
+        }
+        // A child that was told to wrap up gives the run its reason too.
         let mut ends = ledger
             .all_steps()
-            .filter(|step| flow == FlowIx::ROOT && ledger.flow_of(*step) == flow)
+            .filter(|step| flow == FlowIx::ROOT && ledger.flow_of(*step) == flow && !ledger[*step].is_excused)
             .filter_map(|step| ledger[step].end());
         Some(Verdict { stop_reason: ends.find_map(|end| end.verdict.stop_reason), ..Verdict::COMPLETE })
+    }
+
+    fn go_on(&mut self, fact: Fact) {
+        if let Fact::NodeTolerated { verdict, .. } = &fact {
+            self.cx.warn(failure::tolerated_warning(verdict));
+        }
+        self.cx.record(fact);
+    }
+
+    /// The candidates that are still at work are stopped, so that nothing more is paid for them.
+    fn record_pick(&mut self, node: NodeIx, fact: Fact) {
+        self.cx.record(fact);
+        for step in self.cx.ledger[node].steps.clone() {
+            self.tell(step, Input::Cancel(pick::lost()));
+        }
     }
 
     fn next(&mut self, ix: NodeIx) -> Next {
@@ -152,13 +175,31 @@ impl Run {
         loop {
             let (ledger, node) = (&self.cx.ledger, &self.cx.ledger[ix]);
             let halt = ledger[node.flow].halt.clone();
-            let next = node.waiting.first().map(|step| (*step, &ledger[*step]));
+            let is_judges_turn = match pick::standing(ledger, ix) {
+                Standing::Picked(fact) if self.cx.fault.is_none() => {
+                    self.record_pick(ix, fact);
+                    continue;
+                }
+                Standing::Picked(_) => return Next::Wait,
+                Standing::Decided if node.running > 0 => return Next::Wait,
+                Standing::Decided => return Next::Record(Fact::NodeCompleted { node: node.id.clone() }),
+                Standing::Stuck => return Next::End(halt.unwrap_or(Verdict::COMPLETE)),
+                Standing::ToBeJudged => true,
+                Standing::Open => false,
+            };
+            let next = node.waiting.first().filter(|step| node.judge != Some(**step) || is_judges_turn);
+            let next = next.map(|step| (*step, &ledger[*step]));
             let is_check = next.is_some_and(|(_, step)| step.spec.role == Role::GroupCheck);
             // Judging work that is done needs no budget.
             let needs_model = next.filter(|(_, step)| !is_check && !step.work.has_answer());
             let spent = needs_model
                 .and_then(|_| budget::exhausted(ledger, node.flow).or_else(|| self.cx.gate.shared.exhausted()));
-            let spoiled = (sharing.fail_fast || is_check) && node.unsuccessful > 0;
+            let fails_fast = sharing.fail_fast && node.spec.pick.is_none();
+            let spoiled = if is_check {
+                !failure::has_enough_members(ledger, ix)
+            } else {
+                fails_fast && failure::has_failed_member(ledger, ix)
+            };
             let room = if is_check { 1 } else { sharing.concurrency.max(1) };
             match next {
                 Some((step, _)) if halt.is_none() && spent.is_none() && !spoiled && node.running < room => {
@@ -171,7 +212,7 @@ impl Run {
                     self.children.insert(step, child);
                 }
                 _ if node.running > 0 => return Next::Wait,
-                None if node.unsuccessful == 0 => return self.complete(ix),
+                None if node.unsuccessful == 0 && node.waiting.is_empty() => return self.complete(ix),
                 _ => return Next::End(halt.or(spent).unwrap_or(Verdict::COMPLETE)),
             }
         }
@@ -189,17 +230,4 @@ impl Run {
         }
         Next::Record(Fact::NodeCompleted { node: ledger[ix].id.clone() })
     }
-
-    /// The verdict of the worst step. Among equals, `cause` explains the most, and then the first.
-    fn worst(&self, flow: FlowIx, cause: Verdict) -> Verdict {
-        let ledger = &self.cx.ledger;
-        let steps = ledger[flow].remaining.iter().flat_map(|node| ledger.steps_under(*node));
-        let of_steps = steps.filter_map(|step| ledger[step].end()).map(|end| blame(&end.verdict, &end.step));
-        let verdicts = [cause].into_iter().chain(ledger[flow].halt.clone()).chain(of_steps);
-        verdicts.min_by_key(|verdict| std::cmp::Reverse(verdict.status.severity())).unwrap_or(Verdict::COMPLETE)
-    }
-}
-
-fn blame(verdict: &Verdict, culprit: &impl std::fmt::Display) -> Verdict {
-    Verdict { error: verdict.error.as_ref().map(|error| format!("{culprit}: {error}")), ..verdict.clone() }
 }

@@ -134,12 +134,18 @@ impl Builder<'_> {
             }
             NodeKind::Repeat { .. } => (GraphNodeKind::Repeat, "repeat".to_owned(), None),
         };
-        let members = node.steps.iter().chain(&node.check).filter_map(|step| self.step(*step, GraphNodeKind::Agent));
+        let members = node
+            .steps
+            .iter()
+            .chain(&node.check)
+            .chain(&node.judge)
+            .filter_map(|step| self.step(*step, GraphNodeKind::Agent));
         let rounds = node.rounds.iter().zip(1..).flat_map(|(nodes, round)| {
             nodes.iter().filter_map(move |node| Some(GraphNode { round: Some(round), ..self.node(*node)? }))
         });
         let children: Vec<GraphNode> = members.chain(rounds).collect();
         let (status, error) = match &node.state {
+            _ if let Some(failure) = &node.failure => (failure.status, failure.error.clone()),
             NodeState::Pending | NodeState::Skipped => (self.ledger.unstarted_status(ix), None),
             NodeState::Open | NodeState::Revisited => (self.open_status(&children), None),
             NodeState::Complete => (Status::Complete, None),
@@ -157,7 +163,7 @@ impl Builder<'_> {
             status,
             item_key: None,
             round: None,
-            output_name,
+            output_name: output_name.or_else(|| node.spec.pick.as_ref()?.name.clone()),
             error,
             children,
         })

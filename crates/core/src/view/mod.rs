@@ -1,6 +1,7 @@
 //! What people and programs see of plans, agents and runs.
 
 mod agents;
+mod candidates;
 mod document;
 mod graph;
 mod outline;

@@ -50,6 +50,15 @@ pub struct OutlineNode {
     /// It is skipped unless this holds.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub when: Option<Condition>,
+    /// Whether the plan would go on if it failed.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub allow_failure: bool,
+    /// Whether it would run after a failure too.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub always: bool,
+    /// How one of its members would be picked: `first`, or `judge`. A judge is the last of its `children`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pick: Option<&'static str>,
     /// A group's or a fan-out's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub concurrency: Option<u64>,
@@ -132,7 +141,10 @@ fn warn_of_writers(ledger: &Ledger, nodes: &[NodeIx], warnings: &mut Vec<String>
             .filter(|spec| spec.worktree.is_none() && ["edit", "write"].iter().any(|tool| spec.powers.allow(tool)));
         let mut folders: Vec<_> = writers.map(|spec| &spec.cwd).collect();
         folders.sort();
-        if node.spec.sharing().concurrency > 1 && folders.windows(2).any(|pair| pair[1].starts_with(pair[0])) {
+        if node.spec.pick.is_none()
+            && node.spec.sharing().concurrency > 1
+            && folders.windows(2).any(|pair| pair[1].starts_with(pair[0]))
+        {
             let fix = "set `worktree: true`, or give them read-only tools";
             warnings.push(format!("{}: children that can write run side by side in one checkout; {fix}", node.id));
         }
@@ -152,7 +164,7 @@ fn outline(ledger: &Ledger, ix: NodeIx) -> OutlineNode {
     let node = &ledger[ix];
     let base = |kind| OutlineNode { label: node.spec.caption.label.clone(), ..blank(node.id.as_str(), kind) };
     let concurrency = Some(node.spec.sharing().concurrency);
-    let outlined = match &node.spec.kind {
+    let mut outlined = match &node.spec.kind {
         NodeKind::Step(spec) => leaf(node.id.as_str(), GraphNodeKind::Step, spec),
         NodeKind::Group { .. } => {
             let steps = node.steps.iter().map(|step| &ledger[*step]);
@@ -173,7 +185,19 @@ fn outline(ledger: &Ledger, ix: NodeIx) -> OutlineNode {
             ..base(GraphNodeKind::Repeat)
         },
     };
-    OutlineNode { when: node.spec.when.clone(), ..outlined }
+    if let Some(pick) = &node.spec.pick {
+        outlined.pick = Some(if pick.judge.is_some() { "judge" } else { "first" });
+        outlined.output_name.clone_from(&pick.name);
+        outlined
+            .children
+            .extend(pick.judge.iter().map(|judge| leaf(&format!("{}-judge", node.id), GraphNodeKind::Agent, judge)));
+    }
+    OutlineNode {
+        when: node.spec.when.clone(),
+        allow_failure: node.spec.allow_failure,
+        always: node.spec.always,
+        ..outlined
+    }
 }
 
 fn blank(id: &str, kind: GraphNodeKind) -> OutlineNode {
@@ -183,6 +207,9 @@ fn blank(id: &str, kind: GraphNodeKind) -> OutlineNode {
         label: None,
         output_name: None,
         when: None,
+        allow_failure: false,
+        always: false,
+        pick: None,
         concurrency: None,
         expand: None,
         until: None,
@@ -223,6 +250,7 @@ fn leaf(id: &str, kind: GraphNodeKind, spec: &ChildSpec) -> OutlineNode {
     OutlineNode {
         label: spec.caption.label.clone(),
         output_name: spec.name.clone(),
+        allow_failure: spec.allow_failure,
         child: Some(child),
         ..blank(id, kind)
     }

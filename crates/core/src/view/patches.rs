@@ -5,13 +5,13 @@ use crate::Status;
 use crate::acceptance::{AcceptanceStatus, VerifyRun, VerifyStatus};
 
 impl Document {
-    /// The steps that are complete, and that run for no step that is not.
+    /// The steps that are complete and have lost no `pick`, as have those that they run for.
     #[doc(hidden)]
     pub fn complete_steps(&self) -> Vec<&StepRow> {
         let mut rows = Vec::new();
         let mut stack: Vec<_> = self.steps.iter().rev().collect();
         while let Some(row) = stack.pop() {
-            if row.status == Status::Complete {
+            if row.status == Status::Complete && row.picked != Some(false) {
                 stack.extend(row.children.iter().rev());
                 rows.push(row);
             }
@@ -34,6 +34,15 @@ impl Document {
         checkout.is_some_and(|checkout| checkout.starts_with(self.run_dir.path()))
     }
 
+    /// Whether a step is a candidate that was not picked, or has run for one.
+    #[doc(hidden)]
+    pub fn has_lost(&self, row: &StepRow) -> bool {
+        let is_under = |outer: &StepRow| {
+            row.id.as_str().strip_prefix(outer.id.as_str()).is_some_and(|rest| rest.is_empty() || rest.starts_with('-'))
+        };
+        self.all_steps().into_iter().any(|outer| outer.picked == Some(false) && is_under(outer))
+    }
+
     /// Whether a step's work is unfinished or was rejected, so that applying it needs a second thought.
     #[doc(hidden)]
     pub fn is_unaccepted(&self, row: &StepRow) -> bool {
@@ -45,6 +54,7 @@ impl Document {
     pub fn warnings_on_applying(&self, row: &StepRow) -> Vec<String> {
         let reason = row.stop_reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
         let whose = match row.status {
+            _ if self.has_lost(row) => "was not picked".into(),
             Status::Complete => "ran for a step that is not complete".into(),
             status => format!("is {status}{reason}"),
         };
@@ -60,15 +70,21 @@ impl StepRow {
     /// Its patch in a few words, as in `2 files, +5 -1, applied`.
     #[doc(hidden)]
     pub fn patch_summary(&self) -> Option<String> {
-        let tree = self.worktree.as_ref().filter(|tree| tree.files_changed > 0)?;
-        let files = if tree.files_changed == 1 { "file" } else { "files" };
+        let (tree, size) = (self.worktree.as_ref()?, self.patch_size()?);
         let fate = match self.status {
             _ if tree.applied => ", applied",
             _ if tree.discarded => ", discarded",
+            Status::Complete if self.picked == Some(false) => ", not picked",
             Status::Complete => "",
             _ => ", not accepted",
         };
-        Some(format!("{} {files}, +{} -{}{fate}", tree.files_changed, tree.insertions, tree.deletions))
+        Some(format!("{size}{fate}"))
+    }
+
+    pub(super) fn patch_size(&self) -> Option<String> {
+        let tree = self.worktree.as_ref().filter(|tree| tree.files_changed > 0)?;
+        let files = if tree.files_changed == 1 { "file" } else { "files" };
+        Some(format!("{} {files}, +{} -{}", tree.files_changed, tree.insertions, tree.deletions))
     }
 
     /// The commands that failed in the round that accepted its work, which `allowFailure` let pass.

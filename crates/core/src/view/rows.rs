@@ -37,6 +37,9 @@ impl Rows<'_> {
         if let Some(last) = model_attempts.last_mut() {
             last.success &= matches!(plain.status, Status::Complete | Status::Partial);
         }
+        let node = &ledger[step.node];
+        let is_candidate = node.spec.pick.is_some() && node.judge != Some(ix);
+        let picked = node.picked.as_ref().filter(|picked| picked.step == ix);
         let machine_owner = ledger.machine_owner(ix).map(|owner| &ledger[owner]);
         StepRow {
             item_key: step.item.as_ref().map(|item| item.key.clone()),
@@ -59,6 +62,9 @@ impl Rows<'_> {
             usage: work.usage,
             cache_hit_rate: work.usage.cache_hit_rate(),
             wrapped_up: work.wrap_up.is_some() && plain.status == Status::Complete,
+            picked: is_candidate.then_some(picked.is_some()),
+            pick_reason: picked.and_then(|picked| picked.reason.clone()),
+            excused: step.is_excused,
             acceptance: acceptance(work),
             worktree: step.shown_worktree().cloned(),
             steers: step.inbox.steers.clone(),
@@ -80,6 +86,7 @@ impl Rows<'_> {
     /// A row with only what is known before any work is done, and its verdict.
     fn unstarted(self, row: Row, id: StepId, node: NodeIx, spec: &ChildSpec) -> StepRow {
         let (dir, verdict) = (self.ledger.dir.step(&id), row.verdict(self.ledger));
+        let is_left = self.ledger.with_loops(node).any(|node| self.ledger[node].is_tolerated());
         StepRow {
             id,
             agent: spec.agent.clone(),
@@ -104,6 +111,9 @@ impl Rows<'_> {
             cache_hit_rate: None,
             earlier_outputs: Vec::new(),
             wrapped_up: false,
+            picked: None,
+            pick_reason: None,
+            excused: is_left,
             acceptance: None,
             worktree: None,
             steers: Vec::new(),
@@ -126,7 +136,7 @@ impl Rows<'_> {
 
 /// The `phase` of a node, or of the nearest loop around it that has one.
 pub(super) fn phase_of(ledger: &Ledger, node: NodeIx) -> Option<String> {
-    std::iter::successors(Some(node), |ix| ledger[*ix].parent).find_map(|ix| ledger[ix].spec.caption.phase.clone())
+    ledger.with_loops(node).find_map(|ix| ledger[ix].spec.caption.phase.clone())
 }
 
 pub(super) fn acceptance(work: &Work) -> Option<AcceptanceLedger> {

@@ -79,6 +79,15 @@ pub struct StepRow {
     /// Whether it answered after being told to wrap up.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub wrapped_up: bool,
+    /// Set for each candidate of a `pick`: whether it is the one whose answer and patch go on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub picked: Option<bool>,
+    /// Why it was picked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pick_reason: Option<String>,
+    /// Whether the run has gone on without it, by `allowFailure` or `pick`. It then counts for no verdict.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub excused: bool,
     /// How its work was checked.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub acceptance: Option<AcceptanceLedger>,

@@ -21,6 +21,19 @@ impl Document {
             let (turns, cost) = (row.usage.turns, dollars(row.usage.cost));
             let _ = writeln!(page, "| {} | {label} | {model} | {}{reason} | {turns} | {cost} |", row.id, row.status);
         }
+        let candidates = self.candidates();
+        if !candidates.is_empty() {
+            let _ = writeln!(
+                page,
+                "\n| {} |\n|{}",
+                Self::CANDIDATE_COLUMNS.join(" | "),
+                "---|".repeat(Self::CANDIDATE_COLUMNS.len())
+            );
+            page.extend(
+                candidates.into_iter().map(|cells| format!("| {} |\n", cells.map(|text| cell(&text)).join(" | "))),
+            );
+            page.extend(self.pick_reasons().map(|reason| fenced(&reason)));
+        }
         for row in self.steps.iter().filter(|row| row.started_at.is_some()) {
             let _ = writeln!(page, "\n## {}: {}", row.id, cell(&row.label));
             let answer = row.whole_answer().text();

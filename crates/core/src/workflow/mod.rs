@@ -54,11 +54,7 @@ impl Workflow {
             cwd: spec.cwd.clone(),
             task: Some(task.into()),
             seed: Seed::default(),
-            nodes: vec![Arc::new(Node {
-                when: None,
-                caption: Caption::default(),
-                kind: NodeKind::Step(Arc::new(spec)),
-            })],
+            nodes: vec![Arc::new(Node::plain(NodeKind::Step(Arc::new(spec))))],
             timeout_ms: None,
             checkpoint_before_deadline_ms: None,
             usage_budget: UsageBudget::default(),
@@ -99,6 +95,21 @@ pub(crate) struct Node {
     pub when: Option<Condition>,
     pub caption: Caption,
     pub kind: NodeKind,
+    #[serde(default, rename = "allowFailure", skip_serializing_if = "std::ops::Not::not")]
+    pub allow_failure: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub always: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pick: Option<Pick>,
+}
+
+/// The members of a group or a fan-out compete.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Pick {
+    /// With none, the first that is complete is picked. Its `task` is what it should focus on.
+    pub judge: Option<Arc<ChildSpec>>,
+    /// The name of the picked answer.
+    pub name: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -111,6 +122,15 @@ pub(crate) enum NodeKind {
 }
 
 impl Node {
+    /// A node with nothing but its work.
+    pub fn plain(kind: NodeKind) -> Self {
+        Self { when: None, caption: Caption::default(), kind, allow_failure: false, always: false, pick: None }
+    }
+
+    pub fn judge(&self) -> Option<&Arc<ChildSpec>> {
+        self.pick.as_ref()?.judge.as_ref()
+    }
+
     /// The rows that one pass over this node has before anything expands or repeats.
     pub fn rows(&self) -> u64 {
         match &self.kind {

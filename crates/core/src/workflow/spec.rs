@@ -49,6 +49,9 @@ pub(crate) struct ChildSpec {
     pub host: Host,
     pub recipe: Recipe,
     pub machine: Option<Arc<Machine>>,
+    /// Whether its group goes on without it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub allow_failure: bool,
 }
 
 impl ChildSpec {
@@ -87,6 +90,8 @@ pub(crate) enum Role {
     Child,
     /// A fan-out's acceptance: checks, with no child to run or to repair.
     GroupCheck,
+    /// It picks one of its node's other steps.
+    Judge,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

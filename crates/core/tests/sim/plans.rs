@@ -94,8 +94,10 @@ fn step(room: Room) -> impl Strategy<Value = Value> {
 }
 
 fn sharing() -> impl Strategy<Value = Value> {
-    (1..4, any::<bool>())
-        .prop_map(|(concurrency, fail_fast)| json!({"concurrency": concurrency, "failFast": fail_fast}))
+    let (calm, hasty) = (json!({"failFast": false}), json!({"failFast": true}));
+    let picks = [json!({"pick": "first"}), json!({"pick": {"agent": "critic"}})];
+    let manners = [calm.clone(), calm, hasty.clone(), hasty].into_iter().chain(picks).collect::<Vec<_>>();
+    (1..4, select(manners)).prop_map(|(concurrency, manner)| with(json!({"concurrency": concurrency}), manner))
 }
 
 fn members(room: Room) -> impl Strategy<Value = Vec<Value>> {
@@ -110,14 +112,16 @@ fn node(room: Room) -> impl Strategy<Value = Value> {
     let group = (members(room), sharing()).prop_map(|(members, sharing)| with(json!({"parallel": members}), sharing));
     let fan_out = (step(room), sharing(), 2..5, prop::option::of(acceptance()));
     let fan_out = fan_out.prop_map(|(step, sharing, most, acceptance)| {
+        let acceptance = acceptance.filter(|_| sharing["pick"].is_null());
         with(
             json!({"expand": {"from": {"output": "data", "path": "/items"}, "maxItems": most}, "parallel": step, "acceptance": acceptance}),
             sharing,
         )
     });
     let conditional = |node: BoxedStrategy<Value>| {
-        (node, prop::option::weighted(0.25, any::<bool>()))
-            .prop_map(|(node, when)| with(node, json!({"when": when.map(done)})))
+        let on_failure = some_of(0.2, vec![("allowFailure", vec![json!(true)]), ("always", vec![json!(true)])]);
+        (node, prop::option::weighted(0.25, any::<bool>()), on_failure)
+            .prop_map(|(node, when, on_failure)| with(with(node, on_failure), json!({"when": when.map(done)})))
     };
     conditional(prop_oneof![step(room), group, fan_out].boxed()).prop_recursive(2, 8, 3, move |inner| {
         let repeat = (vec(inner, 1..3), 1..4).prop_map(|(mut body, rounds)| {
@@ -154,8 +158,17 @@ pub fn is_review(call: &Call) -> bool {
     call.task().starts_with("Review")
 }
 
+/// A judge's answer: the first candidate that it is shown. `None` if the call is no judge's.
+fn first_candidate(call: &Call) -> Option<Act> {
+    let (_, rest) = call.task().strip_prefix("Pick the best")?.split_once("ID: ")?;
+    Some(Act::Submit(json!({"pick": rest.lines().next()})))
+}
+
 /// An answer that has all that these plans ask for, once the file has been changed.
 fn answer(call: &Call, data: Value) -> Act {
+    if let Some(pick) = first_candidate(call) {
+        return pick;
+    }
     let report = json!({"criteriaSatisfied": [
         {"id": "criterion-1", "status": "satisfied"},
         {"id": "group-criterion-1", "status": "satisfied"},

@@ -49,7 +49,8 @@ fn a_child_starts_once_unless_it_has_died_or_stalled() {
 
 /// The node of a step, as the outline names it: in round 1 of each loop.
 fn node_of(step: &str) -> String {
-    let words: Vec<&str> = step.split('-').take_while(|word| !["agent", "item", "acceptance"].contains(word)).collect();
+    let words: Vec<&str> =
+        step.split('-').take_while(|word| !["agent", "item", "acceptance", "judge"].contains(word)).collect();
     let first_round = |(index, word)| if index > 0 && words[index - 1] == "round" { "1" } else { word };
     words.iter().copied().enumerate().map(first_round).collect::<Vec<_>>().join("-")
 }
@@ -118,7 +119,8 @@ fn an_order_to_halt_reaches_its_subtree_and_no_more() {
                     is_under(row.id.as_str(), &halt.target) || halt.target.starts_with(&format!("{}-review", row.id))
                 });
                 let is_halted = matches!(row.status, Status::Stopped | Status::Paused);
-                assert!(!is_halted || is_ordered || parent_cut_off, "{}", row.id);
+                let has_lost = row.picked == Some(false);
+                assert!(!is_halted || is_ordered || parent_cut_off || has_lost, "{}", row.id);
                 check(&row.children, case, parent_cut_off || row.status != Status::Complete);
             }
         }
@@ -245,7 +247,13 @@ fn a_run_is_as_bad_as_its_worst_step() {
         let rank = |status| {
             [Status::Partial, Status::Paused, Status::Failed, Status::Stopped].iter().position(|of| *of == status)
         };
-        assert!(case.document.steps.iter().all(|step| rank(step.status) <= rank(case.document.state)));
+        // A pause comes first while the run may yet go on without a failed step, or has `always` nodes to finish.
+        let may_go_on = ["allowFailure", "always", "pick"].iter().any(|field| case.plan.to_string().contains(field));
+        if !(may_go_on && case.document.state == Status::Paused) {
+            assert!(
+                case.document.steps.iter().all(|step| step.excused || rank(step.status) <= rank(case.document.state))
+            );
+        }
     });
 }
 
@@ -265,9 +273,21 @@ fn success_means_that_every_step_is_complete_or_was_not_wanted() {
             let covers = |node: &str| id == node || id.starts_with(&format!("{node}-"));
             facts(case).any(|fact| matches!(fact, Fact::NodeSkipped { node } if covers(node.as_str())))
         };
-        let all_well = steps.iter().all(|step| step.status == Status::Complete || bypassed(step.id.as_str()));
-        let node_failed =
-            facts(case).any(|fact| matches!(fact, Fact::NodeFailed { node, .. } if !is_nested(node.as_str())));
+        let all_well =
+            steps.iter().all(|step| step.status == Status::Complete || step.excused || bypassed(step.id.as_str()));
+        let is_tolerated = |failed: &str| {
+            facts(case).any(|fact| matches!(fact, Fact::NodeTolerated { node, .. } if is_under(failed, node.as_str())))
+        };
+        let node_failed = facts(case).any(|fact| {
+            matches!(fact, Fact::NodeFailed { node, .. } if !is_nested(node.as_str()) && !is_tolerated(node.as_str()))
+        });
+        for step in steps.iter().filter(|step| step.excused && step.status != Status::Skipped) {
+            assert!(
+                step.picked == Some(false) || step.label == "judge" || is_tolerated(step.id.as_str()),
+                "{}",
+                step.id
+            );
+        }
         assert_eq!(case.document.success, all_well && !node_failed);
         for step in case.document.all_steps().into_iter().filter(|step| step.status == Status::Complete) {
             assert!(!step.output.is_empty() || step.agent == "acceptance");

@@ -67,6 +67,7 @@ fn small_plans() -> impl Strategy<Value = Value> {
         isolate(&mut plan);
         plan
     });
+    let isolated = isolated.prop_filter("who is first depends on time", |plan| !plan.to_string().contains("first"));
     isolated.prop_filter("too long to crash at every entry", |plan| {
         start(plan, steady).until(|sim| sim.journal.len() > 90).run.is_over()
     })
@@ -183,7 +184,11 @@ fn a_damaged_journal_is_named_and_never_panics() {
             }
             let run = ledger.lost_document();
             assert!(
-                !run.success || run.steps.iter().all(|row| matches!(row.status, Status::Complete | Status::Skipped))
+                !run.success
+                    || run
+                        .steps
+                        .iter()
+                        .all(|row| row.excused || matches!(row.status, Status::Complete | Status::Skipped))
             );
             drop(Run::resume(Timestamp(0), 8, ledger, &Resume::default()));
         }

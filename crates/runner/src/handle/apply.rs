@@ -131,6 +131,11 @@ fn choose<'a>(document: &'a Document, step: Option<&str>, only: Option<Only>) ->
     let mut rows = select_steps(document, step, |_| true)?;
     rows.retain(|row| step.is_some() || !document.is_for_a_worktree(row));
     let mut rows = with_work(rows)?;
+    rows.retain(|row| step.is_some() || !document.has_lost(row));
+    if rows.is_empty() {
+        let hint = "look at the candidates' work with `diff`, and name the step of one to apply it all the same";
+        return Err(Refusal::new("", "no candidate with changes was picked", hint));
+    }
     if only.is_some() {
         let states: Vec<_> = rows.iter().map(|row| format!("{} is {}", row.id, row.status)).collect();
         let complete = document.complete_steps();

@@ -16,8 +16,8 @@ const TEXT: [&str; 5] = ["task", "message", "text", "label", "command"];
 /// The user's own data, in which an empty value means something.
 const FREE_FORM: [&str; 2] = ["outputSchema", "env"];
 const STEP_LISTS: [&str; 4] = ["tasks", "chain", "parallel", "repeat"];
-const NEVER_FALSE: [&str; 10] =
-    ["action", "id", "step", "agent", "model", "cwd", "context", "as", "options", "outputSchema"];
+const NEVER_FALSE: [&str; 11] =
+    ["pick", "action", "id", "step", "agent", "model", "cwd", "context", "as", "options", "outputSchema"];
 const NEVER_ZERO: [&str; 8] =
     ["concurrency", "timeoutMs", "maxTurns", "maxTokens", "maxCost", "maxExecutionTimeMs", "costUsd", "tokens"];
 const SHARED_BY_STEPS: [&str; 5] = ["agent", "model", "thinking", "context", "acceptance"];

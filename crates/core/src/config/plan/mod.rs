@@ -5,6 +5,7 @@ mod advice;
 mod arguments;
 mod limits;
 mod options;
+mod pick;
 mod read;
 mod source;
 mod standing;
@@ -23,6 +24,7 @@ pub(crate) use self::limits::{Attention, DEFAULT_GRACE_TURNS};
 pub use self::limits::{Limits, Thresholds, ToolBudget, UsageBudget};
 pub(crate) use self::options::{ChildOptions, Context, OutputMode, OutputTarget, Permission};
 pub use self::options::{Host, Thinking};
+pub(crate) use self::pick::{Judge, Pick};
 #[doc(hidden)]
 pub use self::source::Written;
 #[doc(hidden)]
@@ -116,6 +118,9 @@ pub(crate) enum Shape {
         /// How they share the run.
         #[serde(flatten)]
         group: GroupOptions,
+        /// The run is complete if one of them is.
+        #[serde(rename = "allowFailure")]
+        allow_failure: Option<bool>,
     },
     /// One child.
     Single(Box<Step>),
@@ -200,6 +205,11 @@ impl Default for MaxOutput {
 pub(crate) struct Node {
     /// The node is skipped unless this holds.
     pub when: Option<Condition>,
+    /// Its failure is a warning, and the chain goes on. A group still needs one complete member.
+    #[serde(rename = "allowFailure")]
+    pub allow_failure: Option<bool>,
+    /// It runs after a failure too, but not after a stop or past the budget.
+    pub always: Option<bool>,
     /// What it does.
     #[serde(flatten)]
     pub kind: NodeKind,
@@ -207,7 +217,7 @@ pub(crate) struct Node {
 
 impl Default for Node {
     fn default() -> Self {
-        Self { when: None, kind: NodeKind::Step(Box::default()) }
+        Self { when: None, allow_failure: None, always: None, kind: NodeKind::Step(Box::default()) }
     }
 }
 
@@ -272,6 +282,9 @@ pub(crate) struct Member {
     pub step: Step,
     /// How many copies run. Default 1.
     pub count: Option<NonZeroU64>,
+    /// Its failure is a warning, and does not fail the group.
+    #[serde(rename = "allowFailure")]
+    pub allow_failure: Option<bool>,
 }
 
 /// How children side by side share the run.
@@ -284,6 +297,11 @@ pub(crate) struct GroupOptions {
     pub fail_fast: Option<bool>,
     /// Gives each a git worktree, unless it says otherwise itself.
     pub worktree: Option<Isolation>,
+    /// They compete, and only one's answer and patch go on.
+    pub pick: Option<Pick>,
+    /// With `pick`: names the answer of the one that is picked.
+    #[serde(rename = "as")]
+    pub name: Option<String>,
 }
 
 /// One child for each item of an earlier structured output.

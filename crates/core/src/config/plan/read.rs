@@ -73,7 +73,8 @@ fn shape(fields: &mut Fields) -> Result<Shape, Refusal> {
         let (chain, task) = (steps(fields, "chain")?, fields.take("task")?);
         Shape::Chain { chain, task, acceptance: fields.take("acceptance")? }
     } else if fields.has("tasks") {
-        Shape::Tasks { tasks: steps(fields, "tasks")?, group: group(fields)? }
+        let (tasks, group) = (steps(fields, "tasks")?, group(fields)?);
+        Shape::Tasks { tasks, group, allow_failure: fields.take("allowFailure")? }
     } else {
         Shape::Single(Box::new(step(fields)?))
     })
@@ -126,6 +127,8 @@ fn group(fields: &mut Fields) -> Result<GroupOptions, Refusal> {
         concurrency: fields.take("concurrency")?,
         fail_fast: fields.take("failFast")?,
         worktree: fields.take("worktree")?,
+        pick: fields.take("pick")?,
+        name: fields.take::<Name>("as")?.map(|name| name.0),
     })
 }
 
@@ -159,7 +162,14 @@ fn node_kind(fields: &mut Fields) -> Result<NodeKind, Refusal> {
 
 impl Read for Node {
     fn read(value: &Value, place: &Place) -> Result<Self, Refusal> {
-        object(value, place, |fields| Ok(Self { when: fields.take("when")?, kind: node_kind(fields)? }))
+        object(value, place, |fields| {
+            Ok(Self {
+                when: fields.take("when")?,
+                allow_failure: fields.take("allowFailure")?,
+                always: fields.take("always")?,
+                kind: node_kind(fields)?,
+            })
+        })
     }
 }
 
@@ -171,7 +181,9 @@ impl Read for Step {
 
 impl Read for Member {
     fn read(value: &Value, place: &Place) -> Result<Self, Refusal> {
-        object(value, place, |fields| Ok(Self { step: step(fields)?, count: fields.take("count")? }))
+        object(value, place, |fields| {
+            Ok(Self { step: step(fields)?, count: fields.take("count")?, allow_failure: fields.take("allowFailure")? })
+        })
     }
 }
 

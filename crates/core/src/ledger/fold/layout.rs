@@ -41,7 +41,7 @@ pub(super) fn add_round(ledger: &mut Ledger, node: NodeIx, body: &[Arc<workflow:
 }
 
 /// Adds a node, with all of its steps that are known beforehand.
-fn add_node(ledger: &mut Ledger, node: Node) -> NodeIx {
+pub(super) fn add_node(ledger: &mut Ledger, node: Node) -> NodeIx {
     let (ix, spec) = (NodeIx(ledger.nodes.len()), node.spec.clone());
     ledger.node_by_id.insert(node.id.clone(), ix);
     ledger.nodes.push(node);
@@ -52,11 +52,19 @@ fn add_node(ledger: &mut Ledger, node: Node) -> NodeIx {
             for (spec, number) in specs.zip(1..) {
                 add_step(ledger, ix, &format!("-agent-{number}"), spec, None);
             }
+            add_judge(ledger, ix);
         }
         NodeKind::FanOut(_) => {}
         NodeKind::Repeat { body, .. } => add_round(ledger, ix, body),
     }
     ix
+}
+
+/// A judge comes after its candidates, and so starts last.
+pub(super) fn add_judge(ledger: &mut Ledger, node: NodeIx) {
+    if let Some(judge) = ledger[node].spec.judge().cloned() {
+        add_step(ledger, node, "-judge", &judge, None);
+    }
 }
 
 pub(super) fn add_step(ledger: &mut Ledger, node: NodeIx, suffix: &str, spec: &Arc<ChildSpec>, item: Option<Item>) {
@@ -66,6 +74,7 @@ pub(super) fn add_step(ledger: &mut Ledger, node: NodeIx, suffix: &str, spec: &A
     match spec.role {
         Role::Child => ledger[node].steps.push(ix),
         Role::GroupCheck => ledger[node].check = Some(ix),
+        Role::Judge => ledger[node].judge = Some(ix),
     }
     ledger[node].waiting.insert(ix);
 }

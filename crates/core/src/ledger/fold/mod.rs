@@ -1,5 +1,6 @@
 //! What each fact changes. Nothing else writes to a ledger.
 
+mod failures;
 mod flows;
 mod layout;
 mod nodes;
@@ -61,6 +62,14 @@ pub(super) fn apply(ledger: &mut Ledger, fact: &Fact, at: Timestamp) -> Result<(
         Fact::NodeExpanded { node, items } => nodes::expand(ledger, current(ledger, node)?, items)?,
         Fact::RoundStarted { node, round } => nodes::start_round(ledger, current(ledger, node)?, *round)?,
         Fact::NodeCompleted { node } => nodes::complete(ledger, current(ledger, node)?)?,
+        Fact::NodeTolerated { node, verdict } => {
+            let node = *ledger.node_by_id.get(node).ok_or("there is no such node")?;
+            failures::tolerate(ledger, node, verdict)?;
+        }
+        Fact::NodeSetAside { node, verdict } => failures::set_aside(ledger, current(ledger, node)?, verdict)?,
+        Fact::NodePicked { node, step, reason } => {
+            nodes::pick(ledger, current(ledger, node)?, known(ledger, step)?, reason.as_deref())?;
+        }
         Fact::NodeFailed { node, verdict } => {
             let node = current(ledger, node)?;
             ledger[node].state = NodeState::Failed(verdict.clone());
@@ -111,6 +120,7 @@ pub(super) fn apply(ledger: &mut Ledger, fact: &Fact, at: Timestamp) -> Result<(
         Fact::AttemptFailed { step, error } => step_mut(ledger, step)?.work.attempt_failed(error)?,
         Fact::StepWrappingUp { step, limit } => step_mut(ledger, step)?.work.told_to_wrap_up(*limit),
         Fact::StepSubmitted { step, value } => step_mut(ledger, step)?.work.submitted(value.clone()),
+        Fact::StepDiffed { step, diff } => step_mut(ledger, step)?.work.diff = Some(diff.clone()),
         Fact::StepReported { step, report } => step_mut(ledger, step)?.work.report = Some(report.clone()),
         Fact::StepChecked { step, status, round } => step_mut(ledger, step)?.work.checked(*status, round),
     }

@@ -1,8 +1,9 @@
 //! How a node moves from one state to the next, and which moves make no sense.
 
 use super::{Problem, ensure, ensure_room, layout, steps};
+use crate::Status;
 use crate::journal::Item;
-use crate::ledger::{Binding, Ledger, NodeIx, NodeState, Results, Start, StepIx, StepState};
+use crate::ledger::{Binding, Ledger, NodeIx, NodeState, Picked, Results, Start, StepIx, StepState};
 use crate::workflow::{self, NodeKind};
 
 /// A node opens with its first step.
@@ -54,6 +55,7 @@ pub(super) fn expand(ledger: &mut Ledger, node: NodeIx, items: &[Item]) -> Resul
     if let Some(check) = &fan_out.check {
         layout::add_step(ledger, node, "-acceptance", check, None);
     }
+    layout::add_judge(ledger, node);
     enter(ledger, node);
     Ok(())
 }
@@ -76,9 +78,28 @@ pub(super) fn start_round(ledger: &mut Ledger, node: NodeIx, round: u64) -> Resu
     Ok(())
 }
 
-/// A node that only answered a follow-up keeps its place, and a loop leaves `{previous}` to its last node.
+pub(super) fn pick(ledger: &mut Ledger, node: NodeIx, step: StepIx, reason: Option<&str>) -> Result<(), Problem> {
+    let is_open = ledger[node].spec.pick.is_some() && ledger[node].picked.is_none();
+    let is_candidate = ledger[node].steps.contains(&step) && ledger.status(step) == Status::Complete;
+    ensure(is_open && is_candidate, "that step cannot be picked")?;
+    ledger[node].picked = Some(Picked { step, reason: reason.map(str::to_owned) });
+    Ok(())
+}
+
 pub(super) fn complete(ledger: &mut Ledger, node: NodeIx) -> Result<(), Problem> {
+    let is_decided = ledger[node].picked.is_some() || ledger[node].steps.is_empty();
+    if ledger[node].spec.pick.is_some() && ledger[node].state == NodeState::Open && is_decided {
+        excuse_the_rest_of(ledger, node)?;
+    }
     ensure(ledger[node].are_steps_complete(), "the node has steps that are not complete")?;
+    publish(ledger, node);
+    leave(ledger, node, NodeState::Complete);
+    Ok(())
+}
+
+/// Lets later nodes see this one. One that only answered a follow-up keeps its place, and a loop leaves `{previous}` to
+/// its last node.
+pub(super) fn publish(ledger: &mut Ledger, node: NodeIx) {
     let spec = ledger[node].spec.clone();
     if ledger[node].state != NodeState::Revisited && !matches!(spec.kind, NodeKind::Repeat { .. }) {
         let mut named: Vec<_> = Results { ledger, node }.names().collect();
@@ -90,6 +111,15 @@ pub(super) fn complete(ledger: &mut Ledger, node: NodeIx) -> Result<(), Problem>
         ledger[flow].last_ran = Some(node);
         ledger[flow].outputs.extend(named);
     }
-    leave(ledger, node, NodeState::Complete);
+}
+
+/// The node does without its steps that are not complete.
+pub(super) fn excuse_the_rest_of(ledger: &mut Ledger, node: NodeIx) -> Result<(), Problem> {
+    ensure(ledger[node].running == 0, "the node has steps that are running")?;
+    for step in ledger.steps_under(node) {
+        steps::excuse(ledger, step);
+    }
+    ledger[node].waiting.clear();
+    ledger[node].unsuccessful = 0;
     Ok(())
 }

@@ -2,7 +2,7 @@
 //!
 //! Stored journals depend on every rule here. A choice that may change belongs in `run/resume.rs`, which records it.
 
-use super::{flows, steps};
+use super::{failures, flows, steps};
 use crate::ledger::{FlowIx, Ledger, NodeState, StepIx, StepState};
 use crate::{Status, StopReason, Timestamp, Verdict};
 
@@ -29,7 +29,7 @@ pub(super) fn reopen(ledger: &mut Ledger, follow_up: Option<StepIx>, at: Timesta
         if matches!(ledger[step].state, StepState::Pending) || ledger.status(step) == Status::Complete {
             continue;
         }
-        if ledger[ledger.flow_of(step)].end.is_some() {
+        if ledger[ledger.flow_of(step)].end.is_some() || ledger.is_given_up(step) {
             steps::abandon(ledger, step, at);
             continue;
         }
@@ -53,9 +53,14 @@ fn goes_on(ledger: &Ledger, flow: FlowIx) -> bool {
         && (work.unreported.contains(&flow) || work.reviews.contains(&flow))
         && ledger.status(owner.step) != Status::Complete
         && ledger[ledger.flow_of(owner.step)].end.is_none()
+        && !ledger.is_given_up(owner.step)
 }
 
 fn reopen_flow(ledger: &mut Ledger, ix: FlowIx, at: Timestamp) {
+    // A flow that was interrupted in its `always` nodes finishes those first, and ends as it would have.
+    if ledger[ix].has_ended_for_good() {
+        failures::rewind(ledger, ix, at);
+    }
     ledger.open_flows.insert(ix);
     let flow = &mut ledger[ix];
     flow.halt = None;
@@ -75,7 +80,7 @@ fn revisit(ledger: &mut Ledger, step: StepIx) {
     work.earlier.push(work.text.clone());
     let (node, flow) = (ledger[step].node, ledger.flow_of(step));
     // What a fan-out's own acceptance said is about work that may now change.
-    for step in [Some(step), ledger[node].check].into_iter().flatten() {
+    for step in [Some(step), ledger[node].check.filter(|check| !ledger[*check].is_excused)].into_iter().flatten() {
         if ledger.status(step) == Status::Complete {
             ledger[step].work.reset_limits();
         }

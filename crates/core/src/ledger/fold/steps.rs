@@ -45,6 +45,11 @@ pub(super) fn abandon(ledger: &mut Ledger, step: StepIx, at: Timestamp) {
     }
 }
 
+/// A step that is not complete stays as it is for good.
+pub(super) fn excuse(ledger: &mut Ledger, step: StepIx) {
+    ledger[step].is_excused |= ledger.status(step) != Status::Complete;
+}
+
 /// A payment counts for its step, and for every step and flow that the step works for.
 pub(super) fn charge(ledger: &mut Ledger, step: StepIx, usage: Usage) {
     ledger[step].work.paid(usage);

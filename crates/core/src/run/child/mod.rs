@@ -265,7 +265,7 @@ impl Child {
         if self.phase == Phase::Prepared && self.is_idle(cx) {
             let transition = match cx.spec.role {
                 Role::GroupCheck => Transition::Answered,
-                Role::Child => self.session.begin(cx),
+                Role::Child | Role::Judge => self.session.begin(cx),
             };
             self.transition(cx, transition);
         }

@@ -1,6 +1,7 @@
 //! Everything that a child is told: its task, its system prompt and our later messages. `answers` has the rest.
 
 pub(super) mod answers;
+mod judge;
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -15,7 +16,7 @@ use crate::config::template::MAX_EXPANDED_BYTES;
 use crate::ledger::{Placeholders, StepIx};
 use crate::plan::{Evidence, Severity};
 use crate::text::{duration, head};
-use crate::workflow::{ChildSpec, ReportTerms};
+use crate::workflow::{ChildSpec, ReportTerms, Role};
 use crate::{Ledger, StopReason, Verdict};
 
 /// How much of a task or an answer a reviewer is shown.
@@ -195,6 +196,9 @@ pub(super) fn review(
 /// The first message: the expanded task, and what the step's settings add to it.
 pub(super) fn task(ledger: &Ledger, step: StepIx) -> Result<String, Verdict> {
     let spec = &ledger[step].spec;
+    if spec.role == Role::Judge {
+        return Ok(judge::task(ledger, step));
+    }
     let task = Placeholders { ledger, step }.task().ok_or_else(|| {
         let limit = MAX_EXPANDED_BYTES >> 20;
         let error =

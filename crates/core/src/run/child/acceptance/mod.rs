@@ -52,6 +52,9 @@ impl Acceptance {
             Err(error) => reject(format!("its work cannot be checked: {error}")),
             Ok(changes) if cx.spec.completion_guard && !changes.changed => self.remind(cx),
             Ok(changes) => {
+                if cx.ledger()[cx.state().node].judge.is_some() && cx.spec.worktree.is_some() {
+                    cx.record(Fact::StepDiffed { step: cx.id(), diff: changes.diff.as_str().into() });
+                }
                 self.changes = Some(changes);
                 self.check_report(cx)
             }
@@ -69,7 +72,7 @@ impl Acceptance {
 
     fn check_report(&mut self, cx: &mut StepContext) -> Transition {
         let (report, changes): (Option<Arc<Value>>, _) = match cx.spec.role {
-            Role::Child => (cx.work().report.clone(), self.changes.as_ref()),
+            Role::Child | Role::Judge => (cx.work().report.clone(), self.changes.as_ref()),
             // Each child of a fan-out has had its own claims held against its changes.
             Role::GroupCheck => {
                 let ledger = cx.ledger();

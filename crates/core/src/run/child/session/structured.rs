@@ -9,7 +9,9 @@ use crate::backend::Ability;
 use crate::journal::Fact;
 use crate::run::child::context::StepContext;
 use crate::run::child::phase::Transition;
+use crate::run::pick;
 use crate::run::prompts::{self, answers};
+use crate::workflow::Role;
 use crate::{StopReason, Verdict};
 
 const TRIES: u8 = 3;
@@ -30,7 +32,7 @@ impl Submissions {
     /// Takes the value of a `structured_output` call. The error is the child's end, after its last try.
     pub fn submit(&mut self, cx: &mut StepContext, value: Value) -> Result<Response, Verdict> {
         let Some(schema) = &cx.spec.output_schema else { return Ok(Response::deny(answers::NO_SCHEMA)) };
-        match schema.accept(value) {
+        match schema.accept(value).and_then(|value| usable(cx, value)) {
             Ok(value) => {
                 cx.record(Fact::StepSubmitted { step: cx.id(), value: Arc::new(value) });
                 Ok(Response::grant_with(answers::VALUE_ACCEPTED))
@@ -70,7 +72,11 @@ pub(super) fn find(cx: &mut StepContext) -> Result<(), Missing> {
     let work = cx.work();
     // A value from the tool outranks prose, unless that prose answers a later message.
     let may_use_text = work.structured.is_none() || work.text_is_newer_than_value();
-    match may_use_text.then(|| schema.find_in(&work.text)).flatten() {
+    match may_use_text
+        .then(|| schema.find_in(&work.text))
+        .flatten()
+        .map(|found| found.and_then(|value| usable(cx, value)))
+    {
         Some(Ok(value)) if work.structured.as_deref() != Some(&value) => {
             cx.record(Fact::StepSubmitted { step: cx.id(), value: Arc::new(value) });
             Ok(())
@@ -79,4 +85,12 @@ pub(super) fn find(cx: &mut StepContext) -> Result<(), Missing> {
         Some(Err(faults)) => Err(Missing::Faults(faults)),
         _ => Err(Missing::NoValue),
     }
+}
+
+/// A judge's value must also name a candidate, which no schema could say beforehand.
+fn usable(cx: &StepContext, value: Value) -> Result<Value, String> {
+    if cx.spec.role == Role::Judge {
+        pick::chosen(cx.ledger(), cx.state().node, &value)?;
+    }
+    Ok(value)
 }

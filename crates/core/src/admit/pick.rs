@@ -1,0 +1,77 @@
+//! `pick`: its judge, and what it asks of the candidates.
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::Admission;
+use crate::Refusal;
+use crate::config::input::Place;
+use crate::plan::{self, GroupOptions, Judge};
+use crate::workflow::{ChildSpec, NodeKind, Pick, Role};
+
+impl Admission<'_> {
+    /// `place` is that of the group or fan-out, which has become `kind`.
+    pub(super) fn pick(
+        &mut self,
+        options: &GroupOptions,
+        kind: &mut NodeKind,
+        place: &Place,
+    ) -> Result<Option<Pick>, Refusal> {
+        let Some(pick) = &options.pick else {
+            if options.name.is_some() && !place.key("pick").is_doubted() {
+                let hint = "put `as` on a member, name a fan-out's results with `collect: {as}`, or add `pick`";
+                place.report(Refusal::new(place.key("as"), "a group has no one answer to name", hint))?;
+            }
+            return Ok(None);
+        };
+        refuse_conflicts(options, kind, place)?;
+        let judge = match pick {
+            plan::Pick::First(()) => None,
+            plan::Pick::Judge(judge) => place.tolerate(self.judge(judge, &place.key("pick")))?,
+        };
+        let mut are_structured = true;
+        for spec in candidates(kind) {
+            // A judge is shown each diff. Side by side in one checkout, nobody could tell whose a change is.
+            spec.baseline |= judge.is_some() && spec.worktree.is_some();
+            are_structured &= spec.output_schema.is_some();
+            if spec.worktree.is_none() && ["edit", "write"].iter().any(|tool| spec.powers.allow(tool)) {
+                let fix = "set `worktree: true` beside `pick`, or give them read-only tools";
+                self.warn(format!(
+                    "{}: the edits of a candidate that is not picked would stay; {fix}",
+                    place.key("pick")
+                ));
+            }
+        }
+        options.name.iter().try_for_each(|name| self.scope.bind(name, are_structured, place))?;
+        Ok(Some(Pick { judge, name: options.name.clone() }))
+    }
+
+    fn judge(&mut self, judge: &Judge, place: &Place) -> Result<Arc<ChildSpec>, Refusal> {
+        let text = json!({"type": "string"});
+        let schema = json!({"type": "object", "required": ["pick"], "properties": {"pick": text, "reason": text}});
+        let spec = self.assessor(judge.agent.as_deref(), &schema, place)?;
+        let caption = plan::Caption { label: Some("judge".into()), phase: None };
+        Ok(Arc::new(ChildSpec { role: Role::Judge, task: judge.focus.clone().unwrap_or_default(), caption, ..spec }))
+    }
+}
+
+fn candidates(kind: &mut NodeKind) -> Vec<&mut ChildSpec> {
+    match kind {
+        NodeKind::Group { members, .. } => members.iter_mut().map(|member| Arc::make_mut(&mut member.spec)).collect(),
+        NodeKind::FanOut(fan_out) => vec![Arc::make_mut(&mut fan_out.spec)],
+        NodeKind::Step(_) | NodeKind::Repeat { .. } => Vec::new(),
+    }
+}
+
+fn refuse_conflicts(options: &GroupOptions, kind: &NodeKind, place: &Place) -> Result<(), Refusal> {
+    let fan_out = if let NodeKind::FanOut(fan_out) = kind { Some(fan_out) } else { None };
+    let conflicts = [
+        ("failFast", options.fail_fast == Some(true), "remove it: a candidate that fails does not end the others"),
+        ("collect", fan_out.is_some_and(|it| it.collect.is_some()), "name the picked answer with `as`, beside `pick`"),
+        ("acceptance", fan_out.is_some_and(|it| it.check.is_some()), "put it on the step in `parallel`, to check each"),
+    ];
+    conflicts.into_iter().filter(|(_, is_set, _)| *is_set).try_for_each(|(field, _, hint)| {
+        place.report(Refusal::new(place.key(field), format!("`{field}` cannot stand beside `pick`"), hint))
+    })
+}
