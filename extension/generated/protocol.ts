@@ -406,6 +406,19 @@ export type PatchReport1 =
     }
   | {
       outcome: "discarded";
+    }
+  | {
+      outcome: "measured";
+      stat: string;
+    }
+  | {
+      outcome: "conflicted";
+      files: string[];
+    }
+  | {
+      outcome: "committed";
+      branch?: string | null;
+      commits: Commit[];
     };
 /**
  * Which steps' patches `apply` takes.
@@ -692,6 +705,10 @@ export interface Protocol {
          * One step's ID, or a label that only it has.
          */
         step?: string | null;
+        /**
+         * Gives only each patch's size, file by file.
+         */
+        stat?: boolean | null;
       };
       result: Patches;
     };
@@ -712,6 +729,18 @@ export interface Protocol {
          * Leaves out every step that is not complete.
          */
         only?: Only | null;
+        /**
+         * Makes a new branch, and leaves the checkout alone. `{step}` in the name gives each step its own.
+         */
+        branch?: string | null;
+        /**
+         * Commits the changes too.
+         */
+        commit?: boolean | null;
+        /**
+         * Writes conflict markers where they conflict.
+         */
+        "3way"?: boolean | null;
       };
       result: Patches;
     };
@@ -2408,6 +2437,10 @@ export interface Worktree {
    */
   applied?: boolean;
   /**
+   * Whether its patch is on a branch.
+   */
+  branched?: boolean;
+  /**
    * Whether it and its patch have been deleted.
    */
   discarded?: boolean;
@@ -2562,6 +2595,19 @@ export interface Patches {
    * What the user should know, such as that rejected work was applied.
    */
   warnings: string[];
+}
+/**
+ * A commit that `apply` has made.
+ */
+export interface Commit {
+  /**
+   * Its hash.
+   */
+  id: string;
+  /**
+   * The first line of its message.
+   */
+  subject: string;
 }
 /**
  * Runs, the newest first.

@@ -86,7 +86,17 @@ export function verdict(step: StepRow): string {
   if (wantsAttention(step)) return "needs attention";
   if (step.status === "running") return oneLine(step.currentTool ?? step.progress ?? "thinking");
   const tree = step.worktree?.filesChanged ? `+${step.worktree.insertions} -${step.worktree.deletions}` : undefined;
-  const fate = step.worktree?.applied ? "applied" : step.worktree?.discarded && "discarded";
-  const notes = [step.picked && "picked", step.stopReason ?? step.acceptance?.status, tree, tree && fate, step.error].filter(Boolean);
+  const fate = step.worktree?.applied
+    ? "applied"
+    : step.worktree?.discarded
+      ? "discarded"
+      : step.worktree?.branched && "on a branch";
+  const notes = [
+    step.picked && "picked",
+    step.stopReason ?? step.acceptance?.status,
+    tree,
+    tree && fate,
+    step.error,
+  ].filter(Boolean);
   return oneLine([step.status, ...notes].join(", "));
 }

@@ -86,7 +86,13 @@ pub enum Command {
         plan: PathBuf,
     },
     /// Print the changes made in a run's worktrees
-    Diff(Target),
+    Diff {
+        #[command(flatten)]
+        target: Target,
+        /// Print only their size, file by file
+        #[arg(long)]
+        stat: bool,
+    },
     /// Apply those changes to the checkout
     Apply {
         #[command(flatten)]
@@ -94,6 +100,15 @@ pub enum Command {
         /// Leave out every step that is not complete
         #[arg(long, value_name = "WHICH")]
         only: Option<Only>,
+        /// Make a new branch of them, and leave the checkout alone. `{step}` in NAME gives each step its own
+        #[arg(long, value_name = "NAME", group = "to")]
+        branch: Option<String>,
+        /// Commit them too
+        #[arg(long, group = "to")]
+        commit: bool,
+        /// Where they conflict, write conflict markers
+        #[arg(long = "3way", group = "to")]
+        three_way: bool,
     },
     /// Delete those changes
     Discard(Target),

@@ -148,6 +148,35 @@ impl std::fmt::Display for SteerState {
     }
 }
 
+/// What `apply` makes of patches.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub enum Destination {
+    /// Changes to the checkout's files. A patch that conflicts is left out.
+    #[default]
+    Files,
+    /// The same, but a conflict gets markers.
+    FilesWithMarkers,
+    /// Changes to the files, and commits on HEAD.
+    Commit,
+    /// A new branch of this name, in which `{step}` is each step's ID. The checkout stays as it is.
+    Branch(String),
+}
+
+impl Destination {
+    /// From the options `branch`, `commit` and `3way`, which exclude each other.
+    #[doc(hidden)]
+    pub fn of(branch: Option<String>, commit: bool, three_way: bool) -> Result<Self, crate::Refusal> {
+        match (branch, commit, three_way) {
+            (None, false, false) => Ok(Self::Files),
+            (None, false, true) => Ok(Self::FilesWithMarkers),
+            (None, true, false) => Ok(Self::Commit),
+            (Some(name), false, false) => Ok(Self::Branch(name)),
+            _ => Err(crate::Refusal::new("", "`branch`, `commit` and `3way` exclude each other", "keep one of them")),
+        }
+    }
+}
+
 /// Which steps' patches `apply` takes.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]

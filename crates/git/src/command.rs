@@ -36,11 +36,10 @@ const SETTINGS: [&str; 8] = [
     "submodule.recurse=false",
 ];
 
-const VARIABLES: [(&str, &str); 8] = [
-    ("LC_ALL", "C"),
-    ("GIT_OPTIONAL_LOCKS", "0"),
-    ("GIT_TERMINAL_PROMPT", "0"),
-    ("GIT_NO_REPLACE_OBJECTS", "1"),
+const VARIABLES: [(&str, &str); 4] =
+    [("LC_ALL", "C"), ("GIT_OPTIONAL_LOCKS", "0"), ("GIT_TERMINAL_PROMPT", "0"), ("GIT_NO_REPLACE_OBJECTS", "1")];
+
+const IDENTITY: [(&str, &str); 4] = [
     ("GIT_AUTHOR_NAME", "muster"),
     ("GIT_AUTHOR_EMAIL", "muster@localhost"),
     ("GIT_COMMITTER_NAME", "muster"),
@@ -118,9 +117,15 @@ impl Git {
     }
 
     pub(crate) fn command(&self, dir: &Path, args: &[&str]) -> Command<'_> {
+        IDENTITY.into_iter().fold(self.command_as_user(dir, args), |command, (name, value)| command.env(name, value))
+    }
+
+    /// The same, under the user's name and not under muster's.
+    pub(crate) fn command_as_user(&self, dir: &Path, args: &[&str]) -> Command<'_> {
         let inherits = |name: &OsStr| {
             let name = name.to_string_lossy();
-            !name.starts_with("GIT_") || INHERITED.iter().any(|prefix| name.starts_with(prefix))
+            let is_identity = IDENTITY.iter().any(|(variable, _)| name == *variable);
+            !name.starts_with("GIT_") || is_identity || INHERITED.iter().any(|prefix| name.starts_with(prefix))
         };
         let program = Program::new(["git", "-c", &format!("core.hooksPath={NULL_DEVICE}")])
             .args(SETTINGS.into_iter().flat_map(|setting| ["-c", setting]))
@@ -145,6 +150,12 @@ impl Command<'_> {
     pub fn arg(mut self, arg: impl AsRef<OsStr>) -> Self {
         self.program = self.program.args([arg.as_ref()]);
         self
+    }
+
+    /// For a command that has had only git's own options so far.
+    pub fn subcommand(mut self, args: &[&str]) -> Self {
+        self.name = args.join(" ");
+        args.iter().fold(self, Self::arg)
     }
 
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {

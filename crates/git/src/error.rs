@@ -70,6 +70,30 @@ pub enum ApplyError {
     Git(#[from] GitError),
 }
 
+/// Why a patch did not become commits.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "each message documents its variant")]
+pub enum CommitError {
+    #[error("git allows no branch to be called `{0}`")]
+    BadName(String),
+    #[error("the branch `{0}` exists already")]
+    BranchExists(String),
+    #[error("a merge, rebase or cherry-pick is under way in the checkout; finish that first")]
+    UnderWay,
+    #[error("it is for another repository, {0}")]
+    OtherRepository(PathBuf),
+    #[error("it changes files in {0}, a repository of its own, which a commit cannot carry")]
+    InSubmodule(PathBuf),
+    #[error("it builds on your uncommitted work in {0}; commit that first")]
+    NeedsUncommitted(String),
+    #[error("it conflicts with what you have staged in {0}; commit or unstage that first")]
+    Staged(String),
+    #[error("it conflicts with the commits before it, in {}", named(files))]
+    Conflict { files: Vec<String> },
+    #[error(transparent)]
+    Git(#[from] GitError),
+}
+
 /// Adds what was tried, and where, to an I/O error.
 pub(crate) trait Context<T> {
     fn cannot(self, action: &'static str, path: &Path) -> Result<T, GitError>;

@@ -3,7 +3,7 @@
 //! This crate is shared between muster's own crates, and promises nothing to others. Every call blocks, and any number
 //! may run at once on one repository.
 //!
-//! Only [`apply`] writes to the user's checkout, and nothing writes to its `.git`. Three things make that so:
+//! Only [`apply`] writes to the user's checkout, and only a [`Series`] to its `.git`. Three things make that so:
 //!
 //! - Trees are hashed, compared and merged in a throwaway git directory (`scratch`), which reads the repository's
 //!   objects and writes its own elsewhere. It has none of the user's settings, so those cannot change a result.
@@ -13,7 +13,9 @@
 #![doc(hidden)]
 
 mod apply;
+mod branches;
 mod command;
+mod commit;
 mod delete;
 mod error;
 mod fingerprint;
@@ -31,9 +33,12 @@ mod tests;
 mod worktree;
 
 pub use apply::{Applied, ApplyLock, Recovery, apply};
+pub use branches::branches;
 pub use command::Git;
-pub use error::{ApplyError, GitError};
+pub use commit::Series;
+pub use error::{ApplyError, CommitError, GitError};
 pub use fingerprint::Fingerprint;
+pub use merge::OnConflict;
 pub use mirror::{Manifest, Mirror, Wanted};
 pub use snapshot::{Changes, Snapshot, changes_since, snapshot};
 pub use worktree::{Base, CheckStart, Environment, IgnoredWork, Patch, PatchFiles, Removal, Restored, Worktree};

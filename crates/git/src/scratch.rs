@@ -120,6 +120,17 @@ impl<'a> Scratch<'a> {
         self.git_seeing([].iter(), args)
     }
 
+    /// Git with no subcommand yet, for the files in `folder`. It has this index, and the repository's settings.
+    pub fn git_with_users_settings(&self, folder: &Path) -> Command<'a> {
+        let command = self.repo.git.command(folder, &[]);
+        command
+            .env("GIT_DIR", &self.repo.git_dir)
+            .env("GIT_WORK_TREE", folder)
+            .env("GIT_INDEX_FILE", self.index())
+            .env("GIT_OBJECT_DIRECTORY", &self.objects)
+            .env(ALTERNATES, alternates(self.borrowed.iter().cloned()))
+    }
+
     fn git_seeing<'p>(&self, borrowed: impl Iterator<Item = &'p PathBuf>, args: &[&str]) -> Command<'a> {
         let command = self.repo.git(args);
         command

@@ -7,7 +7,7 @@ use jsonrpsee::types::Params;
 use jsonrpsee::{Methods, PendingSubscriptionSink, RpcModule};
 use muster_core::Refusal;
 use muster_core::admit::Caller;
-use muster_core::control::Control;
+use muster_core::control::{Control, Destination};
 use muster_core::journal::FORMAT_VERSION;
 use muster_core::view::Document;
 use muster_runner::{Attachment, Engine, Error, blocking, parse_plan};
@@ -17,7 +17,7 @@ use tokio::sync::watch;
 
 use crate::conversation::{Abort, Aborts, Begin, Finish, Restore, TakenNews};
 use crate::params::{
-    Append, Apply, InFolder, Initialize, Initialized, Nothing, Reply, Resume, RunEvent, Start, Steer, Subscribe,
+    Append, Apply, Diff, InFolder, Initialize, Initialized, Nothing, Reply, Resume, RunEvent, Start, Steer, Subscribe,
     Unsubscribe, WithPlan, WithRun, WithStep,
 };
 use crate::table::{Module, OpenRpc, Table, parse, rpc_error};
@@ -88,15 +88,17 @@ fn table(table: &mut impl Table<Connection>) {
     table.method(
         "worktree.diff",
         "Returns the patches of a run's worktrees.",
-        |connection, WithStep { run_id, step }| async move {
-            connection.engine.find(&run_id).await?.diff(step.as_deref()).await
+        |connection, Diff { run_id, step, stat }| async move {
+            let run = connection.engine.find(&run_id).await?;
+            if stat == Some(true) { run.diff_stat(step.as_deref()).await } else { run.diff(step.as_deref()).await }
         },
     );
     table.method(
         "worktree.apply",
         "Applies them to the checkout.",
-        |connection, Apply { run_id, step, only }| async move {
-            connection.engine.find(&run_id).await?.apply_only(step.as_deref(), only).await
+        |connection, Apply { run_id, step, only, branch, commit, three_way }| async move {
+            let to = Destination::of(branch, commit == Some(true), three_way == Some(true))?;
+            connection.engine.find(&run_id).await?.apply_to(step.as_deref(), only, to).await
         },
     );
     table.method("worktree.discard", "Deletes them.", |connection, WithStep { run_id, step }| async move {

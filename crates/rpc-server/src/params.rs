@@ -100,6 +100,26 @@ pub struct Apply {
     pub step: Option<String>,
     /// Leaves out every step that is not complete.
     pub only: Option<Only>,
+    /// Makes a new branch, and leaves the checkout alone. `{step}` in the name gives each step its own.
+    pub branch: Option<String>,
+    /// Commits the changes too.
+    pub commit: Option<bool>,
+    /// Writes conflict markers where they conflict.
+    #[serde(rename = "3way", alias = "threeWay")]
+    pub three_way: Option<bool>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Diff {
+    /// A run's ID, or a unique prefix of it.
+    #[serde(alias = "run_id")]
+    pub run_id: String,
+    /// One step's ID.
+    #[serde(alias = "stepId", alias = "step_id")]
+    pub step: Option<String>,
+    /// Gives only each patch's size, file by file.
+    pub stat: Option<bool>,
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -33,7 +33,7 @@ pub use error::Error;
 pub use executor::health::{Check, Health};
 pub use export::Export;
 pub use gc::{Collected, Kept, Sweep};
-pub use handle::{Feed, PatchOutcome, PatchReport, Patches, RunHandle, Update};
+pub use handle::{Commit, Feed, PatchOutcome, PatchReport, Patches, RunHandle, Update};
 #[doc(hidden)]
 pub use muster_protocol::pi::scripts::interface as child_script_interface;
 #[doc(hidden)]

@@ -1,7 +1,7 @@
 //! What one call of the tool asks for.
 
 use muster_core::Refusal;
-use muster_core::control::{Control, Only, Resume, SteerMode};
+use muster_core::control::{Control, Destination, Only, Resume, SteerMode};
 use muster_core::plan;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -34,8 +34,10 @@ pub enum Call {
     Wait(Vec<String>),
     /// Show a worktree's changes.
     Diff(Target),
+    /// Show their size.
+    Stat(Target),
     /// Apply them.
-    Apply(Target, Option<Only>),
+    Apply(Target, Option<Only>, Destination),
     /// Delete them.
     Discard(Target),
     /// Name the agents and the parent's runs.
@@ -80,8 +82,10 @@ const ACTIONS: [(&str, Reader); 13] = [
         let text = call.needed_message()?;
         call.order(|step| Control::Reply { step, text })
     }),
-    ("diff", |mut call| call.target().map(Call::Diff)),
-    ("apply", |mut call| Ok(Call::Apply(call.target()?, call.only()?))),
+    ("diff", |mut call| {
+        call.target().and_then(|target| Ok(if call.flag(&["stat"])? { Call::Stat(target) } else { Call::Diff(target) }))
+    }),
+    ("apply", |mut call| Ok(Call::Apply(call.target()?, call.only()?, call.destination()?))),
     ("discard", |mut call| call.target().map(Call::Discard)),
     ("guide", |_| Ok(Call::Guide)),
 ];
@@ -117,6 +121,15 @@ impl Arguments<'_> {
 
     fn only(&mut self) -> Result<Option<Only>, Refusal> {
         self.fields.take_word("only", &[("complete", Only::Complete)])
+    }
+
+    fn flag(&mut self, names: &[&str]) -> Result<bool, Refusal> {
+        Ok(self.fields.take(names)?.unwrap_or_default())
+    }
+
+    fn destination(&mut self) -> Result<Destination, Refusal> {
+        let branch = self.fields.take::<String>(&["branch"])?.filter(|name| !name.trim().is_empty());
+        Destination::of(branch, self.flag(&["commit"])?, self.flag(&["3way", "threeWay"])?)
     }
 
     fn message(&mut self) -> Result<Option<String>, Refusal> {
@@ -199,7 +212,9 @@ mod tests {
     #[test]
     fn an_id_is_guessed_only_when_there_is_no_choice() {
         let apply = json!({"action": "Apply", "id": "", "step": null});
-        assert!(matches!(read(apply.clone(), &["a"]), Ok(Call::Apply(Target { run, step: None }, None)) if run == "a"));
+        assert!(
+            matches!(read(apply.clone(), &["a"]), Ok(Call::Apply(Target { run, step: None }, None, _)) if run == "a")
+        );
         assert_eq!(read(apply, &["a", "b"]).unwrap_err().hint, "add one of: a, b");
     }
 

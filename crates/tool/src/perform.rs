@@ -108,9 +108,13 @@ pub async fn perform(
             let run = engine.find(&run).await?;
             patches(&run, run.diff(step.as_deref()).await?).await
         }
-        Call::Apply(Target { run, step }, only) => {
+        Call::Stat(Target { run, step }) => {
             let run = engine.find(&run).await?;
-            patches(&run, run.apply_only(step.as_deref(), only).await?).await
+            patches(&run, run.diff_stat(step.as_deref()).await?).await
+        }
+        Call::Apply(Target { run, step }, only, to) => {
+            let run = engine.find(&run).await?;
+            patches(&run, run.apply_to(step.as_deref(), only, to).await?).await
         }
         Call::Discard(Target { run, step }) => {
             let run = engine.find(&run).await?;
@@ -150,6 +154,16 @@ async fn patches(run: &RunHandle, patches: Patches) -> Called {
         }
         PatchOutcome::Shown { patch, .. } if !patch.is_empty() => format!("=== {id} ===\n{patch}"),
         PatchOutcome::Applied { files } => format!("{id}: applied to {}", excerpt(&files.join(", "), 1000)),
+        PatchOutcome::Measured { stat } => format!("=== {id} ===\n{}", head(stat, share, usize::MAX)),
+        PatchOutcome::Conflicted { files } => {
+            format!("{id}: applied, with conflict markers to resolve in {}", excerpt(&files.join(", "), 1000))
+        }
+        PatchOutcome::Committed { branch, commits } => {
+            let commits: Vec<_> =
+                commits.iter().map(|commit| format!("{:.12} {}", commit.id, commit.subject)).collect();
+            let branch = branch.as_deref().unwrap_or("the detached HEAD");
+            format!("{id}: committed to {branch}: {}", excerpt(&commits.join("; "), 1000))
+        }
         PatchOutcome::AlreadyApplied => format!("{id}: the checkout already has these changes"),
         PatchOutcome::Discarded => format!("{id}: discarded"),
         _ => format!("{id}: no changes"),

@@ -141,3 +141,40 @@ fn damaged_records_lose_no_patch() {
     lab.muster(&["discard", &id]).exited(0);
     assert_has!(gc(), "removed 1");
 }
+
+/// A step with no model, whose child is this script.
+pub(crate) fn script(command: &str) -> Value {
+    json!({"backend": "command", "command": format!("{command}; echo done"), "task": "Do the work"})
+}
+
+#[test]
+fn results_become_branches_commits_or_conflict_markers() {
+    let lab = Lab::new();
+    let own = "git checkout -qb topic; echo one > notes.txt; git -c user.name=c -c user.email=c@c commit -qam Mine";
+    let run = complete(lab.run(json!({"tasks": [script(own), script("echo two > notes.txt")], "worktree": true})));
+    let (id, [one, two]) = (run["runId"].text(), [0, 1].map(|index| run["steps"][index]["id"].text()));
+    assert_has!(run["warnings"].to_string(), "(topic) are not in your repository");
+    assert_has!(lab.muster(&["diff", id, "--stat"]).stdout, "notes.txt |", "1 file changed");
+
+    assert_has!(lab.muster(&["apply", id, "--branch", "both"]).exited(1).stderr, "No branch was made", "{step}");
+    let made = lab.serve().call("worktree.apply", json!({"runId": id, "branch": "try/{step}"}));
+    let subjects = [0, 1].map(|index| made["steps"][index]["commits"][0]["subject"].text());
+    assert_eq!(subjects, ["Mine", "Do the work"]);
+    assert_eq!(lab.git(&["show", &format!("try/{two}:notes.txt")]), "two\n");
+    assert_eq!(lab.git(&["status", "--porcelain"]), "");
+    assert_eq!(lab.muster(&["gc", "--older-than", "0", "--dry-run", "--json"]).json()["removed"], json!([id]));
+
+    lab.muster(&["apply", id, "--step", one, "--commit"]).exited(0);
+    assert_eq!(lab.git(&["log", "-1", "--format=%s"]) + &lab.git(&["status", "--porcelain"]), "Mine\n");
+    assert_has!(lab.muster(&["apply", id, "--step", two, "--3way"]).exited(1).stdout, "markers in notes.txt");
+    assert_has!(lab.read("notes.txt"), "one\n=======\ntwo");
+}
+
+#[test]
+fn a_branch_that_a_child_makes_in_the_checkout_is_named_once() {
+    let lab = Lab::new();
+    lab.git(&["branch", "mine"]);
+    let run = complete(lab.run(json!({"chain": [script("git branch stray"), script("true")]})));
+    assert_eq!(run["warnings"].as_array().unwrap().len(), 1);
+    assert_has!(run["warnings"][0], "step-1", "new branches: stray");
+}

@@ -10,7 +10,7 @@ use std::process::ExitCode;
 
 use muster_core::Refusal;
 use muster_core::admit::Caller;
-use muster_core::control::{Control, SteerMode};
+use muster_core::control::{Control, Destination, SteerMode};
 use muster_runner::{Config, Engine, Error, Sweep};
 
 use crate::args::{Cli, Command, Message};
@@ -47,8 +47,15 @@ async fn dispatch(engine: &Engine, command: Command, output: Output) -> Result<E
         Command::Append { run, plan } => {
             output.result(&engine.append(&engine.open(&run.id)?, run::read_file(&plan)?).await?, render::status)?;
         }
-        Command::Diff(target) => patches::diff(&engine.open(&target.id)?.diff(target.step.as_deref()).await?, output)?,
-        Command::Apply { target, only } => patches::apply(engine, target, only, output).await?,
+        Command::Diff { target, stat: false } => {
+            patches::diff(&engine.open(&target.id)?.diff(target.step.as_deref()).await?, output)?
+        }
+        Command::Diff { target, stat: true } => {
+            output.result(&engine.open(&target.id)?.diff_stat(target.step.as_deref()).await?, render::patches)?
+        }
+        Command::Apply { target, only, branch, commit, three_way } => {
+            return patches::apply(engine, target, only, Destination::of(branch, commit, three_way)?, output).await;
+        }
         Command::Discard(target) => {
             output.result(&engine.open(&target.id)?.discard(target.step.as_deref()).await?, render::patches)?
         }

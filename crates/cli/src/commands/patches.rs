@@ -1,10 +1,11 @@
 //! The patches of a run's worktrees.
 
 use std::io::{self, IsTerminal};
+use std::process::ExitCode;
 
 use muster_core::Refusal;
-use muster_core::control;
-use muster_runner::{Engine, Error, Patches, RunHandle, select_steps};
+use muster_core::control::{self, Destination};
+use muster_runner::{Engine, Error, PatchOutcome, Patches, RunHandle, select_steps};
 
 use crate::args::{Only, Target};
 use crate::output::{Output, print_file, say, warning};
@@ -22,16 +23,25 @@ pub fn diff(patches: &Patches, output: Output) -> Result<(), Error> {
     }
 }
 
-pub async fn apply(engine: &Engine, target: Target, only: Option<Only>, output: Output) -> Result<(), Error> {
+/// It fails if it leaves conflict markers, as git does.
+pub async fn apply(
+    engine: &Engine,
+    target: Target,
+    only: Option<Only>,
+    to: Destination,
+    output: Output,
+) -> Result<ExitCode, Error> {
     let (run, step) = (engine.open(&target.id)?, target.step.as_deref());
     if only.is_none() && output == Output::Text && io::stdin().is_terminal() && io::stderr().is_terminal() {
         confirm_unaccepted(&run, step).await?;
     }
     let mut interrupts = Interrupts::catch()?;
-    let patches = run.apply_until(step, only.map(|Only::Complete| control::Only::Complete), interrupts.next()).await?;
+    let patches =
+        run.apply_until(step, only.map(|Only::Complete| control::Only::Complete), to, interrupts.next()).await?;
     output.result(&patches, render::patches)?;
     patches.warnings.iter().for_each(|text| say(&warning(text)));
-    Ok(())
+    let has_markers = patches.steps.iter().any(|step| matches!(step.outcome, PatchOutcome::Conflicted { .. }));
+    Ok(if has_markers { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
 /// Asks before work goes in that is unfinished, or that a check has rejected.

@@ -173,6 +173,15 @@ pub fn patches(patches: &Patches) -> String {
             format!("{}: applied to {} files\n", step.id, files.len())
         }
         PatchOutcome::Applied { files } => format!("{}: applied to {}\n", step.id, printable(&files.join(", "))),
+        PatchOutcome::Conflicted { files } => {
+            format!("{}: applied, with conflict markers in {}\n", step.id, printable(&files.join(", ")))
+        }
+        PatchOutcome::Committed { branch, commits } => {
+            let commits = commits.iter().map(|commit| format!("  {:.12} {}\n", commit.id, printable(&commit.subject)));
+            let branch = printable(branch.as_deref().unwrap_or("the detached HEAD"));
+            format!("{}: committed to {branch}\n{}", step.id, commits.collect::<String>())
+        }
+        PatchOutcome::Measured { stat } => format!("{}:\n{stat}", step.id),
         PatchOutcome::AlreadyApplied => format!("{}: already applied\n", step.id),
         PatchOutcome::Empty => format!("{}: no changes\n", step.id),
         PatchOutcome::Discarded => format!("{}: discarded\n", step.id),

@@ -221,6 +221,10 @@ pub struct Save {
     #[doc(hidden)]
     #[serde(default)]
     pub keep_ignored: KeepIgnored,
+    /// Its [`Prepare::cwd`], if it may have run commands, and so have made branches in that repository.
+    #[doc(hidden)]
+    #[serde(default)]
+    pub commands_ran_in: Option<PathBuf>,
 }
 
 /// The ignored files in a worktree that count as its child's work. Tools' caches never do.

@@ -193,16 +193,19 @@ pub struct Worktree {
     /// Whether its patch is in the checkout.
     #[serde(default)]
     pub applied: bool,
+    /// Whether its patch is on a branch.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub branched: bool,
     /// Whether it and its patch have been deleted.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub discarded: bool,
 }
 
 impl Worktree {
-    /// Whether it has changes that are neither applied nor discarded.
+    /// Whether it has changes that are not applied, on a branch or discarded.
     #[doc(hidden)]
     pub fn is_pending(&self) -> bool {
-        self.files_changed > 0 && !self.applied && !self.discarded
+        self.files_changed > 0 && !self.applied && !self.branched && !self.discarded
     }
 
     /// Notes what has become of the patch.
@@ -210,6 +213,7 @@ impl Worktree {
     pub fn settle(&mut self, fate: Fate) {
         match fate {
             Fate::Applied => self.applied = true,
+            Fate::Branched => self.branched = true,
             Fate::Discarded => {
                 self.discarded = true;
                 self.kept = None;
@@ -227,4 +231,6 @@ pub enum Fate {
     Applied,
     /// It has been deleted, with its worktree.
     Discarded,
+    /// It is on a branch.
+    Branched,
 }

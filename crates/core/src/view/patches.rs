@@ -74,6 +74,7 @@ impl StepRow {
         let fate = match self.status {
             _ if tree.applied => ", applied",
             _ if tree.discarded => ", discarded",
+            _ if tree.branched => ", on a branch",
             Status::Complete if self.picked == Some(false) => ", not picked",
             Status::Complete => "",
             _ => ", not accepted",

@@ -18,7 +18,7 @@ use crate::command::Git;
 use crate::error::{ApplyError, Context, GitError};
 use crate::fingerprint::Fingerprint;
 use crate::listed;
-use crate::merge::{Merged, merge};
+use crate::merge::{Merged, OnConflict, mark, merge};
 use crate::object::{Edit, Oid};
 use crate::repo::Repo;
 use crate::scan::import;
@@ -36,6 +36,11 @@ pub enum Applied {
     /// The working tree now has the patch.
     Changed {
         /// The files written or deleted, from the repository root.
+        files: Vec<String>,
+    },
+    /// The working tree now has the patch, with conflict markers.
+    Marked {
+        /// The files that have those, from the repository root.
         files: Vec<String>,
     },
     /// The working tree already had all of it.
@@ -58,6 +63,7 @@ pub fn apply(
     worktree: &Worktree,
     patch: &PatchFiles,
     earlier: Option<&Path>,
+    on_conflict: OnConflict,
 ) -> Result<Applied, ApplyError> {
     let repo = worktree.base.open(git)?;
     let scratch = Scratch::new(&repo, Lifetime::Temporary)?;
@@ -78,11 +84,12 @@ pub fn apply(
     for _ in 0..ATTEMPTS {
         // Taken before the files are read, so that any later save shows.
         let seen = contents(&repo, &touched)?;
-        let edits = plan(&scratch, &trees, &touched)?;
+        let Merged { edits, conflicts } = plan(&scratch, &trees, &touched, on_conflict)?;
         if edits.is_empty() {
             return Ok(Applied::Already);
         }
         match lock.transact(&scratch, name, &edits, &seen)? {
+            Outcome::Done if !conflicts.is_empty() => return Ok(Applied::Marked { files: listed(&conflicts) }),
             Outcome::Done => return Ok(Applied::Changed { files: listed(edits.iter().map(|(path, _)| path)) }),
             Outcome::SavedMeanwhile(path) => saved = path,
         }
@@ -105,16 +112,38 @@ fn contents(repo: &Repo, paths: &BTreeSet<PathBuf>) -> Result<HashMap<PathBuf, F
     paths.iter().filter(|path| repo.has_file(path)).map(content).collect()
 }
 
-/// What must change in the user's files.
-fn plan(scratch: &Scratch, trees: &Trees, touched: &BTreeSet<PathBuf>) -> Result<Vec<Edit>, ApplyError> {
+/// What must change in the user's files, and which of them get conflict markers.
+fn plan(
+    scratch: &Scratch,
+    trees: &Trees,
+    touched: &BTreeSet<PathBuf>,
+    on_conflict: OnConflict,
+) -> Result<Merged, ApplyError> {
     let ours = users_tree(scratch, touched)?;
     let applied_before = scratch.differences(&trees.base, &trees.earlier)?;
     let is_undone = !applied_before.is_empty() && !merge(scratch, &trees.base, &ours, applied_before)?.edits.is_empty();
     let base = if is_undone { &trees.base } else { &trees.earlier };
-    let Merged { edits, mut conflicts } = merge(scratch, base, &ours, scratch.differences(base, &trees.theirs)?)?;
+    let Merged { mut edits, mut conflicts } = merge(scratch, base, &ours, scratch.differences(base, &trees.theirs)?)?;
+    let mut marked = Vec::new();
+    if on_conflict == OnConflict::Mark && !conflicts.is_empty() {
+        let sides = [scratch.entries(&ours)?, scratch.entries(base)?, scratch.entries(&trees.theirs)?];
+        for path in std::mem::take(&mut conflicts) {
+            match mark(scratch, sides.each_ref().map(|side| side.get(&path)))? {
+                Some(entry) => {
+                    edits.push((path.clone(), Some(entry)));
+                    marked.push(path);
+                }
+                None => conflicts.push(path),
+            }
+        }
+    }
     conflicts.extend(obstructed(scratch.repo, &edits));
     conflicts.sort();
-    if conflicts.is_empty() { Ok(edits) } else { Err(ApplyError::Conflict { files: listed(&conflicts) }) }
+    if conflicts.is_empty() {
+        Ok(Merged { edits, conflicts: marked })
+    } else {
+        Err(ApplyError::Conflict { files: listed(&conflicts) })
+    }
 }
 
 /// The touched files as the user has them now.
@@ -164,7 +193,8 @@ pub(crate) fn cut_short(git: &Git, lock: &ApplyLock, worktree: &Worktree, patch:
     let scratch = Scratch::new(&repo, Lifetime::Temporary).unwrap();
     let (base, theirs) = worktree.patched(&scratch, patch).unwrap();
     let touched = scratch.differences(&base, &theirs).unwrap().into_iter().map(|it| it.path).collect();
-    let edits = plan(&scratch, &Trees { earlier: base.clone(), base, theirs }, &touched).unwrap();
+    let edits =
+        plan(&scratch, &Trees { earlier: base.clone(), base, theirs }, &touched, OnConflict::Refuse).unwrap().edits;
     let mut transaction = transaction::Transaction::new(repo.root.clone());
     transaction.stage(&scratch, &edits, &contents(&repo, &touched).unwrap()).unwrap();
     lock.write("test", log::State::Swapping, &transaction).unwrap();

@@ -47,7 +47,7 @@ fn what_the_user_edits_afterwards_stays() {
 fn an_apply_that_was_committed_is_reported_until_it_is_forgotten() {
     let lab = Lab::new("");
     let work = lab.child("w", WORK);
-    apply(&lab.git, &work.lock(), "test", &work.tree, &work.files, None).unwrap();
+    apply(&lab.git, &work.lock(), "test", &work.tree, &work.files, None, OnConflict::Refuse).unwrap();
     assert!(matches!([recover(&lab), recover(&lab)], [Recovery::Applied, Recovery::Applied]));
     assert_eq!(contents(&lab.repo), contents(work.tree.path()));
 }

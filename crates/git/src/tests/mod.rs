@@ -1,6 +1,7 @@
 //! Tests on scratch repositories.
 
 mod apply;
+mod commit;
 mod dependencies;
 mod ignored;
 mod interrupted;
@@ -113,7 +114,8 @@ impl Work {
 
     fn apply(&self) -> Result<Applied, ApplyError> {
         let lock = self.lock();
-        apply(&self.git, &lock, "test", &self.tree, &self.files, None).inspect(|_| lock.forget("test"))
+        apply(&self.git, &lock, "test", &self.tree, &self.files, None, OnConflict::Refuse)
+            .inspect(|_| lock.forget("test"))
     }
 
     #[track_caller]

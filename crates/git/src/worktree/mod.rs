@@ -118,6 +118,11 @@ impl Worktree {
         &self.path
     }
 
+    /// Its repository, which outlasts its files.
+    pub fn git_dir(&self) -> PathBuf {
+        git_folder(&self.path)
+    }
+
     /// The folder that stands for the user's working folder.
     pub fn cwd(&self) -> PathBuf {
         self.path.join(&self.base.prefix).components().collect()
@@ -154,7 +159,7 @@ impl Worktree {
     }
 
     /// The commit that the outermost repository's HEAD started at.
-    fn start(&self) -> Option<&Oid> {
+    pub(crate) fn start(&self) -> Option<&Oid> {
         self.starts.first().map_or(self.base.linked_start.as_ref(), Option::as_ref)
     }
 

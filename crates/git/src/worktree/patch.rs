@@ -97,6 +97,15 @@ impl Worktree {
         describe(&scratch, &old, &new)
     }
 
+    /// The stored patch's size file by file, as `git diff --stat` gives it.
+    pub fn stat(&self, git: &Git, patch: &PatchFiles) -> Result<String, GitError> {
+        let repo = self.base.open(git)?;
+        let scratch = Scratch::new(&repo, Lifetime::Temporary)?;
+        let (old, new) = self.patched(&scratch, patch)?;
+        let stat = scratch.diff(&old, &new).arg(format!("--stat=100,70,{}", crate::MAX_LISTED_FILES));
+        Ok(String::from_utf8_lossy(&stat.output()?).into_owned())
+    }
+
     /// Two trees that differ by the patch. They hold the files that it touches, and may hold others.
     pub(crate) fn patched(&self, scratch: &Scratch, patch: &PatchFiles) -> Result<(Oid, Oid), GitError> {
         // Format 1 has no originals, and keeps the whole baseline in the user's repository.

@@ -6,6 +6,7 @@ use std::path::Path;
 use muster_platform::paths::to_bytes;
 
 use super::copy::Copier;
+use crate::branches::FIRST_REFS;
 use crate::command::{quoted, records};
 use crate::error::{Context, GitError};
 use crate::object::Oid;
@@ -60,6 +61,7 @@ fn create(original: &Repo, git_dir: &Path, head: Option<&Oid>, copier: &mut Copi
             fs::create_dir_all(git_dir.join(folder))?;
         }
         fs::write(git_dir.join("objects/info/alternates"), quoted(&original.objects()) + "\n")?;
+        fs::write(git_dir.join(FIRST_REFS), &refs)?;
         fs::write(git_dir.join("packed-refs"), refs)?;
         fs::write(git_dir.join("config"), config)
     };

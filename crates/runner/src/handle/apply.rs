@@ -3,20 +3,21 @@
 use std::sync::Arc;
 
 use muster_core::acceptance::Fate;
-use muster_core::control::Only;
+use muster_core::control::{Destination, Only};
 use muster_core::layout::RunDir;
 use muster_core::view::{Document, StepRow};
 use muster_core::{Refusal, RunId, StepId};
-use muster_git::{Applied, ApplyError, ApplyLock, Git, GitError, Recovery};
+use muster_git::{Applied, ApplyError, ApplyLock, Git, GitError, OnConflict, Recovery};
 use tokio_util::sync::CancellationToken;
 
+use super::commit::{Message, committed};
 use super::patches::{none_running, with_work};
 use super::{PatchOutcome, Patches, RunHandle, select_steps};
 use crate::blocking::{blocking, uncancellable};
 use crate::config::Config;
 use crate::error::Error;
 use crate::supervisor::store::Store;
-use crate::worktree::{WorktreeError, apply_name, applying_folder, patch_path};
+use crate::worktree::{StepWorktree, WorktreeError, apply_name, applying_folder, patch_path};
 
 impl RunHandle {
     /// Applies the changes of one step, or of every step that has a worktree, to the checkout, in order.
@@ -27,21 +28,27 @@ impl RunHandle {
 
     /// As [`Self::apply`], but `only` can leave steps out.
     pub async fn apply_only(&self, step: Option<&str>, only: Option<Only>) -> Result<Patches, Error> {
-        self.apply_until(step, only, std::future::pending()).await
+        self.apply_to(step, only, Destination::Files).await
     }
 
-    /// As [`Self::apply_only`]. After `interrupt`, a patch that is already being swapped in is finished, and no other is.
+    /// As [`Self::apply_only`], but the result can be commits, a branch, or files with conflict markers.
+    pub async fn apply_to(&self, step: Option<&str>, only: Option<Only>, to: Destination) -> Result<Patches, Error> {
+        self.apply_until(step, only, to, std::future::pending()).await
+    }
+
+    /// As [`Self::apply_to`]. After `interrupt`, a patch that is already being swapped in is finished, and no other is.
     #[doc(hidden)]
     pub async fn apply_until(
         &self,
         step: Option<&str>,
         only: Option<Only>,
+        to: Destination,
         interrupt: impl Future<Output = ()>,
     ) -> Result<Patches, Error> {
         let cancel = CancellationToken::new();
         let _cancel_on_drop = cancel.clone().drop_guard();
         let (run, step, token) = (self.clone(), step.map(str::to_owned), cancel.clone());
-        let applying = uncancellable(async move { run.apply_series(step.as_deref(), only, &token).await });
+        let applying = uncancellable(async move { run.apply_series(step.as_deref(), only, to, &token).await });
         tokio::pin!(applying);
         tokio::select! {
             done = &mut applying => return done,
@@ -54,10 +61,14 @@ impl RunHandle {
         &self,
         step: Option<&str>,
         only: Option<Only>,
+        to: Destination,
         cancel: &CancellationToken,
     ) -> Result<Patches, Error> {
         let document = self.document().await?;
         let rows = choose(&document, step, only)?;
+        if let Destination::Branch(name) = &to {
+            return self.branch(&document, &rows, name, cancel).await;
+        }
         let worktrees = self.worktrees().cancelled_by(cancel);
         let locking = worktrees.clone();
         let lock = blocking(move || locking.apply_lock()).await;
@@ -68,17 +79,10 @@ impl RunHandle {
         for (index, row) in rows.iter().enumerate() {
             let name = apply_name(&self.dir, &row.id);
             let (worktrees, id, held, log) = (worktrees.clone(), row.id.clone(), Arc::clone(&lock), name.clone());
-            let applied = blocking(move || {
-                let worktree = worktrees.reopen(&id)?;
-                worktree.refresh_patch()?;
-                worktree.apply(&held, &log)
-            });
-            let outcome = match applied.await {
-                Ok(Applied::Changed { files }) => PatchOutcome::Applied { files },
-                Ok(Applied::Already) => PatchOutcome::AlreadyApplied,
-                Ok(Applied::Empty) => PatchOutcome::Empty,
-                Err(error) => return Err(self.stopped(&patches, &rows[index..], &error)),
-            };
+            let (to, message) = (to.clone(), Message::of(&document, row));
+            let applied = blocking(move || put_in(&worktrees.reopen(&id)?, &held, &log, &to, &message));
+            let (outcome, warnings) = applied.await.map_err(|error| self.stopped(&patches, &rows[index..], &error))?;
+            patches.warnings.extend(warnings);
             match self.settle(row, Fate::Applied).await {
                 Ok(()) => lock.forget(&name),
                 Err(error) => {
@@ -100,12 +104,17 @@ impl RunHandle {
         let (failed, untried) = left.split_first().map_or((None, &[][..]), |(first, rest)| (Some(&first.id), rest));
         let untried: Vec<_> = untried.iter().map(|row| row.id.as_str()).collect();
         let sentences = [
-            Some(if went_in.is_empty() {
+            Some(if went_in.is_empty() && matches!(error, WorktreeError::Uncommitted(_)) {
+                "Nothing was committed".into()
+            } else if went_in.is_empty() {
                 "Nothing was applied".into()
             } else {
                 format!("Applied: {}", went_in.join(", "))
             }),
-            failed.map(|step| format!("{step} did not go in: {error}")),
+            failed.map(|step| match error {
+                WorktreeError::Uncommitted(_) => format!("{step}: {error}"),
+                _ => format!("{step} did not go in: {error}"),
+            }),
             (!untried.is_empty()).then(|| format!("Not tried: {}", untried.join(", "))),
         ];
         let sentences: Vec<_> = sentences.into_iter().flatten().chain(done.warnings.iter().cloned()).collect();
@@ -113,8 +122,8 @@ impl RunHandle {
         let hint = match error {
             WorktreeError::Apply(ApplyError::Conflict { .. }) => {
                 format!(
-                    "merge {} by hand, discard that step to go on without it, or undo those changes and apply again. \
-                     They may be an earlier patch's, or what the worktree's `setup` did and the checkout lacks",
+                    "apply with `3way` for conflict markers, merge {} by hand, discard that step to go on without it, \
+                     or undo those changes and apply again. They may be an earlier patch's, or what the worktree's `setup` did and the checkout lacks",
                     patch.display()
                 )
             }
@@ -124,6 +133,33 @@ impl RunHandle {
             _ => format!("the patch is kept, in {}", patch.display()),
         };
         Error::Failed(Refusal::new("", sentences.join(". "), hint))
+    }
+}
+
+/// Puts one patch in the checkout, and also gives warnings. It blocks.
+fn put_in(
+    worktree: &StepWorktree,
+    lock: &ApplyLock,
+    name: &str,
+    to: &Destination,
+    message: &Message,
+) -> Result<(PatchOutcome, Vec<String>), WorktreeError> {
+    worktree.refresh_patch()?;
+    // Whatever keeps it from being committed shows before a file has changed.
+    let commits = (*to == Destination::Commit).then(|| worktree.commits(&message.text())).transpose()?;
+    let on_conflict = if *to == Destination::FilesWithMarkers { OnConflict::Mark } else { OnConflict::Refuse };
+    let outcome = match worktree.apply(lock, name, on_conflict)? {
+        Applied::Changed { files } => PatchOutcome::Applied { files },
+        Applied::Marked { files } => PatchOutcome::Conflicted { files },
+        Applied::Already => PatchOutcome::AlreadyApplied,
+        Applied::Empty => PatchOutcome::Empty,
+    };
+    match commits.filter(|(_, commits)| !commits.is_empty()) {
+        Some((mut series, commits)) => {
+            let branch = series.publish().map_err(WorktreeError::Uncommitted)?;
+            Ok((committed(branch, commits), series.warnings))
+        }
+        None => Ok((outcome, Vec::new())),
     }
 }
 

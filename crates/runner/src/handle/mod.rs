@@ -1,6 +1,7 @@
 //! Watching and controlling one run, whichever process supervises it.
 
 mod apply;
+mod commit;
 mod feed;
 mod patches;
 mod release;
@@ -17,7 +18,7 @@ use tokio::time::timeout;
 pub(crate) use self::apply::recover;
 pub use self::feed::{Feed, Update};
 use self::patches::with_fates_of_format_1;
-pub use self::patches::{PatchOutcome, PatchReport, Patches};
+pub use self::patches::{Commit, PatchOutcome, PatchReport, Patches};
 use self::release::released;
 use crate::blocking::briefly;
 use crate::config::Config;

@@ -62,11 +62,36 @@ pub enum PatchOutcome {
     Empty,
     /// It is gone, and so is its worktree.
     Discarded,
+    /// Nothing: this is its size file by file, as `git diff --stat` gives it.
+    Measured { stat: String },
+    /// The checkout has it, and these files have conflict markers.
+    Conflicted { files: Vec<String> },
+    /// It is in these commits, the oldest first. They are on no branch if HEAD is detached.
+    Committed { branch: Option<String>, commits: Vec<Commit> },
+}
+
+/// A commit that `apply` has made.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Commit {
+    /// Its hash.
+    pub id: String,
+    /// The first line of its message.
+    pub subject: String,
 }
 
 impl RunHandle {
     /// The changes of one step, or of every step that has a worktree.
     pub async fn diff(&self, step: Option<&str>) -> Result<Patches, Error> {
+        self.look(step, show).await
+    }
+
+    /// The size of those changes, file by file.
+    pub async fn diff_stat(&self, step: Option<&str>) -> Result<Patches, Error> {
+        self.look(step, measure).await
+    }
+
+    async fn look(&self, step: Option<&str>, show: fn(&Worktrees, &StepId) -> Shown) -> Result<Patches, Error> {
         let document = self.document().await?;
         let mut patches = self.no_patches();
         for row in with_work(select_steps(&document, step, |_| true)?)? {
@@ -159,8 +184,17 @@ pub(super) fn none_running(rows: &[&StepRow]) -> Result<(), Refusal> {
     })
 }
 
-/// Also gives a warning if the patch may be out of date.
-fn show(worktrees: &Worktrees, step: &StepId) -> Result<(PatchOutcome, Option<String>), WorktreeError> {
+/// With a warning if the patch may be out of date.
+type Shown = Result<(PatchOutcome, Option<String>), WorktreeError>;
+
+fn measure(worktrees: &Worktrees, step: &StepId) -> Shown {
+    let worktree = worktrees.reopen(step)?;
+    worktree.refresh_patch()?;
+    let stat = worktree.tree().stat(&worktrees.git, &worktree.patch_files())?;
+    Ok((if stat.is_empty() { PatchOutcome::Empty } else { PatchOutcome::Measured { stat } }, None))
+}
+
+fn show(worktrees: &Worktrees, step: &StepId) -> Shown {
     let path = patch_path(&worktrees.step_dir(step));
     let warning = match worktrees.reopen(step).and_then(|worktree| worktree.refresh_patch()) {
         Err(error) if !path.exists() => return Err(error),

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use muster_git::{ApplyError, GitError};
+use muster_git::{ApplyError, CommitError, GitError};
 
 use crate::files::FileError;
 
@@ -12,6 +12,10 @@ pub(crate) enum WorktreeError {
     Git(#[from] GitError),
     #[error(transparent)]
     Apply(#[from] ApplyError),
+    #[error(transparent)]
+    Commit(#[from] CommitError),
+    #[error("its files are in the checkout, but are not committed: {0}")]
+    Uncommitted(CommitError),
     #[error(transparent)]
     File(#[from] FileError),
     #[error("the record of its worktree is damaged ({source}); `git apply {}` may still work", patch.display())]

@@ -50,6 +50,11 @@ impl Worktrees {
         Self { git: self.git.cancelled_by(cancel), cancel: cancel.clone(), ..self.clone() }
     }
 
+    /// A file beside the run's git objects.
+    pub fn file_in_store(&self, name: &str) -> PathBuf {
+        self.dir.path().join("git").join(name)
+    }
+
     pub fn step_dir(&self, step: &StepId) -> StepDir {
         self.dir.step(step)
     }

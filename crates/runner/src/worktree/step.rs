@@ -9,7 +9,8 @@ use muster_core::acceptance::{self, Fate};
 use muster_core::layout::StepDir;
 use muster_core::run::KeepIgnored;
 use muster_git::{
-    Applied, ApplyLock, Base, CheckStart, Git, IgnoredWork, Patch, PatchFiles, Removal, Restored, Worktree,
+    Applied, ApplyLock, Base, CheckStart, Git, IgnoredWork, OnConflict, Patch, PatchFiles, Removal, Restored, Series,
+    Worktree,
 };
 use muster_platform::lock::Lock;
 use serde::{Deserialize, Serialize};
@@ -24,6 +25,8 @@ const PATCH: &str = "changes.patch";
 const ORIGINALS: &str = "originals.patch";
 /// The patch as it was when it was last applied.
 const APPLIED: &str = "applied.patch";
+/// The patch as it was when it was last put on a branch.
+const BRANCHED: &str = "branched.patch";
 /// The folder of the patch as it was before each follow-up.
 const EARLIER: &str = "earlier-patches";
 /// There while the worktree is only partly made again, so that a kill never passes for files that the child deleted.
@@ -114,7 +117,7 @@ impl Worktrees {
         if earlier.exists() {
             fs::remove_dir_all(&earlier).cannot("remove", &earlier)?;
         }
-        [PATCH, ORIGINALS, APPLIED, RESTORING, FATE, RECORD]
+        [PATCH, ORIGINALS, APPLIED, BRANCHED, RESTORING, FATE, RECORD]
             .iter()
             .try_for_each(|name| remove(&dir.path().join(name)))?;
         Ok(())
@@ -127,7 +130,7 @@ impl Worktrees {
         if let Some(worktree) = &worktree {
             worktree.refresh_patch()?;
         }
-        if size(&patch_path(&dir))? > 0 && !is_applied(&dir) {
+        if size(&patch_path(&dir))? > 0 && !is_applied(&dir) && !is_still(&dir, BRANCHED) {
             return Ok(Some("a patch that is not applied; apply that, or discard it".into()));
         }
         let reason = match worktree {
@@ -236,6 +239,7 @@ impl StepWorktree {
         description.insertions = patch.insertions;
         description.deletions = patch.deletions;
         description.applied = is_applied(&self.dir);
+        description.branched = is_still(&self.dir, BRANCHED);
     }
 
     /// Takes the patch, and removes the worktree unless `keep` says why it must stay, or that would lose something.
@@ -260,6 +264,7 @@ impl StepWorktree {
                 collected.warnings.push(warning);
             }
             self.add_patch(&mut collected.description, patch);
+            collected.warnings.extend(self.branch_warning()?);
             let removal = || match tree.remove_if_rebuildable(&self.git, &files, &ignored) {
                 Removal::Removed => None,
                 Removal::Kept(why) => Some(why),
@@ -287,6 +292,18 @@ impl StepWorktree {
         collected
     }
 
+    fn branch_warning(&self) -> Result<Option<String>, WorktreeError> {
+        let branches = self.tree().own_branches(&self.git)?;
+        Ok((!branches.is_empty()).then(|| {
+            format!(
+                "the branches that it made or moved ({}) are not in your repository, but in {}; `apply` with `branch` \
+                 brings the commits of its result",
+                muster_git::named(&branches),
+                self.tree().git_dir().display()
+            )
+        }))
+    }
+
     /// A worktree that is still there may be ahead of its patch: its step is running, or was lost.
     pub fn refresh_patch(&self) -> Result<(), WorktreeError> {
         let _lock = self.lock()?;
@@ -297,19 +314,44 @@ impl StepWorktree {
     }
 
     /// The caller then records the patch's fate, and has `lock` forget `name`.
-    pub fn apply(&self, lock: &ApplyLock, name: &str) -> Result<Applied, WorktreeError> {
-        let earlier = Some(self.file(APPLIED)).filter(|earlier| earlier.exists());
-        let applied = muster_git::apply(&self.git, lock, name, self.tree(), &self.patch_files(), earlier.as_deref())?;
+    pub fn apply(&self, lock: &ApplyLock, name: &str, on_conflict: OnConflict) -> Result<Applied, WorktreeError> {
+        let (files, earlier) = (self.patch_files(), self.applied_before());
+        let applied = muster_git::apply(&self.git, lock, name, self.tree(), &files, earlier.as_deref(), on_conflict)?;
         self.note_applied();
         Ok(applied)
     }
 
-    /// Without this copy `gc` only keeps the run for longer, and an apply after a follow-up may conflict.
+    /// As much of its patch as has been applied.
+    fn applied_before(&self) -> Option<PathBuf> {
+        Some(self.file(APPLIED)).filter(|earlier| earlier.exists())
+    }
+
+    /// Its commits for HEAD, which are not yet published.
+    pub fn commits(&self, message: &str) -> Result<(Series, Vec<(String, String)>), WorktreeError> {
+        let mut series = Series::on_head(&self.git, self.tree())?;
+        let commits = series.add(self.tree(), &self.patch_files(), self.applied_before().as_deref(), message)?;
+        series.check_index()?;
+        Ok((series, commits))
+    }
+
+    pub fn add_to_branch(&self, series: &mut Series, message: &str) -> Result<Vec<(String, String)>, WorktreeError> {
+        Ok(series.add(self.tree(), &self.patch_files(), None, message)?)
+    }
+
     pub fn note_applied(&self) {
+        self.copy_patch(APPLIED);
+    }
+
+    pub fn note_branched(&self) {
+        self.copy_patch(BRANCHED);
+    }
+
+    /// Without this copy `gc` only keeps the run for longer, and an apply after a follow-up may conflict.
+    fn copy_patch(&self, name: &str) {
         let copied =
-            fs::File::open(patch_path(&self.dir)).and_then(|mut patch| replace_file(&self.file(APPLIED), &mut patch));
+            fs::File::open(patch_path(&self.dir)).and_then(|mut patch| replace_file(&self.file(name), &mut patch));
         if let Err(error) = copied {
-            tracing::warn!(%error, "applied.patch was not written");
+            tracing::warn!(%error, "{name} was not written");
         }
     }
 }
@@ -325,9 +367,17 @@ pub(crate) fn patch_path(dir: &StepDir) -> PathBuf {
 
 /// Whether the patch is still the one that was applied.
 pub(super) fn is_applied(dir: &StepDir) -> bool {
-    let [patch, applied] =
-        [PATCH, APPLIED].map(|name| muster_git::Fingerprint::of_content(&dir.path().join(name)).ok());
-    applied.is_some() && patch == applied
+    is_still(dir, APPLIED)
+}
+
+/// Whether the patch is the same as its copy of this name.
+fn is_still(dir: &StepDir, copy: &str) -> bool {
+    are_same(&dir.path().join(copy), &patch_path(dir))
+}
+
+pub(super) fn are_same(one: &Path, other: &Path) -> bool {
+    let content = |file| muster_git::Fingerprint::of_content(file).ok();
+    content(one).is_some_and(|one| Some(one) == content(other))
 }
 
 pub(crate) fn fate_in_format_1(dir: &StepDir) -> Option<Fate> {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::context::StepContext;
 use super::phase::Ending;
+use crate::backend::Recipe;
 use crate::journal::{Fact, StepEnd, Workplace};
 use crate::ledger::WholeAnswer;
 use crate::run::timers::{ChildTimer, Timer};
@@ -25,6 +26,8 @@ pub(super) fn limit_save(cx: &mut StepContext) {
 
 pub(super) fn save(cx: &mut StepContext, verdict: &Verdict) {
     let ledger = cx.ledger();
+    // A pi child that has called a tool has had a second turn, or was cut off.
+    let may_have_run_commands = cx.spec.recipe != Recipe::Pi || cx.work().usage.turns > 1 || !verdict.is_complete();
     let save = Save {
         text: file_text(cx, &text(cx, verdict)),
         path: ledger.dir.step(&cx.id()).output(cx.work().earlier.len()),
@@ -39,6 +42,7 @@ pub(super) fn save(cx: &mut StepContext, verdict: &Verdict) {
         keep_worktree: reason_to_keep_worktree(cx, verdict).map(str::to_owned),
         applies_patch: cx.spec.worktree.is_none(),
         keep_ignored: worktree::keep_ignored(ledger, cx.step, verdict.status),
+        commands_ran_in: may_have_run_commands.then(|| cx.spec.cwd.clone()),
     };
     cx.run.emit(Effect::Save(cx.id(), save));
     if cx.run.timers.is_set(Timer::Child(cx.step, ChildTimer::Save)) {

@@ -2,6 +2,7 @@
 
 pub(crate) mod answer;
 pub(crate) mod backend;
+mod branches;
 mod obstacle;
 pub(crate) mod session;
 mod shell;
@@ -132,7 +133,7 @@ impl Local {
         workplaces.forget(&step);
         self.tasks.spawn(pending, async move {
             let (mut saved, save) = briefly(move || (answer::save(&save), save)).await;
-            if save.worktree.is_none() {
+            if save.worktree.is_none() && save.commands_ran_in.is_none() {
                 return Event::Saved(step, saved);
             }
             blocking(move || {
@@ -176,6 +177,7 @@ impl Executor for Local {
     }
 
     async fn close(&mut self, jobs: Vec<Launch>) -> Vec<String> {
+        self.workplaces.close().await;
         cancel_jobs(&self.shim, jobs).await.iter().map(ToString::to_string).collect()
     }
 }

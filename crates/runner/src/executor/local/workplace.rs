@@ -12,6 +12,7 @@ use muster_git::{GitError, MAX_LISTED_FILES, Restored, Snapshot, Worktree};
 use muster_platform::process::Shim;
 use tokio_util::sync::CancellationToken;
 
+use super::branches::Branches;
 use super::obstacle::{CANNOT_RUN, obstacle};
 use super::session::{ForkError, fork_session};
 use super::shell;
@@ -31,6 +32,7 @@ pub(super) struct Workplaces {
     worktrees: Worktrees,
     /// Of each step that works in a worktree: its own, or its parent's. Every `Prepare` works this out anew.
     environments: Arc<Mutex<HashMap<StepId, Arc<Environment>>>>,
+    branches: Arc<Branches>,
 }
 
 /// How the processes in a worktree differ from ours.
@@ -55,7 +57,8 @@ pub(super) enum WorkplaceError {
 
 impl Workplaces {
     pub fn new(shim: Shim, worktrees: Worktrees) -> Self {
-        Self { shim, worktrees, environments: Arc::default() }
+        let branches = Arc::new(Branches::new(worktrees.file_in_store("branches.json")));
+        Self { shim, worktrees, environments: Arc::default(), branches }
     }
 
     fn environments(&self) -> MutexGuard<'_, HashMap<StepId, Arc<Environment>>> {
@@ -76,6 +79,12 @@ impl Workplaces {
         self.environments().remove(step);
     }
 
+    /// The run has ended.
+    pub async fn close(&self) {
+        let branches = Arc::clone(&self.branches);
+        briefly(move || branches.forget()).await;
+    }
+
     /// Makes or restores the step's worktree, forks its session, and notes how it finds its folder.
     pub async fn prepare(
         &self,
@@ -84,6 +93,11 @@ impl Workplaces {
         cancel: &CancellationToken,
     ) -> Result<Workplace, WorkplaceError> {
         let inherited = prepare.parent.as_ref().and_then(|parent| self.environment(parent));
+        if inherited.is_none() && !self.branches.watches(&prepare.cwd) {
+            let (branches, git, cwd) =
+                (Arc::clone(&self.branches), self.worktrees.git.cancelled_by(cancel), prepare.cwd.clone());
+            blocking(move || branches.watch(&git, &cwd)).await;
+        }
         self.environments().extend(inherited.map(|environment| (step.clone(), environment)));
         let mut workplace = Workplace::default();
         // Most steps need none of this, and are spared the way through another thread.
@@ -289,12 +303,14 @@ impl Workplaces {
 
     /// Takes the patch of a step's worktree, and removes the worktree if it may. It blocks.
     pub fn collect(&self, step: &StepId, save: Save, saved: &mut Saved, cancel: &CancellationToken) {
+        let git = self.worktrees.git.cancelled_by(cancel);
+        saved.warnings.extend(save.commands_ran_in.and_then(|cwd| self.branches.warning(&git, &cwd)));
         let Some(mut description) = save.worktree else { return };
         let error = match self.worktrees.cancelled_by(cancel).open(step) {
             Ok(Some(worktree)) => {
                 let collected = worktree.collect(save.keep_worktree, save.keep_ignored);
                 description = collected.description;
-                saved.warnings = collected.warnings;
+                saved.warnings.extend(collected.warnings);
                 collected.error
             }
             Ok(None) if description.discarded => None,

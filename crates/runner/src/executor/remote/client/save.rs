@@ -58,7 +58,7 @@ fn land(
     let worktree = worktrees.reopen(step)?;
     let applied = apply_as.map_or(Ok(()), |name| {
         let lock = worktrees.apply_lock()?;
-        worktree.apply(&lock, name).map(|_| lock.forget(name))
+        worktree.apply(&lock, name, muster_git::OnConflict::Refuse).map(|_| lock.forget(name))
     });
     worktree.localize(description);
     applied

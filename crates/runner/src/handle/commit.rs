@@ -1,0 +1,119 @@
+//! `apply --branch`, and the words of the commits that `apply` makes.
+
+use std::collections::BTreeMap;
+
+use muster_core::Refusal;
+use muster_core::acceptance::Fate;
+use muster_core::text::{excerpt, head};
+use muster_core::view::{Document, StepRow};
+use muster_git::{CommitError, Series};
+use tokio_util::sync::CancellationToken;
+
+use super::{Commit, PatchOutcome, Patches, RunHandle};
+use crate::blocking::blocking;
+use crate::error::Error;
+use crate::worktree::{StepWorktree, WorktreeError};
+
+/// In a branch's name, this gives each step a branch of its own.
+const STEP: &str = "{step}";
+const MAX_SUBJECT_BYTES: usize = 72;
+
+/// The message of the commit for what a child has left uncommitted.
+pub(super) struct Message {
+    /// The step's label, if it was given one.
+    label: Option<String>,
+    /// The step's `input.md`.
+    task: std::path::PathBuf,
+    body: String,
+}
+
+impl Message {
+    pub fn of(document: &Document, row: &StepRow) -> Self {
+        Self {
+            label: (row.label != row.agent).then(|| row.label.clone()),
+            task: document.run_dir.step(&row.id).input(),
+            body: format!("From {} ({}) of muster run {}.", row.id, row.agent, document.run_id),
+        }
+    }
+
+    /// It blocks.
+    pub fn text(&self) -> String {
+        let about = self.label.clone().or_else(|| std::fs::read_to_string(&self.task).ok()).unwrap_or_default();
+        let subject = about.lines().map(str::trim).find(|line| !line.is_empty()).unwrap_or("Apply a child's work");
+        format!("{}\n\n{}\n", head(subject, MAX_SUBJECT_BYTES, 1).replace(char::is_control, " "), self.body)
+    }
+}
+
+pub(super) fn committed(branch: Option<String>, commits: Vec<(String, String)>) -> PatchOutcome {
+    let commits = commits.into_iter().map(|(id, subject)| Commit { id, subject: excerpt(&subject, 200).to_string() });
+    PatchOutcome::Committed { branch, commits: commits.collect() }
+}
+
+impl RunHandle {
+    /// No branch is made until every patch has become commits.
+    pub(super) async fn branch(
+        &self,
+        document: &Document,
+        rows: &[&StepRow],
+        name: &str,
+        cancel: &CancellationToken,
+    ) -> Result<Patches, Error> {
+        let mut branches = BTreeMap::<String, Series>::new();
+        let mut made = Vec::new();
+        for &row in rows {
+            let name = name.replace(STEP, row.id.as_str());
+            let (worktrees, id) = (self.worktrees().cancelled_by(cancel), row.id.clone());
+            let (series, branch, message) = (branches.remove(&name), name.clone(), Message::of(document, row));
+            let added = blocking(move || {
+                let worktree = worktrees.reopen(&id)?;
+                worktree.refresh_patch()?;
+                let new = || Series::on_branch(&worktrees.git, worktree.tree(), &branch);
+                let mut series = series.map_or_else(new, Ok)?;
+                let commits = worktree.add_to_branch(&mut series, &message.text())?;
+                Ok::<_, WorktreeError>((series, worktree, commits))
+            });
+            let (series, worktree, commits) = added.await.map_err(|error| no_branch(row, &error))?;
+            branches.insert(name.clone(), series);
+            made.push((row, name, worktree, commits));
+        }
+
+        let mut patches = self.no_patches();
+        let mut published = Vec::new();
+        for (name, mut series) in branches {
+            let (outcome, warnings) = blocking(move || (series.publish(), series.warnings)).await;
+            let branch = outcome.map_err(|error| {
+                let others = if published.is_empty() { "no branch".into() } else { published.join(", ") };
+                Error::Failed(Refusal::new("branch", format!("Made: {others}. {name}: {error}"), "try another name"))
+            })?;
+            patches.warnings.extend(warnings.iter().map(|warning| format!("{name}: {warning}")));
+            patches.warnings.extend(branch.is_none().then(|| format!("{name} was not made, as it would add nothing")));
+            published.extend(branch);
+        }
+        for (row, name, worktree, commits) in made {
+            let outcome = if commits.is_empty() { PatchOutcome::Empty } else { committed(Some(name.clone()), commits) };
+            if published.contains(&name) {
+                blocking(move || StepWorktree::note_branched(&worktree)).await;
+                let unrecorded = self.settle(row, Fate::Branched).await.err();
+                patches
+                    .warnings
+                    .extend(unrecorded.map(|error| format!("{}: its branch is not on record: {error}", row.id)));
+                patches.warnings.extend(document.warnings_on_applying(row));
+            }
+            patches.steps.push(self.patch_report(row, outcome));
+        }
+        Ok(patches)
+    }
+}
+
+fn no_branch(row: &StepRow, error: &WorktreeError) -> Error {
+    let hint = match error {
+        WorktreeError::Commit(CommitError::BadName(_) | CommitError::BranchExists(_)) => {
+            return Refusal::new("branch", error.to_string(), "choose another name").into();
+        }
+        WorktreeError::Commit(CommitError::Conflict { .. } | CommitError::OtherRepository(_)) => {
+            format!("put `{STEP}` in the name, for a branch of each step's own")
+        }
+        _ => "the patch is kept, and a plain `apply` puts it in your files".into(),
+    };
+    Error::Failed(Refusal::new("", format!("No branch was made. {}: {error}", row.id), hint))
+}
