@@ -49,6 +49,7 @@ fn every_built_in_agent_runs_with_a_prompt_of_its_own() {
     assert_eq!(prompts.len(), BUILT_IN.len());
     for agent in ["oracle", "planner", "reviewer", "scout"] {
         assert!(!lab.model.last(agent).tools().contains(&"edit"), "{agent} can edit");
+        assert!(lab.model.last(agent).tools().contains(&"contact_supervisor"), "{agent} cannot ask");
     }
 }
 

@@ -160,7 +160,9 @@ impl Admission<'_> {
         let web = if backend == Backend::Claude { &WEB[..] } else { &[] };
         let offered = READ_ONLY.iter().chain(list.into_iter().flat_map(|_| WRITING.iter().chain(web)));
         let tools: Vec<String> = offered.filter(|tool| spec.powers.allow(tool)).map(|&tool| tool.into()).collect();
-        for name in list.iter().flat_map(|list| &list.names).filter(|name| !name.contains('*')) {
+        // Only pi can ask a question, which is no news to whoever chose another backend for a built-in.
+        let is_missed = |name: &&String| !name.contains('*') && *name != "contact_supervisor";
+        for name in list.iter().flat_map(|list| &list.names).filter(is_missed) {
             if spec.powers.allow(name) && !tools.contains(name) {
                 self.warn(format!("agent `{}`: backend `{backend}` is not given `{name}`", spec.agent));
             }
