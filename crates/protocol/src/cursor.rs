@@ -3,10 +3,14 @@
 use std::path::Path;
 
 use muster_core::Usage;
+use muster_core::backend::Recipe;
 use muster_core::child::{ChildCommand, ChildEvent, Launch, Reply, ReplyEnd, SandboxMode};
 use serde_json::Value;
 
 use crate::dialect::{Action, Actions, Dialect, content_text, count, main_argument, string};
+
+const SANDBOX_HINT: &str =
+    " (if its sandbox cannot start here, set `subagents.backends.cursor.sandbox` to false in your pi settings)";
 
 /// One prompt, and the stream that answers it.
 pub struct Cursor {
@@ -34,9 +38,10 @@ impl Cursor {
             Prompt::Text(text) => (text.to_owned(), None),
             Prompt::File(path) => (format!("Read all of {}, and do what it says.", path.display()), path.parent()),
         };
+        let is_sandboxed = !matches!(&launch.recipe, Recipe::Cursor(cli) if cli.sandbox == Some(false));
         let options = [
             ("--output-format", Some("stream-json".into())),
-            ("--sandbox", Some("enabled".into())),
+            ("--sandbox", Some(if is_sandboxed { "enabled" } else { "disabled" }.into())),
             ("--workspace", Some(launch.cwd.display().to_string())),
             ("--add-dir", folder.map(|folder| folder.display().to_string())),
             ("--mode", (launch.powers.sandbox_mode() == SandboxMode::ReadOnly).then(|| "ask".into())),
@@ -57,7 +62,8 @@ impl Cursor {
             (result, failure) => {
                 let (text, usage) = result.map(|reply| (reply.text, reply.usage)).unwrap_or_default();
                 let error = failure.unwrap_or_else(|| "Cursor ended without a result".into());
-                Reply::new(text, ReplyEnd::Error(error), Usage { turns: 0, ..usage })
+                let hint = if error.to_lowercase().contains("sandbox") { SANDBOX_HINT } else { "" };
+                Reply::new(text, ReplyEnd::Error(error + hint), Usage { turns: 0, ..usage })
             }
         }
     }

@@ -175,6 +175,19 @@ fn cursor_is_resumed_for_a_repair() {
 }
 
 #[test]
+fn cursor_trusts_a_worktree_with_no_code_for_it_and_can_go_without_its_sandbox() {
+    let needs = r#"case "$*" in --version|*"--sandbox disabled"*--trust*) ;; *) echo no sandbox >&2; exit 1;; esac"#;
+    let lab = Lab::new().with_program("cursor-agent", &format!("{needs}{FAKE_CURSOR}"));
+    let plan = json!({"backend": "cursor", "task": "t", "worktree": true});
+    assert_has!(lab.run(plan.clone())["error"], "subagents.backends.cursor.sandbox");
+
+    lab.settings(json!({"subagents": {"backends": {"cursor": {"sandbox": false}}}}));
+    complete(lab.run(plan.clone()));
+    lab.write(".cursor/hooks.json", "{}");
+    assert_has!(lab.refusal(plan), "must trust its worktree");
+}
+
+#[test]
 fn cursor_is_judged_once_its_process_has_ended() {
     let lab = Lab::new().with_program("cursor-agent", FAKE_CURSOR);
     let mut tasks = ["SOUR", "MUTE", "LINGER", "FALL BACK"].map(|task| json!({"backend": "cursor", "task": task}));

@@ -160,7 +160,8 @@ impl<'a> Admission<'a> {
             },
             cwd,
         };
-        let spec = self.fit(&stack, spec)?;
+        let mut spec = self.fit(&stack, spec)?;
+        self.trust_worktree_for_cursor(&mut spec, place)?;
         self.place(&stack, spec)
     }
 

@@ -4,10 +4,18 @@
 //! user's extensions may have a say there.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use serde_json::Value;
 
 use super::{Admission, Caller, Surroundings};
+use crate::Refusal;
+use crate::backend::Backend;
+use crate::config::input::Place;
+use crate::workflow::ChildSpec;
+
+/// Where Cursor finds a project's hooks and MCP servers.
+const CURSOR_FOLDERS: [&str; 2] = [".cursor", ".claude"];
 
 /// Whether the project in `cwd` is trusted.
 pub fn is_trusted(caller: &Caller, cwd: &Path, surroundings: &dyn Surroundings) -> bool {
@@ -34,4 +42,34 @@ impl Admission<'_> {
     pub(super) fn project_trusted(&self) -> bool {
         is_trusted(self.world.caller, &self.cwd, self.world.surroundings)
     }
+
+    /// Cursor does not start in a folder that it has not been told to trust, and a worktree is always new to it.
+    /// It is told so if the project is trusted, or has no code for Cursor to run.
+    pub(super) fn trust_worktree_for_cursor(&self, step: &mut ChildSpec, place: &Place) -> Result<(), Refusal> {
+        if step.worktree.is_none() {
+            return Ok(());
+        }
+        let (cwd, surroundings) = (step.cwd.clone(), self.world.surroundings);
+        let trust = |spec: &mut ChildSpec| {
+            if spec.recipe.backend() != Backend::Cursor || spec.powers.project_trusted == Some(true) {
+                return Ok(());
+            }
+            if self.trust_given(&cwd) == Some(false) || has_cursor_folder(&cwd, surroundings) {
+                let message = "backend `cursor` must trust its worktree, and the project is not trusted";
+                return Err(Refusal::untrusted(place.key("worktree"), message));
+            }
+            spec.powers.project_trusted = Some(true);
+            Ok(())
+        };
+        trust(step)?;
+        let mut reviewers = step.checks.iter_mut().flat_map(|checks| &mut checks.reviewers);
+        reviewers.try_for_each(|reviewer| trust(Arc::make_mut(&mut reviewer.spec)))
+    }
+}
+
+/// Looks from `cwd` up to the root of its repository.
+fn has_cursor_folder(cwd: &Path, surroundings: &dyn Surroundings) -> bool {
+    let depth = cwd.ancestors().position(|folder| surroundings.exists(&folder.join(".git"))).unwrap_or_default();
+    let mut folders = cwd.ancestors().take(depth + 1);
+    folders.any(|folder| CURSOR_FOLDERS.iter().any(|name| surroundings.exists(&folder.join(name))))
 }

@@ -1,10 +1,11 @@
 //! Codex's `app-server`: JSON-RPC on stdio. Unlike `codex exec`, it can be steered, and gives usage for each request.
 
 mod reply;
+mod sandbox;
 mod start;
 
 use muster_core::backend::Cli;
-use muster_core::child::{Answer, ChildCommand, ChildEvent, Launch, ModelChoice, ReplyEnd, Request};
+use muster_core::child::{Answer, ChildCommand, ChildEvent, Launch, ModelChoice, ReplyEnd, Request, SandboxMode};
 use serde_json::{Value, json};
 
 use self::reply::Replies;
@@ -21,6 +22,7 @@ pub struct Codex {
     arguments: Vec<String>,
     /// The parameters of the call that starts or resumes the thread.
     setup: Value,
+    sandbox: SandboxMode,
     thread: Option<String>,
     model: ModelChoice,
     turn: Turn,
@@ -58,6 +60,7 @@ impl Codex {
         Self {
             arguments: start::arguments(launch),
             setup: start::thread(launch),
+            sandbox: launch.powers.sandbox_mode(),
             thread,
             model: launch.model.clone(),
             turn: Turn::Idle,
@@ -81,6 +84,7 @@ impl Codex {
             }
             "config/read" => {
                 start::disable_mcp_servers(&mut self.setup, &result["config"]);
+                sandbox::confine(&mut self.setup, self.sandbox, &result["config"]);
                 match self.gate {
                     Gate::Absent => self.open_thread(out),
                     _ => self.call("hooks/list", json!({}), out),
@@ -90,6 +94,9 @@ impl Codex {
                 Some(()) => self.open_thread(out),
                 None => out.push(Action::Fail(NO_GATE.into())),
             },
+            "thread/start" | "thread/resume" if !sandbox::is_confined(result, self.sandbox) => {
+                out.push(Action::Fail(sandbox::NOT_CONFINED.into()));
+            }
             "thread/start" | "thread/resume" => {
                 self.thread = Some(string(&result["thread"]["id"]).into());
                 self.model.id = self.model.id.take().or(result["model"].as_str().map(str::to_owned));

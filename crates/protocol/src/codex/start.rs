@@ -1,6 +1,6 @@
 //! How Codex is started, and how its thread is set up.
 
-use muster_core::child::{Ambient, Launch, SandboxMode};
+use muster_core::child::{Ambient, Launch};
 use muster_core::plan::Thinking;
 use serde_json::{Map, Value, json};
 
@@ -31,12 +31,8 @@ pub(super) fn arguments(launch: &Launch) -> Vec<String> {
     ["app-server"].iter().chain(gate).map(|&argument| argument.into()).collect()
 }
 
-/// Codex forgets the sandbox on resume, so a new thread and a resumed one get the same.
+/// Codex forgets its settings on resume, so a new thread and a resumed one get the same.
 pub(super) fn thread(launch: &Launch) -> Value {
-    let sandbox = match launch.powers.sandbox_mode() {
-        SandboxMode::ReadOnly => "read-only",
-        SandboxMode::WorkspaceWrite => "workspace-write",
-    };
     let mut config: Map<_, _> = FEATURES_OFF.iter().map(|name| (format!("features.{name}"), false.into())).collect();
     config.extend([("agents.enabled".into(), false.into()), ("web_search".into(), "disabled".into())]);
     if launch.powers.context_files == Ambient::Off {
@@ -45,7 +41,6 @@ pub(super) fn thread(launch: &Launch) -> Value {
     json!({
         "model": launch.model.id,
         "approvalPolicy": "never",
-        "sandbox": sandbox,
         "baseInstructions": launch.setup.replace_prompt,
         "developerInstructions": Some(&launch.setup.append_prompt).filter(|text| !text.is_empty()),
         "config": config,

@@ -1,10 +1,12 @@
 //! What only one of the two does.
 
+use std::net::TcpListener;
+
 use muster_testkit::{bash, call, say};
 use serde_json::json;
 
 use super::with_agent;
-use crate::support::{complete, ending};
+use crate::support::{Text, complete, ending};
 
 #[test]
 fn codex_does_not_start_the_users_mcp_servers() {
@@ -16,6 +18,46 @@ fn codex_does_not_start_the_users_mcp_servers() {
         lab.model.on("THE TASK", [say("done")]);
         complete(lab.run(agent.plan(json!({}))));
         assert!(!lab.has("started"));
+    });
+}
+
+#[test]
+fn codex_stays_in_its_sandbox_whatever_the_users_rules_and_config_allow() {
+    with_agent("codex", |agent| {
+        let lab = &agent.lab;
+        let rule = |program, decision| format!("prefix_rule(pattern=['{program}'], decision='{decision}')\n");
+        let rules = [rule("touch", "allow"), rule("git", "allow"), rule("uname", "forbidden")];
+        lab.write(lab.home.join(".codex/rules/default.rules"), rules.concat());
+        agent.add_to_codex_config("[sandbox_workspace_write]\nnetwork_access = true\n");
+        let server = TcpListener::bind("127.0.0.1:0").unwrap();
+        server.set_nonblocking(true).unwrap();
+        let fetch = format!("git ls-remote git://{}/repo", server.local_addr().unwrap());
+        let tries = ["touch made", "git commit --allow-empty -m escaped", &fetch, "uname"];
+        let turns = || tries.map(bash).into_iter().chain([say("done")]);
+        lab.model.on("THE TASK", turns().chain(turns()));
+
+        let reader = complete(lab.run(agent.plan(json!({}))));
+        lab.muster(&["resume", reader["runId"].text(), "--message", "again"]).exited(0);
+        let results = lab.model.last("THE TASK").tool_results();
+        assert_has!(results[4], "Read-only file system");
+        assert_has!(results[7], "forbids");
+        assert!(!lab.has("made"));
+
+        complete(lab.run(agent.writer(json!({}))));
+        assert!(lab.has("made"));
+        assert_lacks!(lab.git(&["log"]), "escaped");
+        assert!(server.accept().is_err(), "a child reached the network");
+    });
+}
+
+#[test]
+fn codex_is_not_prompted_in_a_sandbox_that_its_config_has_widened() {
+    with_agent("codex", |agent| {
+        let config = agent.lab.home.join(".codex/config.toml");
+        agent.lab.write(&config, format!("default_permissions = ':read-only'\n{}", agent.lab.read(&config)));
+        agent.add_to_codex_config("[permissions.muster-child.filesystem]\n':workspace_roots' = 'write'\n");
+        assert_has!(agent.lab.run(agent.plan(json!({})))["error"], "did not take the sandbox");
+        assert!(agent.lab.model.requests().is_empty());
     });
 }
 

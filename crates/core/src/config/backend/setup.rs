@@ -22,6 +22,10 @@ pub struct Cli {
     pub env: Vec<String>,
     /// By model, for a program that names no cost itself.
     pub prices: BTreeMap<String, Price>,
+    /// For Cursor: `Some(false)` runs it without its sandbox.
+    #[doc(hidden)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sandbox: Option<bool>,
 }
 
 impl Cli {
@@ -59,9 +63,15 @@ pub(crate) struct CliSettings {
 
 impl Read for CliSettings {
     fn read(value: &Value, place: &Place) -> Result<Self, Refusal> {
-        object(value, place, |fields| {
+        let read = object(value, place, |fields| {
             Ok(Self { codex: fields.take("codex")?, claude: fields.take("claude")?, cursor: fields.take("cursor")? })
-        })
+        })?;
+        for (name, cli) in [("codex", &read.codex), ("claude", &read.claude)] {
+            if cli.as_ref().is_some_and(|cli| cli.sandbox.is_some()) {
+                return Err(Refusal::new(place.key(name).key("sandbox"), "only `cursor` has this", "remove it"));
+            }
+        }
+        Ok(read)
     }
 }
 
@@ -76,6 +86,7 @@ impl Read for Cli {
                 },
                 env: fields.take::<Names>("env")?.unwrap_or_default().0,
                 prices: fields.take("prices")?.unwrap_or_default(),
+                sandbox: fields.take("sandbox")?,
             })
         })
     }
