@@ -4,7 +4,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 
-const PACKAGE_ROOT = dirname(dirname(fileURLToPath(import.meta.url)));
+export const PACKAGE_ROOT = dirname(dirname(fileURLToPath(import.meta.url)));
 const THIS_PLATFORM = `${process.platform}-${process.arch}`;
 
 /** A developer's own builds, and then the one that came with the package. */

@@ -8,6 +8,7 @@ import { addCharges, loadAccounts, saveAccount } from "./account.ts";
 import { type Connection, errorText } from "./connection.ts";
 import type { Begun, Delivery, Pending } from "./generated/protocol.ts";
 import type { Arguments } from "./parameters.ts";
+import { isHeadless } from "./program.ts";
 import { Retry } from "./retry.ts";
 import { type Run, Runs } from "./runs.ts";
 import { Server } from "./server.ts";
@@ -42,7 +43,8 @@ export class Conversation {
   async begin(ctx: ExtensionContext, written: Arguments): Promise<Begun> {
     this.#sessionId = ctx.sessionManager.getSessionId();
     const [, connection] = await Promise.all([this.server.connect(ctx), this.#join()]);
-    const begun = await connection.call("conversation.begin", { arguments: written });
+    const updates = isHeadless(ctx) ? "on_request" : "pushed";
+    const begun = await connection.call("conversation.begin", { arguments: written, updates });
     if (begun.delivery.isError) throw new Error(begun.delivery.text);
     this.#store(begun.delivery);
     return begun;
@@ -130,7 +132,10 @@ export class Conversation {
 
   async #handOver(connection: Connection): Promise<void> {
     try {
-      await connection.call("conversation.restore", { accounts: this.runs.own.flatMap((run) => run.account ?? []) });
+      await connection.call("conversation.restore", {
+        accounts: this.runs.own.flatMap((run) => run.account ?? []),
+        client: { conversationId: this.#sessionId, startedAt: Math.round(performance.timeOrigin * 1000) },
+      });
       await connection.subscribe((change) => this.#closed || this.runs.apply(change));
       void connection.ended.then(() => this.#closed || this.runs.disconnect());
     } catch (error) {

@@ -3,9 +3,10 @@
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import { Conversation } from "./conversation.ts";
 import { TOOL } from "./generated/constants.ts";
+import { isHeadless } from "./program.ts";
 import { agentMenu } from "./server.ts";
 import { subagentTool } from "./tool.ts";
-import { isHeadless, wakeParent } from "./wake.ts";
+import { wakeParent } from "./wake.ts";
 
 const COMMANDS = {
   subagents: "Watch, steer and apply this conversation's subagent runs",

@@ -1,10 +1,11 @@
 /** Starts the server when it is first needed, and again if it has died. */
 
-import { existsSync } from "node:fs";
 import { setTimeout } from "node:timers/promises";
 import { type ExtensionContext, hasTrustRequiringProjectResources } from "@earendil-works/pi-coding-agent";
 import { findBinary } from "./binary.ts";
 import { Connection, type Methods } from "./connection.ts";
+import { inheritedFlags, piCommand } from "./program.ts";
+import { parentsProviders } from "./providers.ts";
 
 const MENU_PATIENCE_MS = 5000;
 
@@ -17,10 +18,10 @@ export class Server {
     return this.#connection;
   }
 
-  /** A live connection that knows the parent's present model, session and trust. */
+  /** A live connection that knows the parent's present model, session, trust and providers. */
   async connect(ctx: ExtensionContext): Promise<Connection> {
     const { connection } = this;
-    await connection.call("initialize", hostContext(ctx));
+    await connection.call("initialize", { ...hostContext(ctx), providers: await parentsProviders(ctx) });
     return connection;
   }
 
@@ -41,7 +42,8 @@ export class Server {
 /** The agents in reach, from a server that exits at once. A failure is left for the first real call to report. */
 export async function agentMenu(ctx: ExtensionContext): Promise<string | undefined> {
   const server = new Server();
-  const asked = server.connect(ctx).then((connection) => connection.call("tool.menu", {}));
+  const { connection } = server;
+  const asked = connection.call("initialize", hostContext(ctx)).then(() => connection.call("tool.menu", {}));
   const patience = setTimeout(MENU_PATIENCE_MS, undefined, { ref: false });
   const menu = await Promise.race([asked, patience]).catch(() => undefined);
   server.close();
@@ -56,6 +58,7 @@ function hostContext(ctx: ExtensionContext): Methods["initialize"]["params"] {
     sessionFile: ctx.sessionManager.getSessionFile(),
     projectTrusted: projectTrust(ctx),
     piCommand: piCommand(),
+    ...inheritedFlags(),
   };
 }
 
@@ -63,12 +66,4 @@ function hostContext(ctx: ExtensionContext): Methods["initialize"]["params"] {
 function projectTrust(ctx: ExtensionContext): boolean | undefined {
   if (!ctx.isProjectTrusted()) return false;
   return hasTrustRequiringProjectResources(ctx.cwd) ? true : undefined;
-}
-
-/** A compiled pi is its own executable, and has no script on disk. */
-function piCommand(): string[] {
-  const script = process.argv[1];
-  return script && !script.startsWith("/$bunfs/") && existsSync(script)
-    ? [process.execPath, script]
-    : [process.execPath];
 }

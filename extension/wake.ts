@@ -1,8 +1,9 @@
 /** Hands the server's news to pi. */
 
-import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import type { Conversation } from "./conversation.ts";
 import type { Delivery } from "./generated/protocol.ts";
+import { isHeadless } from "./program.ts";
 import { details } from "./tool.ts";
 
 export const NEWS_TYPE = "muster-news";
@@ -65,8 +66,4 @@ export function wakeParent(pi: ExtensionAPI, conversation: Conversation): void {
     await taking;
     send({ triggerTurn: false });
   });
-}
-
-export function isHeadless(ctx: ExtensionContext): boolean {
-  return ctx.mode !== "tui" && ctx.mode !== "rpc";
 }

@@ -145,7 +145,7 @@ export const TOOL = {
       },
       "async": {
         "type": "boolean",
-        "description": "Return at once; you are woken when the run ends. Do not poll"
+        "description": "Run in the background, and return at once"
       },
       "action": {
         "type": "string",

@@ -478,6 +478,18 @@ export interface Protocol {
          */
         requiredExtensions?: string[];
         /**
+         * What the parent was given with `-e`, as absolute paths and package sources. Its pi children load these too.
+         */
+        extensions?: string[];
+        /**
+         * `off` for a parent with `--no-extensions`.
+         */
+        ambientExtensions?: "on" | "off";
+        /**
+         * `off` for a parent with `--no-mcp`.
+         */
+        mcp?: "on" | "off";
+        /**
          * Nobody is likely to see a child's question, so it waits only briefly for a reply.
          */
         unattended?: boolean;
@@ -485,6 +497,10 @@ export interface Protocol {
          * The command that starts the caller's pi. `MUSTER_PI` outranks it.
          */
         piCommand?: string[] | null;
+        /**
+         * What the caller has in its memory alone. Its pi children get it, and nothing stores it.
+         */
+        providers?: Providers | null;
       };
       result: Initialized;
     };
@@ -823,6 +839,10 @@ export interface Protocol {
          * The latest revision of each stored account, the oldest run first.
          */
         accounts: Account[];
+        /**
+         * With this, two processes that have the conversation open are not both told and billed.
+         */
+        client?: Client | null;
       };
       result: Nothing;
     };
@@ -835,6 +855,10 @@ export interface Protocol {
          * As the model wrote them.
          */
         arguments: unknown;
+        /**
+         * `on_request` for a parent that cannot be woken.
+         */
+        updates?: "pushed" | "on_request";
       };
       result: Begun;
     };
@@ -958,6 +982,31 @@ export interface Ceiling {
    * Children think no harder.
    */
   maxThinking?: Thinking | null;
+}
+/**
+ * By provider ID.
+ */
+export interface Providers {
+  [k: string]: Provider;
+}
+/**
+ * What pi's files do not say of one provider.
+ */
+export interface Provider {
+  /**
+   * Outranks any stored key.
+   */
+  apiKey?: string | null;
+  /**
+   * As pi's `registerProvider` takes it, without functions.
+   */
+  config?: {
+    [k: string]: unknown;
+  } | null;
+  /**
+   * Whether it was registered with functions, which only an extension can give a child.
+   */
+  hasCode?: boolean;
 }
 /**
  * What the server speaks.
@@ -2764,6 +2813,19 @@ export interface Account {
    * Grows with each change. Of two copies, store the one with the higher revision.
    */
   revision?: number;
+}
+/**
+ * The process that stores a conversation's accounts.
+ */
+export interface Client {
+  /**
+   * The same for every process that has the conversation open.
+   */
+  conversationId: string;
+  /**
+   * When the process started, in microseconds since 1970. It tells the processes apart.
+   */
+  startedAt: number;
 }
 /**
  * A call that has had its effect.

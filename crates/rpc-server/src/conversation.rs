@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use muster_tool::{Account, Delivery, Pending};
+use muster_tool::{Account, Client, Delivery, Pending, Updates};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -15,6 +15,8 @@ const ABORTS_KEPT: usize = 1024;
 pub struct Restore {
     /// The latest revision of each stored account, the oldest run first.
     pub accounts: Vec<Account>,
+    /// With this, two processes that have the conversation open are not both told and billed.
+    pub client: Option<Client>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -23,6 +25,9 @@ pub struct Begin {
     /// As the model wrote them.
     #[schemars(with = "serde_json::Value")]
     pub arguments: Box<RawValue>,
+    /// `on_request` for a parent that cannot be woken.
+    #[serde(default)]
+    pub updates: Updates,
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -132,7 +132,8 @@ fn conversation_methods(table: &mut impl Table<Connection>) {
     table.method(
         "conversation.restore",
         "Takes up stored accounts, and follows the open ones.",
-        |connection, Restore { accounts }| async move {
+        |connection, Restore { accounts, client }| async move {
+            client.into_iter().for_each(|client| connection.conversation.identify(client));
             connection.conversation.restore(accounts).await;
             Ok(Nothing {})
         },
@@ -140,8 +141,8 @@ fn conversation_methods(table: &mut impl Table<Connection>) {
     table.method(
         "conversation.begin",
         "Carries out a call of the `subagent` tool, up to any waiting.",
-        |connection, Begin { arguments }| async move {
-            Ok(connection.conversation.begin(&connection.caller_in(None), arguments.get()).await)
+        |connection, Begin { arguments, updates }| async move {
+            Ok(connection.conversation.begin(&connection.caller_in(None), arguments.get(), updates).await)
         },
     );
     table.method("conversation.finish", "Waits as a call asked, and returns the model's answer.", finish);
@@ -156,7 +157,7 @@ fn conversation_methods(table: &mut impl Table<Connection>) {
     table.method(
         "conversation.takeNews",
         "Returns a message to wake the parent with. It then counts as told.",
-        |connection, Nothing {}| async move { Ok(TakenNews { news: connection.conversation.take_news() }) },
+        |connection, Nothing {}| async move { Ok(TakenNews { news: connection.conversation.take_news().await }) },
     );
     table.method(
         "conversation.close",
@@ -225,6 +226,9 @@ async fn initialize(connection: Arc<Connection>, params: Initialize) -> Result<I
     }
     let mut caller = connection.caller.lock().unwrap_or_else(PoisonError::into_inner);
     *caller = params.caller.after(&caller);
+    let providers = params.providers.unwrap_or_default();
+    caller.provider_names = providers.names();
+    connection.engine.set_providers(providers);
     Ok(Initialized {
         protocol_version: PROTOCOL_VERSION,
         format_version: FORMAT_VERSION,

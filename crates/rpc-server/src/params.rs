@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use muster_core::admit::Caller;
+use muster_core::child::Providers;
 use muster_core::control::{Only, SteerMode};
 use muster_core::journal::{Entry, Live};
 use muster_core::plan::{Plan, UsageBudget};
@@ -17,6 +18,8 @@ pub struct Initialize {
     pub caller: Caller,
     /// The command that starts the caller's pi. `MUSTER_PI` outranks it.
     pub pi_command: Option<Vec<String>>,
+    /// What the caller has in its memory alone. Its pi children get it, and nothing stores it.
+    pub providers: Option<Providers>,
 }
 
 /// What the server speaks.

@@ -10,6 +10,7 @@ import { offerMcpTools } from "./mcp-tools.ts";
 import { fallbackWarnings, has, overruleRetriesInEachRequest } from "./pi-internals.ts";
 import { shapePrompt } from "./prompt.ts";
 import { type Answer, ASK_TITLE, HALT_COMMAND, IDLE_COMMAND, type Request, type Setup } from "./protocol.ts";
+import { installProviders } from "./providers.ts";
 import { structuredOutputTool } from "./structured-output.ts";
 import { contactTool, subagentTool } from "./supervisor-tools.ts";
 import { leaveReplacedPi } from "./upgrade.ts";
@@ -54,6 +55,7 @@ export function installChild(pi: ExtensionAPI, setup: Setup, host: Host): void {
 
   for (const warning of fallbackWarnings()) host.warn(warning);
   leaveReplacedPi(pi, host);
+  installProviders(pi, setup, host);
   if (setup.mcpTools.length > 0) offerMcpTools(pi, setup.mcpTools, host);
 
   shapePrompt(pi, setup);

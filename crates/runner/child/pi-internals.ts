@@ -1,7 +1,7 @@
 // Everything of pi's that these scripts use and that pi's manual does not promise. Any release may rename these, so each
 // is checked before a child works. A new use of one belongs in a list here.
 
-import type { AgentSession } from "@earendil-works/pi-coding-agent";
+import type { AgentSession, ModelRegistry } from "@earendil-works/pi-coding-agent";
 import { ai, sdk } from "./pi.ts";
 
 /** A name for the user, and whether this pi still has it. A check that throws has failed. */
@@ -101,6 +101,13 @@ export function overruleRetriesInEachRequest(): void {
   prototype.streamSimple = function (model, context, options) {
     return streamSimple.call(this, model, context, { ...options, maxRetries: 0 });
   };
+}
+
+/** Only a runtime key outranks a stored one, and an extension's registry keeps its runtime private. No fallback is safe. */
+export async function setRuntimeKey(registry: ModelRegistry, provider: string, key: string): Promise<void> {
+  const { runtime } = registry as unknown as { runtime?: unknown };
+  if (!(runtime instanceof sdk.ModelRuntime)) throw new Error(`${changed(["ModelRegistry.runtime"])}; upgrade muster`);
+  await runtime.setRuntimeApiKey(provider, key);
 }
 
 let missingForThePool: string[] | undefined;

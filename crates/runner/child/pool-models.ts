@@ -6,6 +6,7 @@ import type { LoadExtensionsResult, ModelRegistry, ModelRuntime } from "@earendi
 import { sdk } from "./pi.ts";
 import { catalogueMutators } from "./pi-internals.ts";
 import { scopes } from "./pool-scope.ts";
+import type { Providers } from "./protocol.ts";
 
 type Registrations = LoadExtensionsResult["runtime"];
 
@@ -28,12 +29,13 @@ export class SharedModels {
     }
   }
 
-  /** The catalogue for a child whose extensions have made these registrations. */
-  async runtimeFor(registrations: Registrations): Promise<ModelRuntime> {
+  /** The catalogue for a child whose extensions have made these registrations. No parent's key enters the shared one. */
+  async runtimeFor(registrations: Registrations, ofParent: Providers = {}): Promise<ModelRuntime> {
     const providers = registrations.pendingProviderRegistrations.splice(0);
     const natives = registrations.pendingNativeProviderRegistrations.splice(0);
     const virtuals = registrations.pendingVirtualModelRegistrations.splice(0);
-    if (providers.length + natives.length + virtuals.length === 0) return this.#shared();
+    const keys = Object.values(ofParent).filter((provider) => provider.apiKey);
+    if (providers.length + natives.length + virtuals.length + keys.length === 0) return this.#shared();
     const own = await sdk.ModelRuntime.create({ refreshOnCreate: false });
     for (const { name, config } of providers) own.registerProvider(name, config);
     for (const { provider } of natives) own.registerNativeProvider(provider);

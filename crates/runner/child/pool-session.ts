@@ -34,7 +34,8 @@ export async function createSession(launch: Launch, shared: Shared, host: Host):
   if (cwd !== launch.cwd) throw new Error(`its session belongs to another folder, ${cwd}`);
   const resources = await loadResources(cwd, launch, host);
   checkHttpSettings(shared.http, resources.settingsManager);
-  const modelRuntime = await shared.models.runtimeFor(resources.resourceLoader.getExtensions().runtime);
+  const registrations = resources.resourceLoader.getExtensions().runtime;
+  const modelRuntime = await shared.models.runtimeFor(registrations, launch.setup.providers);
   const continuing = sessionManager.buildSessionContext().messages.length > 0;
   const { session, modelFallbackMessage } = await sdk.createAgentSession({
     ...resources,

@@ -204,6 +204,11 @@ export type Control =
 export type Ambient = "on" | "off";
 /**
  * How a child ends. One that is declined or evicted can go on in a process of its own, and an outdated one in a new pi.
+ * What a provider was registered with.
+ */
+export type Registration = "data" | "code";
+/**
+ * How a pooled child ends. One that is declined or evicted can go on in a process of its own.
  */
 export type Ending = "muster_closed" | "muster_declined" | "muster_died" | "muster_evicted" | "muster_outdated";
 
@@ -393,6 +398,16 @@ export interface Setup {
    */
   mcpTools: string[];
   /**
+   * The parent's keys and registered providers. The runner fills this in.
+   */
+  providers?: Providers;
+  /**
+   * The providers of its models that the parent had registered. It does not start without them.
+   */
+  requiredProviders?: {
+    [k: string]: Registration;
+  };
+  /**
    * What is particular to this child, and must outlast a compaction. It follows the task, so that siblings have the
    * same system prompt.
    */
@@ -426,6 +441,31 @@ export interface WorktreeRoots {
    * Whether the child reads the `AGENTS.md` files above that.
    */
   contextFiles: boolean;
+}
+/**
+ * By provider ID.
+ */
+export interface Providers {
+  [k: string]: Provider;
+}
+/**
+ * What pi's files do not say of one provider.
+ */
+export interface Provider {
+  /**
+   * Outranks any stored key.
+   */
+  apiKey?: string | null;
+  /**
+   * As pi's `registerProvider` takes it, without functions.
+   */
+  config?: {
+    [k: string]: unknown;
+  } | null;
+  /**
+   * Whether it was registered with functions, which only an extension can give a child.
+   */
+  hasCode: boolean;
 }
 /**
  * How a fork goes on from its parent's conversation.

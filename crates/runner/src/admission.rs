@@ -6,9 +6,9 @@ use std::sync::Arc;
 use muster_core::Refusal;
 use muster_core::admit::{self, Admitted, Caller, World};
 use muster_core::agent::Catalog;
-use muster_core::child::{Launch, Models, Powers};
+use muster_core::child::{Models, Powers};
 use muster_core::layout::RunDir;
-use muster_core::plan::{Host, Plan, Written};
+use muster_core::plan::{Plan, Written};
 use muster_core::view::{AgentList, Outline};
 use muster_core::workflow::{Seed, Workflow};
 use serde_json::Value;
@@ -85,8 +85,9 @@ impl Admitter {
         };
         let ((unchecked, models_wanted), gathered) = briefly(first_pass).await?;
         let Some(powers) = models_wanted else { return Ok(unchecked?) };
-        let host = if powers.need_own_process() { Host::Process } else { self.config.default_host };
-        match self.backends.get().models(Launch::new(gathered.cwd.clone(), host, powers)).await {
+        let mut survey = gathered.caller.survey(gathered.cwd.clone(), powers, self.config.default_host);
+        survey.setup.providers = self.backends.providers();
+        match self.backends.get().models(survey).await {
             Ok(models) => {
                 let config = Arc::clone(&self.config);
                 Ok(briefly(move || gathered.examine(&config, Some(&models))).await.0?)

@@ -5,6 +5,7 @@
 use std::ffi::OsString;
 use std::process::Stdio;
 
+use muster_core::child::Providers;
 use muster_core::control::Resume;
 use muster_core::layout::RunDir;
 use muster_core::workflow::Workflow;
@@ -31,6 +32,8 @@ pub(crate) enum Work {
 pub(crate) struct Assignment {
     pub work: Work,
     pub pi: Vec<OsString>,
+    #[serde(default)]
+    pub providers: Providers,
 }
 
 /// Starts a detached supervisor, and returns its run's ID once that is on record.

@@ -3,6 +3,8 @@
 use std::ffi::OsString;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use muster_core::child::Providers;
+
 use crate::config::Config;
 use crate::executor::local::backend::{BackendConfig, Backends};
 
@@ -16,6 +18,7 @@ pub(crate) struct LazyBackends {
 struct State {
     backends: Option<Backends>,
     callers_pi: Option<Vec<OsString>>,
+    callers_providers: Providers,
 }
 
 impl LazyBackends {
@@ -34,6 +37,14 @@ impl LazyBackends {
     /// The user's choice, or else the caller's own pi, or else the one on `PATH`.
     pub fn pi_command(&self) -> Vec<OsString> {
         self.config.pi.clone().or_else(|| self.state().callers_pi.clone()).unwrap_or_else(|| vec!["pi".into()])
+    }
+
+    pub fn set_providers(&self, providers: Providers) {
+        self.state().callers_providers = providers;
+    }
+
+    pub fn providers(&self) -> Providers {
+        self.state().callers_providers.clone()
     }
 
     pub fn get(&self) -> Backends {

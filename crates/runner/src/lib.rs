@@ -33,6 +33,8 @@ pub use error::Error;
 pub use executor::health::{Check, Health};
 pub use export::Export;
 pub use gc::{Collected, Kept, Sweep};
+#[doc(hidden)]
+pub use handle::AccountFile;
 pub use handle::{Commit, Feed, PatchOutcome, PatchReport, Patches, RunHandle, Update};
 #[doc(hidden)]
 pub use muster_protocol::pi::scripts::interface as child_script_interface;

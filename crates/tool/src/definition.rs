@@ -85,7 +85,7 @@ fn parameters() -> Value {
         "timeoutMs": described("integer", "For the whole run"),
         // For providers that allow no undeclared field.
         "options": described("string", "Here or on a step: any other fields, as a JSON object"),
-        "async": described("boolean", "Return at once; you are woken when the run ends. Do not poll"),
+        "async": described("boolean", "Run in the background, and return at once"),
         "action": one_of(&action_names(), "Default: run. wait without id waits for all your runs"),
         "id": described("string", "A run's ID"),
         "step": described("string", "One child's ID or label"),

@@ -16,7 +16,9 @@ mod perform;
 mod report;
 
 pub use self::call::OwnRuns;
-pub use self::conversation::{Account, Begun, Change, Changes, Charge, Conversation, Delivery, Pending, RunView};
+pub use self::conversation::{
+    Account, Begun, Change, Changes, Charge, Client, Conversation, Delivery, Pending, RunView,
+};
 pub use self::definition::Definition;
 pub use self::menu::agent_menu;
 pub use self::parent::{Parent, Updates};

@@ -1,6 +1,8 @@
 //! What differs between the agents that call the tool.
 
 use muster_core::RunId;
+use schemars::JsonSchema;
+use serde::Deserialize;
 
 use crate::definition::NAME;
 
@@ -15,9 +17,11 @@ pub struct Parent {
 }
 
 /// How a parent learns of its background runs.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
 pub enum Updates {
     /// A message starts a turn of its model.
+    #[default]
     Pushed,
     /// Its model must ask.
     OnRequest,

@@ -95,7 +95,10 @@ pub(crate) fn started_in_background(run: &RunId, parent: &Parent) -> String {
             "You will get a message when it ends or needs you, so do not poll or sleep: do other work, or end your \
              turn. If you cannot go on without it, call {wait}."
         ),
-        Updates::OnRequest => format!("Nothing will tell you when it ends. When you need its result, call {wait}."),
+        Updates::OnRequest => format!(
+            "Nothing will tell you when it ends, and you get no turn after your final answer. Do any other work, then \
+             call {wait} for its result."
+        ),
     };
     format!("Run {run} is under way in the background. {advice}")
 }

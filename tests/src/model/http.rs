@@ -47,6 +47,7 @@ enum Head {
         api: Api,
         length: u64,
         absolute_url: bool,
+        key: Option<String>,
     },
 }
 
@@ -59,10 +60,10 @@ fn read_request(mut stream: &TcpStream) -> io::Result<Request> {
                 tunnelled = true;
                 stream.write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;
             }
-            Head::Post { api, length, absolute_url } => {
+            Head::Post { api, length, absolute_url, key } => {
                 let mut body = Vec::new();
                 reader.take(length).read_to_end(&mut body)?;
-                return Ok(Request::new(api, serde_json::from_slice(&body)?, tunnelled || absolute_url));
+                return Ok(Request::new(api, serde_json::from_slice(&body)?, tunnelled || absolute_url, key));
             }
         }
     }
@@ -81,10 +82,11 @@ fn read_head(reader: &mut impl BufRead) -> io::Result<Head> {
     if head.method == Some("CONNECT") {
         return Ok(Head::Connect);
     }
-    let length = head.headers.iter().find(|header| header.name.eq_ignore_ascii_case("content-length"));
-    let length = length.and_then(|header| str::from_utf8(header.value).ok()?.parse().ok()).unwrap_or(0);
+    let header = |name| str::from_utf8(head.headers.iter().find(|it| it.name.eq_ignore_ascii_case(name))?.value).ok();
+    let length = header("content-length").and_then(|length| length.parse().ok()).unwrap_or(0);
+    let key = header("authorization").and_then(|value| value.strip_prefix("Bearer ")).map(str::to_owned);
     let path = head.path.unwrap_or_default();
-    Ok(Head::Post { api: Api::at(path), length, absolute_url: path.starts_with("http") })
+    Ok(Head::Post { api: Api::at(path), length, absolute_url: path.starts_with("http"), key })
 }
 
 fn write_head(mut stream: &TcpStream, status: u16, content_type: &str, turn: &Turn) -> io::Result<()> {

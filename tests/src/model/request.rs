@@ -20,13 +20,15 @@ pub struct Request {
     pub at: Instant,
     /// Whether the client used the model's port as a proxy.
     pub proxied: bool,
+    /// The bearer token that it came with.
+    pub key: Option<String>,
     pub(super) billed: Arc<OnceLock<Bill>>,
 }
 
 impl Request {
-    pub(super) fn new(api: Api, sent: Value, proxied: bool) -> Self {
+    pub(super) fn new(api: Api, sent: Value, proxied: bool, key: Option<String>) -> Self {
         let sent = Arc::new(sent);
-        Self { at: Instant::now(), body: api.as_chat(&sent), sent, api, proxied, billed: Arc::default() }
+        Self { at: Instant::now(), body: api.as_chat(&sent), sent, api, proxied, key, billed: Arc::default() }
     }
 
     /// What it was billed: nothing until its reply has begun, and nothing for an error.

@@ -133,6 +133,28 @@ fn a_resumed_conversation_hears_and_pays_once_and_its_fork_never() {
 }
 
 #[test]
+fn of_two_pis_on_one_session_only_one_is_woken_and_pays() {
+    let (lab, finish) = (Lab::new(), Gate::new());
+    lab.model.on("KID", [say("the answer").held_by(&finish)]);
+    lab.model.on("PARENT", [call("subagent", launch("KID")), say("later"), say("thanks")]);
+    let session = lab.root.join("session.jsonl");
+    let open = || JsonLines::start(lab.parent_command(&["--mode", "rpc", "--session"]).arg(&session));
+    let mut first = open();
+    first.send(&json!({"type": "prompt", "message": "PARENT"}));
+    settle(&mut first);
+    let mut second = open();
+    statistics(&mut second);
+
+    finish.open();
+    wait_until("one of them to be woken", || times_told(&lab, "the answer") > 0);
+    // A pi that leaves with the end untold is billed for the run, so either fault would show in the session.
+    first.close();
+    second.close();
+    let entries = lab.read(&session);
+    assert_eq!((entries.matches("muster-news").count(), entries.matches(r#""kind":"subagent""#).count()), (1, 1));
+}
+
+#[test]
 fn what_wait_has_returned_wakes_nobody_and_is_paid_once() {
     let (lab, finish) = (Lab::new(), Gate::new());
     lab.model.on("KID", [say("the answer").held_by(&finish)]);

@@ -33,6 +33,7 @@ mod migrating;
 mod models;
 mod nesting;
 mod outputs;
+mod parents;
 mod pi_changes;
 mod pool;
 mod powers;

@@ -6,7 +6,7 @@ use super::standing::Loosened;
 use super::{Admission, folder, resolve};
 use crate::agent::{Agent, DEFAULT_AGENT, Layer, Origin, PromptMode, Traits};
 use crate::backend::Recipe;
-use crate::child::{Ambient, Persona, Powers};
+use crate::child::{Ambient, Persona, Powers, ProviderNames};
 use crate::config::input::Place;
 use crate::config::tools::matches;
 use crate::plan::{ChildOptions, Context, Host, Isolation, Limits, OutputMode, OutputTarget, Step};
@@ -148,6 +148,7 @@ impl<'a> Admission<'a> {
             skills: place.or_default(self.skills(&stack, &cwd))?,
             model,
             fallbacks,
+            providers: ProviderNames::default(),
             powers,
             permissions,
             output: place.or_default(self.output(&stack, &cwd))?,
@@ -162,6 +163,7 @@ impl<'a> Admission<'a> {
         };
         let mut spec = self.fit(&stack, spec)?;
         self.trust_worktree_for_cursor(&mut spec, place)?;
+        self.inherit(&stack, &mut spec)?;
         self.place(&stack, spec)
     }
 

@@ -76,6 +76,10 @@ impl Machine {
                 "remove `machine`",
             );
         }
+        if let Some(provider) = spec.providers.keyed.first() {
+            let why = format!("a stored key would pay in place of the parent's `--api-key` for `{provider}`");
+            return refuse("model", why, "name a model of another provider, or remove `machine`: no key is copied");
+        }
         let reads = spec.reads.iter().map(|path| ("reads", path.as_path()));
         let extensions = spec.powers.extensions.iter().map(|source| ("extensions", Path::new(source)));
         let mut paths = [("cwd", spec.cwd.as_path())].into_iter().chain(reads).chain(extensions);

@@ -5,6 +5,7 @@ mod chain_acceptance;
 mod checks;
 mod child;
 mod extensions;
+mod inherit;
 mod machine;
 mod model_names;
 mod model_scope;
@@ -166,7 +167,7 @@ impl Admission<'_> {
             cwd: Some(self.cwd.clone()),
             project_trusted: self.trust_given(&self.cwd),
             limit_flags: LimitFlags::default(),
-            ..world.caller.clone()
+            ..self.caller_within_ceiling()
         };
         Ok(Workflow {
             mode,

@@ -1,5 +1,6 @@
 //! What a child is started with.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -7,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::job::JobState;
+use super::providers::{Providers, Registration};
 use crate::agent::{Ceiling, PromptMode};
 use crate::backend::Recipe;
 use crate::plan::{Host, Thinking};
@@ -160,6 +162,10 @@ impl Ambient {
     pub(crate) fn when(on: bool) -> Self {
         if on { Self::On } else { Self::Off }
     }
+
+    pub(crate) fn is_on(&self) -> bool {
+        *self == Self::On
+    }
 }
 
 /// What muster's code inside a child does for it.
@@ -187,6 +193,14 @@ pub struct Setup {
     #[doc(hidden)]
     #[serde(default)]
     pub mcp_tools: Vec<String>,
+    /// The parent's keys and registered providers. The runner fills this in.
+    #[doc(hidden)]
+    #[serde(default, skip_serializing_if = "Providers::is_empty")]
+    pub providers: Providers,
+    /// The providers of its models that the parent had registered. It does not start without them.
+    #[doc(hidden)]
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub required_providers: BTreeMap<String, Registration>,
     /// What is particular to this child, and must outlast a compaction. It follows the task, so that siblings have the
     /// same system prompt.
     #[doc(hidden)]

@@ -5,6 +5,7 @@ pub mod job;
 mod launch;
 #[doc(hidden)]
 pub mod model;
+mod providers;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -17,6 +18,8 @@ pub(crate) use self::launch::Persona;
 #[doc(hidden)]
 pub use self::launch::SandboxMode;
 pub use self::launch::{Ambient, ForkSetup, Launch, ModelChoice, Models, Powers, Setup, WorktreeRoots};
+#[doc(hidden)]
+pub use self::providers::{ProviderNames, Providers, Registration};
 use crate::Usage;
 use crate::plan::Thinking;
 

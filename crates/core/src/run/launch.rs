@@ -1,5 +1,6 @@
 //! What the executor needs to prepare a step and to start its child.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
@@ -8,7 +9,7 @@ use super::worktree::Enclosure;
 use super::{Prepare, Shell, WorktreeOrder, budget, prompts};
 use crate::agent::PromptMode;
 use crate::backend::Backend;
-use crate::child::{Ambient, ForkSetup, Launch, Setup, WorktreeRoots};
+use crate::child::{Ambient, ForkSetup, Launch, Providers, Setup, WorktreeRoots};
 use crate::journal::Purpose;
 use crate::ledger::StepIx;
 use crate::plan::{Command, DEFAULT_MAX_DEPTH, Permission};
@@ -84,6 +85,12 @@ pub(super) fn launch(ledger: &Ledger, step: StepIx) -> Launch {
                 || tool_budget.is_some_and(|budget| budget.soft.is_some()),
             subagent,
             mcp_tools: spec.powers.mcp_tools_to_offer(),
+            providers: Providers::default(),
+            // Another machine has providers of its own.
+            required_providers: match ledger.machine_owner(step) {
+                None => spec.providers.registered.clone(),
+                Some(_) => BTreeMap::new(),
+            },
             worktree: roots.map(|(path, checkout)| WorktreeRoots {
                 path: path.to_owned(),
                 checkout: checkout.to_owned(),

@@ -10,6 +10,7 @@ mod failure;
 mod fan_out;
 mod gate;
 mod io;
+mod keys;
 mod launch;
 mod orders;
 mod pending;

@@ -42,6 +42,12 @@ impl RunDir {
         self.0.join("summary.md")
     }
 
+    /// What a parent was last told of the run, for another process that has the same conversation open.
+    #[doc(hidden)]
+    pub fn account(&self) -> PathBuf {
+        self.0.join("account.json")
+    }
+
     /// `{chain_dir}`: a folder that the run's children share.
     pub fn shared(&self) -> PathBuf {
         self.0.join("chain")

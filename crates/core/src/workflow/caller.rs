@@ -6,7 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::agent::Ceiling;
-use crate::plan::{LimitFlags, Thinking};
+use crate::child::{Ambient, Launch, Powers, ProviderNames};
+use crate::plan::{Host, LimitFlags, Thinking};
 
 /// Who hands over the plan. Children inherit from it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -27,6 +28,20 @@ pub struct Caller {
     pub ceiling: Ceiling,
     /// Extensions that every child loads, whatever its own list says.
     pub required_extensions: Vec<String>,
+    /// What the parent was given with `-e`, as absolute paths and package sources. Its pi children load these too.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub extensions: Vec<String>,
+    /// `off` for a parent with `--no-extensions`.
+    #[serde(skip_serializing_if = "Ambient::is_on")]
+    pub ambient_extensions: Ambient,
+    /// `off` for a parent with `--no-mcp`.
+    #[serde(skip_serializing_if = "Ambient::is_on")]
+    pub mcp: Ambient,
+    /// The providers that the parent has in its memory alone.
+    #[doc(hidden)]
+    #[serde(skip_serializing_if = "ProviderNames::is_empty")]
+    #[schemars(skip)]
+    pub provider_names: ProviderNames,
     /// Nobody is likely to see a child's question, so it waits only briefly for a reply.
     pub unattended: bool,
     /// The limits that its command line sets for this one plan.
@@ -46,5 +61,24 @@ impl Caller {
         self.required_extensions.retain(|extension| !earlier.required_extensions.contains(extension));
         self.required_extensions.extend(earlier.required_extensions.iter().cloned());
         self
+    }
+
+    /// The child to ask for its models, given the powers that admission wanted.
+    #[doc(hidden)]
+    pub fn survey(&self, cwd: PathBuf, mut powers: Powers, default_host: Host) -> Launch {
+        let host = if powers.need_own_process() { Host::Process } else { default_host };
+        // Only a ceiling switches them off here, and that also keeps a first parent's extensions from its children.
+        if powers.ambient_extensions.is_on() || self.is_child {
+            self.pass_on(&mut powers);
+        }
+        Launch::new(cwd, host, powers)
+    }
+
+    /// Gives a pi child this caller's extensions, and takes away what the caller has switched off.
+    pub(crate) fn pass_on(&self, powers: &mut Powers) {
+        powers.extensions.retain(|source| !self.extensions.contains(source));
+        powers.extensions.extend(self.extensions.iter().cloned());
+        powers.ambient_extensions = Ambient::when(powers.ambient_extensions.is_on() && self.ambient_extensions.is_on());
+        powers.mcp = Ambient::when(powers.mcp.is_on() && self.mcp.is_on());
     }
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::agent::PromptMode;
 use crate::backend::{Ability, Recipe};
-use crate::child::{ModelChoice, Persona, Powers};
+use crate::child::{ModelChoice, Persona, Powers, ProviderNames};
 use crate::machine::Machine;
 use crate::plan::{Caption, Command, Criterion, Evidence, Host, Level, Limits, OutputMode, Permission};
 use crate::{OutputSchema, Refusal};
@@ -32,6 +32,9 @@ pub(crate) struct ChildSpec {
     pub skills: Vec<Skill>,
     pub model: ModelChoice,
     pub fallbacks: Vec<ModelChoice>,
+    /// Of the providers in the parent's memory, those of its models.
+    #[serde(skip_serializing_if = "ProviderNames::is_empty")]
+    pub providers: ProviderNames,
     pub powers: Powers,
     pub permissions: BTreeMap<String, Permission>,
     pub output: Option<OutputFile>,

@@ -17,6 +17,7 @@ mod machines;
 mod nesting;
 mod orders;
 mod outputs;
+mod parents;
 mod picks;
 mod plans;
 mod prefixes;

@@ -6,6 +6,7 @@ import { offerMcpTools } from "./mcp-tools.js";
 import { fallbackWarnings, has, overruleRetriesInEachRequest } from "./pi-internals.js";
 import { shapePrompt } from "./prompt.js";
 import { ASK_TITLE, HALT_COMMAND, IDLE_COMMAND } from "./protocol.js";
+import { installProviders } from "./providers.js";
 import { structuredOutputTool } from "./structured-output.js";
 import { contactTool, subagentTool } from "./supervisor-tools.js";
 import { leaveReplacedPi } from "./upgrade.js";
@@ -41,6 +42,7 @@ export function installChild(pi, setup, host) {
     for (const warning of fallbackWarnings())
         host.warn(warning);
     leaveReplacedPi(pi, host);
+    installProviders(pi, setup, host);
     if (setup.mcpTools.length > 0)
         offerMcpTools(pi, setup.mcpTools, host);
     shapePrompt(pi, setup);

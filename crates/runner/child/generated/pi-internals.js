@@ -66,6 +66,12 @@ export function overruleRetriesInEachRequest() {
         return streamSimple.call(this, model, context, { ...options, maxRetries: 0 });
     };
 }
+export async function setRuntimeKey(registry, provider, key) {
+    const { runtime } = registry;
+    if (!(runtime instanceof sdk.ModelRuntime))
+        throw new Error(`${changed(["ModelRegistry.runtime"])}; upgrade muster`);
+    await runtime.setRuntimeApiKey(provider, key);
+}
 let missingForThePool;
 export function checkPool() {
     missingForThePool ??= missing(FOR_THE_POOL);

@@ -16,11 +16,12 @@ export class SharedModels {
             this.#current = { stamp: changes.join(), runtime: Promise.resolve(guarded(runtime)) };
         }
     }
-    async runtimeFor(registrations) {
+    async runtimeFor(registrations, ofParent = {}) {
         const providers = registrations.pendingProviderRegistrations.splice(0);
         const natives = registrations.pendingNativeProviderRegistrations.splice(0);
         const virtuals = registrations.pendingVirtualModelRegistrations.splice(0);
-        if (providers.length + natives.length + virtuals.length === 0)
+        const keys = Object.values(ofParent).filter((provider) => provider.apiKey);
+        if (providers.length + natives.length + virtuals.length + keys.length === 0)
             return this.#shared();
         const own = await sdk.ModelRuntime.create({ refreshOnCreate: false });
         for (const { name, config } of providers)

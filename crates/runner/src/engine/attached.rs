@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use muster_core::child::Providers;
 use muster_core::control::Control;
 use muster_core::layout::RunDir;
 use muster_core::run::Delegation;
@@ -83,12 +84,15 @@ impl AttachedRuns {
             lease
         });
         let sharing = budgets.sharing.clone();
-        let executor = budgets.around(id.clone(), self.executor(&id, &dir));
+        let providers = self.backends.providers();
+        let executor = budgets.around(id.clone(), self.executor(&id, &dir, providers.clone()));
         let supervisor = match work {
             Work::Start(workflow) => {
                 Some(supervisor::start(lease.await, *workflow, sharing, executor, attachment).await?)
             }
-            Work::Resume(_, resume) => supervisor::resume(lease.await, resume, sharing, executor, attachment).await?,
+            Work::Resume(_, resume) => {
+                supervisor::resume(lease.await, resume, sharing, providers, executor, attachment).await?
+            }
         };
         Ok(RunHandle { id, dir, supervisor, config: Arc::clone(&self.config) })
     }
@@ -114,7 +118,7 @@ impl AttachedRuns {
         Ok(Lease::take(&id, &dir).await?.ok_or_else(running)?)
     }
 
-    fn executor(&self, id: &RunId, dir: &RunDir) -> Router {
+    fn executor(&self, id: &RunId, dir: &RunDir, providers: Providers) -> Router {
         let worktrees = Worktrees::new(self.config.shim(), &self.config.home, dir.clone());
         let slots = Some(Arc::clone(&self.slots));
         let local = Local::new(self.config.shim(), self.backends.get(), worktrees.clone(), slots);
@@ -124,7 +128,7 @@ impl AttachedRuns {
             let admitter = admitter.clone();
             Box::pin(async move { admitter.admit(delegation.plan, delegation.caller).await })
         });
-        Router::new(local, remote, admit)
+        Router::new(local, remote, admit, providers)
     }
 
     /// Keeps a supervisor's handle until its run has ended.

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use muster_core::RunId;
 use muster_core::admit::Caller;
+use muster_core::child::Providers;
 use muster_core::control::{Control, Resume};
 use muster_core::plan::Host;
 use muster_core::view::{AgentList, Document, Outline, RunList};
@@ -58,6 +59,12 @@ impl Engine {
         self.backends.prefer_pi(command);
     }
 
+    /// Gives the caller's keys and registered providers to the runs that start or resume from now on.
+    #[doc(hidden)]
+    pub fn set_providers(&self, providers: Providers) {
+        self.backends.set_providers(providers);
+    }
+
     /// Starts the pool now, for a plan that is about to come.
     pub fn warm(&self, caller: &Caller) -> Result<(), Error> {
         if self.config.default_host == Host::Pooled {
@@ -90,7 +97,8 @@ impl Engine {
         match attachment {
             Attachment::Attached => self.attached.begin(work, attachment).await,
             Attachment::Detached => {
-                let id = detach::spawn(&self.config, Assignment { work, pi: self.backends.pi_command() }).await?;
+                let (pi, providers) = (self.backends.pi_command(), self.backends.providers());
+                let id = detach::spawn(&self.config, Assignment { work, pi, providers }).await?;
                 self.find(id.as_str()).await
             }
         }
@@ -99,8 +107,9 @@ impl Engine {
     /// The life of a detached supervisor. It returns when its run ends, or `interrupt` fires.
     #[doc(hidden)]
     pub async fn serve_detached(&self, interrupt: impl Future<Output = ()>) {
-        let begin = async |Assignment { work, pi }| {
+        let begin = async |Assignment { work, pi, providers }| {
             self.prefer_pi(pi);
+            self.set_providers(providers);
             self.attached.begin(work, Attachment::Detached).await
         };
         detach::serve(begin, interrupt).await;

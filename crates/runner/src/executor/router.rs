@@ -1,7 +1,7 @@
 //! A run's executor: it hands each effect to the machine that its step works on.
 
 use futures_util::future::BoxFuture;
-use muster_core::child::Launch;
+use muster_core::child::{Launch, Providers};
 use muster_core::run::{Delegation, Effect, Event};
 use muster_core::workflow::Workflow;
 
@@ -20,14 +20,16 @@ pub(crate) struct Router {
     local: Local,
     remote: Remote,
     admit: Admit,
+    /// For the children on this machine alone.
+    providers: Providers,
     admissions: Tasks,
     /// No step waits for its admissions to end, so any that are left are cancelled with the run.
     closed: CancellationToken,
 }
 
 impl Router {
-    pub fn new(local: Local, remote: Remote, admit: Admit) -> Self {
-        Self { local, remote, admit, admissions: Tasks::new(), closed: CancellationToken::new() }
+    pub fn new(local: Local, remote: Remote, admit: Admit, providers: Providers) -> Self {
+        Self { local, remote, admit, providers, admissions: Tasks::new(), closed: CancellationToken::new() }
     }
 }
 
@@ -46,6 +48,10 @@ impl Executor for Router {
                 });
             }
             (_, effect) if self.remote.takes(&effect) => self.remote.submit(effect),
+            (_, Effect::Launch(step, mut launch)) => {
+                launch.setup.providers = self.providers.clone();
+                self.local.submit(Effect::Launch(step, launch));
+            }
             (_, effect) => self.local.submit(effect),
         }
     }

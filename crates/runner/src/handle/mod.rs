@@ -1,5 +1,6 @@
 //! Watching and controlling one run, whichever process supervises it.
 
+mod account;
 mod apply;
 mod commit;
 mod feed;
@@ -15,6 +16,7 @@ use muster_core::view::{Document, StepRow};
 use muster_core::{Refusal, RunId};
 use tokio::time::timeout;
 
+pub use self::account::AccountFile;
 pub(crate) use self::apply::recover;
 pub use self::feed::{Feed, Update};
 use self::patches::with_fates_of_format_1;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use muster_core::Ledger;
-use muster_core::child::Launch;
+use muster_core::child::{Launch, Providers};
 use muster_core::control::{Control, Resume};
 use muster_core::run::job_launches;
 use muster_core::run::shared::Sharing;
@@ -62,6 +62,7 @@ pub(crate) async fn resume(
     lease: Lease,
     resume: Resume,
     sharing: Sharing,
+    providers: Providers,
     executor: impl Executor,
     attachment: Attachment,
 ) -> Result<Option<SupervisorHandle>, Error> {
@@ -74,6 +75,7 @@ pub(crate) async fn resume(
             open.lease.write_result(&unchanged).map_err(|error| Error::storage(&dir.result(), &error))?;
             return Ok(None);
         };
+        begun.0.check_keys(&providers)?;
         open.lease.remove_result();
         open.lease.sign().map_err(|error| Error::storage(dir.path(), &error))?;
         Ok::<_, Error>(Some((open, begun)))

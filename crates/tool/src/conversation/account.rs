@@ -76,6 +76,19 @@ impl Account {
         due
     }
 
+    /// Takes over what another process with the same conversation has heard and paid.
+    pub(super) fn catch_up(&mut self, other: &Self) {
+        let new: Vec<String> = other.heard.iter().filter(|key| !self.heard.contains(key)).cloned().collect();
+        self.heard.extend(new);
+        self.revision = self.revision.max(other.revision);
+        self.bill(other.billed);
+    }
+
+    /// Closes the account if the end among this news was told to another process.
+    pub(super) fn close_if_heard(&mut self, news: &[News]) {
+        self.open &= !news.iter().any(|news| news.kind == NewsKind::Ended && self.has_heard(news));
+    }
+
     fn revise(&mut self) {
         self.revision = self.revision.saturating_add(1);
     }

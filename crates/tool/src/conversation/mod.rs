@@ -6,12 +6,14 @@ mod delivery;
 mod follower;
 mod reading;
 mod runs;
+mod turn;
 mod waiting;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use muster_core::admit::Caller;
+use muster_core::view::Document;
 use muster_runner::Engine;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -22,11 +24,12 @@ pub use self::changes::{Change, Changes, RunView};
 pub use self::delivery::{Charge, Delivery};
 use self::reading::Reading;
 use self::runs::{Run, Runs};
+pub use self::turn::Client;
 pub use self::waiting::Pending;
 use self::waiting::Wait;
 use crate::call::Waiting;
 use crate::hints;
-use crate::parent::Parent;
+use crate::parent::{Parent, Updates};
 use crate::perform::{Called, Next, perform};
 use crate::report::{self, Heading};
 
@@ -45,6 +48,8 @@ const RESTORE_LIMIT: Duration = Duration::from_secs(2);
 pub struct Conversation {
     engine: Engine,
     parent: Parent,
+    /// Set if another process may have the same conversation open.
+    client: OnceLock<Client>,
     runs: Mutex<Runs>,
     /// Signalled whenever a reading, an account or a count of waiters has changed.
     changes: watch::Sender<()>,
@@ -64,7 +69,13 @@ impl Conversation {
     /// A conversation with no runs.
     pub fn new(engine: Engine, parent: Parent) -> Self {
         let changes = watch::Sender::new(());
-        Self { runs: Mutex::new(Runs::new(engine.clone(), changes.clone())), engine, parent, changes }
+        let runs = Mutex::new(Runs::new(engine.clone(), changes.clone()));
+        Self { engine, parent, client: OnceLock::new(), runs, changes }
+    }
+
+    /// Names the parent's process, so that of several with this conversation only one is told and billed each thing.
+    pub fn identify(&self, client: Client) {
+        let _ = self.client.set(client);
     }
 
     /// Takes up stored accounts, the oldest run first, and follows the open ones. It may be repeated.
@@ -85,10 +96,11 @@ impl Conversation {
     }
 
     /// Carries out a call, given as the JSON that the model wrote. It does not wait for a run that the call starts.
-    pub async fn begin(&self, caller: &Caller, arguments: &str) -> Begun {
+    pub async fn begin(&self, caller: &Caller, arguments: &str, updates: Updates) -> Begun {
         self.runs().prune();
         let own = self.runs().own();
-        match perform(&self.engine, &self.parent, caller, arguments, &own).await {
+        let parent = Parent { updates, ..self.parent.clone() };
+        match perform(&self.engine, &parent, caller, arguments, &own).await {
             Ok(called) => self.take_up(called).await,
             Err(error) => {
                 Begun { delivery: Delivery { is_error: true, ..Delivery::of(hints::refusal(&error)) }, pending: None }
@@ -141,20 +153,24 @@ impl Conversation {
     }
 
     /// All the news that no call waits to tell, as one message for the model.
-    pub fn take_news(&self) -> Option<Delivery> {
-        let mut runs = self.runs();
-        let waking = runs.iter().filter(|run| run.should_wake_parent());
-        let readings: Vec<_> = waking.filter_map(|run| Some((run.id.clone(), run.latest()?))).collect();
-        if readings.is_empty() {
-            return None;
-        }
+    pub async fn take_news(&self) -> Option<Delivery> {
+        let waking: Vec<_> =
+            self.runs().iter().filter(|run| run.should_wake_parent()).map(|run| run.id.clone()).collect();
+        let turn = self.take_turn(&waking).await;
         let mut delivery = Delivery::of(report::NEWS_PREFACE);
-        for (id, reading) in readings {
-            let report = reading.text(&id, Heading::Always, &self.parent);
-            delivery.tell(&report, &reading, runs.entry(&id).account.as_mut());
+        let mut runs = self.runs();
+        for id in &waking {
+            let run = runs.entry(id);
+            let Some(reading) = run.latest() else { continue };
+            if run.should_wake_parent() {
+                delivery.tell(&reading.text(id, Heading::Always, &self.parent), &reading, run.account.as_mut());
+            } else if let Some(account) = &mut run.account {
+                account.close_if_heard(&reading.news());
+            }
         }
+        turn.end(&delivery);
         self.changes.send_replace(());
-        Some(delivery)
+        (!delivery.accounts.is_empty()).then_some(delivery)
     }
 
     /// Stops the foreground runs, and bills all that is spent. The text is for a person: a line for each run whose
@@ -165,22 +181,33 @@ impl Conversation {
         let mut stopping = Vec::new();
         for id in &open {
             let in_foreground = self.runs().get(id).is_some_and(Run::is_in_foreground);
-            if in_foreground && self.read(id).await.is_under_way() && self.stop(id).await.is_ok() {
+            // A run that another process supervises is in the foreground of that one.
+            let is_live_here = |run: &Arc<Document>| !run.state.is_over() && run.pid == std::process::id();
+            if in_foreground && self.read(id).await.document().is_some_and(is_live_here) && self.stop(id).await.is_ok()
+            {
                 stopping.push(id);
             }
         }
-        let mut delivery = Delivery::default();
+        let mut readings = Vec::new();
         for id in &open {
-            let reading = if stopping.contains(&id) {
+            readings.push(if stopping.contains(&id) {
                 Reading::of(async { self.engine.find(id).await?.wait().await }.await)
             } else {
                 self.read(id).await
-            };
-            if let Some(account) = &mut self.runs().entry(id).account {
+            });
+        }
+        let turn = self.take_turn(&open).await;
+        let mut delivery = Delivery::default();
+        for (id, reading) in open.iter().zip(&readings) {
+            let mut runs = self.runs();
+            let Some(account) = &mut runs.entry(id).account else { continue };
+            account.close_if_heard(&reading.news());
+            if account.open {
                 delivery.text += &report::parting_note(id, account.waiting(), reading.document().map(|run| run.state));
-                delivery.bill(&reading, account);
+                delivery.bill(reading, account);
             }
         }
+        turn.end(&delivery);
         delivery
     }
 

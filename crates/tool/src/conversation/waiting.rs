@@ -66,6 +66,7 @@ impl Conversation {
                 None => Arc::new(self.read(id).await),
             });
         }
+        let turn = self.take_turn(&pending.run_ids).await;
         // Nothing is awaited from here on, so a call that is dropped has told nothing.
         let mut delivery = Delivery::default();
         for (id, reading) in pending.run_ids.iter().zip(&readings) {
@@ -73,6 +74,7 @@ impl Conversation {
             delivery.tell(&report, reading, self.runs().entry(id).account.as_mut());
         }
         delivery.is_error = pending.wait != Wait::None && readings.iter().any(|reading| reading.has_failed());
+        turn.end(&delivery);
         delivery
     }
 

@@ -57,11 +57,12 @@ pub(super) fn result(ledger: &Ledger, flow: FlowIx) -> Response {
 fn as_caller(cx: &StepContext, model: &ModelChoice) -> Caller {
     let (ledger, spec, powers) = (cx.ledger(), cx.spec, &cx.spec.powers);
     let guarded = spec.permissions.iter().filter(|(_, rule)| **rule != Permission::Allow).map(|(tool, _)| tool);
+    let is_inherited = |source: &String| ledger.workflow.caller.extensions.contains(source);
     let its_own = Ceiling {
         allowed_tools: powers.tools.clone().map(|tools| [tools, vec!["subagent".into()]].concat()),
         denied_tools: powers.exclude_tools.iter().chain(guarded).cloned().collect(),
         allowed_agents: Some(spec.spawns.clone()),
-        deny_extensions: powers.ambient_extensions == Ambient::Off && powers.extensions.is_empty(),
+        deny_extensions: powers.ambient_extensions == Ambient::Off && powers.extensions.iter().all(is_inherited),
         max_thinking: None,
     };
     Caller {

@@ -83,6 +83,10 @@ async fn start(shared: &Shared, launch: &Launch, run: &mut Channel) -> Result<Pi
             }
             _ if agent.transport.met_lock => agent.transport.lines.tree().close(Descendants::End).await,
             Ok(()) => return Ok(agent),
+            Err(Stop::Ended(End::Announced(Exit::Declined(reason)))) => {
+                agent.transport.lines.tree().close(Descendants::End).await;
+                return Err(Exit::Unstartable(reason));
+            }
             Err(Stop::Ended(End::Announced(_))) => agent.transport.lines.tree().close(Descendants::End).await,
             Err(Stop::Ended(End::Exited(report))) => {
                 if attempt == START_RETRIES || !run.unless_closed(shared.pi.was_just_upgraded(&shared.config)).await? {
@@ -123,14 +127,21 @@ struct PiProcess {
 impl PiProcess {
     async fn spawn(shared: &Shared, pi: &Installation, launch: &Launch) -> Result<Self, StartError> {
         let scripts = Scripts::install(&shared.config.home, pi).await?;
-        let setup = scripts.temporary_file(serde_json::to_vec(&launch.setup).map_err(io::Error::from)?).await?;
         let (input, texts) = mpsc::unbounded_channel();
+        // The providers hold keys, so they go ahead of the commands on stdin, and not in the file.
+        let mut setup = launch.setup.clone();
+        let providers = Some(std::mem::take(&mut setup.providers)).filter(|providers| !providers.is_empty());
+        let providers = providers.as_ref().map(serde_json::to_string).transpose().map_err(io::Error::from)?;
+        let providers_bytes = providers.as_ref().map_or(0, String::len);
+        providers.into_iter().for_each(|text| drop(input.send(text)));
+        let setup = scripts.temporary_file(serde_json::to_vec(&setup).map_err(io::Error::from)?).await?;
         let running = pi
             .rpc(&scripts.process())
             .args(arguments(launch))
             .cwd(&launch.cwd)
             .envs(child_env(launch))
             .envs([("MUSTER_SETUP", setup.path())])
+            .envs([("MUSTER_PROVIDERS_BYTES", providers_bytes.to_string())])
             .stdin(Input::Texts(texts))
             .spawn(&shared.config.shim)?;
         Ok(Self { input, lines: Lines::new(running, pi::framer(), pi::decode_child), met_lock: false, _setup: setup })

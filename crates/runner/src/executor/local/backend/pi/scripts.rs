@@ -45,6 +45,7 @@ const FILES: &[(&str, &str)] = &embed![
     "process.js",
     "prompt.js",
     "protocol.js",
+    "providers.js",
     "rate-limit.js",
     "schema-refs.js",
     "structured-output.js",
