@@ -63,6 +63,15 @@ fn a_damaged_tally_stops_only_runs_that_have_a_daily_budget() {
 }
 
 #[test]
+fn settings_that_are_a_link_to_nothing_refuse_a_run() {
+    let lab = Lab::with_fake_pi();
+    let settings = lab.agent_dir.join("settings.json");
+    std::fs::remove_file(&settings).unwrap();
+    std::os::unix::fs::symlink(lab.home.join("dotfiles/settings.json"), settings).unwrap();
+    assert_has!(lab.refusal(json!({"task": "work"})), "settings.json", "cannot be read");
+}
+
+#[test]
 fn flags_limit_a_run_and_check_says_where_each_limit_comes_from() {
     let lab = Lab::with_fake_pi();
     assert_eq!(

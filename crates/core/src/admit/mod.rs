@@ -23,7 +23,7 @@ use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
 
 use self::nodes::Scope;
-use self::standing::Standing;
+use self::standing::AllDefaults;
 pub use self::standing::StatedLimit;
 use crate::Refusal;
 use crate::agent::{Catalog, Ceiling};
@@ -110,7 +110,7 @@ pub fn examine(plan: &Plan, world: World) -> (Result<Admitted, Refusal>, Option<
     let root = Place::gathering(plan.faults.clone());
     let cwd = root.tolerate(run_cwd(plan, world.caller, world.surroundings)).ok().flatten();
     let cwd = cwd.or_else(|| world.caller.cwd.clone()).unwrap_or_default();
-    let standing = match Standing::of(world.catalog, || trust::is_trusted(world.caller, &cwd, world.surroundings)) {
+    let standing = match AllDefaults::of(world.catalog, || trust::is_trusted(world.caller, &cwd, world.surroundings)) {
         Ok(standing) => standing,
         Err(fault) => return (root.into_faults().conclude(Err(fault)), None),
     };
@@ -142,7 +142,7 @@ pub fn examine(plan: &Plan, world: World) -> (Result<Admitted, Refusal>, Option<
 struct Admission<'a> {
     world: World<'a>,
     run: &'a RunOptions,
-    standing: &'a Standing<'a>,
+    standing: &'a AllDefaults<'a>,
     cwd: PathBuf,
     ceiling: Ceiling,
     output_base: Option<PathBuf>,

@@ -57,7 +57,7 @@ fn wide_runs_at_once_pass_the_daily_budget_by_one_request_at_most() {
         let (tally, limits) = (RefCell::default(), daily(&[json!({"costUsd": 3.05})]));
         let mut sims = [0, 1, 2].map(|run| tallied(3 * seed + run, &wide(), (&tally, &limits), tireless));
         for time in (0..).step_by(7).take(100_000) {
-            if sims.iter_mut().map(|sim| sim.until_time(time).run.is_over()).fold(true, |all, is_over| all && is_over) {
+            if sims.each_mut().map(|sim| sim.until_time(time).run.is_over()) == [true; 3] {
                 break;
             }
         }

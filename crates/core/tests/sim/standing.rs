@@ -79,7 +79,7 @@ fn a_project_tightens_each_limit_and_loosens_none_even_when_trusted() {
             "usageBudget": {"costUsd": {"soft": size, "hard": size}, "tokens": size}, "timeoutMs": size, "maxDepth": size,
             "maxChildren": size, "concurrency": size, "maxTurns": size, "maxTokens": size, "maxCost": size,
             "graceTurns": size, "maxExecutionTimeMs": size, "toolTimeoutMs": size, "toolBudget": size,
-            "stallAfterMs": size, "stallKillAfterMs": size,
+            "stallAfterMs": size, "stallKillAfterMs": size, "control": {"maxWaitMs": size},
         })
     };
     let admitted = |of_project, of_user| {

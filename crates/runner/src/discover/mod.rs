@@ -81,18 +81,24 @@ impl<'a> Discovery<'a> {
         })
     }
 
+    /// A link to a file that is gone is among them, since it is damaged and not absent.
     fn settings_files(&self, cwd: &Path) -> impl Iterator<Item = (PathBuf, Origin)> {
-        self.existing(cwd, &SearchPath { project: &[".pi/settings.json"], pi: "settings.json", home: &[] }).into_iter()
+        let search = SearchPath { project: &[".pi/settings.json"], pi: "settings.json", home: &[] };
+        self.candidates(cwd, &search).into_iter().filter(|(path, _)| path.exists() || path.is_symlink())
     }
 
-    /// The paths that exist, the one with the highest precedence first.
     fn existing(&self, cwd: &Path, search: &SearchPath) -> Vec<(PathBuf, Origin)> {
+        self.candidates(cwd, search).into_iter().filter(|(path, _)| path.exists()).collect()
+    }
+
+    /// The paths to look at, the one with the highest precedence first.
+    fn candidates(&self, cwd: &Path, search: &SearchPath) -> Vec<(PathBuf, Origin)> {
         let home = self.home();
         let folders = self.in_project(cwd);
         let project = folders.flat_map(|folder| search.project.iter().map(|name| (folder.join(name), Origin::Project)));
         let in_home = home.iter().flat_map(|home| search.home.iter().map(|name| home.join(name)));
         let user = [self.agent_dir.join(search.pi)].into_iter().chain(in_home).map(|path| (path, Origin::User));
-        project.chain(user).filter(|(path, _)| path.exists()).collect()
+        project.chain(user).collect()
     }
 
     /// The project's folders. What is in the home folder is the user's, even if that is a repository.

@@ -44,12 +44,12 @@ const STEP_LIMITS: [Reading<Limits>; 4] = [
 ];
 
 /// The `defaults` of every settings file, strongest first. A project's have lost whatever would loosen the user's.
-pub(super) struct Standing<'a> {
+pub(super) struct AllDefaults<'a> {
     files: Vec<(&'a Settings, Defaults)>,
     pub warnings: Vec<String>,
 }
 
-impl<'a> Standing<'a> {
+impl<'a> AllDefaults<'a> {
     pub fn of(catalog: &'a Catalog, is_trusted: impl Fn() -> bool) -> Result<Self, Refusal> {
         let mut standing = Self { files: Vec::new(), warnings: Vec::new() };
         let users: Vec<&Settings> = catalog.settings.iter().filter(|file| file.origin != Origin::Project).collect();

@@ -44,6 +44,9 @@ impl Loosened {
         let max_children = user.max_children.or(NonZeroU64::new(DEFAULT_MAX_CHILDREN));
         self.cap("maxChildren", &mut project.max_children, max_children);
         self.keep("redactTasks", &mut project.redact_tasks, user.redact_tasks == Some(true), |redacts| !redacts);
+        if let Some((project, user)) = project.control.as_mut().zip(user.control) {
+            self.cap("control.maxWaitMs", &mut project.max_wait_ms, user.max_wait_ms);
+        }
         if let Some((project, user)) = project.usage_budget.as_mut().zip(user.usage_budget) {
             self.levels("usageBudget.costUsd", &mut project.cost_usd, user.cost_usd);
             self.levels("usageBudget.tokens", &mut project.tokens, user.tokens);
