@@ -96,6 +96,14 @@ export const TOOL = {
               "type": "string",
               "description": "Names the answer"
             },
+            "run": {
+              "type": "string",
+              "description": "A shell command, in place of a child"
+            },
+            "approve": {
+              "type": "string",
+              "description": "Asks the user this; only a yes goes on"
+            },
             "parallel": {
               "type": "array",
               "items": {

@@ -334,7 +334,9 @@ export type StopReason =
   | "max_children"
   | "storage_error"
   | "internal_error"
-  | "rate_limited";
+  | "rate_limited"
+  | "command_failed"
+  | "declined";
 /**
  * Names one child within a run. It never changes and is never reused.
  */
@@ -1194,6 +1196,20 @@ export interface Step {
    */
   task?: string | null;
   /**
+   * A command for `sh -c`, with `task` as its stdin. No placeholder is filled in.
+   */
+  run?: string | null;
+  /**
+   * With `run`: variables for the command. Their values may hold placeholders.
+   */
+  env?: {
+    [k: string]: string;
+  } | null;
+  /**
+   * A question for a person. Only a yes lets the chain go on.
+   */
+  approve?: string | null;
+  /**
    * Names the answer, for `{outputs.NAME}` and conditions.
    */
   as?: string | null;
@@ -1492,6 +1508,20 @@ export interface Member {
    * What to do. In a chain the default is `{task}` for the first node, then `{previous}`.
    */
   task?: string | null;
+  /**
+   * A command for `sh -c`, with `task` as its stdin. No placeholder is filled in.
+   */
+  run?: string | null;
+  /**
+   * With `run`: variables for the command. Their values may hold placeholders.
+   */
+  env?: {
+    [k: string]: string;
+  } | null;
+  /**
+   * A question for a person. Only a yes lets the chain go on.
+   */
+  approve?: string | null;
   /**
    * Names the answer, for `{outputs.NAME}` and conditions.
    */
@@ -1885,6 +1915,14 @@ export interface OutlineNode {
    * The start of its task.
    */
   task?: string;
+  /**
+   * A shell step's command.
+   */
+  run?: string | null;
+  /**
+   * Whether it is an approval, whose question is `task`.
+   */
+  approval?: boolean;
   /**
    * Its model; null if pi will pick one.
    */
@@ -2295,6 +2333,10 @@ export interface StepRow {
    */
   backend?: Backend & string;
   /**
+   * A shell step's command.
+   */
+  run?: string | null;
+  /**
    * The machine that it runs on, unless that is the supervisor's.
    */
   machine?: string | null;
@@ -2527,6 +2569,10 @@ export interface Question {
    * The question.
    */
   text: string;
+  /**
+   * Whether it is an `approve` step's, which only a person can answer.
+   */
+  approval?: boolean;
 }
 /**
  * Work as a scheduler knows it.

@@ -4,6 +4,7 @@ mod args;
 mod commands;
 mod output;
 mod progress;
+mod prompt;
 mod render;
 mod signals;
 mod stderr;

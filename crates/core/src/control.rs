@@ -5,10 +5,10 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::StepId;
 use crate::acceptance::Fate;
 use crate::plan::UsageBudget;
 use crate::workflow::Workflow;
+use crate::{Refusal, StepId};
 
 /// The longest steer, reply or question.
 pub const MAX_MESSAGE_BYTES: usize = 128 << 10;
@@ -45,6 +45,10 @@ pub struct Resume {
     pub message: Option<String>,
     /// Replaces the run's budget for tokens, dollars or both. What is spent already counts.
     pub usage_budget: Option<UsageBudget>,
+    /// Whether nobody is there to give an approval, unless the run is detached.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub unattended: bool,
     /// Replaces the `maxItems` of the fan-out that had too many.
     pub max_items: Option<u64>,
     /// Replaces the run's `maxChildren`.
@@ -115,6 +119,26 @@ pub struct Question {
     pub id: String,
     /// The question.
     pub text: String,
+    /// Whether it is an `approve` step's, which only a person can answer.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub approval: bool,
+}
+
+impl Question {
+    /// A child's question, for the journal's entry after `seq`.
+    pub(crate) fn after(seq: u64, text: String) -> Self {
+        Self { id: format!("question-{}", seq + 1), text, approval: false }
+    }
+}
+
+pub(crate) fn no_open_question() -> Refusal {
+    Refusal::new("step", "no question is open there", "to tell a child something, use `steer`")
+}
+
+/// Whether a reply is a plain yes. For a permission or an approval, any other is a no.
+pub(crate) fn is_consent(reply: &str) -> bool {
+    const CONSENT: [&str; 6] = ["yes", "y", "allow", "approve", "approved", "ok"];
+    CONSENT.contains(&reply.trim().trim_end_matches(['.', '!']).to_lowercase().as_str())
 }
 
 /// Why a running child may be worth a look.

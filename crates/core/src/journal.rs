@@ -243,6 +243,9 @@ pub enum Fact {
     /// A candidate has changed this, which its judge will be shown.
     #[serde(rename = "step.diffed")]
     StepDiffed { step: StepId, diff: Arc<str> },
+    /// A shell step's command has ended. If that is its `answer`, a resumed run does not run it again.
+    #[serde(rename = "step.exited")]
+    StepExited { step: StepId, text: Arc<str>, value: Option<Arc<Value>>, answer: bool },
     /// A resume has replaced the run's `maxChildren`.
     #[serde(rename = "run.max_children")]
     MaxChildrenSet { max_children: u64 },

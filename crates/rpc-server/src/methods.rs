@@ -255,6 +255,7 @@ async fn start(connection: Arc<Connection>, params: Start) -> Result<Document, E
 
 async fn resume(connection: Arc<Connection>, params: Resume) -> Result<Document, Error> {
     let mut resume = muster_core::control::Resume::default();
+    resume.unattended = connection.caller_in(None).unattended;
     resume.step = params.step;
     resume.message = params.message;
     resume.usage_budget = params.usage_budget;

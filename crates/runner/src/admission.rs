@@ -44,16 +44,17 @@ impl Admitter {
     }
 
     async fn admit_plan(&self, plan: Value, caller: Caller) -> Result<Admitted, Error> {
-        self.admit_from(move |config| Ok((resolve(config, plan, &caller)?.into_plan()?, caller, Seed::default()))).await
+        self.admit_from(move |config| Ok((read(config, plan, &caller, Written::into_plan)?, caller, Seed::default())))
+            .await
     }
 
     /// Admits a plan's nodes, one node or a list of them, to follow the last node of a run.
     pub async fn admit_appendix(&self, dir: RunDir, plan: Value) -> Result<Workflow, Error> {
-        let read = move |config: &Config| {
+        let appendix = move |config: &Config| {
             let (caller, seed) = journal::replay(&dir)?.scope_for_appending();
-            Ok((resolve(config, plan, &caller)?.into_appendix()?, caller, seed))
+            Ok((read(config, plan, &caller, Written::into_appendix)?, caller, seed))
         };
-        Ok(self.admit_from(read).await?.workflow)
+        Ok(self.admit_from(appendix).await?.workflow)
     }
 
     pub async fn outline(&self, plan: Value, mut caller: Caller) -> Result<Outline, Error> {
@@ -148,7 +149,18 @@ pub(crate) fn callers_cwd(caller: &Caller) -> Result<PathBuf, Refusal> {
     absolute(caller.cwd.as_deref().unwrap_or(Path::new(".")), "cwd")
 }
 
-/// Fills in the saved plan that `plan` names, if it names one. Blocks.
-fn resolve(config: &Config, plan: Value, caller: &Caller) -> Result<Written, Refusal> {
-    Written::resolve(plan, |name| Discovery::new(&config.agent_dir).saved_plan(name, &callers_cwd(caller)?))
+/// Reads a plan in the given form, with the saved plan that it names, if it names one. Blocks.
+fn read(
+    config: &Config,
+    plan: Value,
+    caller: &Caller,
+    form: fn(Written) -> Result<Plan, Refusal>,
+) -> Result<Plan, Refusal> {
+    let mut project_file = None;
+    let written = Written::resolve(plan, |name| {
+        let saved;
+        (saved, project_file) = Discovery::new(&config.agent_dir).saved_plan(name, &callers_cwd(caller)?)?;
+        Ok(saved)
+    })?;
+    Ok(form(written)?.saved_in_project(project_file))
 }

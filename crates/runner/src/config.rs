@@ -10,7 +10,7 @@ use muster_core::Refusal;
 use muster_core::agent::Ceiling;
 use muster_core::plan::Host;
 use muster_core::run::shared::OuterStep;
-use muster_platform::process::Shim;
+use muster_platform::process::{MARKER, Shim};
 
 /// The hidden subcommand that runs [`muster_platform::shim::main`].
 pub const SHIM_COMMAND: &str = "__shim";
@@ -37,6 +37,8 @@ pub struct Config {
     pub max_live: NonZeroUsize,
     /// The steps whose children have started this process, the outermost first.
     pub(crate) outer: Vec<OuterStep>,
+    /// Whether a child or a model's shell has started this process, which then cannot speak for a person.
+    pub(crate) is_started_by_model: bool,
 }
 
 impl Config {
@@ -64,6 +66,8 @@ impl Config {
             default_host: host.transpose()?.unwrap_or_default(),
             ceiling: inherited("MUSTER_CEILING")?,
             outer: inherited(OuterStep::VARIABLE)?,
+            // pi sets its variable for a model's commands, and not for those that the user types.
+            is_started_by_model: [MARKER, "PI_SESSION_ID"].into_iter().any(|name| var(name).is_some()),
         })
     }
 

@@ -67,6 +67,8 @@ fn parameters() -> Value {
     let step = json!({"agent": text, "task": text, "label": text, "model": text, "options": text});
     let mut node = step.clone();
     node["as"] = described("string", "Names the answer");
+    node["run"] = described("string", "A shell command, in place of a child");
+    node["approve"] = described("string", "Asks the user this; only a yes goes on");
     node["parallel"] = list_of(&step);
     let verify = "Shell commands that must pass; the child repairs failures";
     object(&json!({

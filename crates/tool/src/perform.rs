@@ -83,7 +83,8 @@ pub async fn perform(
             let run = engine.start(engine.admit(plan, caller).await?, attachment(waiting)).await?;
             Called::started(run.document().await?, waiting, parent)
         }
-        Call::Resume { run, resume, waiting } => {
+        Call::Resume { run, mut resume, waiting } => {
+            resume.unattended = caller.unattended;
             let spent_before = engine.find(&run).await?.document().await?.usage;
             let run = engine.resume(&run, resume, attachment(waiting)).await?;
             Called { spent_before, ..Called::started(run.document().await?, waiting, parent) }
@@ -97,7 +98,11 @@ pub async fn perform(
                 Control::Reply { .. } => ("The child has the reply.", Next::Rejoin),
                 _ => ("", Next::Report),
             };
-            let run = engine.find(&run).await?.control_and_wait(order).await?;
+            let run = engine.find(&run).await?;
+            if matches!(order, Control::Reply { .. }) {
+                run.document().await?.check_model_may_reply()?;
+            }
+            let run = run.control_and_wait(order).await?;
             // A report names the run itself.
             let text = if text.is_empty() { String::new() } else { format!("{text}\n[{}]", headline(&run)) };
             Called::new(text, vec![run], next)

@@ -142,7 +142,11 @@ fn progress(run: &Document, parent: &Parent) -> String {
     }));
     let mut question_room = QUESTION_BYTES;
     for step in run.all_steps() {
-        if let Some(question) = &step.question {
+        if let Some(question) = step.question.as_ref().filter(|question| question.approval) {
+            let (id, shown) = (&run.run_id, head(&question.text, QUESTION_BYTES, usize::MAX));
+            lines.push(format!("\n{} waits for the user's approval:\n{shown}", title(step)));
+            lines.push(format!("You cannot answer it. The user can, with `muster reply {id} yes` or `no`."));
+        } else if let Some(question) = &step.question {
             let to_step = format!(r#","step":"{}","message":"...""#, step.id);
             let (reply, wait) = (parent.call(&run.run_id, "reply", &to_step), parent.call(&run.run_id, "wait", ""));
             let shown = fitted_question(&question.text, &mut question_room, &run.run_dir.status());

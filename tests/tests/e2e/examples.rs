@@ -3,7 +3,8 @@
 use muster_testkit::{Gate, Lab, bash, call, paths, say, structured};
 use serde_json::{Value, json};
 
-use crate::support::{column, complete};
+use crate::actions::wait_for_approval;
+use crate::support::{Text, column, complete};
 
 fn run_example(lab: &Lab, name: &str) -> Value {
     let plan = paths::root().join(format!("examples/{name}.yaml"));
@@ -58,6 +59,22 @@ fn map_reduce() {
 
     assert_eq!(column(&run, "label"), ["pick files", "notes.txt", "src/other.txt", "answer"]);
     assert_has!(lab.model.last("Answer this question").user_text(), "THE JOB", "first line", "second file");
+}
+
+#[test]
+fn plan_approve_build() {
+    let lab = Lab::new();
+    lab.model.on("approved plan", [say("built")]).on("THE JOB", [say("THE PLAN")]);
+    let plan = paths::root().join("examples/plan-approve-build.yaml");
+    let started = lab.muster(&["run", plan.to_str().unwrap(), "-t", "THE JOB", "--detach", "--json"]).json();
+    let id = started["runId"].text();
+    wait_for_approval(&lab, id);
+    assert_has!(lab.muster(&["status", id]).stdout, "THE PLAN", "Build this?", "yes|no");
+    assert!(lab.model.asked("approved plan").is_empty());
+
+    lab.muster(&["reply", id, "yes"]).exited(0);
+    assert_eq!(complete(lab.muster(&["wait", id, "--json"]).json())["output"], "built");
+    assert!(lab.model.last("approved plan").mentions("THE PLAN"));
 }
 
 #[test]

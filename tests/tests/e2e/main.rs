@@ -6,6 +6,7 @@
 mod support;
 
 mod acceptance;
+mod actions;
 mod agents;
 mod applying;
 mod backends;

@@ -1,7 +1,6 @@
 //! `muster run` and `resume`: read the plan, follow the run, print its result.
 
 use std::fs::File;
-use std::io::IsTerminal;
 use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -9,14 +8,16 @@ use std::time::Duration;
 use muster_core::Refusal;
 use muster_core::admit::Caller;
 use muster_core::control::{Control, Resume};
+use muster_core::journal::Entry;
 use muster_core::plan::LimitFlags;
 use muster_core::view::Document;
-use muster_runner::{Attachment, Engine, Error, RunHandle, read_plan, read_plan_file};
+use muster_runner::{Attachment, Engine, Error, RunHandle, Update, read_plan, read_plan_file};
 use serde_json::{Value, json};
 
 use crate::args::{PlanArgs, ResumeArgs};
 use crate::output::{Output, answer, say, warning};
 use crate::progress::Progress;
+use crate::prompt::Prompt;
 use crate::render;
 use crate::signals::Interrupts;
 
@@ -28,7 +29,7 @@ pub fn attachment(detach: bool) -> Attachment {
 
 pub async fn run(engine: &Engine, args: PlanArgs, attachment: Attachment, output: Output) -> Result<ExitCode, Error> {
     let (plan, mut caller) = read(args)?;
-    caller.unattended = attachment == Attachment::Attached && !std::io::stderr().is_terminal();
+    caller.unattended = attachment == Attachment::Attached && !Prompt::new().can_ask();
     let workflow = engine.admit(plan, &caller).await?;
     workflow.warnings().iter().for_each(|text| say(&warning(text)));
     let interrupts = Interrupts::catch()?;
@@ -43,6 +44,7 @@ pub async fn resume(engine: &Engine, args: ResumeArgs, output: Output) -> Result
     resume.max_items = args.max_items;
     resume.max_children = args.max_children;
     resume.usage_budget = Some(budget.try_into()?);
+    resume.unattended = !Prompt::new().can_ask();
     let (attachment, interrupts) = (attachment(args.detach), Interrupts::catch()?);
     attend(engine, &engine.resume(&args.id, resume, attachment).await?, attachment, interrupts, output).await
 }
@@ -105,16 +107,30 @@ pub fn read_file(path: &Path) -> Result<Value, Refusal> {
 
 async fn follow(run: &RunHandle, interrupts: &mut Interrupts) -> Result<Document, Error> {
     let (mut feed, mut progress) = (run.subscribe(0).await?, Progress::new(run.id()));
+    let mut prompt = Prompt::new();
     loop {
+        progress.keep_still(prompt.is_asking());
         tokio::select! {
-            update = feed.next() => match update {
-                Ok(Some(update)) => progress.show(update),
-                // Events that cannot be read cost only the progress lines, not the result.
-                Ok(None) | Err(_) => return run.wait().await,
-            },
+            // An answer is taken only once the prompt has caught up with the run.
+            biased;
             () = interrupts.next() => {
                 progress.line("stopping");
                 run.control(Control::Stop { step: None }).await?;
+            }
+            update = feed.next() => match update {
+                Ok(Some(Update::Recorded(json))) => {
+                    let Ok(entry) = serde_json::from_str::<Entry>(json.get()) else { continue };
+                    prompt.note(&entry.fact);
+                    progress.recorded(entry);
+                }
+                Ok(Some(Update::Live(news))) => progress.live(news),
+                // Events that cannot be read cost only the progress lines, not the result.
+                Ok(None) | Err(_) => return run.wait().await,
+            },
+            order = prompt.answer() => {
+                if let Err(refusal) = run.control(order).await {
+                    progress.line(&warning(&refusal.to_string()));
+                }
             }
             () = progress.animate() => {}
         }

@@ -8,13 +8,12 @@ use std::time::Duration;
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use muster_core::control::Activity;
 use muster_core::journal::{Entry, Fact, Live, StepEnd};
-use muster_core::text::{dollars, duration, excerpt, printable};
+use muster_core::text::{dollars, duration, excerpt};
 use muster_core::{RunId, StepId, Timestamp, Usage};
-use muster_runner::Update;
 
 use self::terminal::QueuedTerminal;
 use crate::output::{say, warning};
-use crate::render::{rate_limited, status_word};
+use crate::render::{asks, rate_limited, status_word};
 
 const REDRAW: Duration = Duration::from_millis(200);
 /// A provider that limits the requests in flight causes many shorter waits.
@@ -36,12 +35,14 @@ struct Row {
     bar: Option<ProgressBar>,
 }
 
+fn on_terminal() -> ProgressDrawTarget {
+    ProgressDrawTarget::term_like_with_hz(Box::new(QueuedTerminal::default()), MAX_FRAMES_A_SECOND)
+}
+
 impl Progress {
     pub fn new(run: &RunId) -> Self {
-        let screen = (!ProgressDrawTarget::stderr().is_hidden()).then(|| {
-            let terminal = Box::new(QueuedTerminal::default());
-            MultiProgress::with_draw_target(ProgressDrawTarget::term_like_with_hz(terminal, MAX_FRAMES_A_SECOND))
-        });
+        let screen =
+            (!ProgressDrawTarget::stderr().is_hidden()).then(|| MultiProgress::with_draw_target(on_terminal()));
         Self { run: run.clone(), screen, rows: HashMap::new() }
     }
 
@@ -61,19 +62,23 @@ impl Progress {
         self.rows.values().filter_map(|row| row.bar.as_ref()).for_each(ProgressBar::tick);
     }
 
-    pub fn show(&mut self, update: Update) {
-        match update {
-            Update::Recorded(json) => {
-                serde_json::from_str(json.get()).into_iter().for_each(|entry| self.recorded(entry))
-            }
-            Update::Live(Live::Tool { step, tool, summary }) => self.change(&step, |row| {
-                row.tool = tool.map(|tool| excerpt(&format!("{tool} {}", summary.unwrap_or_default()), 120));
-            }),
-            Update::Live(_) => {}
+    /// Hides the live lines, or shows them again. They would be drawn over what a person types.
+    pub fn keep_still(&mut self, is_still: bool) {
+        if let Some(screen) = self.screen.as_ref().filter(|screen| screen.is_hidden() != is_still) {
+            let _ = screen.clear();
+            screen.set_draw_target(if is_still { ProgressDrawTarget::hidden() } else { on_terminal() });
         }
     }
 
-    fn recorded(&mut self, entry: Entry) {
+    pub fn live(&mut self, news: Live) {
+        if let Live::Tool { step, tool, summary } = news {
+            self.change(&step, |row| {
+                row.tool = tool.map(|tool| excerpt(&format!("{tool} {}", summary.unwrap_or_default()), 120));
+            });
+        }
+    }
+
+    pub fn recorded(&mut self, entry: Entry) {
         match entry.fact {
             Fact::StepStarted { step, label, .. } => self.started(step, &label, entry.at),
             Fact::StepSpent { step, usage, .. } | Fact::StepCharged { step, usage, .. } => {
@@ -84,13 +89,7 @@ impl Progress {
                 self.rows.drain().filter_map(|(_, row)| row.bar).for_each(|bar| bar.finish_and_clear());
                 self.line("resumed");
             }
-            Fact::QuestionAsked { step, question } => {
-                self.line(&format!(
-                    "{step} asks: {}\n  muster reply {} --step {step} TEXT",
-                    printable(&question.text),
-                    self.run
-                ));
-            }
+            Fact::QuestionAsked { step, question } => self.line(&asks(&self.run, &step, &question)),
             Fact::StepProgress { step, text } => self.line(&format!("{step} says: {}", excerpt(&text, 200))),
             Fact::StepWrappingUp { step, .. } => self.line(&format!("{step} is told to wrap up")),
             Fact::StepChecked { step, round, .. } => {

@@ -8,7 +8,7 @@ use console::{StyledObject, style};
 use muster_core::{Status, Timestamp};
 
 pub use self::outline::{mermaid, tree};
-pub use self::reports::{agents, collected, diagnosis, ending, export, patches, runs, status};
+pub use self::reports::{agents, asks, collected, diagnosis, ending, export, patches, runs, status};
 
 pub fn status_word(status: Status) -> StyledObject<Status> {
     match status {

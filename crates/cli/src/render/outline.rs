@@ -41,10 +41,16 @@ fn details(child: &OutlineChild) -> impl Iterator<Item = String> {
     let thinking = child.thinking.map(|level| format!(":{level}")).unwrap_or_default();
     let fallbacks: String = child.fallback_models.iter().map(|model| format!(", then {model}")).collect();
     let (backend, is_agent) = (child.backend, !matches!(child.backend, Backend::Command | Backend::Job));
+    let task_is = match child {
+        OutlineChild { approval: true, .. } => "asks a person",
+        OutlineChild { run: Some(_), .. } => "stdin",
+        _ => "task",
+    };
     let model = child.model.clone().unwrap_or_else(|| format!("{backend}'s default"));
     [
-        Some(format!("task: {}", excerpt(&child.task, 80))),
-        (backend != Backend::Pi).then(|| format!("backend: {backend}")),
+        child.run.as_ref().map(|command| format!("run: {command}")),
+        (!child.task.is_empty()).then(|| format!("{task_is}: {}", excerpt(&child.task, 80))),
+        (backend != Backend::Pi && task_is == "task").then(|| format!("backend: {backend}")),
         is_agent.then(|| format!("model: {model}{thinking}{fallbacks}")),
         is_agent.then(|| format!("tools: {}", tools(child.tools.as_deref(), &child.exclude_tools))),
     ]

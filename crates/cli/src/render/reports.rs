@@ -1,9 +1,11 @@
 //! Runs, agents and diagnoses as text.
 
 use console::style;
+use muster_core::control::Question;
 use muster_core::control::ResumeNeeds;
 use muster_core::text::{cache_hits, dollars, duration, excerpt, printable};
 use muster_core::view::{AgentList, Document, RunList, StepRow};
+use muster_core::{RunId, StepId};
 use muster_core::{Status, Timestamp};
 use muster_runner::{Collected, Diagnosis, Export, Health, PatchOutcome, Patches, Sweep};
 
@@ -12,6 +14,12 @@ use super::{local_time, rate_limited, status_word};
 
 fn took(start: Option<Timestamp>, end: Option<Timestamp>) -> String {
     start.zip(end).map(|(start, end)| duration(end.since(start))).unwrap_or_default()
+}
+
+/// A question, and how to answer it from any terminal.
+pub fn asks(run: &RunId, step: &StepId, question: &Question) -> String {
+    let answer = if question.approval { "yes|no" } else { "TEXT" };
+    format!("{step} asks: {}\n  muster reply {run} --step {step} {answer}", printable(&question.text))
 }
 
 /// How a run stands, what it cost, why, and where its files are.
@@ -25,7 +33,7 @@ pub fn ending(run: &Document) -> String {
     let (folder, id) = (run.run_dir.path().display(), &run.run_id);
     for row in run.all_steps() {
         if let Some(question) = &row.question {
-            notes += &format!("{} asks: {}\n  muster reply {id} --step {0} TEXT\n", row.id, printable(&question.text));
+            notes += &(asks(id, &row.id, question) + "\n");
         }
         for failure in row.allowed_failures() {
             notes += &format!("{}: `{}` failed, which allowFailure permits\n", row.id, excerpt(&failure.command, 200));

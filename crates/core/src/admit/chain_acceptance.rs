@@ -15,7 +15,9 @@ impl Admission<'_> {
         };
         let writers: Vec<_> = chain.iter_mut().flat_map(steps_in).filter(|step| self.can_edit(step)).collect();
         if writers.is_empty() {
-            chain.last_mut().into_iter().flat_map(steps_in).for_each(give);
+            let is_approval = |node: &Node| matches!(&node.kind, NodeKind::Step(step) if step.action.approve.is_some());
+            let last = chain.iter().rposition(|node| !is_approval(node)).unwrap_or_default();
+            chain.get_mut(last).into_iter().flat_map(steps_in).for_each(give);
         } else {
             writers.into_iter().for_each(give);
         }
@@ -24,6 +26,9 @@ impl Admission<'_> {
 
     /// An agent that has a shell and no editing tools, such as a reviewer, only looks. A shell that the plan gives edits.
     fn can_edit(&mut self, step: &Step) -> bool {
+        if !step.action.is_none() {
+            return false;
+        }
         // This trial must not make the step's `output` known to the steps before it.
         let files = std::mem::take(&mut self.scope.files);
         let spec = self.child(step, &Place::default());

@@ -97,9 +97,12 @@ impl Admission<'_> {
         place: &Place,
     ) -> Result<Option<ChildSpec>, Refusal> {
         if !acceptance.verify.is_empty() {
-            self.caller_has("bash", &place.key("verify").to_string())?;
+            self.may_give_command(&place.key("verify").to_string())?;
         }
         let Some(mut checks) = self.checks(acceptance, place)? else { return Ok(None) };
+        if !item.may_use_model() && (checks.report.is_some() || !checks.suit_a_command()) {
+            return Err(Refusal::new(place, "a command writes no report", "keep only `verify` and `review`"));
+        }
         let max_repairs = if item.can(Ability::Resume) { checks.max_repairs } else { 0 };
         let of_item = item.checks.get_or_insert_with(|| Checks { max_repairs, ..Checks::default() });
         of_item.stop_rules.append(&mut checks.stop_rules);

@@ -71,6 +71,11 @@ impl<'a> Stack<'a> {
 
 impl<'a> Admission<'a> {
     pub(super) fn child(&mut self, step: &Step, place: &Place) -> Result<ChildSpec, Refusal> {
+        if let Some(command) = &step.action.run {
+            return self.shell_step(step, command, place);
+        } else if step.action.approve.is_some() {
+            return self.approval(step, place);
+        }
         let name = step.agent.as_deref().or_else(|| self.standing.first(|defaults| defaults.agent.as_deref()));
         let agent = match (self.agent(name, &place.key("agent")), self.world.catalog.find(DEFAULT_AGENT)) {
             (Err(fault), Some(stand_in)) => place.report(fault).map(|()| stand_in)?,
@@ -84,8 +89,7 @@ impl<'a> Admission<'a> {
             return Err(disabled(&agent.name, &place.key("agent")));
         }
         place.tolerate(self.answer_for_unused(&stack))?;
-        let cwd = folder(&self.cwd, stack.get(|o| &o.cwd).as_deref(), &place.key("cwd"), self.world.surroundings);
-        let cwd = place.tolerate(cwd)?.unwrap_or_else(|| self.cwd.clone());
+        let cwd = self.folder_of(&stack)?;
         let output_schema = stack.get(|o| &o.output_schema);
         let permissions = self.permissions(&stack);
         let mut powers = place.or_default(self.powers(&stack, &cwd, &permissions))?;
@@ -112,16 +116,8 @@ impl<'a> Admission<'a> {
         let prompt = stack.of_agent(|traits| traits.prompt.clone()).unwrap_or_else(|| agent.prompt.clone());
         let checks = place.or_default(self.checks_of(&stack))?;
         let completion_guard = stack.get(|o| &o.completion_guard).unwrap_or_default();
-        let worktree = place.or_default(self.worktree(&stack))?;
+        let worktree = place.or_default(self.worktree(&stack, &cwd))?;
         if worktree.is_some() {
-            if !cwd.ancestors().any(|folder| self.world.surroundings.exists(&folder.join(".git"))) {
-                let message = format!("{} is not in a git repository", cwd.display());
-                place.report(Refusal::new(
-                    place.key("worktree"),
-                    message,
-                    "run `git init` there, or remove `worktree`",
-                ))?;
-            }
             // pi would look up its saved trust for the worktree's folder, not for the checkout.
             powers.project_trusted = powers.project_trusted.or(Some(self.world.surroundings.trusts(&cwd)));
         }
@@ -165,6 +161,12 @@ impl<'a> Admission<'a> {
         self.trust_worktree_for_cursor(&mut spec, place)?;
         self.inherit(&stack, &mut spec)?;
         self.place(&stack, spec)
+    }
+
+    pub(super) fn folder_of(&self, stack: &Stack) -> Result<PathBuf, Refusal> {
+        let place = stack.place.key("cwd");
+        let cwd = folder(&self.cwd, stack.get(|o| &o.cwd).as_deref(), &place, self.world.surroundings);
+        Ok(place.tolerate(cwd)?.unwrap_or_else(|| self.cwd.clone()))
     }
 
     fn agent(&self, name: Option<&str>, place: &Place) -> Result<&'a Agent, Refusal> {
@@ -212,10 +214,15 @@ impl<'a> Admission<'a> {
         Ok(())
     }
 
+    /// Refuses a command in the plan itself, unless the plan's author may run one.
+    pub(super) fn may_give_command(&self, place: &str) -> Result<(), Refusal> {
+        self.caller_has("bash", place).and_then(|()| self.plan_may_run_code(place))
+    }
+
     /// Refuses a setting that would run a project's code without the user's consent.
     pub(super) fn may_run_code(&self, stack: &Stack, layer: Option<Layer>, field: &str) -> Result<(), Refusal> {
         if layer.is_none() && field != "output" {
-            self.caller_has("bash", &stack.place_of(layer, field))?;
+            self.may_give_command(&stack.place_of(layer, field))?;
         }
         if layer.is_some_and(|layer| layer.origin == Origin::Project) && !self.project_trusted() {
             let message = format!(
@@ -227,9 +234,14 @@ impl<'a> Admission<'a> {
         Ok(())
     }
 
-    fn worktree(&self, stack: &Stack) -> Result<Option<WorktreeSpec>, Refusal> {
+    pub(super) fn worktree(&self, stack: &Stack, cwd: &Path) -> Result<Option<WorktreeSpec>, Refusal> {
         Ok(match stack.first(|o| &o.worktree) {
             None | Some(Setting { value: Isolation::Checkout, .. }) => None,
+            Some(_) if !cwd.ancestors().any(|folder| self.world.surroundings.exists(&folder.join(".git"))) => {
+                let message = format!("{} is not in a git repository", cwd.display());
+                let hint = "run `git init` there, or remove `worktree`";
+                return Err(Refusal::new(stack.place.key("worktree"), message, hint));
+            }
             Some(Setting { value: Isolation::Worktree, .. }) => Some(WorktreeSpec { setup: None }),
             Some(Setting { value: Isolation::WithSetup { setup }, layer }) => {
                 self.may_run_code(stack, layer, "worktree.setup")?;
@@ -284,7 +296,7 @@ impl<'a> Admission<'a> {
         names.iter().map(place).collect()
     }
 
-    fn output(&mut self, stack: &Stack, cwd: &Path) -> Result<Option<OutputFile>, Refusal> {
+    pub(super) fn output(&mut self, stack: &Stack, cwd: &Path) -> Result<Option<OutputFile>, Refusal> {
         let setting = stack.all(|o| &o.output).find(|setting| *setting.value != OutputTarget::Inherited);
         let Some(Setting { value: OutputTarget::Path(name), layer }) = setting else {
             if stack.call.output_mode == Some(OutputMode::FileOnly) && !stack.place.key("output").is_doubted() {

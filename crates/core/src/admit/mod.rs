@@ -1,5 +1,6 @@
 //! Admission: a plan becomes a [`Workflow`], or is refused before anything starts.
 
+mod actions;
 mod backend;
 mod chain_acceptance;
 mod checks;
@@ -124,6 +125,7 @@ pub fn examine(plan: &Plan, world: World) -> (Result<Admitted, Refusal>, Option<
     let mut admission = Admission {
         world,
         run: options,
+        project_file: plan.project_file.as_deref(),
         standing: &standing,
         ceiling: ceilings.fold(world.caller.ceiling.clone(), |ceiling, other| ceiling.narrowed_by(other)),
         output_base: options.output_base_dir.as_deref().map(|dir| resolve(&cwd, dir, world.surroundings)),
@@ -142,6 +144,8 @@ pub fn examine(plan: &Plan, world: World) -> (Result<Admitted, Refusal>, Option<
 struct Admission<'a> {
     world: World<'a>,
     run: &'a RunOptions,
+    /// The project's file that the plan was saved in, if any.
+    project_file: Option<&'a Path>,
     standing: &'a AllDefaults<'a>,
     cwd: PathBuf,
     ceiling: Ceiling,

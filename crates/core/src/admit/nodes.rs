@@ -85,7 +85,7 @@ impl Scope {
     }
 
     fn publish(&mut self, spec: &ChildSpec, place: &Place) -> Result<(), Refusal> {
-        let structured = spec.output_schema.is_some() || place.key("outputSchema").is_doubted();
+        let structured = spec.has_value() || ["outputSchema", "run"].iter().any(|field| place.key(field).is_doubted());
         spec.name.as_ref().map_or(Ok(()), |name| self.bind(name, structured, place))
     }
 }
@@ -139,7 +139,9 @@ impl Admission<'_> {
             plan::NodeKind::FanOut(fan_out) => (self.fan_out(fan_out, place)?, &fan_out.caption),
             plan::NodeKind::Repeat(repeat) => (self.repeat(repeat, place)?, &repeat.caption),
         };
-        self.scope.default_task = Some("{previous}");
+        if !kind.is_approval() {
+            self.scope.default_task = Some("{previous}");
+        }
         let pick = match &node.kind {
             plan::NodeKind::Group { group, .. } => self.pick(group, &mut kind, place)?,
             plan::NodeKind::FanOut(fan_out) => self.pick(&fan_out.group, &mut kind, place)?,
@@ -152,15 +154,22 @@ impl Admission<'_> {
     fn step(&mut self, step: &plan::Step, place: &Place) -> Result<ChildSpec, Refusal> {
         let written = step.task.as_deref().filter(|task| !task.trim().is_empty());
         let any_is_doubted = |fields: &[&str]| fields.iter().any(|field| place.key(field).is_doubted());
-        let task = written.or(self.scope.default_task).unwrap_or_default();
-        if task.is_empty() && !any_is_doubted(&["chain", "tasks", "parallel"]) {
+        let default = self.scope.default_task.filter(|_| step.action.is_none());
+        let task = step.action.approve.as_deref().or(written).or(default).unwrap_or_default();
+        if task.is_empty()
+            && step.action.is_none()
+            && !any_is_doubted(&["chain", "tasks", "parallel", "run", "approve"])
+        {
             let hint = "add `task`, saying what the child should do";
             place.report(Refusal::new(place.key("task"), "the step has no task", hint))?;
         }
-        self.scope.check_template(task, &place.key("task"))?;
+        self.scope.check_template(task, &place.key(if step.action.approve.is_some() { "approve" } else { "task" }))?;
+        for (name, value) in step.action.env.iter().flatten() {
+            self.scope.check_template(value, &place.key("env").key(name))?;
+        }
         self.scope.check_template(step.caption.label.as_deref().unwrap_or_default(), &place.key("label"))?;
         // What a step's other settings mean depends on its program.
-        let is_program_known = !any_is_doubted(&["backend", "command", "job"]);
+        let is_program_known = !any_is_doubted(&["backend", "command", "job", "run", "approve"]);
         let spec = if is_program_known { place.tolerate(self.child(step, place))? } else { None };
         let spec = spec.unwrap_or_else(|| ChildSpec {
             name: step.name.clone(),
@@ -180,6 +189,7 @@ impl Admission<'_> {
                 self.step(&in_group(&member.step, options), &place.index(index))?,
                 member.count.map_or(1, NonZeroU64::get),
             );
+            refuse_approval(&spec, &place.index(index))?;
             if count > 1 && spec.name.is_some() {
                 let hint = "remove `as` and use `{previous}`, or write the copies out, each with its own name";
                 place.report(Refusal::new(place.index(index).key("as"), "copies cannot share one name", hint))?;
@@ -217,6 +227,7 @@ impl Admission<'_> {
         }
         self.scope.default_task = Some("{item}");
         let mut spec = self.step(&in_group(parallel, group), &place.key("parallel"))?;
+        refuse_approval(&spec, &place.key("parallel"))?;
         let check =
             acceptance.as_ref().map(|acceptance| self.group_check(acceptance, &mut spec, &place.key("acceptance")));
         let check = place.or_default(check.transpose())?.flatten().map(Arc::new);
@@ -251,6 +262,15 @@ impl Admission<'_> {
         self.scope.check_source(&repeat.until.source, &place.key("until"), false)?;
         Ok(NodeKind::Repeat { body, until: repeat.until.clone(), max_rounds: repeat.max_rounds })
     }
+}
+
+/// An approval holds up the whole run, and passes `{previous}` on. Neither has a meaning beside other steps.
+fn refuse_approval(member: &ChildSpec, place: &Place) -> Result<(), Refusal> {
+    if member.is_approval() {
+        let hint = "make it a node of its own in the chain";
+        place.report(Refusal::new(place.key("approve"), "an approval cannot run beside other steps", hint))?;
+    }
+    Ok(())
 }
 
 fn in_group(step: &plan::Step, group: &GroupOptions) -> plan::Step {

@@ -34,8 +34,11 @@ impl Admission<'_> {
         for spec in candidates(kind) {
             // A judge is shown each diff. Side by side in one checkout, nobody could tell whose a change is.
             spec.baseline |= judge.is_some() && spec.worktree.is_some();
-            are_structured &= spec.output_schema.is_some();
-            if spec.worktree.is_none() && ["edit", "write"].iter().any(|tool| spec.powers.allow(tool)) {
+            are_structured &= spec.has_value();
+            if spec.may_use_model()
+                && spec.worktree.is_none()
+                && ["edit", "write"].iter().any(|tool| spec.powers.allow(tool))
+            {
                 let fix = "set `worktree: true` beside `pick`, or give them read-only tools";
                 self.warn(format!(
                     "{}: the edits of a candidate that is not picked would stay; {fix}",

@@ -93,7 +93,7 @@ impl Admission<'_> {
         }
     }
 
-    fn denied_tools(&mut self, stack: &Stack, permissions: &BTreeMap<String, Permission>) -> Vec<String> {
+    pub(super) fn denied_tools(&mut self, stack: &Stack, permissions: &BTreeMap<String, Permission>) -> Vec<String> {
         let mut denied = stack.call.denied_tools();
         denied.extend(stack.layers.iter().flat_map(|layer| layer.traits.options.denied_tools()));
         for name in denied.iter().chain(permissions.keys()).filter(|name| !is_known(name)) {
@@ -113,7 +113,7 @@ impl Admission<'_> {
 }
 
 /// The rule of the most specific pattern that covers `tool`.
-fn rule_on(tool: &str, rules: &BTreeMap<String, Permission>) -> Option<Permission> {
+pub(super) fn rule_on(tool: &str, rules: &BTreeMap<String, Permission>) -> Option<Permission> {
     let covering = rules.iter().filter(|(pattern, _)| matches(&tool_name(pattern), tool));
     covering.max_by_key(|(pattern, rule)| (!pattern.contains('*'), pattern.len(), **rule)).map(|(_, rule)| *rule)
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Admission, Caller, Surroundings};
+use super::{Admission, Caller, Surroundings, World};
 use crate::Refusal;
 use crate::backend::Backend;
 use crate::config::input::Place;
@@ -37,6 +37,18 @@ fn given_by(caller: &Caller, cwd: &Path) -> Option<bool> {
 impl Admission<'_> {
     pub(super) fn trust_given(&self, cwd: &Path) -> Option<bool> {
         given_by(self.world.caller, cwd)
+    }
+
+    /// A plan that is saved in the caller's project needs that project's trust, wherever its own `cwd` points.
+    pub(super) fn plan_may_run_code(&self, place: &str) -> Result<(), Refusal> {
+        let World { caller, surroundings, .. } = self.world;
+        match self.project_file {
+            Some(file) if !is_trusted(caller, caller.cwd.as_deref().unwrap_or(&self.cwd), surroundings) => {
+                let message = "a plan that is saved in the project would run code, and the project is not trusted";
+                Err(Refusal::untrusted(format_args!("{}: {place}", file.display()), message))
+            }
+            _ => Ok(()),
+        }
     }
 
     pub(super) fn project_trusted(&self) -> bool {

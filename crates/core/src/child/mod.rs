@@ -101,6 +101,21 @@ pub enum ChildEvent {
     /// As [`ChildEvent::Warning`], for what many children may say alike.
     #[doc(hidden)]
     RunWarning(String),
+    /// A shell step's command has ended, or has been cut off.
+    #[doc(hidden)]
+    Exited(Exited),
+}
+
+/// How a shell step's command ended.
+#[doc(hidden)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Exited {
+    /// Its exit status, unless it was cut off.
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+    /// Whether only the end of a stream was kept.
+    pub is_cut: bool,
 }
 
 /// Work as a scheduler knows it.

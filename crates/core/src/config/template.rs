@@ -57,6 +57,11 @@ impl<'a> Template<'a> {
         self.scan().map(|(_, placeholder)| placeholder)
     }
 
+    /// Each placeholder's own text, with its braces.
+    pub fn as_written(self) -> impl Iterator<Item = &'a str> {
+        self.scan().map(move |(range, _)| &self.text[range])
+    }
+
     /// Fills the placeholders in. One that has no value stays as written.
     /// `None` when the result would pass [`MAX_EXPANDED_BYTES`].
     pub fn expand<'v>(self, value_of: impl Fn(Placeholder<'a>) -> Option<Cow<'v, str>>) -> Option<String> {

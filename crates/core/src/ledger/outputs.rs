@@ -93,9 +93,9 @@ impl Ledger {
                 );
             }
             match &node.kind {
-                NodeKind::Step(spec) => name(&spec.name, spec.output_schema.is_some()),
+                NodeKind::Step(spec) => name(&spec.name, spec.has_value()),
                 NodeKind::Group { members, .. } => {
-                    members.iter().for_each(|member| name(&member.spec.name, member.spec.output_schema.is_some()))
+                    members.iter().for_each(|member| name(&member.spec.name, member.spec.has_value()))
                 }
                 NodeKind::FanOut(fan_out) => name(&fan_out.collect.as_ref().map(|collect| collect.name.clone()), true),
                 NodeKind::Repeat { body, .. } => nodes.extend(body),

@@ -21,7 +21,12 @@ pub(crate) struct Placeholders<'a> {
 impl Placeholders<'_> {
     /// The step's task. `None` if it would be too large.
     pub fn task(self) -> Option<String> {
-        self.expand(&self.ledger[self.step].spec.task, usize::MAX)
+        self.fill(&self.ledger[self.step].spec.task)
+    }
+
+    /// Any text of the step's. `None` if it would be too large.
+    pub fn fill(self, text: &str) -> Option<String> {
+        self.expand(text, usize::MAX)
     }
 
     /// The step's name in views.

@@ -3,6 +3,8 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use serde_json::Value;
+
 use super::answer::WholeAnswer;
 use super::index::{FlowIx, NodeIx};
 use super::work::Work;
@@ -123,7 +125,12 @@ impl Step {
 
     fn answer_in_file(&self) -> WholeAnswer<'_> {
         let long_reply = self.end().and_then(|end| end.long_reply.as_deref());
-        WholeAnswer { long_reply, output: &self.work.text, value: self.work.structured.as_deref() }
+        WholeAnswer { long_reply, output: &self.work.text, value: self.value_in_answer() }
+    }
+
+    /// The value that belongs to its whole answer. A command's would only repeat its output.
+    pub fn value_in_answer(&self) -> Option<&Value> {
+        self.work.structured.as_deref().filter(|_| self.spec.command().is_none())
     }
 
     fn only_file(&self) -> Option<&Path> {

@@ -151,6 +151,13 @@ impl Work {
         self.set_answer_state(AnswerState::Answered);
     }
 
+    pub(super) fn exited(&mut self, text: &Arc<str>, value: Option<Arc<Value>>, is_answer: bool) {
+        self.is_under_way = true;
+        self.structured = value;
+        self.structured_freshness = Freshness::Current;
+        self.replied(Some(text), is_answer);
+    }
+
     pub(super) fn steered(&mut self) {
         self.structured_freshness = Freshness::Outdated;
         self.set_answer_state(AnswerState::Unanswered);

@@ -22,6 +22,8 @@ pub(super) struct Context {
     pub newly_halted: Vec<FlowIx>,
     /// Set once muster has contradicted itself. The run then only winds down, and ends with this.
     pub fault: Option<Verdict>,
+    /// Whether nobody is there to give an approval. Anyone can come back to a detached run.
+    pub is_unattended: bool,
     /// Whether anything has changed since the scheduler last looked.
     needs_scheduling: bool,
     effects: Vec<Effect>,
@@ -31,6 +33,7 @@ pub(super) struct Context {
 impl Context {
     pub fn new(ledger: Ledger, now: Timestamp, sharing: Option<Sharing>) -> Self {
         Self {
+            is_unattended: ledger.workflow.caller.unattended,
             ledger,
             now,
             timers: Timers::default(),

@@ -22,7 +22,9 @@ pub(super) fn verdict_of(ledger: &Ledger, flow: FlowIx, cause: Verdict) -> Verdi
 pub(super) fn way_on(ledger: &Ledger, ix: NodeIx, cause: &Verdict) -> Option<Fact> {
     let (node, flow) = (&ledger[ix], &ledger[ledger[ix].flow]);
     let verdicts: Vec<_> = [cause.clone()].into_iter().chain(verdicts_of(ledger, ledger.steps_under(ix))).collect();
-    if flow.halt.is_some() || node.state == NodeState::Revisited || !verdicts.iter().all(may_be_passed) {
+    // Not even a stop of that one step gets past an approval.
+    let is_final = flow.halt.is_some() || node.state == NodeState::Revisited || node.spec.kind.is_approval();
+    if is_final || !verdicts.iter().all(may_be_passed) {
         return None;
     }
     let verdict = worst(verdicts.into_iter());

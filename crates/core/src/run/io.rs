@@ -48,7 +48,7 @@ pub enum Event {
     /// The run's caller has been suspended since the last event, so that time is no child's silence.
     #[serde(skip)]
     Suspended,
-    /// No caller waits for the run, so it can wait longer for a rate limit.
+    /// No caller waits for the run, so it can wait longer for a rate limit, and for an approval.
     #[serde(skip)]
     Detached,
     /// The answer to [`Effect::Claim`].

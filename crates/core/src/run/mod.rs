@@ -118,7 +118,10 @@ impl Run {
         self.advance_clock(now);
         match event {
             Event::Suspended => {}
-            Event::Detached => self.waiting.detach(),
+            Event::Detached => {
+                self.cx.is_unattended = false;
+                self.waiting.detach();
+            }
             Event::Prepared(step, outcome) => self.tell_named(&step, Input::Prepared(outcome)),
             Event::Child(step, event) => self.tell_named(&step, Input::Event(event)),
             Event::Inspected(step, changes) => self.tell_named(&step, Input::Inspected(changes)),

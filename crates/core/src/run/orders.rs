@@ -6,7 +6,7 @@ use super::child::Input;
 use super::{Effect, Run};
 use crate::acceptance::Fate;
 use crate::backend::Ability;
-use crate::control::{Control, MAX_MESSAGE_BYTES, SteerMode};
+use crate::control::{Control, MAX_MESSAGE_BYTES, SteerMode, no_open_question};
 use crate::journal::{Entry, Fact};
 use crate::ledger::{FlowIx, Placeholders, StepIx};
 use crate::plan::UsageBudget;
@@ -98,7 +98,7 @@ impl Run {
         let named = step.map(|step| find_step(ledger, step)).transpose()?;
         let asking = self.children.keys().copied().filter(|step| !ledger[*step].inbox.questions.is_empty());
         match asking.filter(|step| named.is_none_or(|named| named == *step)).collect::<Vec<_>>().as_slice() {
-            [] => Err(Refusal::new("step", "no question is open there", "to tell a child something, use `steer`")),
+            [] => Err(no_open_question()),
             &[step] => {
                 self.tell(step, Input::Reply(text));
                 Ok(())
@@ -177,6 +177,10 @@ pub(super) fn find_step(ledger: &Ledger, name: &str) -> Result<StepIx, Refusal> 
 
 /// A step that has not started gets a message together with its task, which any backend can take.
 pub(super) fn check_hears(ledger: &Ledger, step: StepIx) -> Result<(), Refusal> {
+    if !ledger[step].spec.may_use_model() {
+        let message = format!("step {} has no model to tell anything", ledger[step].id);
+        return Err(Refusal::new("step", message, "leave the message out, or name a child's step"));
+    }
     if ledger[step].start.is_none() { Ok(()) } else { ledger[step].spec.require(Ability::Resume, &ledger[step].id) }
 }
 

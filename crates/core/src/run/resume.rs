@@ -7,7 +7,7 @@ use crate::backend::Ability;
 use crate::control::{Resume, ResumeNeeds, SteerMode};
 use crate::journal::Fact;
 use crate::ledger::{Binding, FlowIx, Node, NodeState, Outputs, StepIx};
-use crate::workflow::{NodeKind, Role};
+use crate::workflow::{self, NodeKind, Role};
 use crate::{Ledger, Refusal, Remedy, Status, StopReason, Timestamp};
 
 impl Run {
@@ -38,7 +38,8 @@ impl Run {
         };
         listeners.iter().try_for_each(|step| orders::check_hears(&ledger, *step))?;
         let usage_budget = resume.usage_budget.unwrap_or_default().over(ledger[FlowIx::ROOT].budget);
-        if let Some(spent) = budget::past_hard(&usage_budget, ledger.usage()).filter(|_| ledger.is_over()) {
+        let needs_budget = ledger.is_over() && !(listeners.is_empty() && goes_on_for_free(&ledger));
+        if let Some(spent) = budget::past_hard(&usage_budget, ledger.usage()).filter(|_| needs_budget) {
             return Err(Refusal::new("usageBudget", spent, "resume it with a larger budget").with(Remedy::RaiseBudget));
         }
         let finished = listeners.iter().find(|step| ledger.status(**step) == Status::Complete);
@@ -46,9 +47,10 @@ impl Run {
         let max_items = resume.max_items.map(|max_items| max_items_set(&ledger, max_items)).transpose()?;
         let max_children = resume.max_children.map(|max_children| Fact::MaxChildrenSet { max_children });
         let mut cx = Context::new(ledger, now, sharing);
-        if let Some(refusal) = cx.gate.shared.reached().filter(|_| cx.ledger.is_over()) {
+        if let Some(refusal) = cx.gate.shared.reached().filter(|_| needs_budget) {
             return Err(refusal);
         }
+        cx.is_unattended = resume.unattended;
         if let Some(resets) = resets(&cx.ledger) {
             cx.record(resets);
         }
@@ -99,6 +101,12 @@ fn max_items_set(ledger: &Ledger, max_items: u64) -> Result<Fact, Refusal> {
     Ok(Fact::MaxItemsSet { node: node.id.clone(), max_items })
 }
 
+/// Whether the next node has only commands, or is an approval.
+fn goes_on_for_free(ledger: &Ledger) -> bool {
+    let next = ledger[FlowIx::ROOT].remaining.front().map(|node| std::slice::from_ref(&ledger[*node].spec));
+    next.is_some_and(|node| workflow::specs(node).iter().all(|spec| !spec.may_use_model()))
+}
+
 /// A step carries its spend and its repairs over, unless it would only reach the same verdict again.
 /// `None` if no step has failed for any reason, so that there is nothing to decide.
 fn resets(ledger: &Ledger) -> Option<Fact> {
@@ -131,7 +139,8 @@ fn listeners(ledger: &Ledger, named: Option<StepIx>) -> Result<Vec<StepIx>, Refu
         };
     }
     let interrupted = |step: &StepIx| {
-        ledger[*step].start.is_some() && ledger.status(*step) != Status::Complete && !ledger.is_given_up(*step)
+        let is_unfinished = ledger[*step].start.is_some() && ledger.status(*step) != Status::Complete;
+        is_unfinished && !ledger.is_given_up(*step) && ledger[*step].spec.may_use_model()
     };
     let steps: Vec<StepIx> = ledger.all_steps().filter(is_own_child).filter(interrupted).collect();
     let speakers = |node: &Node| node.picked.as_ref().map_or(node.steps.clone(), |picked| vec![picked.step]);

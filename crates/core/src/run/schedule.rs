@@ -190,8 +190,8 @@ impl Run {
             let next = node.waiting.first().filter(|step| node.judge != Some(**step) || is_judges_turn);
             let next = next.map(|step| (*step, &ledger[*step]));
             let is_check = next.is_some_and(|(_, step)| step.spec.role == Role::GroupCheck);
-            // Judging work that is done needs no budget.
-            let needs_model = next.filter(|(_, step)| !is_check && !step.work.has_answer());
+            // Judging work that is done needs no budget, and nor does a command or an approval.
+            let needs_model = next.filter(|(_, step)| step.spec.may_use_model() && !step.work.has_answer());
             let spent = needs_model
                 .and_then(|_| budget::exhausted(ledger, node.flow).or_else(|| self.cx.gate.shared.exhausted()));
             let fails_fast = sharing.fail_fast && node.spec.pick.is_none();

@@ -99,6 +99,10 @@ pub enum StopReason {
     InternalError,
     /// A rate limit lasts longer than `control.maxWaitMs`.
     RateLimited,
+    /// A shell step's command did not exit with 0.
+    CommandFailed,
+    /// A person did not say yes to an approval.
+    Declined,
 }
 
 /// What a child was doing when time ran out.

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Graph, NamedOutput, StepRow};
 use crate::control::ResumeNeeds;
+use crate::control::no_open_question;
 use crate::layout::RunDir;
 use crate::plan::UsageBudget;
 use crate::types::step_name;
@@ -107,6 +108,20 @@ pub struct RunSummary {
 }
 
 impl Document {
+    /// Refuses a model's reply, unless a child's question is open. One sent blindly could meet an approval as it opens.
+    #[doc(hidden)]
+    pub fn check_model_may_reply(&self) -> Result<(), Refusal> {
+        let rows = self.all_steps();
+        match rows.iter().find_map(|row| Some((&row.id, row.question.as_ref()?))) {
+            Some((step, question)) if question.approval => {
+                let hint = format!("tell the user, who can answer in pi, or with `muster reply {} yes`", self.run_id);
+                Err(Refusal::new("step", format!("{step} is an approval, which only a person can answer"), hint))
+            }
+            None if !self.state.is_over() => Err(no_open_question()),
+            _ => Ok(()),
+        }
+    }
+
     /// Every row, each followed by the rows nested in it.
     pub fn all_steps(&self) -> Vec<&StepRow> {
         let (mut rows, mut stack) = (Vec::new(), self.steps.iter().rev().collect::<Vec<_>>());

@@ -88,6 +88,12 @@ pub struct OutlineChild {
     pub agent: String,
     /// The start of its task.
     pub task: String,
+    /// A shell step's command.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run: Option<String>,
+    /// Whether it is an approval, whose question is `task`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub approval: bool,
     /// Its model; null if pi will pick one.
     pub model: Option<String>,
     /// Its thinking level; null is pi's default.
@@ -138,6 +144,7 @@ fn warn_of_writers(ledger: &Ledger, nodes: &[NodeIx], warnings: &mut Vec<String>
         };
         let writers = specs
             .into_iter()
+            .filter(|spec| spec.may_use_model())
             .filter(|spec| spec.worktree.is_none() && ["edit", "write"].iter().any(|tool| spec.powers.allow(tool)));
         let mut folders: Vec<_> = writers.map(|spec| &spec.cwd).collect();
         folders.sort();
@@ -224,6 +231,8 @@ fn leaf(id: &str, kind: GraphNodeKind, spec: &ChildSpec) -> OutlineNode {
     let child = OutlineChild {
         agent: spec.agent.clone(),
         task: text::excerpt(&spec.task, 200),
+        run: spec.command().map(str::to_owned),
+        approval: spec.is_approval(),
         model: spec.model.id.clone(),
         thinking: spec.model.thinking,
         fallback_models: spec.fallbacks.iter().filter_map(|model| model.id.clone()).collect(),

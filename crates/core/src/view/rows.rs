@@ -124,6 +124,7 @@ impl Rows<'_> {
             current_tool: None,
             host: spec.host,
             backend: spec.recipe.backend(),
+            run: spec.command().map(str::to_owned),
             machine: spec.machine.as_ref().map(|machine| machine.name.clone()),
             job: None,
             launch_digest: None,

@@ -116,6 +116,9 @@ pub struct StepRow {
     /// The kind of program that it is.
     #[serde(default)]
     pub backend: Backend,
+    /// A shell step's command.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run: Option<String>,
     /// The machine that it runs on, unless that is the supervisor's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub machine: Option<String>,
@@ -139,8 +142,9 @@ impl StepRow {
     /// Its long reply, its `output` and its value.
     #[doc(hidden)]
     pub fn whole_answer(&self) -> WholeAnswer<'_> {
-        let (long_reply, value) = (self.long_reply.as_deref(), self.structured_output.as_deref());
-        WholeAnswer { long_reply, output: &self.output, value }
+        // A command's value would only repeat its output.
+        let value = self.structured_output.as_deref().filter(|_| self.run.is_none());
+        WholeAnswer { long_reply: self.long_reply.as_deref(), output: &self.output, value }
     }
 
     /// Whether its child, once started, can be told something more.

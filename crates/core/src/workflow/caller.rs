@@ -42,7 +42,8 @@ pub struct Caller {
     #[serde(skip_serializing_if = "ProviderNames::is_empty")]
     #[schemars(skip)]
     pub provider_names: ProviderNames,
-    /// Nobody is likely to see a child's question, so it waits only briefly for a reply.
+    /// Nobody is likely to see a child's question, so it waits only briefly for a reply. An approval pauses an attached
+    /// run.
     pub unattended: bool,
     /// The limits that its command line sets for this one plan.
     #[doc(hidden)]

@@ -121,6 +121,13 @@ pub(crate) enum NodeKind {
     Repeat { body: Vec<Arc<Node>>, until: Condition, max_rounds: u64 },
 }
 
+impl NodeKind {
+    /// An approval has no answer of its own, so `{previous}` passes through it.
+    pub fn is_approval(&self) -> bool {
+        matches!(self, Self::Step(spec) if spec.is_approval())
+    }
+}
+
 impl Node {
     /// A node with nothing but its work.
     pub fn plain(kind: NodeKind) -> Self {

@@ -77,8 +77,29 @@ impl ChildSpec {
                 let mut models = [&self.model].into_iter().chain(&self.fallbacks);
                 models.all(|model| model.id.as_ref().is_some_and(|id| cli.prices.contains_key(id)))
             }
+            // What costs nothing keeps to any budget.
+            (Recipe::Shell(_) | Recipe::Person, Ability::Usage | Ability::Cost) => true,
             (recipe, _) => recipe.backend().can(ability),
         }
+    }
+
+    /// Whether a model may be behind it, which can be told things, go silent and cost money.
+    pub fn may_use_model(&self) -> bool {
+        self.role != Role::GroupCheck && !matches!(self.recipe, Recipe::Shell(_) | Recipe::Person)
+    }
+
+    /// A shell step's command.
+    pub fn command(&self) -> Option<&str> {
+        if let Recipe::Shell(script) = &self.recipe { Some(&script.command) } else { None }
+    }
+
+    /// Whether its named output is structured.
+    pub fn has_value(&self) -> bool {
+        self.output_schema.is_some() || self.command().is_some()
+    }
+
+    pub fn is_approval(&self) -> bool {
+        self.recipe == Recipe::Person
     }
 
     pub(crate) fn require(&self, ability: Ability, place: impl fmt::Display) -> Result<(), Refusal> {
@@ -115,6 +136,13 @@ pub(crate) struct Checks {
 impl Checks {
     pub fn can_reject(&self) -> bool {
         !self.verify.is_empty() || self.needs_changes()
+    }
+
+    /// Whether work that no model did can be held to them.
+    pub fn suit_a_command(&self) -> bool {
+        let watches = self.reviewers.iter().any(|reviewer| reviewer.kind != ReviewerKind::Final);
+        let asks = |terms: &ReportTerms| !terms.criteria.is_empty() || !terms.evidence.is_empty();
+        !watches && !self.report.as_ref().is_some_and(asks)
     }
 
     pub fn needs_changes(&self) -> bool {

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a test's helpers fail as its assertions do")]
 
 mod acceptance;
+mod actions;
 mod admission;
 mod answers;
 mod budgets;

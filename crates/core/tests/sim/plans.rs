@@ -61,6 +61,23 @@ fn limits(room: Room, fields: Vec<(&'static str, Vec<Value>)>) -> impl Strategy<
     some_of(0.15, if room == Room::Tight { fields } else { Vec::new() })
 }
 
+fn shell_step(room: Room) -> impl Strategy<Value = Value> {
+    let commands =
+        if room == Room::Tight { vec!["cat", "sleep 400", "sleep 400", "exit 3"] } else { vec!["sleep 400"] };
+    let features = vec![
+        ("worktree", vec![json!(true)]),
+        ("env", vec![json!({"BEFORE": "{previous}"})]),
+        ("acceptance", vec![json!({"verify": "true"}), json!({"review": "critic"})]),
+    ];
+    let limits = limits(room, vec![("maxExecutionTimeMs", vec![json!(100)])]);
+    (select(commands), some_of(0.25, features), limits)
+        .prop_map(|(run, features, limits)| with(with(json!({"run": run, "task": "INPUT"}), features), limits))
+}
+
+fn any_step(room: Room) -> impl Strategy<Value = Value> {
+    prop_oneof![7 => step(room), 1 => shell_step(room)]
+}
+
 fn step(room: Room) -> impl Strategy<Value = Value> {
     let kinds = prop_oneof![3 => Just(json!({"task": "WORK {previous}"})), 1 => Just(data_step())];
     let features = some_of(
@@ -101,7 +118,7 @@ fn sharing() -> impl Strategy<Value = Value> {
 }
 
 fn members(room: Room) -> impl Strategy<Value = Vec<Value>> {
-    vec((step(room), 1..3).prop_map(|(step, count)| with(step, json!({"count": count}))), 1..4)
+    vec((any_step(room), 1..3).prop_map(|(step, count)| with(step, json!({"count": count}))), 1..4)
 }
 
 fn done(equals: bool) -> Value {
@@ -123,13 +140,19 @@ fn node(room: Room) -> impl Strategy<Value = Value> {
         (node, prop::option::weighted(0.25, any::<bool>()), on_failure)
             .prop_map(|(node, when, on_failure)| with(with(node, on_failure), json!({"when": when.map(done)})))
     };
-    conditional(prop_oneof![step(room), group, fan_out].boxed()).prop_recursive(2, 8, 3, move |inner| {
-        let repeat = (vec(inner, 1..3), 1..4).prop_map(|(mut body, rounds)| {
-            body.push(with(data_step(), json!({"as": "data"})));
-            json!({"repeat": body, "until": done(true), "maxRounds": rounds})
-        });
-        conditional(repeat.boxed())
-    })
+    let approval = Just(json!({"approve": "Go on? {previous}"}));
+    conditional(prop_oneof![4 => any_step(room), 4 => group, 4 => fan_out, 1 => approval].boxed()).prop_recursive(
+        2,
+        8,
+        3,
+        move |inner| {
+            let repeat = (vec(inner, 1..3), 1..4).prop_map(|(mut body, rounds)| {
+                body.push(with(data_step(), json!({"as": "data"})));
+                json!({"repeat": body, "until": done(true), "maxRounds": rounds})
+            });
+            conditional(repeat.boxed())
+        },
+    )
 }
 
 pub fn plan(room: Room) -> impl Strategy<Value = Value> {

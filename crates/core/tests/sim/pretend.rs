@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use muster_core::Usage;
 use muster_core::child::model::{ModelRequest, RateLimit, RequestPurpose};
-use muster_core::child::{ChildEvent, Exit, Launch, Reply, ReplyEnd, Request};
+use muster_core::child::{ChildEvent, Exit, Exited, Launch, Reply, ReplyEnd, Request};
 use muster_core::plan::Host;
 use serde_json::Value;
 
@@ -124,8 +124,18 @@ impl Child {
     }
 
     pub fn get_ready(&mut self) {
-        let ready = ChildEvent::Ready { model: Some(self.model()), priced: self.model() != "q/a" };
-        self.moves.push_back(Move::Emit(ready));
+        let model = self.launch.model.id.clone();
+        let priced = model.as_deref() != Some("q/a");
+        self.moves.push_back(Move::Emit(ChildEvent::Ready { model, priced }));
+    }
+
+    /// A pretend shell knows `cat`, which prints its stdin, `exit CODE`, which first prints that, and `sleep MS`.
+    pub fn run(&mut self, command: &str, stdin: &str) {
+        let (word, number) = command.split_once(' ').map_or((command, 0), |(word, n)| (word, n.parse().unwrap()));
+        let (code, ms, stderr) = if word == "exit" { (number, 0, "oops\n") } else { (0, number, "") };
+        let exited = Exited { code: Some(code), stdout: stdin.into(), stderr: stderr.into(), is_cut: false };
+        let (printed, ended) = (ChildEvent::Text(stdin.into()), ChildEvent::Exited(exited));
+        self.moves.extend([Move::Emit(printed), Move::Sleep(ms as u64), Move::Emit(ended)]);
     }
 
     pub fn tell(&mut self, text: &str) {

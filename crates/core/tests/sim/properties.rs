@@ -25,7 +25,7 @@ fn the_random_runs_reach_every_kind_of_end() {
     });
     let expected = "complete stopped paused timeout tool_timeout stalled crashed provider_error empty_output output_limit \
                     context_overflow max_rounds max_items max_children storage_error max_turns max_tokens max_cost \
-                    usage_budget acceptance_rejected no_changes";
+                    usage_budget acceptance_rejected no_changes command_failed";
     let missed: Vec<_> = expected.split(' ').filter(|end| !seen.borrow().contains(*end)).collect();
     assert_eq!(missed, [""; 0]);
 }
@@ -290,7 +290,7 @@ fn success_means_that_every_step_is_complete_or_was_not_wanted() {
         }
         assert_eq!(case.document.success, all_well && !node_failed);
         for step in case.document.all_steps().into_iter().filter(|step| step.status == Status::Complete) {
-            assert!(!step.output.is_empty() || step.agent == "acceptance");
+            assert!(!step.output.is_empty() || ["acceptance", "approval"].contains(&step.agent.as_str()));
             assert!(step.acceptance.as_ref().is_none_or(|checks| checks.rounds.last().unwrap().failures.is_empty()));
         }
     });

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use muster_core::acceptance::CommandOutcome;
+use muster_core::backend::Recipe;
 use muster_core::child::model::RequestPurpose;
 use muster_core::child::{Answer, ChildCommand, ChildEvent, Exit, Launch, ReplyEnd};
 use muster_core::control::{Control, Resume};
@@ -264,7 +265,10 @@ impl<'a> Sim<'a> {
         let choices = ready.len() + due.len() + usize::from(self.wake.is_some_and(|at| at <= self.now));
         if choices == 0 {
             let times = busy.map(|(_, child)| child.asleep_until).chain(self.agenda.iter().map(|(at, _)| *at));
-            self.now = times.chain(self.wake).min().unwrap_or_else(|| panic!("the run waits for nothing"));
+            match times.chain(self.wake).min() {
+                Some(time) => self.now = time,
+                None => self.approve(),
+            }
             return;
         }
         let choice = self.random.usize(..choices);
@@ -275,6 +279,13 @@ impl<'a> Sim<'a> {
         };
         let effects = event.map(|event| self.run.handle(Timestamp(self.now), event));
         self.perform_all(effects.unwrap_or_default());
+    }
+
+    /// Once nothing else can happen, a person says yes.
+    fn approve(&mut self) {
+        let is_asked = self.run.document().steps.iter().flat_map(|step| &step.question).any(|asked| asked.approval);
+        assert!(is_asked, "the run waits for nothing");
+        self.control(Control::Reply { step: None, text: "yes".into() }).unwrap();
     }
 
     fn soon(&mut self, event: Event) {
@@ -355,7 +366,8 @@ impl<'a> Sim<'a> {
             Effect::Launch(step, launch) => {
                 self.launches.push((step.clone(), *launch.clone()));
                 let mut child = Child::new(*launch, self.queue_ms, self.random.u64(5..50));
-                child.request = self.provider.as_ref().map(|provider| provider.request(child.model()));
+                let provider = self.provider.as_ref().filter(|_| child.launch.model.id.is_some());
+                child.request = provider.map(|provider| provider.request(child.model()));
                 assert!(self.children.insert(step.clone(), child).is_none(), "{step} has two children at once");
             }
             Effect::Close(step, _) => {
@@ -383,6 +395,9 @@ impl<'a> Sim<'a> {
             }
             ChildCommand::Steer(text) => child.tell(&text),
             ChildCommand::Prompt(text) => {
+                if let Recipe::Shell(script) = child.launch.recipe.clone() {
+                    return child.run(&script.command, &text);
+                }
                 assert!(!text.trim().is_empty(), "{step} gets an empty prompt");
                 child.state = if child.moves.is_empty() { State::Idle } else { child.state };
                 child.tell(&text);

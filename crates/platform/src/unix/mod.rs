@@ -2,6 +2,7 @@
 
 pub mod entries;
 pub mod files;
+pub mod keyboard;
 pub mod paths;
 pub mod shell;
 pub mod shim;

@@ -6,6 +6,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use muster_core::Refusal;
+use muster_core::agent::Origin;
 use muster_core::plan::{MAX_PLAN_BYTES, Plan};
 use serde_json::Value;
 
@@ -58,34 +59,40 @@ pub fn parse_plan(text: &str) -> Result<Value, Refusal> {
 }
 
 impl Discovery<'_> {
-    /// Reads the plan that is saved under this name.
-    pub fn saved_plan(&self, name: &str, cwd: &Path) -> Result<Value, Refusal> {
+    /// Reads the plan that is saved under this name. Also returns its file, if that is the project's.
+    pub fn saved_plan(&self, name: &str, cwd: &Path) -> Result<(Value, Option<PathBuf>), Refusal> {
         let saved = self.saved_plans(cwd);
-        let path = saved.get(name).ok_or_else(|| {
+        let (path, origin) = saved.get(name).ok_or_else(|| {
             let mut refusal = Refusal::unknown("", "plan", name, saved.keys().map(String::as_str));
             if saved.is_empty() {
                 refusal.hint = "give a plan or the path of one, or save one under that name in .pi/workflows/".into();
             }
             refusal
         })?;
-        read_plan_file(File::open(path).map_err(|error| files::unreadable(&error).within(path.display()))?, path)
+        let file = File::open(path).map_err(|error| files::unreadable(&error).within(path.display()))?;
+        Ok((read_plan_file(file, path)?, (*origin == Origin::Project).then(|| path.clone())))
     }
 
-    fn saved_plans(&self, cwd: &Path) -> BTreeMap<String, PathBuf> {
+    fn saved_plans(&self, cwd: &Path) -> BTreeMap<String, (PathBuf, Origin)> {
         let mut saved = BTreeMap::new();
         let is_plan = |path: &PathBuf| {
             let is_known = |known: &&str| path.extension().is_some_and(|it| it.eq_ignore_ascii_case(known));
             path.is_file() && EXTENSIONS.iter().any(is_known)
         };
-        let folders = |search| self.existing(cwd, search).into_iter().map(|(folder, _)| folder);
-        for path in folders(&SAVED).flat_map(|folder| walk::entries(&folder)).filter(is_plan) {
-            saved.entry(path.file_stem().unwrap_or_default().to_string_lossy().into_owned()).or_insert(path);
+        let folders = |search| self.existing(cwd, search);
+        for (folder, origin) in folders(&SAVED) {
+            for path in walk::entries(&folder).into_iter().filter(is_plan) {
+                let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+                saved.entry(name).or_insert((path, origin));
+            }
         }
-        let of_packages = packages::installed(self, cwd).into_iter().flat_map(|package| package.folders("chains"));
-        for folder in [&SAVED, &CHAINS, &agents::FOLDERS].into_iter().flat_map(folders).chain(of_packages) {
+        let of_packages = packages::installed(self, cwd)
+            .into_iter()
+            .flat_map(|package| package.folders("chains").into_iter().map(move |folder| (folder, package.origin)));
+        for (folder, origin) in [&SAVED, &CHAINS, &agents::FOLDERS].into_iter().flat_map(folders).chain(of_packages) {
             for path in walk::walk(&folder, |_| true).flatten() {
                 for name in chains::names(&path) {
-                    saved.entry(name).or_insert_with(|| path.clone());
+                    saved.entry(name).or_insert_with(|| (path.clone(), origin));
                 }
             }
         }

@@ -100,6 +100,9 @@ impl RunHandle {
 
     /// Gives an order, and returns the document without waiting for the order to take effect.
     pub async fn control(&self, order: Control) -> Result<Document, Error> {
+        if self.config.is_started_by_model && matches!(order, Control::Reply { .. }) {
+            self.document().await?.check_model_may_reply()?;
+        }
         if let Some(answer) = self.ask(Query::Order(order.clone())).await {
             return Ok(answer?);
         }

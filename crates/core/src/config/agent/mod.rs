@@ -71,6 +71,23 @@ pub struct Agent {
     pub(crate) fault: Option<Refusal>,
 }
 
+impl Agent {
+    /// An agent that has no file, and sets nothing.
+    pub(crate) fn named(name: &str) -> Self {
+        Self {
+            name: name.into(),
+            aliases: Vec::new(),
+            description: String::new(),
+            origin: Origin::Builtin,
+            path: PathBuf::new(),
+            prompt: "".into(),
+            traits: Traits::default(),
+            full_name: None,
+            fault: None,
+        }
+    }
+}
+
 /// What an agent file sets, and a settings override can set over it.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Traits {

@@ -1,5 +1,6 @@
-//! The commands that a step gives for the `command` and `job` backends.
+//! The commands that a step gives for `run`, and for the `command` and `job` backends.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroU64;
 
 use schemars::JsonSchema;
@@ -44,6 +45,16 @@ pub struct Program {
     pub command: CommandLine,
     /// After this much silence, a change in its folder counts as activity.
     pub look_after_ms: u64,
+}
+
+/// The command of a shell step.
+#[doc(hidden)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Script {
+    /// Text for `sh -c`.
+    pub command: String,
+    /// Variables to add. In a launch, their placeholders are filled in.
+    pub env: BTreeMap<String, String>,
 }
 
 /// How to reach work that runs elsewhere. Every command but `start` finds the job's ID in `MUSTER_JOB_ID`.

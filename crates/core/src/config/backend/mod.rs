@@ -9,6 +9,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+#[doc(hidden)]
+pub use self::commands::Script;
 pub use self::commands::{CommandLine, JobCommands, Program};
 pub(crate) use self::setup::CliSettings;
 pub use self::setup::{Cli, Price};
@@ -48,6 +50,12 @@ pub enum Recipe {
     Cursor(Cli),
     Command(Program),
     Job(JobCommands),
+    /// A step with `run`.
+    #[doc(hidden)]
+    Shell(Script),
+    /// A step with `approve`. Nothing is started.
+    #[doc(hidden)]
+    Person,
 }
 
 impl Recipe {
@@ -58,7 +66,7 @@ impl Recipe {
             Self::Codex(_) => Backend::Codex,
             Self::Claude(_) => Backend::Claude,
             Self::Cursor(_) => Backend::Cursor,
-            Self::Command(_) => Backend::Command,
+            Self::Command(_) | Self::Shell(_) | Self::Person => Backend::Command,
             Self::Job(_) => Backend::Job,
         }
     }

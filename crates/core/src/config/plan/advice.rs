@@ -5,7 +5,7 @@ use crate::config::input::{Fields, Place, same_name};
 use crate::{Refusal, Remedy};
 
 /// Other runners' names and ordinary words, our field for them, and how to write that. Each holds where that field does.
-const SYNONYMS: [(&str, &str, &str); 21] = [
+const SYNONYMS: [(&str, &str, &str); 23] = [
     ("prompt instructions instruction message goal input query", "task", "write `task`"),
     ("subagentType subagent agentType agentName role type", "agent", "write `agent`"),
     ("name id", "label", "write `label` to name a step for people, or `as` to name its answer"),
@@ -24,6 +24,8 @@ const SYNONYMS: [(&str, &str, &str); 21] = [
     ("fork inheritContext", "context", "write `context: fork`"),
     ("timeout deadline", "timeoutMs", "write `timeoutMs`, in milliseconds"),
     ("timeout", "maxExecutionTimeMs", "write `maxExecutionTimeMs`, in milliseconds"),
+    ("shell bash script cmd exec", "run", "write `run`, with a shell command"),
+    ("approval confirm ask", "approve", "write `approve`, with the question for a person"),
     ("command commands test tests checks run", "verify", "write `verify`, with shell commands"),
     ("maxCost cost usd dollars", "costUsd", "write `costUsd`"),
     ("maxTokens", "tokens", "write `tokens`"),

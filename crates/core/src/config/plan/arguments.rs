@@ -12,7 +12,7 @@ use crate::plan::{MAX_PLAN_DEPTH, Plan};
 type Object = Map<String, Value>;
 
 /// Prose, which may well look like JSON.
-const TEXT: [&str; 5] = ["task", "message", "text", "label", "command"];
+const TEXT: [&str; 7] = ["task", "message", "text", "label", "command", "run", "approve"];
 /// The user's own data, in which an empty value means something.
 const FREE_FORM: [&str; 2] = ["outputSchema", "env"];
 const STEP_LISTS: [&str; 4] = ["tasks", "chain", "parallel", "repeat"];
@@ -20,6 +20,8 @@ const NEVER_FALSE: [&str; 11] =
     ["pick", "action", "id", "step", "agent", "model", "cwd", "context", "as", "options", "outputSchema"];
 const NEVER_ZERO: [&str; 8] =
     ["concurrency", "timeoutMs", "maxTurns", "maxTokens", "maxCost", "maxExecutionTimeMs", "costUsd", "tokens"];
+/// The fields that make a step one with no model.
+const ACTIONS: [&str; 2] = ["run", "approve"];
 const SHARED_BY_STEPS: [&str; 5] = ["agent", "model", "thinking", "context", "acceptance"];
 
 /// The arguments of one tool call, without their filler. The caller takes out its own fields, and the rest is a plan.
@@ -59,7 +61,7 @@ impl Arguments {
 
     /// Whether the fields that are left name any work.
     pub fn has_plan(&self) -> bool {
-        self.0.keys().any(|key| is_among(key, &["task", "tasks", "chain", "workflow"]))
+        self.0.keys().any(|key| is_among(key, &["task", "tasks", "chain", "workflow"])) || has_action(&self.0)
     }
 
     /// The fields that are left, in the form that a plan file has.
@@ -90,6 +92,10 @@ fn plan(mut fields: Object) -> Value {
     if fields.contains_key("chain") && fields.get("worktree").and_then(as_bool) == Some(false) {
         take(&mut fields, "worktree");
     }
+    if has_action(&fields) {
+        take(&mut fields, "context");
+        fields.retain(|key, value| key != "worktree" || value != false);
+    }
     if let Some(list) = ["tasks", "chain"].into_iter().find(|list| fields.contains_key(*list)) {
         take(&mut fields, "label");
         // A chain has an `acceptance` of its own, which admission gives to the steps that can edit.
@@ -103,12 +109,20 @@ fn plan(mut fields: Object) -> Value {
 fn share(node: &mut Value, shared: &Object) {
     match node {
         Value::Array(nodes) => nodes.iter_mut().for_each(|node| share(node, shared)),
+        // Of what steps share, only `acceptance` can apply without a model, and it is never dropped.
+        Value::Object(fields) if has_action(fields) => {
+            fill(fields, shared.clone().into_iter().filter(|(name, _)| name == "acceptance").collect());
+        }
         Value::Object(fields) => match fields.iter_mut().find(|(key, _)| is_among(key, &STEP_LISTS)) {
             Some((_, inner)) => share(inner, shared),
             None => fill(fields, shared.clone()),
         },
         _ => {}
     }
+}
+
+fn has_action(fields: &Object) -> bool {
+    fields.keys().any(|key| is_among(key, &ACTIONS))
 }
 
 fn fill(fields: &mut Object, defaults: Object) {
@@ -191,6 +205,7 @@ fn is_blank(key: &str, value: &Value) -> bool {
     let is_false = value == false || value == "false";
     empty
         || (is_false && (is_among(key, &NEVER_FALSE) || is_among(key, &STEP_LISTS)))
+        || (value == false && is_among(key, &ACTIONS))
         || (as_number(value) == Some(0.0) && is_among(key, &NEVER_ZERO))
 }
 
@@ -229,6 +244,13 @@ mod tests {
         let fan_out = json!({"expand": {"maxItems": 2}, "parallel": {"task": "{item}"}});
         let written = json!({"chain": [step, fan_out]});
         assert_eq!(read(written.clone()), written);
+    }
+
+    #[test]
+    fn a_step_with_no_model_gets_none_of_a_models_defaults() {
+        let written = json!({"model": "m", "chain": [{"run": "[ -f a ]", "approve": ""}, {"approve": "{}"}, "t"]});
+        let chain = json!([{"run": "[ -f a ]"}, {"approve": "{}"}, {"task": "t", "model": "m"}]);
+        assert_eq!(read(written), json!({"chain": chain}));
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! Plans, as their authors write them. A program writes one as JSON too, so a plan's parts are not public.
 
 mod acceptance;
+mod action;
 mod advice;
 mod arguments;
 mod limits;
@@ -18,6 +19,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub(crate) use self::acceptance::{Acceptance, Command, Criterion, Evidence, Isolation, Level, Review, Severity};
+pub(crate) use self::action::Action;
 #[doc(hidden)]
 pub use self::arguments::Arguments;
 pub(crate) use self::limits::{Attention, DEFAULT_GRACE_TURNS};
@@ -56,6 +58,9 @@ pub struct Plan {
     /// Whether it only adds nodes to a run that is under way.
     #[serde(skip)]
     pub(crate) is_appendix: bool,
+    /// The project's file that it was saved in, if any. Its commands then need trust.
+    #[serde(skip)]
+    pub(crate) project_file: Option<PathBuf>,
     /// What was wrong as it was read. Admission refuses it for these, together with what it finds itself.
     #[serde(skip)]
     pub(crate) faults: Faults,
@@ -77,6 +82,13 @@ impl Plan {
         // A plan that has too many faults is refused in any case.
         let _ = self.faults.add(Refusal { path: "fromRun".into(), ..why });
         self.faults.doubt("fromRun");
+    }
+
+    /// The same plan, known to come from this file of the project's.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn saved_in_project(self, project_file: Option<PathBuf>) -> Self {
+        Self { project_file, ..self }
     }
 
     /// Its `fromRun`: the run whose result is needed as [`crate::admit::World::seed`].
@@ -263,6 +275,9 @@ pub(crate) struct Step {
     pub agent: Option<String>,
     /// What to do. In a chain the default is `{task}` for the first node, then `{previous}`.
     pub task: Option<String>,
+    /// What it does, if that is not an agent's work.
+    #[serde(flatten)]
+    pub action: Action,
     /// Names the answer, for `{outputs.NAME}` and conditions.
     #[serde(rename = "as")]
     pub name: Option<String>,

@@ -25,7 +25,7 @@ pub(super) fn plan(value: &Value, advice: Advice) -> Result<Plan, Refusal> {
     let parts = object(value, &root, top_level);
     let faults = root.into_faults();
     match parts {
-        Ok((options, shape)) => Ok(Plan { shape, options, is_appendix: false, faults }),
+        Ok((options, shape)) => Ok(Plan { shape, options, is_appendix: false, project_file: None, faults }),
         Err(last) => faults.conclude(Err(last)),
     }
 }
@@ -110,6 +110,7 @@ impl RunOptions {
 
 pub(super) fn step(fields: &mut Fields) -> Result<Step, Refusal> {
     Ok(Step {
+        action: Action::take_from(fields)?,
         agent: fields.take("agent")?,
         task: fields.take("task")?,
         name: fields.take::<Name>("as")?.map(|name| name.0),

@@ -121,6 +121,10 @@ pub(super) fn apply(ledger: &mut Ledger, fact: &Fact, at: Timestamp) -> Result<(
         Fact::StepWrappingUp { step, limit } => step_mut(ledger, step)?.work.told_to_wrap_up(*limit),
         Fact::StepSubmitted { step, value } => step_mut(ledger, step)?.work.submitted(value.clone()),
         Fact::StepDiffed { step, diff } => step_mut(ledger, step)?.work.diff = Some(diff.clone()),
+        Fact::StepExited { step, text, value, answer } => {
+            let step = running(ledger, step)?;
+            ledger[step].work.exited(text, value.clone(), *answer);
+        }
         Fact::StepReported { step, report } => step_mut(ledger, step)?.work.report = Some(report.clone()),
         Fact::StepChecked { step, status, round } => step_mut(ledger, step)?.work.checked(*status, round),
     }

@@ -19,7 +19,9 @@ pub(super) fn start_step(ledger: &mut Ledger, step: StepIx, start: Start) -> Res
 
 fn enter(ledger: &mut Ledger, node: NodeIx) {
     let flow = ledger[node].flow;
-    ledger[flow].last_ran = Some(node);
+    if !ledger[node].spec.kind.is_approval() {
+        ledger[flow].last_ran = Some(node);
+    }
     if ledger[node].state == NodeState::Pending {
         ledger[node].open();
         if ledger[flow].claims_children() {
@@ -107,8 +109,10 @@ pub(super) fn publish(ledger: &mut Ledger, node: NodeIx) {
             named.extend(fan_out.collect.iter().map(|collect| (collect.name.clone(), Binding::Collection(node))));
         }
         let flow = ledger[node].flow;
-        ledger[flow].previous = Some(node);
-        ledger[flow].last_ran = Some(node);
+        if !spec.kind.is_approval() {
+            ledger[flow].previous = Some(node);
+            ledger[flow].last_ran = Some(node);
+        }
         ledger[flow].outputs.extend(named);
     }
 }

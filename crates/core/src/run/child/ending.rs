@@ -105,6 +105,6 @@ fn text(cx: &StepContext, verdict: &Verdict) -> Arc<str> {
 /// What its files get: the whole answer that ends in `output`.
 fn file_text(cx: &StepContext, output: &str) -> Arc<str> {
     let long_reply = cx.work().long_replies.closed_by(output);
-    let value = cx.work().structured.as_deref();
+    let value = cx.state().value_in_answer();
     WholeAnswer { long_reply: long_reply.as_deref(), output, value }.for_programs().into()
 }

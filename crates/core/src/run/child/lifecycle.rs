@@ -9,12 +9,13 @@
 //!                  └───── it had answered before a resume ─────┘
 //! ```
 //!
+//! An approval goes from `Prepared` to `Asking`, and from there to `Closing`.
 //! A stall that a fallback model takes over passes through `Restarting`.
 //! Any phase before `Closing` can lead straight to it. A prompt for a child whose program is gone leads to `Queued`.
 
 use super::context::StepContext;
 use super::phase::{Ending, Phase, Prompt, Stage, Transition};
-use super::{Awaited, Child, Process, ending, nested};
+use super::{Awaited, Child, Process, approval, ending, nested, shell};
 use crate::child::{Background, Launch};
 use crate::run::{Effect, claims, launch};
 use crate::{StopReason, TimeoutPhase, Verdict};
@@ -29,6 +30,7 @@ impl Child {
                 cx.run.request_scheduling();
                 Prepared
             }
+            (Prepared, T::AwaitApproval) => Asking,
             (Prepared, T::Launch) => self.launch(cx),
             (Queued | Starting | Working, T::AwaitReady) => {
                 self.session.await_ready(cx);
@@ -94,9 +96,13 @@ impl Child {
     }
 
     fn launch(&mut self, cx: &mut StepContext) -> Phase {
+        let recipe = match shell::recipe(cx.ledger(), cx.step) {
+            Ok(recipe) => recipe,
+            Err(verdict) => return self.finish(cx, verdict),
+        };
         let model = self.session.model(cx.spec).clone();
         let env = claims::variables(cx.run, cx.step);
-        let mut launch = Launch { host: self.host, model, env, ..launch::launch(cx.ledger(), cx.step) };
+        let mut launch = Launch { host: self.host, recipe, model, env, ..launch::launch(cx.ledger(), cx.step) };
         launch.setup.ask_before_model |= cx.run.gate.shared.unit().is_some();
         self.process = Process::Live;
         self.session.queued(cx);
@@ -145,6 +151,9 @@ impl Child {
 
     fn close(&mut self, cx: &mut StepContext, background: Background) {
         self.close_program(cx, background);
+        if self.phase == Phase::Asking {
+            approval::close_question(cx, None);
+        }
         if self.awaited.is_some() {
             cx.run.emit(Effect::Interrupt(cx.id()));
         }

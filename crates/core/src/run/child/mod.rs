@@ -5,12 +5,14 @@
 //! `lifecycle.rs` has the table of those, and is the only place where the phase changes.
 
 mod acceptance;
+mod approval;
 mod context;
 mod ending;
 mod lifecycle;
 mod nested;
 mod phase;
 mod session;
+mod shell;
 
 use std::sync::Arc;
 
@@ -185,6 +187,7 @@ impl Child {
             (Phase::Checking(Stage::Reviewing), Input::NestedEnded(flow, Purpose::Review)) => {
                 return Some(self.acceptance.reviewed(cx, flow));
             }
+            (Phase::Asking, Input::Reply(text)) => return Some(approval::replied(cx, text)),
             (Phase::Saving(_), Input::Saved(saved)) => return Some(Transition::Saved(Box::new(saved))),
 
             // The rest leave the phase as it is.
@@ -265,6 +268,7 @@ impl Child {
         if self.phase == Phase::Prepared && self.is_idle(cx) {
             let transition = match cx.spec.role {
                 Role::GroupCheck => Transition::Answered,
+                Role::Child if cx.spec.is_approval() => approval::ask(cx),
                 Role::Child | Role::Judge => self.session.begin(cx),
             };
             self.transition(cx, transition);

@@ -12,6 +12,8 @@ pub(super) enum Phase {
     Preparing,
     /// It starts once the nested plans that were resumed with it have ended.
     Prepared,
+    /// It is an approval, and waits for a person.
+    Asking,
     /// Its program waits for a free slot.
     Queued,
     /// Its program is starting, or is changing its model.
@@ -79,6 +81,8 @@ impl Ending {
 pub(super) enum Transition {
     /// Its workplace is ready.
     Prepared,
+    /// Its question to a person is open.
+    AwaitApproval,
     /// Start its program.
     Launch,
     /// Its program has left the queue, or has been told to change its model.

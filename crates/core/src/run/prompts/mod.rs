@@ -168,7 +168,10 @@ pub(super) fn review(
     } else {
         "is still working on this task, so ignore what is merely unfinished"
     };
-    let task = Placeholders { ledger, step }.task().unwrap_or_default();
+    let task = match ledger[step].spec.command() {
+        Some(command) => format!("Run this command: {command}"),
+        None => Placeholders { ledger, step }.task().unwrap_or_default(),
+    };
     let criteria = ledger[step].spec.checks().report.iter().flat_map(|terms| &terms.criteria).map(|criterion| {
         let weight = if criterion.severity == Severity::Required { "" } else { " (recommended, so no blocker)" };
         format!("- {}{weight}\n", criterion.must)
@@ -205,6 +208,9 @@ pub(super) fn task(ledger: &Ledger, step: StepIx) -> Result<String, Verdict> {
             format!("the task expands to more than {limit} MiB; pass long answers with `outputMode: file-only`");
         Verdict::failed(StopReason::SpawnError, error)
     })?;
+    if spec.command().is_some() || spec.is_approval() {
+        return Ok(task);
+    }
     if task.trim().is_empty() {
         return Err(Verdict::failed(StopReason::SpawnError, "the task is empty once its placeholders are filled in"));
     }

@@ -32,7 +32,7 @@ pub(super) async fn run(shim: &Shim, shell: Shell, cancel: &CancellationToken) -
     outcome
 }
 
-fn text_of(tail: &Tail) -> String {
+pub(super) fn text_of(tail: &Tail) -> String {
     match tail.dropped() {
         0 => tail.text(),
         dropped => format!("[{dropped} earlier bytes are left out]\n{}", tail.text()),

@@ -17,7 +17,7 @@ use crate::{Ledger, Verdict};
 pub(super) fn answer(cx: &StepContext) -> Arc<str> {
     match cx.spec.role {
         Role::Child | Role::Judge => {
-            let (output, value) = (cx.work().answer(), cx.work().structured.as_deref());
+            let (output, value) = (cx.work().answer(), cx.state().value_in_answer());
             let long_reply = cx.work().long_replies.closed_by(&output);
             WholeAnswer { long_reply: long_reply.as_deref(), output: &output, value }.text().into()
         }

@@ -179,6 +179,11 @@ impl Conversation {
         self.last = Some(LastReply { end, has_text, is_overflow });
     }
 
+    /// The whole of what was arriving has been recorded.
+    pub fn drop_draft(&mut self) {
+        self.draft = String::new();
+    }
+
     /// A reply that was cut off is the text so far, and takes the place of any answer before it.
     pub fn keep_draft(&mut self, cx: &mut StepContext, phase: &Phase) {
         let draft = std::mem::take(&mut self.draft);

@@ -27,6 +27,7 @@ use self::requests::{Requests, Response};
 use self::structured::Submissions;
 use super::context::StepContext;
 use super::phase::{Phase, Prompt, Transition};
+use super::shell;
 use crate::child::model::ModelRequest;
 use crate::child::{ChildCommand, ChildEvent, ModelChoice, Request};
 use crate::journal::Fact;
@@ -180,6 +181,10 @@ impl Session {
                 if *phase == Phase::Working {
                     self.outbox.replied();
                 }
+            }
+            (_, ChildEvent::Exited(exited)) => {
+                self.conversation.drop_draft();
+                return shell::exited(cx, phase, &exited);
             }
             (_, ChildEvent::Spent(usage)) => model_calls::charge(cx, usage),
             (_, ChildEvent::Text(text)) => self.conversation.streamed(cx, text),

@@ -194,7 +194,7 @@ impl Monitor {
         let is_settling = cx.run.timers.is_set(Timer::Child(cx.step, ChildTimer::Settle));
         let waits_for_model =
             *phase == Phase::Working && self.tools.all().is_empty() && requests.is_empty() && !is_settling;
-        waits_for_model
+        (waits_for_model && cx.spec.may_use_model())
             .then(|| Silence { since: self.silent_since, stall_after_ms: stall_limit(cx.spec.limits.stall_after_ms) })
     }
 }

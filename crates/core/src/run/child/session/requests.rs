@@ -2,7 +2,7 @@
 
 use crate::Timestamp;
 use crate::child::{Answer, ChildCommand};
-use crate::control::{MAX_MESSAGE_BYTES, Question};
+use crate::control::{MAX_MESSAGE_BYTES, Question, is_consent};
 use crate::journal::Fact;
 use crate::ledger::FlowIx;
 use crate::run::child::context::StepContext;
@@ -11,8 +11,6 @@ use crate::run::prompts::answers;
 const QUESTION_LIMIT_MS: u64 = 600_000;
 const UNATTENDED_QUESTION_LIMIT_MS: u64 = 30_000;
 const MAX_OPEN: usize = 64;
-/// For a permission, any other reply is a no.
-const CONSENT: [&str; 6] = ["yes", "y", "allow", "approve", "approved", "ok"];
 
 /// What to do about a request.
 pub(super) enum Response {
@@ -135,11 +133,8 @@ fn ask(cx: &mut StepContext, text: String, kind: QuestionKind) -> WaitsFor {
     let workflow = &cx.ledger().workflow;
     let default = if workflow.caller.unattended { UNATTENDED_QUESTION_LIMIT_MS } else { QUESTION_LIMIT_MS };
     let until = cx.now().plus(workflow.attention.question_timeout_ms.map_or(default, std::num::NonZero::get));
-    let id = format!("question-{}", cx.ledger().seq + 1);
-    cx.record(Fact::QuestionAsked { step: cx.id(), question: Question { id: id.clone(), text } });
+    let question = Question::after(cx.ledger().seq, text);
+    let id = question.id.clone();
+    cx.record(Fact::QuestionAsked { step: cx.id(), question });
     WaitsFor::Reply { question: id, until, kind }
-}
-
-fn is_consent(reply: &str) -> bool {
-    CONSENT.contains(&reply.trim().trim_end_matches(['.', '!']).to_lowercase().as_str())
 }

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use muster_core::StepId;
+use muster_core::backend::Recipe;
 use muster_core::child::{Answer, ChildCommand, ChildEvent};
 use muster_core::journal::OutputBaseline;
 use muster_core::layout::RunDir;
@@ -151,6 +152,9 @@ impl FileSync {
                 launch.session = launch.session.as_ref().map(|file| paths.path(file));
                 launch.setup.append_prompt = paths.text(&launch.setup.append_prompt);
                 launch.setup.notes.iter_mut().for_each(|note| *note = paths.text(note));
+                if let Recipe::Shell(script) = &mut launch.recipe {
+                    script.env.values_mut().for_each(|value| *value = paths.text(value));
+                }
                 launch.powers.extensions.iter_mut().for_each(|source| *source = paths.text(source));
             }
             Effect::Send(_, ChildCommand::Prompt(text) | ChildCommand::Steer(text)) => {

@@ -126,6 +126,7 @@ impl StepServer {
             Event::Child(_, ChildEvent::Reply(reply)) if reply.end != ReplyEnd::ToolUse => {
                 return replica.changes(Scan::Always).await;
             }
+            Event::Child(_, ChildEvent::Exited(_)) => return replica.changes(Scan::Always).await,
             Event::Child(_, ChildEvent::ToolEnded { .. }) | Event::Saved(..) => Scan::Always,
             // pi may report a reply just before it writes it to the session, so the events after a reply look again.
             Event::Child(_, ChildEvent::Reply(_) | ChildEvent::ToolStarted { .. } | ChildEvent::Settled) => {

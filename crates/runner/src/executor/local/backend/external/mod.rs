@@ -7,6 +7,7 @@ mod command;
 mod cursor;
 mod job;
 mod session;
+mod shell;
 mod spawner;
 mod version;
 
@@ -59,6 +60,7 @@ async fn dispatch(shared: &Shared, child: &mut Child<'_>) -> Result<Infallible, 
         }
         Recipe::Cursor(cli) => cursor::run(&cli, child).await,
         Recipe::Command(program) => command::run(&program, child).await,
+        Recipe::Shell(script) => shell::run(script, child).await,
         Recipe::Job(commands) => job::run(&commands, child).await,
         other => Err(Exit::Unstartable(format!("this runner cannot start backend `{}`", other.backend()))),
     }
