@@ -6,6 +6,8 @@ use jsonrpsee::RpcModule;
 use jsonrpsee::core::RegisterMethodError;
 use jsonrpsee::types::error::{CALL_EXECUTION_FAILED_CODE, INVALID_PARAMS_CODE};
 use jsonrpsee::types::{ErrorObjectOwned, Params};
+use muster_core::agent::Ceiling;
+use muster_core::plan::UsageBudget;
 use muster_core::{OutputSchema, Refusal};
 use muster_runner::Error;
 use schemars::generate::SchemaSettings;
@@ -55,8 +57,15 @@ pub fn parse<P: DeserializeOwned + JsonSchema>(params: &Params) -> Result<P, Err
 
 /// What the schema finds wrong with params that could not be read. A plan is read later, and more leniently.
 fn faults<P: JsonSchema>(written: &str) -> String {
-    let value = muster_protocol::parse_json(written.as_bytes()).ok();
-    let found = value.and_then(|value| OutputSchema::faults(schemars::schema_for!(P).to_value(), &value));
+    let value: Value = muster_protocol::parse_json(written.as_bytes()).unwrap_or_default();
+    // These two have readers of their own, which know more than their schemas.
+    let given = |name| value.get(name).filter(|it| !it.is_null()).cloned();
+    let of_ceiling = given("ceiling").and_then(|it| Ceiling::try_from(it).err()).map(|it| it.within("ceiling"));
+    let of_budget = given("usageBudget").and_then(|it| UsageBudget::try_from(it).err());
+    if let Some(refusal) = of_ceiling.or(of_budget.map(|it| it.within("usageBudget"))) {
+        return refusal.to_string();
+    }
+    let found = OutputSchema::faults(schemars::schema_for!(P).to_value(), &value);
     let faults = found.iter().flat_map(|text| text.lines()).filter_map(|line| line.strip_prefix("- "));
     let faults: Vec<&str> = faults.filter(|fault| !fault.starts_with("at /plan")).collect();
     if faults.is_empty() {

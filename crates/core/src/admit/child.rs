@@ -304,8 +304,11 @@ impl<'a> Admission<'a> {
             }
             return Ok(None);
         };
+        let (name, in_chain_dir) =
+            name.strip_prefix("{chain_dir}").map_or((name.as_path(), false), |rest| (rest, true));
         // An agent's own default must not litter the project, so it goes in the run's shared folder.
-        let base = self.output_base.as_deref().unwrap_or(if layer.is_some() { Path::new("") } else { cwd });
+        let base = self.output_base.as_deref().filter(|_| !in_chain_dir);
+        let base = base.unwrap_or(if layer.is_some() || in_chain_dir { Path::new("") } else { cwd });
         let path = resolve(base, name, self.world.surroundings);
         if path.is_absolute() && (base.is_relative() || !path.starts_with(base)) {
             self.may_run_code(stack, layer, "output")?;
@@ -313,7 +316,7 @@ impl<'a> Admission<'a> {
         if layer.is_none() || self.output_base.is_some() {
             self.caller_has("write", &stack.place_of(layer, "output"))?;
         }
-        self.scope.files.insert(name.clone(), path.clone());
+        self.scope.files.insert(name.to_owned(), path.clone());
         Ok(Some(OutputFile { path, mode: stack.get(|o| &o.output_mode).unwrap_or_default(), contested: false }))
     }
 }

@@ -113,7 +113,14 @@ impl Admission<'_> {
             }
             return Ok(ModelChoice { id: id.or(parent.id), thinking });
         }
-        let id = match find(models, name, home, &named.place)? {
+        let found = find(models, name, home, &named.place).map_err(|mut refusal| {
+            if named.in_agent_file {
+                let agent = &stack.agent.name;
+                refusal.hint += &format!("; `subagents.agentOverrides.{agent}` in pi's settings can name another");
+            }
+            refusal
+        });
+        let id = match found? {
             Found::Exactly(id) => id,
             Found::Loosely(id) => {
                 self.warn(format!("{}: `{name}` is taken for `{id}`, the only model like it", named.place));

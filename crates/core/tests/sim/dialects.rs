@@ -32,6 +32,7 @@ fn their_fields_mean_what_ours_do() {
     let table = [
         (json!({"turnBudget": {"maxTurns": 7, "graceTurns": 1}}), json!({"maxTurns": 7, "graceTurns": 1})),
         (json!({"steps": 7, "mode": "subagent"}), json!({"maxTurns": 7})),
+        (json!({"maxRuntimeSeconds": 90}), json!({"maxExecutionTimeMs": 90000})),
         (json!({"system-prompt": "append"}), json!({"systemPromptMode": "append"})),
         (json!({"model": "p/b, p/c"}), json!({"model": "p/b", "fallbackModels": "p/c"})),
         (
@@ -89,6 +90,7 @@ fn a_restriction_that_cannot_be_held_is_refused_until_the_user_waives_it() {
         ("permissionMode", json!({"permissionMode": "dontAsk"})),
         ("permission.external_directory", json!({"permission": {"external_directory": "deny"}})),
         ("permission.*.env", json!({"permission": {"tools": {"*.env": "deny"}}})),
+        ("max_iterations", json!({"max_iterations": 5})),
         ("tols", json!({"tols": "read"})),
         ("blocked_paths", json!({"blocked_paths": ["secrets"]})),
         ("write", json!({"permission": null, "write": "deny"})),
@@ -109,9 +111,10 @@ fn a_restriction_that_cannot_be_held_is_refused_until_the_user_waives_it() {
 
 #[test]
 fn a_field_with_no_effect_is_a_warning_where_it_applies() {
-    let setting = agent(json!({"modle": "p/b", "background": true, "color": "red", "hooks": {"Stop": []}}))
-        .settings(json!({"defaultModle": "p/b", "agentOverrides": {"a": {"fast": true}, "critic": {"other": 1}}}))
-        .other_runner(json!({"fleetView": false, "asyncWidget": true, "maxSubagentSpawnsPerSession": 0}));
+    let setting =
+        agent(json!({"modle": "p/b", "background": true, "color": "red", "version": 1, "hooks": {"Stop": []}}))
+            .settings(json!({"defaultModle": "p/b", "agentOverrides": {"a": {"fast": true}, "critic": {"other": 1}}}))
+            .other_runner(json!({"fleetView": false, "asyncWidget": true, "maxSubagentSpawnsPerSession": 0}));
     insta::assert_snapshot!(warnings(&setting, step()));
 }
 
@@ -213,4 +216,11 @@ fn an_agent_answers_to_its_packages_name_and_to_claude_codes() {
         let outline = Outline::of(setting.admit(&json!({"agent": name, "task": "t"})).unwrap(), None);
         assert_eq!(outline.nodes[0].child.as_ref().unwrap().model.as_deref(), Some(model), "{name}");
     }
+}
+
+#[test]
+fn a_step_can_write_to_the_runs_folder_as_an_agents_default_does() {
+    let chain = |first| json!({"chain": [with(step(), first), {"reads": "notes.md"}]});
+    let by_default = agent(json!({"output": "notes.md"})).admit(&chain(json!({})));
+    assert_eq!(agent(json!({})).admit(&chain(json!({"output": "{chain_dir}/notes.md"}))).unwrap(), by_default.unwrap());
 }

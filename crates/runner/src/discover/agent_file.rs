@@ -74,6 +74,9 @@ impl Source<'_> {
 }
 
 fn parse_toml(text: &str) -> Result<Map<String, Value>, Refusal> {
+    if text.trim().is_empty() {
+        return Err(Refusal::new("", "the file is empty", "write at least `developer_instructions`"));
+    }
     toml::from_str(text).map_err(|error| {
         let hint =
             r#"write each key once, as `key = "text"`, with `'''` around text that has several lines or a backslash"#;

@@ -67,7 +67,8 @@ impl Chain {
     }
 }
 
-/// A chain's steps say `skill` for `skills`, and may give a schema as the path of its file.
+/// A chain's steps say `skill` for `skills`, keep their `output` out of the project, and may give
+/// a schema as the path of its file.
 fn translate(node: &mut Value, path: &Path) -> Result<(), Refusal> {
     match node {
         Value::Array(nodes) => nodes.iter_mut().try_for_each(|node| translate(node, path)),
@@ -79,6 +80,10 @@ fn translate(node: &mut Value, path: &Path) -> Result<(), Refusal> {
             }
             fields.iter_mut().try_for_each(|(key, value)| match (key.to_lowercase().as_str(), value.as_str()) {
                 ("chain" | "parallel" | "collect", _) => translate(value, path),
+                ("output", Some(name)) if !name.starts_with(['/', '~', '{']) && !["true", "false"].contains(&name) => {
+                    *value = format!("{{chain_dir}}/{name}").into();
+                    Ok(())
+                }
                 ("outputschema", Some(name)) if !name.starts_with('{') => {
                     let file = path.with_file_name("").join(name);
                     let schema = files::read_text(&file, MAX_PLAN_BYTES).and_then(|it| Ok(syntax::parse_json(&it)?));
@@ -154,7 +159,7 @@ mod tests {
         let plan = Format::Markdown.read(text).unwrap().into_plan(&folder.path().join("a.chain.md")).unwrap();
         let task = "Note: {task}\n```\n## no\n```";
         let steps = json!([
-            {"agent": "scout", "output": "a.md", "skills": "x, y", "toolBudget": {"hard": 3}, "task": task},
+            {"agent": "scout", "output": "{chain_dir}/a.md", "skills": "x, y", "toolBudget": {"hard": 3}, "task": task},
             {"agent": "planner", "outputSchema": {"type": "object"}, "task": "model: this is the task"},
             {"agent": "worker"},
         ]);

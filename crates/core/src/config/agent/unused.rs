@@ -57,6 +57,9 @@ const RESTRICTING_WORDS: [&str; 13] = [
     "sandbox",
 ];
 
+/// So is one that names a `max` of one of these.
+const SPENDING: [&str; 8] = ["iteration", "toolcall", "cost", "budget", "spend", "time", "duration", "minutes"];
+
 /// A misspelling of one of these would drop a restriction.
 const RESTRICTING_FIELDS: [&str; 11] = [
     "tools",
@@ -141,11 +144,13 @@ impl Unused {
                 self.ignore(field, "it has no effect in muster", instead);
             } else if same_name(key, "hooks") {
                 self.add_hooks(field, value);
-            } else if let Some(instead) = listed(&RESTRICTIONS).filter(|_| !is_empty(value)) {
-                self.cannot_hold(field, "muster cannot hold a child to this", instead);
+            } else if let Some(instead) = listed(&RESTRICTIONS) {
+                if !is_empty(value) {
+                    self.cannot_hold(field, "muster cannot hold a child to this", instead);
+                }
             } else if let Some(instead) = restriction_meant(key, value, fields.known()) {
                 self.cannot_hold(field, "muster has no such field, and it seems to be a restriction", instead);
-            } else if let Some(name) = nearest(key, fields.known()).first() {
+            } else if let Some(name) = nearest(key, fields.known()).into_iter().find(|name| edits(key, name) <= 2) {
                 self.ignore(field, "muster has no such field", format!("did you mean `{name}`?"));
             } else {
                 self.ignored.push(format!("{field}{UNKNOWN}"));
@@ -171,6 +176,14 @@ impl Unused {
     }
 }
 
+fn letters(name: &str) -> String {
+    name.to_lowercase().replace(['_', '-'], "")
+}
+
+fn edits(a: &str, b: &str) -> usize {
+    strsim::damerau_levenshtein(&letters(a), &letters(b))
+}
+
 fn is_empty(value: &Value) -> bool {
     match value {
         Value::Array(items) => items.is_empty(),
@@ -181,16 +194,18 @@ fn is_empty(value: &Value) -> bool {
 
 /// How to write an unknown field, if its name or its value shows that it is there to restrict.
 fn restriction_meant(key: &str, value: &Value, known: &[&str]) -> Option<String> {
-    let name = key.to_lowercase().replace(['_', '-'], "");
+    let name = letters(key);
     let says = |words: &[&str]| value.as_str().is_some_and(|text| words.iter().any(|word| same_name(word, text)));
     let says_no = as_bool(value) == Some(false) || says(&["none", "deny", "ask"]);
-    let is_meant = |field: &&&str| strsim::damerau_levenshtein(&name, &field.to_lowercase()) <= 1 + field.len() / 10;
+    let is_meant = |field: &&&str| edits(key, field) <= 1 + field.len() / 10;
     let has_restricting_word = RESTRICTING_WORDS.iter().any(|word| name.contains(word));
+    let is_limit = name.starts_with("max") && SPENDING.iter().any(|word| name.contains(word)) && !is_empty(value);
     let tool = tool_name(name.trim_start_matches("can"));
     Some(match RESTRICTING_FIELDS.iter().find(is_meant) {
         Some(field) if known.contains(field) => format!("write `{field}`"),
         Some(field) => format!("`{field}` belongs elsewhere: see docs/agents.md"),
         None if is_known(&tool) && says_no => format!("put a rule on `{tool}` under `permissions`, indented"),
+        None if is_limit => "write `maxTurns`, `maxCost`, `toolBudget` or `timeoutMs`".into(),
         None if says(&["read-only"]) => "write `readonly: true`".into(),
         None if (has_restricting_word && (name.starts_with("allow") || !is_empty(value)))
             || (says_no && (name.starts_with("allow") || name.contains("network"))) =>

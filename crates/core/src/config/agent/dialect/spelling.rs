@@ -35,7 +35,7 @@ const ALLOWLISTS: [&str; 4] = ["tools", "builtinTools", "extensions", "spawns"];
 /// The same fields under our names, less those that only restate the default.
 pub(super) fn canonical(written: Map<String, Value>) -> Result<Map<String, Value>, Refusal> {
     let mut fields = Map::new();
-    for (key, value) in written.into_iter().flat_map(with_turn_budget_spread) {
+    for (key, value) in written.into_iter().flat_map(in_our_shape) {
         let name = our_name(&key, &value);
         if let Some(value) = our_value(name, value)
             && fields.insert(name.to_owned(), value).is_some()
@@ -46,10 +46,13 @@ pub(super) fn canonical(written: Map<String, Value>) -> Result<Map<String, Value
     Ok(fields)
 }
 
-fn with_turn_budget_spread((key, value): (String, Value)) -> Map<String, Value> {
-    match value {
-        Value::Object(limits) if same_name(&key, "turnBudget") => limits,
-        _ => Map::from_iter([(key, value)]),
+/// A field that stands for several of ours, or for one in another unit.
+fn in_our_shape((key, value): (String, Value)) -> Map<String, Value> {
+    let is_in_seconds = same_name(&key, "timeoutSeconds") || same_name(&key, "maxRuntimeSeconds");
+    match (as_number(&value).filter(|_| is_in_seconds), value) {
+        (Some(seconds), _) => Map::from_iter([("timeoutMs".to_owned(), (seconds * 1000.0).round().into())]),
+        (_, Value::Object(limits)) if same_name(&key, "turnBudget") => limits,
+        (_, value) => Map::from_iter([(key, value)]),
     }
 }
 
