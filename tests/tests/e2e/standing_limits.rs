@@ -58,7 +58,7 @@ fn a_damaged_tally_stops_only_runs_that_have_a_daily_budget() {
     assert_has!(complete(lab.run(json!({"task": "work"})))["warnings"][0], "daily.json");
     lab.settings(json!({"subagents": {"dailyBudget": {"tokens": "1M"}}}));
     let run = lab.run(json!({"task": "work"}));
-    assert_eq!((ending(&run).as_str(), &run["usage"]["turns"]), ("failed/storage_error", &json!(0)));
+    assert_eq!((ending(&run).as_str(), &run["usage"]["turns"]), ("failed/usage_budget", &json!(0)));
     assert_has!(run["error"], "daily.json", "delete it");
 }
 
