@@ -5,10 +5,11 @@ import { total } from "./account.ts";
 import { errorText } from "./connection.ts";
 import type { Conversation } from "./conversation.ts";
 import type { Command } from "./index.ts";
+import { launch } from "./launch.ts";
 import { dollars, printable, runName, tokens } from "./views/format.ts";
 import { inspect } from "./views/inspector.ts";
 
-interface Invocation {
+export interface Invocation {
   text: string;
   pi: ExtensionAPI;
   ctx: ExtensionCommandContext;
@@ -24,19 +25,7 @@ const HANDLERS: Record<Command, (invocation: Invocation) => Promise<string | und
     return undefined;
   },
 
-  async run({ text, pi, ctx, conversation }) {
-    const [, agent, task] = /^(\S+)\s+(.+)$/s.exec(text.trim()) ?? [];
-    if (!task) {
-      const menu = await (await conversation.server.connect(ctx)).call("tool.menu", {});
-      return `Usage: /run AGENT TASK\n${menu.text}`;
-    }
-    const { delivery } = await conversation.begin(ctx, { agent, task, async: true });
-    const id = delivery.runs[0]?.runId;
-    // The model gets the result, and so must know the question.
-    const content = `The user has started ${agent} in the background, as run ${id}. Its task, not yours: ${task}`;
-    pi.sendMessage({ customType: "muster-launch", content, display: false }, { triggerTurn: false });
-    return `Started ${agent} as run ${id}. /subagents shows it.`;
-  },
+  run: launch,
 
   async "subagent-cost"({ conversation }) {
     const { own } = conversation.runs;

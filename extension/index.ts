@@ -1,6 +1,6 @@
 /** muster's pi extension: a `subagent` tool that hands its calls to `muster serve`, which makes every decision. */
 
-import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
+import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { Conversation } from "./conversation.ts";
 import { TOOL } from "./generated/constants.ts";
 import { isHeadless } from "./program.ts";
@@ -10,7 +10,7 @@ import { wakeParent } from "./wake.ts";
 
 const COMMANDS = {
   subagents: "Watch, steer and apply this conversation's subagent runs",
-  run: "Start an agent in the background: /run AGENT TASK",
+  run: "Start an agent or a saved plan in the background: /run NAME TASK",
   "subagent-cost": "Show what this conversation's subagents have cost",
   "subagents-doctor": "Check that subagents can run",
 };
@@ -28,14 +28,20 @@ export default async function muster(pi: ExtensionAPI): Promise<void> {
   registerTool();
   wakeParent(pi, conversation);
 
+  // pi gives a completion no context of its own.
+  let session: ExtensionContext | undefined;
+  const getArgumentCompletions = async (typed: string) =>
+    session ? (await import("./launch.ts")).complete(typed, conversation, session).catch(() => null) : null;
   for (const name of Object.keys(COMMANDS) as Command[]) {
     pi.registerCommand(name, {
       description: COMMANDS[name],
+      ...(name === "run" && { getArgumentCompletions }),
       handler: async (text, ctx) => (await import("./commands.ts")).perform(name, { text, pi, ctx, conversation }),
     });
   }
 
   pi.on("session_start", async (_event, ctx) => {
+    session = ctx;
     const [agents] = await Promise.all([agentMenu(ctx), conversation.restore(ctx)]);
     registerTool(agents);
   });

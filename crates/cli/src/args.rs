@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use muster_core::plan::Amount;
+use serde_json::{Map, Value};
 
 use crate::values;
 
@@ -157,6 +158,12 @@ pub struct PlanArgs {
     /// The task of one child; with a plan, its `task`
     #[arg(short, long, allow_hyphen_values = true)]
     pub task: Option<String>,
+    /// Gives one of the plan's `args` this text; may be repeated
+    #[arg(long = "arg", value_name = "NAME=TEXT", value_parser = values::named_text, requires = "plan")]
+    pub arg: Vec<(String, String)>,
+    /// Gives the plan's `args` these values, as a JSON object
+    #[arg(long, value_name = "JSON", value_parser = values::json_object, requires = "plan")]
+    pub args: Option<Map<String, Value>>,
     /// The agent of that one child [default: delegate]
     #[arg(short, long, conflicts_with = "plan")]
     pub agent: Option<String>,

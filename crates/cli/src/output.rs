@@ -68,6 +68,8 @@ fn with_flags(refusal: &Refusal) -> Refusal {
         Some(Remedy::RaiseBudget) => ", as in `--max-cost DOLLARS` or `--max-tokens N`",
         Some(Remedy::NameStep) => ", with --step",
         Some(Remedy::RunInBackground) => ", and pass --detach",
+        Some(Remedy::GiveTask) => ", with -t",
+        Some(Remedy::GiveArgs) => r#", as in `--arg NAME=TEXT` or `--args '{"NAME": ["a", "b"]}'`"#,
         Some(Remedy::ListAgents) => " — `muster agents` shows them all, and the files that cannot be read",
         Some(Remedy::ListFields) => " — `muster schema` describes them all",
         Some(Remedy::ListModels) => {

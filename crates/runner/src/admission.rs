@@ -140,9 +140,12 @@ impl Gathered {
     }
 }
 
-/// The agents in reach of the caller's folder. Blocks.
+/// The agents and saved plans in reach of the caller's folder. Blocks.
 pub(crate) fn agents(config: &Config, caller: &Caller) -> Result<AgentList, Error> {
-    Ok(AgentList::of(&Discovery::new(&config.agent_dir).catalog(caller, &callers_cwd(caller)?)?))
+    let (discovery, cwd) = (Discovery::new(&config.agent_dir), callers_cwd(caller)?);
+    let mut list = AgentList::of(&discovery.catalog(caller, &cwd)?);
+    discovery.list_plans(&cwd, &mut list);
+    Ok(list)
 }
 
 pub(crate) fn callers_cwd(caller: &Caller) -> Result<PathBuf, Refusal> {

@@ -30,6 +30,8 @@ fn fault(Refusal { path, message, hint, remedy, .. }: &Refusal) -> String {
         Some(Remedy::RaiseBudget) => r#", as in "usageBudget":{"costUsd":DOLLARS} or {"tokens":N}, if the user agrees"#,
         Some(Remedy::NameStep) => r#", in "step""#,
         Some(Remedy::RunInBackground) => r#", and put "async":true at the top of the call"#,
+        Some(Remedy::GiveTask) => r#", in "task" at the top of the call"#,
+        Some(Remedy::GiveArgs) => r#", as in "args":{"NAME":VALUE}"#,
         Some(Remedy::ListAgents) => r#" — action "list" shows them all, and the files that cannot be read"#,
         Some(Remedy::ListFields) => r#" — action "guide" explains them"#,
         Some(Remedy::ListModels) => " — or leave it out, and the child uses your model",

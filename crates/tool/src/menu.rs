@@ -1,21 +1,51 @@
-//! The agents, as a model is told of them.
+//! The agents and saved plans, as a model is told of them.
 
 use muster_core::agent::Origin;
 use muster_core::text::{dollars, excerpt};
-use muster_core::view::{AgentList, AgentSummary, Document};
+use muster_core::view::{AgentList, AgentSummary, Document, PlanSummary};
 
 /// Every request of the parent pays for the menu. With the tool's schema it stays under 4,500 characters.
 const MENU_BYTES: usize = 1000;
+/// The part of that which saved plans may take.
+const PLAN_MENU_BYTES: usize = 400;
+const PLANS_HEADING: &str = r#"Saved plans (task, and options {"workflow":NAME,"args":{…}}):"#;
 const LISTING_BYTES: usize = 30_000;
 
 /// The agents, in a bounded text for the tool's description.
 pub fn agent_menu(list: &AgentList) -> String {
-    fitted(list, MENU_BYTES, "; action \"list\" has them")
+    let plans = plan_menu(list);
+    fitted(list, MENU_BYTES.saturating_sub(size(&plans)), "; action \"list\" has them") + &plans
+}
+
+/// The saved plans, with less said of each as they grow more. Empty if there are none.
+fn plan_menu(list: &AgentList) -> String {
+    let menu = |chars: usize| {
+        let lines = list.plans.iter().map(|plan| format!("\n{}", plan_line(plan, chars)));
+        format!("\n{PLANS_HEADING}{}", lines.collect::<String>())
+    };
+    let names = || {
+        let names: Vec<&str> = list.plans.iter().map(|plan| plan.name.as_str()).collect();
+        format!("\nSaved plans (see action \"list\"): {}", excerpt(&names.join(", "), PLAN_MENU_BYTES / 2))
+    };
+    let fitting = [80, 0].into_iter().map(menu).find(|text| size(text) <= PLAN_MENU_BYTES);
+    if list.plans.is_empty() { String::new() } else { fitting.unwrap_or_else(names) }
+}
+
+fn plan_line(plan: &PlanSummary, chars: usize) -> String {
+    let is_described = chars > 0 && !plan.description.is_empty();
+    plan.signature() + &if is_described { format!(": {}", excerpt(&plan.description, chars)) } else { String::new() }
+}
+
+/// What counts is the size in a request, with JSON's escapes.
+fn size(text: &str) -> usize {
+    serde_json::Value::from(text).to_string().len()
 }
 
 /// The answer to `list`.
 pub fn listing(list: &AgentList, runs: &[Document]) -> String {
     let mut lines = vec!["Agents:".to_owned(), fitted(list, LISTING_BYTES, "")];
+    lines.extend((!list.plans.is_empty()).then(|| format!("\n{PLANS_HEADING}")));
+    lines.extend(list.plans.iter().map(|plan| plan_line(plan, 200)));
     lines.extend(list.warnings.iter().take(10).map(|warning| format!("Warning: {}", excerpt(warning, 300))));
     lines.push(if runs.is_empty() { "\nYou have started no runs." } else { "\nYour latest runs:" }.into());
     lines.extend(runs.iter().map(|run| {
@@ -30,8 +60,6 @@ pub fn listing(list: &AgentList, runs: &[Document]) -> String {
 fn fitted(list: &AgentList, bytes: usize, where_else: &str) -> String {
     let mut agents: Vec<&AgentSummary> = list.agents.iter().collect();
     agents.sort_by_key(|agent| agent.source != Origin::Builtin);
-    // What counts is the size in a request, with JSON's escapes.
-    let size = |text: &str| serde_json::Value::from(text).to_string().len();
     let described = |chars| {
         let line = |agent: &&AgentSummary| format!("{}: {}", agent.name, excerpt(&agent.description, chars));
         agents.iter().map(line).collect::<Vec<_>>().join("\n")

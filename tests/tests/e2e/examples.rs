@@ -1,6 +1,6 @@
 //! The plans under `examples/`.
 
-use muster_testkit::{Gate, Lab, bash, call, paths, say, structured};
+use muster_testkit::{Gate, Lab, bash, call, fail, paths, say, structured};
 use serde_json::{Value, json};
 
 use crate::actions::wait_for_approval;
@@ -116,4 +116,21 @@ fn best_of_three() {
     let runs = lab.muster(&["list", "--json"]).json();
     lab.muster(&["apply", runs["runs"][0]["runId"].as_str().unwrap()]).exited(0);
     assert_eq!(lab.read("notes.txt"), "good\n");
+}
+
+#[test]
+fn audit() {
+    let lab = Lab::new();
+    lab.write(".pi/workflows/audit.yaml", std::fs::read(paths::root().join("examples/audit.yaml")).unwrap());
+    lab.model.on("Rank these", [say("ranked")]).on("a.py for leaks", [say("a leak")]).on("b.py", [fail(400, "no")]);
+    assert_has!(lab.muster(&["agents"]).stdout, r#"audit(files, focus="security")  Audits each file"#);
+    assert_has!(lab.muster(&["run", "audit"]).exited(2).stderr, "args.files", "--args");
+    assert_has!(lab.muster(&["run", "audit", "--arg", "fokus=x"]).exited(2).stderr, "did you mean `focus`");
+
+    let run =
+        lab.muster(&["run", "audit", "--args", r#"{"files": ["a.py", "b.py"]}"#, "--arg", "focus=leaks", "--json"]);
+    assert_eq!(column(&complete(run.json()), "label"), ["a.py", "b.py", "reviewer"]);
+    assert!(lab.model.last("a.py for leaks").mentions("You audit one file"));
+    assert_has!(lab.model.last("Rank these").user_text(), "a leak", "This step failed");
+    assert_has!(lab.muster(&["list"]).stdout, "NAME", "audit");
 }

@@ -9,10 +9,10 @@ use muster_core::Refusal;
 use muster_core::admit::Caller;
 use muster_core::control::{Control, Resume};
 use muster_core::journal::Entry;
-use muster_core::plan::LimitFlags;
+use muster_core::plan::{LimitFlags, Written};
 use muster_core::view::Document;
 use muster_runner::{Attachment, Engine, Error, RunHandle, Update, read_plan, read_plan_file};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::args::{PlanArgs, ResumeArgs};
 use crate::output::{Output, answer, say, warning};
@@ -83,10 +83,12 @@ pub fn read(args: PlanArgs) -> Result<(Value, Caller), Error> {
         Some(path) => read_file(path)?,
         None => json!({"agent": args.agent, "model": args.model}),
     };
-    if let (Some(fields), Some(task)) = (plan.as_object_mut(), args.task) {
-        fields.insert("task".into(), task.into());
-    }
     let mut caller = Caller::default();
+    caller.plan_awaits_task = args.task.is_none() && args.plan.is_some_and(|path| path != Path::new("-"));
+    let texts = args.arg.into_iter().map(|(name, text)| (name, text.into()));
+    let values: Map<String, Value> = args.args.into_iter().flatten().chain(texts).collect();
+    let given = [("task", args.task.map(Value::from)), ("args", (!values.is_empty()).then(|| values.into()))];
+    Written::give(&mut plan, given.into_iter().filter_map(|(name, value)| Some((name.into(), value?))).collect())?;
     caller.project_trusted = args.approve.then_some(true);
     caller.limit_flags = LimitFlags { max_cost: args.max_cost, max_tokens: args.max_tokens, timeout_ms: args.timeout };
     Ok((plan, caller))

@@ -10,12 +10,13 @@ use super::reports::tools;
 fn title(node: &OutlineNode) -> String {
     let what = match (&node.child, &node.expand, &node.until) {
         (Some(child), ..) => child.agent.clone(),
-        (_, Some(expand), _) => format!("for each of {}, at most {}", expand.from, expand.max_items),
+        (_, Some(expand), _) => format!("for each of {}, at most {}", expand.list_name(), expand.max_items),
         (.., Some(until)) => format!("repeat until {until}, at most {} rounds", node.max_rounds.unwrap_or_default()),
         _ => "parallel".into(),
     };
     let parts = [
         Some(format!("{} {what}", node.id)),
+        node.count.map(|count| format!(", {count} times each")),
         node.concurrency.map(|count| format!(", {count} at a time")),
         node.label.as_ref().map(|label| format!(" \"{label}\"")),
         node.output_name.as_ref().map(|name| format!(" → {name}")),

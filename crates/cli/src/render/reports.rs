@@ -126,6 +126,7 @@ pub fn runs(list: &RunList) -> String {
         [
             run.run_id.to_string(),
             status_word(run.state).to_string(),
+            excerpt(run.name.as_deref().unwrap_or_default(), 40),
             run.mode.to_string(),
             local_time(run.started_at, "%F %R"),
             took(Some(run.started_at), run.ended_at),
@@ -133,7 +134,7 @@ pub fn runs(list: &RunList) -> String {
             excerpt(&run.cwd.to_string_lossy(), 80),
         ]
     });
-    table(["RUN", "STATE", "MODE", "STARTED", "TIME", "COST", "FOLDER"], rows)
+    table_with_optional(["RUN", "STATE", "NAME", "MODE", "STARTED", "TIME", "COST", "FOLDER"], &["NAME"], rows)
 }
 
 pub(super) fn tools(allowed: Option<&[String]>, excluded: &[String]) -> String {
@@ -159,6 +160,11 @@ pub fn agents(list: &AgentList) -> String {
         {
             text += &format!("  {name}: {}\n", excerpt(&value, 300));
         }
+    }
+    text.extend((!list.plans.is_empty()).then_some("\nSaved plans:\n"));
+    for plan in &list.plans {
+        text += format!("{}  {}", style(plan.signature()).bold(), excerpt(&plan.description, 120)).trim_end();
+        text.push('\n');
     }
     text
 }

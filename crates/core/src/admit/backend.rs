@@ -100,7 +100,10 @@ impl Admission<'_> {
             if spec.recipe.backend() == Backend::Claude {
                 join_find_and_ls(&mut spec);
             }
-        } else if stack.agent.origin == Origin::Builtin && spec.agent == DEFAULT_AGENT {
+        } else if stack.agent.origin == Origin::Builtin
+            && spec.agent == DEFAULT_AGENT
+            && spec.persona.as_ref().is_some_and(|it| it.text == stack.agent.prompt)
+        {
             // A plain program may not be a model at all.
             spec.persona = None;
         }

@@ -45,7 +45,7 @@ fn steps_in(node: &mut Node) -> Vec<&mut Step> {
     match &mut node.kind {
         NodeKind::Step(step) => vec![step],
         NodeKind::Group { parallel, .. } => parallel.iter_mut().map(|member| &mut member.step).collect(),
-        NodeKind::FanOut(fan_out) => vec![&mut fan_out.parallel],
+        NodeKind::FanOut(fan_out) => vec![&mut fan_out.parallel.step],
         NodeKind::Repeat(repeat) => repeat.repeat.iter_mut().flat_map(steps_in).collect(),
     }
 }

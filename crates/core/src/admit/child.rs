@@ -113,7 +113,10 @@ impl<'a> Admission<'a> {
         // The pool would end the processes that `keepBackground` keeps.
         let needs_own_process = keep_background || powers.need_own_process();
         let mode = stack.of_agent(|traits| traits.prompt_mode).unwrap_or(PromptMode::Replace);
-        let prompt = stack.of_agent(|traits| traits.prompt.clone()).unwrap_or_else(|| agent.prompt.clone());
+        let own_prompt = step.system_prompt.as_deref().map(Into::into);
+        let prompt = own_prompt
+            .or_else(|| stack.of_agent(|traits| traits.prompt.clone()))
+            .unwrap_or_else(|| agent.prompt.clone());
         let checks = place.or_default(self.checks_of(&stack))?;
         let completion_guard = stack.get(|o| &o.completion_guard).unwrap_or_default();
         let worktree = place.or_default(self.worktree(&stack, &cwd))?;

@@ -1,6 +1,7 @@
 //! Admission: a plan becomes a [`Workflow`], or is refused before anything starts.
 
 mod actions;
+mod args;
 mod backend;
 mod chain_acceptance;
 mod checks;
@@ -16,6 +17,7 @@ mod pick;
 mod powers;
 mod restrictions;
 mod standing;
+mod templates;
 #[doc(hidden)]
 pub mod trust;
 
@@ -26,11 +28,13 @@ use std::path::{Path, PathBuf};
 use self::nodes::Scope;
 use self::standing::AllDefaults;
 pub use self::standing::StatedLimit;
+use self::templates::TaskValue;
 use crate::Refusal;
 use crate::agent::{Catalog, Ceiling};
 use crate::child::{Models, Powers};
 use crate::config::input::Place;
 use crate::plan::{DEFAULT_MAX_CHILDREN, Host, LimitFlags, MAX_STEPS, Plan, RunOptions, Shape};
+use crate::text::excerpt;
 use crate::types::paths::normalized;
 pub use crate::workflow::caller::Caller;
 use crate::workflow::{self, Node, NodeKind, Seed, Skill, Workflow};
@@ -130,6 +134,7 @@ pub fn examine(plan: &Plan, world: World) -> (Result<Admitted, Refusal>, Option<
         ceiling: ceilings.fold(world.caller.ceiling.clone(), |ceiling, other| ceiling.narrowed_by(other)),
         output_base: options.output_base_dir.as_deref().map(|dir| resolve(&cwd, dir, world.surroundings)),
         scope: Scope::new(world.seed, &plan.faults),
+        task: TaskValue::of(plan, world.caller),
         cwd,
         warnings: standing.warnings.iter().cloned().collect(),
         models_wanted: None,
@@ -151,6 +156,7 @@ struct Admission<'a> {
     ceiling: Ceiling,
     output_base: Option<PathBuf>,
     scope: Scope,
+    task: TaskValue,
     warnings: BTreeSet<String>,
     models_wanted: Option<Powers>,
 }
@@ -158,6 +164,7 @@ struct Admission<'a> {
 impl Admission<'_> {
     fn workflow(&mut self, shape: &Shape, root: &Place) -> Result<Workflow, Refusal> {
         let (options, world) = (self.run, self.world);
+        self.check_required_args(root)?;
         let (mode, task, nodes) = self.shape(shape, root)?;
         let max_children = options.max_children.map_or(DEFAULT_MAX_CHILDREN, NonZeroU64::get);
         root.tolerate(check_size(&nodes, max_children))?;
@@ -171,12 +178,15 @@ impl Admission<'_> {
             cwd: Some(self.cwd.clone()),
             project_trusted: self.trust_given(&self.cwd),
             limit_flags: LimitFlags::default(),
+            plan_awaits_task: false,
             ..self.caller_within_ceiling()
         };
         Ok(Workflow {
             mode,
             cwd: self.cwd.clone(),
-            task,
+            task: task.map(|task| self.with_args(&task).into()),
+            name: options.name.as_deref().map(|name| excerpt(name, 100)),
+            args: options.args.clone().map(Into::into),
             seed: world.seed.clone(),
             nodes,
             timeout_ms,
@@ -203,6 +213,9 @@ impl Admission<'_> {
 fn check_size(nodes: &[std::sync::Arc<Node>], max_children: u64) -> Result<(), Refusal> {
     fn certain(nodes: &[std::sync::Arc<Node>]) -> u64 {
         let each = nodes.iter().filter(|node| node.when.is_none()).map(|node| match &node.kind {
+            NodeKind::FanOut(fan_out) if fan_out.expand.items.is_some() || fan_out.expand.from.arg.is_some() => {
+                fan_out.expand.max_items.saturating_mul(fan_out.count.unwrap_or(1))
+            }
             NodeKind::FanOut(_) => 0,
             NodeKind::Repeat { body, .. } => certain(body),
             NodeKind::Step(_) | NodeKind::Group { .. } => node.rows(),

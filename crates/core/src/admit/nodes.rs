@@ -6,11 +6,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::Admission;
+use super::templates::first_task;
 use crate::Refusal;
 use crate::config::faults::Faults;
 use crate::config::input::Place;
-use crate::config::template::{Placeholder, Template};
-use crate::plan::{self, GroupOptions, Shape, Source};
+use crate::plan::{self, GroupOptions, Shape};
 use crate::workflow::{ChildSpec, FanOut, Member, Mode, Node, NodeKind, Seed, Sharing};
 
 const DEFAULT_CONCURRENCY: u64 = 8;
@@ -24,6 +24,9 @@ pub(super) struct Scope {
     /// The task of a step that has none.
     default_task: Option<&'static str>,
     loop_depth: usize,
+    pub is_in_chain: bool,
+    /// Inside a fan-out: its name for its item.
+    pub item: Option<String>,
     /// Whether a fault in the plan may have hidden a name, so that no name can be called unknown.
     may_lack_names: bool,
 }
@@ -58,22 +61,39 @@ impl Scope {
         Ok(binding)
     }
 
-    fn check_template(&self, text: &str, place: &Place) -> Result<(), Refusal> {
-        Template { text, item: None }.placeholders().try_for_each(|placeholder| match placeholder {
-            Placeholder::Output(name) => self.find(name, place).map(drop),
-            _ => Ok(()),
-        })
+    pub fn has_output(&self, name: &str) -> bool {
+        self.outputs.contains_key(name)
     }
 
-    /// An answer without a schema is one string, so only the empty path leads anywhere in it.
-    fn check_source(&self, source: &Source, place: &Place, needs_structure: bool) -> Result<(), Refusal> {
-        let place = place.key("output");
-        let is_text = self.find(&source.output, &place)?.is_some_and(|binding| !binding.structured);
-        if is_text && (needs_structure || !source.path.is_empty()) {
-            let message = format!("output `{}` is plain text", source.output);
-            place.report(Refusal::new(&place, message, "give the step that makes it an `outputSchema`"))?;
+    /// An answer without a schema is one string, which has no parts.
+    pub fn check_output(&self, name: &str, needs_structure: bool, place: &Place) -> Result<(), Refusal> {
+        if self.find(name, place)?.is_some_and(|binding| !binding.structured) && needs_structure {
+            let message = format!("output `{name}` is plain text");
+            place.report(Refusal::new(place, message, "give the step that makes it an `outputSchema`"))?;
         }
         Ok(())
+    }
+
+    /// A loop's steps can read what it made in the round before. Whether that has parts shows only when it is bound.
+    fn foresee(&mut self, body: &[plan::Node]) {
+        for node in body {
+            let names: Vec<&String> = match &node.kind {
+                plan::NodeKind::Step(step) => step.name.iter().collect(),
+                plan::NodeKind::Group { parallel, group, .. } => {
+                    parallel.iter().flat_map(|member| &member.step.name).chain(&group.name).collect()
+                }
+                plan::NodeKind::FanOut(fan_out) => {
+                    fan_out.collect.iter().map(|collect| &collect.name).chain(&fan_out.group.name).collect()
+                }
+                plan::NodeKind::Repeat(repeat) => {
+                    self.foresee(&repeat.repeat);
+                    continue;
+                }
+            };
+            for name in names {
+                self.outputs.entry(name.clone()).or_insert(Binding { structured: true, seeded: false });
+            }
+        }
     }
 
     /// A name is made once, except that a loop renews names.
@@ -103,15 +123,16 @@ impl Admission<'_> {
         self.scope.default_task = seeded;
         Ok(match shape {
             Shape::Single(step) => (Mode::Single, None, only(NodeKind::Step(Arc::new(self.step(step, root)?)))),
-            Shape::Tasks { tasks, group, allow_failure } => {
+            Shape::Tasks { tasks, group, task, allow_failure } => {
                 let mut node = Node::plain(self.group(tasks, group, &root.key("tasks"))?);
                 node.pick = self.pick(group, &mut node.kind, root)?;
                 node.allow_failure = allow_failure.unwrap_or_default();
-                (Mode::Parallel, None, vec![Arc::new(node)])
+                (Mode::Parallel, task.as_deref().map(Arc::from), vec![Arc::new(node)])
             }
             Shape::Chain { chain, task, acceptance } => {
                 let checked = acceptance.as_ref().map(|acceptance| self.with_acceptance(chain, acceptance));
                 let chain = checked.as_ref().unwrap_or(chain);
+                self.scope.is_in_chain = true;
                 self.scope.default_task = task.as_ref().map(|_| "{task}").or(seeded);
                 let task = task.as_deref().or_else(|| first_task(chain)).map(Arc::from);
                 (Mode::Chain, task, self.nodes(chain, &root.key("chain"))?)
@@ -125,7 +146,7 @@ impl Admission<'_> {
 
     fn node(&mut self, node: &plan::Node, place: &Place) -> Result<Node, Refusal> {
         if let Some(when) = &node.when {
-            self.scope.check_source(&when.source, &place.key("when"), false)?;
+            self.check_source(&when.source, &place.key("when"))?;
         }
         let (mut kind, caption) = match &node.kind {
             plan::NodeKind::Step(step) => {
@@ -163,11 +184,11 @@ impl Admission<'_> {
             let hint = "add `task`, saying what the child should do";
             place.report(Refusal::new(place.key("task"), "the step has no task", hint))?;
         }
-        self.scope.check_template(task, &place.key(if step.action.approve.is_some() { "approve" } else { "task" }))?;
+        self.check_template(task, &place.key(if step.action.approve.is_some() { "approve" } else { "task" }))?;
         for (name, value) in step.action.env.iter().flatten() {
-            self.scope.check_template(value, &place.key("env").key(name))?;
+            self.check_template(value, &place.key("env").key(name))?;
         }
-        self.scope.check_template(step.caption.label.as_deref().unwrap_or_default(), &place.key("label"))?;
+        self.check_template(step.caption.label.as_deref().unwrap_or_default(), &place.key("label"))?;
         // What a step's other settings mean depends on its program.
         let is_program_known = !any_is_doubted(&["backend", "command", "job", "run", "approve"]);
         let spec = if is_program_known { place.tolerate(self.child(step, place))? } else { None };
@@ -216,7 +237,10 @@ impl Admission<'_> {
 
     fn fan_out(&mut self, fan_out: &plan::FanOut, place: &Place) -> Result<NodeKind, Refusal> {
         let plan::FanOut { expand, parallel, collect, acceptance, group, .. } = fan_out;
-        self.scope.check_source(&expand.from, &place.key("expand").key("from"), true)?;
+        let plan::Member { step: parallel, count, allow_failure } = parallel;
+        if expand.items.is_none() && expand.from.arg.is_none() {
+            self.scope.check_output(&expand.from.output, true, &place.key("expand").key("from").key("output"))?;
+        }
         if let Some(item @ ("task" | "previous" | "outputs" | "chain_dir")) = expand.item.as_deref() {
             let message = format!("`{{{item}}}` already has a meaning");
             place.report(Refusal::new(place.key("expand").key("item"), message, "give the item another name"))?;
@@ -226,8 +250,11 @@ impl Admission<'_> {
             place.report(Refusal::new(place.key("parallel").key("as"), "items cannot share one name", hint))?;
         }
         self.scope.default_task = Some("{item}");
+        self.scope.item = Some(expand.item.clone().unwrap_or_else(|| "item".into()));
         let mut spec = self.step(&in_group(parallel, group), &place.key("parallel"))?;
         refuse_approval(&spec, &place.key("parallel"))?;
+        self.scope.item = None;
+        spec.allow_failure = allow_failure.unwrap_or_default();
         let check =
             acceptance.as_ref().map(|acceptance| self.group_check(acceptance, &mut spec, &place.key("acceptance")));
         let check = place.or_default(check.transpose())?.flatten().map(Arc::new);
@@ -235,10 +262,11 @@ impl Admission<'_> {
         if let Some(collect) = collect {
             self.scope.bind(&collect.name, true, &place.key("collect"))?;
         }
-        let (expand, collect) = (expand.clone(), collect.clone());
+        let (expand, collect) = (self.with_known_list(expand, &place.key("expand"))?, collect.clone());
         Ok(NodeKind::FanOut(Box::new(FanOut {
             expand,
             spec: Arc::new(spec),
+            count: count.map(NonZeroU64::get).filter(|count| *count > 1),
             collect,
             check,
             sharing: self.sharing(group),
@@ -257,9 +285,10 @@ impl Admission<'_> {
 
     fn repeat(&mut self, repeat: &plan::Repeat, place: &Place) -> Result<NodeKind, Refusal> {
         self.scope.loop_depth += 1;
+        self.scope.foresee(&repeat.repeat);
         let body = self.nodes(&repeat.repeat, &place.key("repeat"))?;
         self.scope.loop_depth -= 1;
-        self.scope.check_source(&repeat.until.source, &place.key("until"), false)?;
+        self.check_source(&repeat.until.source, &place.key("until"))?;
         Ok(NodeKind::Repeat { body, until: repeat.until.clone(), max_rounds: repeat.max_rounds })
     }
 }
@@ -277,15 +306,4 @@ fn in_group(step: &plan::Step, group: &GroupOptions) -> plan::Step {
     let mut step = step.clone();
     step.options.worktree = step.options.worktree.or_else(|| group.worktree.clone());
     step
-}
-
-/// `{task}` in a chain that has no `task` of its own. A first step that asks for it cannot give it.
-fn first_task(nodes: &[plan::Node]) -> Option<&str> {
-    let step = match &nodes.first()?.kind {
-        plan::NodeKind::Step(step) => step,
-        plan::NodeKind::Group { parallel, .. } => &parallel.first()?.step,
-        plan::NodeKind::FanOut(fan_out) => &fan_out.parallel,
-        plan::NodeKind::Repeat(repeat) => return first_task(&repeat.repeat),
-    };
-    step.task.as_deref().filter(|task| !task.contains("{task}"))
 }

@@ -13,7 +13,9 @@ pub(crate) enum Placeholder<'a> {
     Task,
     Previous,
     ChainDir,
-    Output(&'a str),
+    /// A name, and the dotted path into its value (empty for all of it).
+    Output(&'a str, &'a str),
+    Arg(&'a str, &'a str),
     /// A fan-out's item, with the dotted path into it (empty for the whole item).
     Item(&'a str),
 }
@@ -26,26 +28,38 @@ pub(crate) struct Template<'a> {
 }
 
 impl<'a> Template<'a> {
-    /// Each placeholder, with the range that it covers.
-    fn scan(self) -> impl Iterator<Item = (std::ops::Range<usize>, Placeholder<'a>)> {
+    /// The text between each pair of braces, with the range that those cover.
+    fn braces(self) -> impl Iterator<Item = (std::ops::Range<usize>, &'a str)> {
         self.text.match_indices('{').filter_map(move |(open, _)| {
             let rest = &self.text[open + 1..];
             let length = rest.bytes().take(MAX_PLACEHOLDER_BYTES).position(|b| b == b'}' || b == b'{')?;
-            let placeholder = self.classify(&rest[..length]).filter(|_| rest[length..].starts_with('}'))?;
-            Some((open..open + length + 2, placeholder))
+            rest[length..].starts_with('}').then(|| (open..open + length + 2, &rest[..length]))
         })
+    }
+
+    fn scan(self) -> impl Iterator<Item = (std::ops::Range<usize>, Placeholder<'a>)> {
+        self.braces().filter_map(move |(range, name)| Some((range, self.classify(name)?)))
+    }
+
+    /// What stands in braces and is no placeholder. A shell's `${NAME}` is left out.
+    pub fn other_braces(self) -> impl Iterator<Item = &'a str> {
+        let others = self.braces().filter(move |(_, name)| self.classify(name).is_none());
+        others.filter(move |(range, _)| !self.text[..range.start].ends_with('$')).map(|(_, name)| name)
     }
 
     fn classify(self, name: &'a str) -> Option<Placeholder<'a>> {
         if name.contains(char::is_whitespace) {
             return None;
         }
-        match name.split_once('.').unwrap_or((name, "")) {
+        match split(name) {
             _ if name.ends_with('.') => None,
             ("task", "") => Some(Placeholder::Task),
             ("previous", "") => Some(Placeholder::Previous),
             ("chain_dir", "") => Some(Placeholder::ChainDir),
-            ("outputs", output) if !output.is_empty() => Some(Placeholder::Output(output)),
+            ("outputs", rest) if !rest.is_empty() => Some(Placeholder::Output(split(rest).0, split(rest).1)),
+            ("args", rest) if !rest.is_empty() && self.item != Some("args") => {
+                Some(Placeholder::Arg(split(rest).0, split(rest).1))
+            }
             (root, path) if self.item.is_some_and(|item| root == item || root == "item") => {
                 Some(Placeholder::Item(path))
             }
@@ -81,9 +95,14 @@ impl<'a> Template<'a> {
     }
 }
 
-/// The part of `item` at a dotted path, as it appears in a task.
-pub(crate) fn item_text<'v>(item: &'v Value, path: &str) -> Option<Cow<'v, str>> {
-    let part = path.split('.').filter(|key| !key.is_empty()).try_fold(item, |value, key| match value {
+/// A dotted name's first word, and the rest.
+pub(crate) fn split(name: &str) -> (&str, &str) {
+    name.split_once('.').unwrap_or((name, ""))
+}
+
+/// The part of a value at a dotted path, as it appears in a task.
+pub(crate) fn part_text<'v>(whole: &'v Value, path: &str) -> Option<Cow<'v, str>> {
+    let part = path.split('.').filter(|key| !key.is_empty()).try_fold(whole, |value, key| match value {
         Value::Array(list) => list.get(key.parse::<usize>().ok()?),
         other => other.get(key),
     })?;
@@ -101,7 +120,7 @@ mod tests {
         let item = json!({"a": {"b": [7, "x"]}});
         Template { text, item: Some("file") }.expand(|placeholder| match placeholder {
             Placeholder::Previous => Some(previous.into()),
-            Placeholder::Item(path) => item_text(&item, path),
+            Placeholder::Item(path) => part_text(&item, path),
             _ => None,
         })
     }

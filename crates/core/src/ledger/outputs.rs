@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::results::Results;
 use super::{Binding, FlowIx, Ledger};
-use crate::plan::{Condition, Source};
+use crate::plan::{Condition, Expand, Source};
 use crate::workflow::caller::Caller;
 use crate::workflow::seed::{NamedOutput, Seed};
 use crate::workflow::{self, NodeKind};
@@ -17,7 +17,7 @@ pub(crate) struct Outputs<'a> {
     pub flow: FlowIx,
 }
 
-impl Outputs<'_> {
+impl<'a> Outputs<'a> {
     /// `{previous}`. It may end anywhere past this many bytes.
     pub fn previous_beyond(self, bytes: usize) -> Option<Arc<str>> {
         let Self { ledger, flow } = self;
@@ -53,20 +53,34 @@ impl Outputs<'_> {
 
     /// The value at a place in a named output. An answer with no schema is one string.
     pub fn value_at(self, source: &Source) -> Option<Value> {
+        if let Some(name) = &source.arg {
+            return self.arg(name)?.pointer(&source.path).cloned();
+        }
         let output = self.named(&source.output)?;
         let value = output.structured.unwrap_or_else(|| Arc::new(output.text.trim().into()));
         value.pointer(&source.path).cloned()
     }
 
+    pub fn arg(self, name: &str) -> Option<&'a Value> {
+        self.ledger[self.flow].workflow.args.as_ref()?.get(name)
+    }
+
+    /// A fan-out's list.
+    pub fn list(self, expand: &Expand) -> Option<Vec<Value>> {
+        expand.items.clone().or_else(|| serde_json::from_value(self.value_at(&expand.from)?).ok())
+    }
+
     pub fn satisfy(self, condition: &Condition) -> bool {
-        let Condition { source, equals } = condition;
+        let Condition { source, equals, not_equals } = condition;
         let value = match self.ledger[self.flow].outputs.get(&source.output) {
             Some(&Binding::Collection(node)) => {
                 Results { ledger: self.ledger, node }.outputs().pointer(&source.path).cloned()
             }
             _ => self.value_at(source),
         };
-        value.is_some_and(|value| same_json(&value, equals))
+        value.is_some_and(|value| {
+            not_equals.as_ref().map_or_else(|| same_json(&value, equals), |it| !same_json(&value, it))
+        })
     }
 }
 

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::outputs::Outputs;
 use super::{Binding, Ledger, StepIx};
-use crate::config::template::{Placeholder, Template, item_text};
+use crate::config::template::{Placeholder, Template, part_text};
 use crate::text::excerpt;
 use crate::workflow::{Mode, NodeKind};
 
@@ -27,6 +27,20 @@ impl Placeholders<'_> {
     /// Any text of the step's. `None` if it would be too large.
     pub fn fill(self, text: &str) -> Option<String> {
         self.expand(text, usize::MAX)
+    }
+
+    /// The parts that its task asks of outputs which are there, and lack them.
+    pub fn missing_parts(self) -> Vec<String> {
+        let outputs = Outputs { ledger: self.ledger, flow: self.ledger.flow_of(self.step) };
+        let template = Template { text: &self.ledger[self.step].spec.task, item: None };
+        let missing = |placeholder| match placeholder {
+            Placeholder::Output(name, path) if !path.is_empty() => {
+                let value = outputs.named(name)?.structured.unwrap_or_default();
+                part_text(&value, path).is_none().then(|| format!("{{outputs.{name}.{path}}}"))
+            }
+            _ => None,
+        };
+        template.placeholders().filter_map(missing).collect()
     }
 
     /// The step's name in views.
@@ -63,7 +77,12 @@ impl Placeholders<'_> {
                 None => (flow.workflow.mode == Mode::Chain).then_some("".into()),
             },
             Placeholder::ChainDir => Some(ledger.dir.shared().to_string_lossy().into_owned().into()),
-            Placeholder::Output(name) => {
+            Placeholder::Arg(name, path) => part_text(outputs.arg(name)?, path).map(|part| cut(&part)),
+            Placeholder::Output(name, path) if !path.is_empty() => {
+                let value = outputs.named(name).and_then(|output| output.structured);
+                Some(value.and_then(|value| Some(cut(&part_text(&value, path)?))).unwrap_or_default())
+            }
+            Placeholder::Output(name, _) => {
                 let Some(output) = outputs.named(name) else { return Some("".into()) };
                 // A collection's text is its JSON already.
                 let is_collection = matches!(flow.outputs.get(name), Some(Binding::Collection(_)));
@@ -73,7 +92,7 @@ impl Placeholders<'_> {
                     (None, None) => cut(&output.text),
                 })
             }
-            Placeholder::Item(path) => item_text(&ledger[step].item.as_ref()?.value, path),
+            Placeholder::Item(path) => part_text(&ledger[step].item.as_ref()?.value, path),
         })
     }
 }

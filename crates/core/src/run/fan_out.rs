@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::config::template::{Placeholder, Template, item_text};
+use crate::config::template::{Placeholder, Template, part_text};
 use crate::journal::Item;
 use crate::ledger::Outputs;
-use crate::plan::OnEmpty;
+use crate::plan::{MAX_STEPS, OnEmpty};
 use crate::workflow::FanOut;
 use crate::{StopReason, Verdict};
 
@@ -16,9 +16,9 @@ const MAX_KEY_CHARS: usize = 200;
 
 pub(super) fn items(outputs: Outputs, fan_out: &FanOut, max_items: u64) -> Result<Vec<Item>, Verdict> {
     let expand = &fan_out.expand;
-    let from = &expand.from;
+    let from = expand.list_name();
     let invalid = |problem: String| Verdict::failed(StopReason::InvalidItems, problem);
-    let Some(Value::Array(values)) = outputs.value_at(from) else {
+    let Some(values) = outputs.list(expand) else {
         return Err(invalid(format!("there is no list at `{from}`; check `expand.from`, and that its step ran")));
     };
     if values.len() as u64 > max_items {
@@ -40,7 +40,14 @@ pub(super) fn items(outputs: Outputs, fan_out: &FanOut, max_items: u64) -> Resul
             None => Ok(Item { key, value: Arc::new(value) }),
         }
     };
-    values.into_iter().enumerate().map(item).collect()
+    let items: Vec<Item> = values.into_iter().enumerate().map(item).collect::<Result<_, _>>()?;
+    let Some(count) = fan_out.count else { return Ok(items) };
+    if count.saturating_mul(items.len() as u64) > MAX_STEPS {
+        let error = format!("{} items, {count} times each, are over {MAX_STEPS} steps", items.len());
+        return Err(Verdict::failed(StopReason::MaxChildren, error));
+    }
+    let copies = |item: Item| (1..=count).map(move |copy| Item { key: format!("{}#{copy}", item.key), ..item.clone() });
+    Ok(items.into_iter().flat_map(copies).collect())
 }
 
 /// A key goes in a heading of `{previous}`, so it is one short line.
@@ -59,7 +66,7 @@ fn key(item: &Value, pointer: &str) -> Result<String, String> {
 fn missing_field<'a>(fan_out: &'a FanOut, item: &Value) -> Option<&'a str> {
     let template = Template { text: &fan_out.spec.task, item: Some(fan_out.expand.item.as_deref().unwrap_or("item")) };
     template.placeholders().find_map(|placeholder| match placeholder {
-        Placeholder::Item(path) if item_text(item, path).is_none() => Some(path),
+        Placeholder::Item(path) if part_text(item, path).is_none() => Some(path),
         _ => None,
     })
 }

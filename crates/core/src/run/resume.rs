@@ -69,22 +69,23 @@ impl Ledger {
         let root = &self[FlowIx::ROOT];
         let node = &self[*root.to_resume().front().filter(|_| self.is_over())?];
         let NodeState::Failed(verdict) = &node.state else { return None };
-        let (items, max_items) = match (verdict.stop_reason?, &node.spec.kind) {
+        let (items, max_items, copies) = match (verdict.stop_reason?, &node.spec.kind) {
             (StopReason::InvalidItems, NodeKind::FanOut(fan_out)) => {
                 let &Binding::Step(maker) = root.outputs.get(&fan_out.expand.from.output)? else { return None };
                 let step = Some(self[maker].id.clone());
                 return self[maker].spec.can(Ability::Resume).then(|| ResumeNeeds { step, ..ResumeNeeds::default() });
             }
             (StopReason::MaxItems | StopReason::MaxChildren, NodeKind::FanOut(fan_out)) => {
-                let list = Outputs { ledger: self, flow: FlowIx::ROOT }.value_at(&fan_out.expand.from)?;
-                (list.as_array()?.len() as u64, node.max_items.unwrap_or(fan_out.expand.max_items))
+                let list = Outputs { ledger: self, flow: FlowIx::ROOT }.list(&fan_out.expand)?;
+                (list.len() as u64, node.max_items.unwrap_or(fan_out.expand.max_items), fan_out.count.unwrap_or(1))
             }
-            (StopReason::MaxChildren, NodeKind::Step(_) | NodeKind::Group { .. }) => (0, 0),
+            (StopReason::MaxChildren, NodeKind::Step(_) | NodeKind::Group { .. }) => (0, 0, 1),
             _ => return None,
         };
         let waiting: usize = root.to_resume().iter().map(|node| self[*node].steps.len()).sum();
-        let children = self.claimed + items + waiting as u64;
-        self.has_room_for(items).then(|| ResumeNeeds {
+        let steps = items.saturating_mul(copies);
+        let children = steps.saturating_add(self.claimed + waiting as u64);
+        self.has_room_for(steps).then(|| ResumeNeeds {
             max_items: Some(items).filter(|items| *items > max_items),
             max_children: Some(children).filter(|children| *children > self.max_children),
             step: None,

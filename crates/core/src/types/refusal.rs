@@ -40,6 +40,8 @@ pub enum Remedy {
     RaiseBudget,
     NameStep,
     RunInBackground,
+    GiveTask,
+    GiveArgs,
     ListAgents,
     ListFields,
     ListModels,

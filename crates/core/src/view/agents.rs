@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::PlanSummary;
 use crate::agent::{Agent, Catalog, Origin, Unused};
 use crate::config::tools::matches;
 use crate::plan::Thinking;
@@ -15,6 +16,9 @@ use crate::plan::Thinking;
 pub struct AgentList {
     /// Those that can run, by name.
     pub agents: Vec<AgentSummary>,
+    /// The saved plans, by name.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub plans: Vec<PlanSummary>,
     /// Files that could not be read, unknown tools, and settings that have no effect.
     pub warnings: Vec<String>,
 }
@@ -53,7 +57,7 @@ impl AgentList {
             [catalog.warnings.clone(), Self::unused_in_settings(catalog), Self::unmet_in_agents(catalog)].concat();
         let mut agents: Vec<_> = catalog.usable().map(|agent| summary(catalog, agent, &mut warnings)).collect();
         agents.sort_by(|a, b| a.name.cmp(&b.name));
-        Self { agents, warnings }
+        Self { agents, plans: Vec::new(), warnings }
     }
 
     /// What the settings say that has no effect, or that refuses every step.

@@ -24,6 +24,9 @@ pub struct Document {
     pub format_version: u32,
     /// The run.
     pub run_id: RunId,
+    /// Its plan's `name`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
     /// The shape of its plan.
     pub mode: Mode,
     /// Where it stands.
@@ -94,6 +97,8 @@ pub struct RunList {
 #[allow(missing_docs, reason = "see `Document`")]
 pub struct RunSummary {
     pub run_id: RunId,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
     pub mode: Mode,
     pub state: Status,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -145,6 +150,7 @@ impl Document {
         let Self { mode, state, stop_reason, usage, started_at, ended_at, waiting_until, .. } = *self;
         RunSummary {
             run_id: self.run_id.clone(),
+            name: self.name.clone(),
             mode,
             state,
             stop_reason,

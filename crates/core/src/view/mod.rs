@@ -6,6 +6,7 @@ mod document;
 mod graph;
 mod outline;
 mod patches;
+mod plans;
 mod reading;
 mod rows;
 mod step_row;
@@ -15,6 +16,7 @@ pub use self::agents::{AgentList, AgentSummary};
 pub use self::document::{Document, RunList, RunSummary};
 pub use self::graph::{Graph, GraphNode, GraphNodeKind, GraphPhase};
 pub use self::outline::{Outline, OutlineChild, OutlineNode};
+pub use self::plans::PlanSummary;
 pub use self::step_row::{AcceptanceLedger, AcceptanceRound, EarlierOutput, StepRow};
 pub use crate::ledger::ModelAttempt;
 #[doc(hidden)]

@@ -65,6 +65,9 @@ pub struct OutlineNode {
     /// A fan-out's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expand: Option<Expand>,
+    /// How many steps each of a fan-out's items gets, if that is more than one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub count: Option<u64>,
     /// A loop's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub until: Option<Condition>,
@@ -139,7 +142,9 @@ fn warn_of_writers(ledger: &Ledger, nodes: &[NodeIx], warnings: &mut Vec<String>
     for node in nodes.iter().map(|node| &ledger[*node]) {
         node.rounds.iter().for_each(|round| warn_of_writers(ledger, round, warnings));
         let specs: Vec<&ChildSpec> = match &node.spec.kind {
-            NodeKind::FanOut(fan_out) => vec![&fan_out.spec; fan_out.expand.max_items.min(2) as usize],
+            NodeKind::FanOut(fan_out) => {
+                vec![&fan_out.spec; fan_out.expand.max_items.saturating_mul(fan_out.count.unwrap_or(1)).min(2) as usize]
+            }
             _ => node.steps.iter().map(|step| &*ledger[*step].spec).collect(),
         };
         let writers = specs
@@ -181,6 +186,7 @@ fn outline(ledger: &Ledger, ix: NodeIx) -> OutlineNode {
         NodeKind::FanOut(fan_out) => OutlineNode {
             concurrency,
             expand: Some(fan_out.expand.clone()),
+            count: fan_out.count,
             output_name: fan_out.collect.as_ref().map(|collect| collect.name.clone()),
             children: vec![leaf(&format!("{}-item-N", node.id), GraphNodeKind::Agent, &fan_out.spec)],
             ..base(GraphNodeKind::DynamicParallelGroup)
@@ -219,6 +225,7 @@ fn blank(id: &str, kind: GraphNodeKind) -> OutlineNode {
         pick: None,
         concurrency: None,
         expand: None,
+        count: None,
         until: None,
         max_rounds: None,
         child: None,

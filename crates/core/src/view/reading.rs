@@ -55,6 +55,7 @@ fn document(rows: Rows) -> Document {
     Document {
         format_version: FORMAT_VERSION,
         run_id: ledger.run_id.clone(),
+        name: ledger.workflow.name.clone(),
         mode: ledger.workflow.mode,
         state: verdict.status,
         success: verdict.is_complete(),

@@ -49,6 +49,10 @@ pub struct Caller {
     #[doc(hidden)]
     #[serde(skip)]
     pub limit_flags: LimitFlags,
+    /// Whether the plan is a file's, and has been given no task. A `{task}` in it is then no literal text.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub plan_awaits_task: bool,
     /// Set when the caller is itself a child. Its plan may then do nothing that its own tools could not.
     #[schemars(skip)]
     pub(crate) is_child: bool,

@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 use self::caller::Caller;
 pub use self::seed::Seed;
@@ -26,6 +27,11 @@ pub struct Workflow {
     pub(crate) cwd: PathBuf,
     /// The value of `{task}`.
     pub(crate) task: Option<Arc<str>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) name: Option<String>,
+    /// With none, `{args.NAME}` is plain text.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) args: Option<Arc<Map<String, Value>>>,
     pub(crate) seed: Seed,
     pub(crate) nodes: Vec<Arc<Node>>,
     pub(crate) timeout_ms: Option<u64>,
@@ -53,6 +59,8 @@ impl Workflow {
             mode: Mode::Single,
             cwd: spec.cwd.clone(),
             task: Some(task.into()),
+            name: None,
+            args: None,
             seed: Seed::default(),
             nodes: vec![Arc::new(Node::plain(NodeKind::Step(Arc::new(spec))))],
             timeout_ms: None,
@@ -188,6 +196,9 @@ pub(crate) struct Sharing {
 pub(crate) struct FanOut {
     pub expand: Expand,
     pub spec: Arc<ChildSpec>,
+    /// How many steps each item gets, if that is more than one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub count: Option<u64>,
     pub collect: Option<Collect>,
     /// Its own acceptance.
     pub check: Option<Arc<ChildSpec>>,

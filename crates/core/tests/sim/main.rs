@@ -6,6 +6,7 @@ mod acceptance;
 mod actions;
 mod admission;
 mod answers;
+mod args;
 mod budgets;
 mod cases;
 mod clocks;

@@ -127,13 +127,13 @@ fn done(equals: bool) -> Value {
 
 fn node(room: Room) -> impl Strategy<Value = Value> {
     let group = (members(room), sharing()).prop_map(|(members, sharing)| with(json!({"parallel": members}), sharing));
-    let fan_out = (step(room), sharing(), 2..5, prop::option::of(acceptance()));
-    let fan_out = fan_out.prop_map(|(step, sharing, most, acceptance)| {
+    let from_data = |most: u8| json!({"from": {"output": "data", "path": "/items"}, "maxItems": most});
+    let lists = select(vec![from_data(2), from_data(3), from_data(4), json!({"items": ["a"]})]);
+    let fan_out = (step(room), sharing(), (lists, select(vec![1, 1, 2])), prop::option::of(acceptance()));
+    let fan_out = fan_out.prop_map(|(step, sharing, (list, count), acceptance)| {
+        let step = with(step, json!({"count": count}));
         let acceptance = acceptance.filter(|_| sharing["pick"].is_null());
-        with(
-            json!({"expand": {"from": {"output": "data", "path": "/items"}, "maxItems": most}, "parallel": step, "acceptance": acceptance}),
-            sharing,
-        )
+        with(json!({"expand": list, "parallel": step, "acceptance": acceptance}), sharing)
     });
     let conditional = |node: BoxedStrategy<Value>| {
         let on_failure = some_of(0.2, vec![("allowFailure", vec![json!(true)]), ("always", vec![json!(true)])]);

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use muster_core::Refusal;
 use muster_core::agent::Origin;
 use muster_core::plan::{MAX_PLAN_BYTES, Plan};
+use muster_core::view::{AgentList, PlanSummary};
 use serde_json::Value;
 
 use super::syntax::{self, SyntaxError};
@@ -15,6 +16,7 @@ use super::{Discovery, SearchPath, agents, chains, files, packages, walk};
 
 const SAVED: SearchPath = SearchPath { project: &[".pi/workflows"], pi: "workflows", home: &[] };
 const CHAINS: SearchPath = SearchPath { project: &[".pi/chains"], pi: "chains", home: &[] };
+const MAX_LISTED: usize = 200;
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 
 /// Reads a plan in JSON or YAML. It stops reading at the size limit.
@@ -29,6 +31,10 @@ pub fn read_plan_file(file: File, path: &Path) -> Result<Value, Refusal> {
         None => parse_plan(&text),
     });
     plan.map_err(|refusal| refusal.within(path.display()))
+}
+
+fn read_saved(path: &Path) -> Result<Value, Refusal> {
+    read_plan_file(File::open(path).map_err(|error| files::unreadable(&error).within(path.display()))?, path)
 }
 
 fn text_of(reader: impl Read) -> Result<String, Refusal> {
@@ -69,8 +75,17 @@ impl Discovery<'_> {
             }
             refusal
         })?;
-        let file = File::open(path).map_err(|error| files::unreadable(&error).within(path.display()))?;
-        Ok((read_plan_file(file, path)?, (*origin == Origin::Project).then(|| path.clone())))
+        Ok((read_saved(path)?, (*origin == Origin::Project).then(|| path.clone())))
+    }
+
+    /// Adds the saved plans to a list, and a warning for each that cannot be read.
+    pub fn list_plans(&self, cwd: &Path, list: &mut AgentList) {
+        for (name, (path, _)) in self.saved_plans(cwd).into_iter().take(MAX_LISTED) {
+            match read_saved(&path) {
+                Ok(plan) => list.plans.push(PlanSummary::of(name, &plan)),
+                Err(refusal) => list.warnings.push(refusal.to_string()),
+            }
+        }
     }
 
     fn saved_plans(&self, cwd: &Path) -> BTreeMap<String, (PathBuf, Origin)> {

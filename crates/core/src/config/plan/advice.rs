@@ -32,9 +32,12 @@ const SYNONYMS: [(&str, &str, &str); 23] = [
 ];
 
 /// What people look for among a step's or a run's fields, and where it is.
-const CONCEPTS: [(&str, &str); 13] = [
+const CONCEPTS: [(&str, &str); 16] = [
     ("concurrency failFast", "put it beside `tasks` or `parallel`"),
     ("count", "put it on a member of `tasks` or `parallel`"),
+    ("pick", "put it beside `tasks` or `parallel`"),
+    ("always allowFailure", "put it on a node of a `chain`"),
+    ("args", "put it at the top of the plan"),
     ("when if condition", "a node of a `chain` takes `when: {output, path, equals}`"),
     ("parallel tasks", "a group is a node of its own in a `chain`, and holds only steps"),
     ("chain", "chains do not nest: put its nodes in the plan's own `chain`"),
@@ -42,13 +45,13 @@ const CONCEPTS: [(&str, &str); 13] = [
     ("repeat loop until maxRounds", "a loop is a node of a `chain`: `{repeat: [node], until, maxRounds}`"),
     (
         "expand collect forEach items from maxItems onEmpty",
-        "a fan-out is a node of a `chain`: `{expand: {from: {output, path}, maxItems}, parallel: step, collect: {as}}`",
+        "a fan-out is a node of a `chain`: `{expand: {items: […]} or {from: {output, path}, maxItems}, parallel: step, collect: {as}}`",
     ),
     ("budget cost costUsd tokens", "write `usageBudget: {costUsd, tokens}` at the top of the plan"),
     ("test tests check checks", "give the step `acceptance: {verify: [COMMAND]}`"),
     ("reviewer", "give the step `acceptance: {review: {agent}}`"),
     ("retries maxRetries", "`acceptance.maxFinalizationTurns` counts repairs; `fallbackModels` take over from a model"),
-    ("system systemPrompt", "put it in `task`, or in an agent's file"),
+    ("system", "give the step a `systemPrompt`"),
 ];
 
 /// These come first in a list of fields that is cut short.

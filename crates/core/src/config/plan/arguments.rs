@@ -12,9 +12,9 @@ use crate::plan::{MAX_PLAN_DEPTH, Plan};
 type Object = Map<String, Value>;
 
 /// Prose, which may well look like JSON.
-const TEXT: [&str; 7] = ["task", "message", "text", "label", "command", "run", "approve"];
+const TEXT: [&str; 8] = ["systemPrompt", "task", "message", "text", "label", "command", "run", "approve"];
 /// The user's own data, in which an empty value means something.
-const FREE_FORM: [&str; 2] = ["outputSchema", "env"];
+const FREE_FORM: [&str; 4] = ["args", "items", "outputSchema", "env"];
 const STEP_LISTS: [&str; 4] = ["tasks", "chain", "parallel", "repeat"];
 const NEVER_FALSE: [&str; 11] =
     ["pick", "action", "id", "step", "agent", "model", "cwd", "context", "as", "options", "outputSchema"];
@@ -88,6 +88,7 @@ fn plan(mut fields: Object) -> Value {
     if !fields.contains_key("tasks") {
         take(&mut fields, "concurrency");
         take(&mut fields, "failFast");
+        fields.retain(|key, value| key != "allowFailure" || value != false);
     }
     if fields.contains_key("chain") && fields.get("worktree").and_then(as_bool) == Some(false) {
         take(&mut fields, "worktree");
@@ -138,7 +139,7 @@ fn object(written: Object, depth: usize) -> Result<Object, Refusal> {
     let fans_out = written.get("expand").is_some_and(|expand| !is_blank("expand", expand));
     let mut fields = Object::new();
     for (key, value) in written {
-        if key == "equals" {
+        if key == "equals" || key == "notEquals" {
             fields.insert(key, value);
             continue;
         }

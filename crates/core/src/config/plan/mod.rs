@@ -16,7 +16,7 @@ use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 pub(crate) use self::acceptance::{Acceptance, Command, Criterion, Evidence, Isolation, Level, Review, Severity};
 pub(crate) use self::action::Action;
@@ -55,6 +55,9 @@ pub struct Plan {
     /// What holds for the whole run.
     #[serde(flatten)]
     pub(crate) options: RunOptions,
+    /// Whether it is a saved plan that has been given no task. A `{task}` in it is then no literal text.
+    #[serde(skip)]
+    pub(crate) awaits_task: bool,
     /// Whether it only adds nodes to a run that is under way.
     #[serde(skip)]
     pub(crate) is_appendix: bool,
@@ -130,6 +133,8 @@ pub(crate) enum Shape {
         /// How they share the run.
         #[serde(flatten)]
         group: GroupOptions,
+        /// The value of `{task}`, if one of them uses that.
+        task: Option<String>,
         /// The run is complete if one of them is.
         #[serde(rename = "allowFailure")]
         allow_failure: Option<bool>,
@@ -142,6 +147,12 @@ pub(crate) enum Shape {
 #[derive(Clone, Debug, Default, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct RunOptions {
+    /// The plan's name, for lists.
+    pub name: Option<String>,
+    /// What the plan is for.
+    pub description: Option<String>,
+    /// The values of `{args.NAME}`, which a caller can replace. One that is null must be given.
+    pub args: Option<Map<String, Value>>,
     /// The folder to work in. Default: the caller's.
     pub cwd: Option<PathBuf>,
     /// The run fails when this much time has passed.
@@ -171,6 +182,9 @@ impl RunOptions {
     pub fn or(self, weaker: &Self) -> Self {
         let weaker = weaker.clone();
         Self {
+            name: self.name,
+            description: self.description,
+            args: self.args,
             cwd: self.cwd.or(weaker.cwd),
             timeout_ms: self.timeout_ms.or(weaker.timeout_ms),
             checkpoint_before_deadline_ms: self.checkpoint_before_deadline_ms.or(weaker.checkpoint_before_deadline_ms),
@@ -278,6 +292,9 @@ pub(crate) struct Step {
     /// What it does, if that is not an agent's work.
     #[serde(flatten)]
     pub action: Action,
+    /// Takes the place of its agent's own prompt.
+    #[serde(rename = "systemPrompt")]
+    pub system_prompt: Option<String>,
     /// Names the answer, for `{outputs.NAME}` and conditions.
     #[serde(rename = "as")]
     pub name: Option<String>,
@@ -325,7 +342,7 @@ pub(crate) struct FanOut {
     /// Where the items come from.
     pub expand: Expand,
     /// The step that each item gets.
-    pub parallel: Step,
+    pub parallel: Member,
     /// Names the list of results.
     pub collect: Option<Collect>,
     /// What the children's work must pass together, once all are complete.
@@ -343,13 +360,18 @@ pub(crate) struct FanOut {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Expand {
-    /// The list.
+    /// Where the list is, unless `items` is given.
+    #[serde(default)]
     pub from: Source,
+    /// The list itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub items: Option<Vec<Value>>,
     /// The item's name in templates. `{item}` always works.
     pub item: Option<String>,
     /// A JSON Pointer to each item's unique key. Default: its index.
     pub key: Option<String>,
-    /// With more items than this the fan-out fails, and starts none.
+    /// With more items than this the fan-out fails, and starts none. A list that is known beforehand needs no limit.
+    #[serde(default)]
     pub max_items: u64,
     /// What an empty list means.
     #[serde(default)]
@@ -368,12 +390,16 @@ pub enum OnEmpty {
     Fail,
 }
 
-/// A place in a named output.
+/// A place in a named output, or in an argument.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Source {
-    /// The output's name.
+    /// The output's name, unless `arg` is given.
+    #[serde(default)]
     pub output: String,
+    /// The argument's name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub arg: Option<String>,
     /// A JSON Pointer into it. Default: all of it.
     #[serde(default)]
     pub path: String,
@@ -405,25 +431,48 @@ pub(crate) struct Repeat {
     pub caption: Caption,
 }
 
-/// Holds when a place in a named output has a given value.
+/// Holds when a place has a given value, or has another. It never holds for a place that has none.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Condition {
     /// Where to look.
     #[serde(flatten)]
     pub source: Source,
-    /// The value.
+    /// The value, unless `notEquals` is given.
+    #[serde(default)]
     pub equals: Value,
+    /// The value that it must not have.
+    #[serde(default, rename = "notEquals", deserialize_with = "even_null", skip_serializing_if = "Option::is_none")]
+    pub not_equals: Option<Value>,
+}
+
+/// Null is a value to compare with, which serde would take for none.
+fn even_null<'de, D: serde::Deserializer<'de>>(value: D) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(value).map(Some)
+}
+
+impl Expand {
+    /// The list's name, for people.
+    #[doc(hidden)]
+    pub fn list_name(&self) -> String {
+        if self.items.is_some() { "expand.items".into() } else { self.from.to_string() }
+    }
 }
 
 impl std::fmt::Display for Source {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}{}", self.output, self.path)
+        match &self.arg {
+            Some(arg) => write!(f, "args.{arg}{}", self.path),
+            None => write!(f, "{}{}", self.output, self.path),
+        }
     }
 }
 
 impl std::fmt::Display for Condition {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} = {}", self.source, self.equals)
+        match &self.not_equals {
+            Some(other) => write!(f, "{} != {other}", self.source),
+            None => write!(f, "{} = {}", self.source, self.equals),
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU64;
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::*;
 use crate::config::input::{Advice, Fields, Place, Read, object, same_name, word};
@@ -10,6 +10,7 @@ use crate::config::input::{Advice, Fields, Place, Read, object, same_name, word}
 const MAX_ROUNDS: u64 = 1000;
 /// Schemas and compared values nest for their own reasons, and get a limit of their own.
 const MAX_FREE_FORM_DEPTH: usize = 64;
+const FREE_FORM: [&str; 5] = ["outputSchema", "equals", "notEquals", "args", "items"];
 
 /// The plan holds the faults that reading could go on from. Any other is the error.
 pub(super) fn plan(value: &Value, advice: Advice) -> Result<Plan, Refusal> {
@@ -25,20 +26,22 @@ pub(super) fn plan(value: &Value, advice: Advice) -> Result<Plan, Refusal> {
     let parts = object(value, &root, top_level);
     let faults = root.into_faults();
     match parts {
-        Ok((options, shape)) => Ok(Plan { shape, options, is_appendix: false, project_file: None, faults }),
+        Ok((options, shape)) => Ok(Plan { shape, options, awaits_task: false, is_appendix: false, project_file: None, faults }),
         Err(last) => faults.conclude(Err(last)),
     }
 }
 
 fn top_level(fields: &mut Fields) -> Result<(RunOptions, Shape), Refusal> {
     fields.take::<Value>("$schema")?;
-    Ok((RunOptions::take_from(fields)?, shape(fields)?))
+    let (name, description) = (fields.take("name")?, fields.take("description")?);
+    let args = fields.take::<Args>("args")?.map(|args| args.0);
+    Ok((RunOptions { name, description, args, ..RunOptions::take_from(fields)? }, shape(fields)?))
 }
 
 /// A list that is a field's value shares its object's level.
 fn fits(value: &Value, levels: usize) -> bool {
     let field_fits = |key: &str, field: &Value| match field {
-        _ if same_name(key, "outputSchema") || same_name(key, "equals") => depth_fits(field, MAX_FREE_FORM_DEPTH),
+        _ if FREE_FORM.iter().any(|name| same_name(key, name)) => depth_fits(field, MAX_FREE_FORM_DEPTH),
         Value::Array(items) => items.iter().all(|item| fits(item, levels - 1)),
         _ => fits(field, levels - 1),
     };
@@ -64,20 +67,30 @@ fn depth_fits(value: &Value, levels: usize) -> bool {
 
 fn shape(fields: &mut Fields) -> Result<Shape, Refusal> {
     let is_chain = fields.has("chain");
-    let rival = if is_chain { "tasks" } else { "task" };
-    if fields.has("tasks") && fields.take::<Value>(rival)?.is_some() {
-        let hint = "keep one of `task`, `tasks` and `chain`";
-        fields.place.report(Refusal::new("tasks", "the plan has more than one shape", hint))?;
+    let has_rival = fields.has("tasks") && is_chain && fields.take::<Value>("tasks")?.is_some();
+    if has_rival {
+        fields.place.report(more_than_one_shape())?;
     }
     Ok(if is_chain {
         let (chain, task) = (steps(fields, "chain")?, fields.take("task")?);
         Shape::Chain { chain, task, acceptance: fields.take("acceptance")? }
     } else if fields.has("tasks") {
         let (tasks, group) = (steps(fields, "tasks")?, group(fields)?);
-        Shape::Tasks { tasks, group, allow_failure: fields.take("allowFailure")? }
+        let task: Option<String> = fields.take("task")?;
+        if task.is_some()
+            && !tasks.iter().any(|member: &Member| member.step.task.as_ref().is_some_and(|it| it.contains("{task}")))
+        {
+            fields.place.report(more_than_one_shape())?;
+        }
+        Shape::Tasks { tasks, group, task, allow_failure: fields.take("allowFailure")? }
     } else {
         Shape::Single(Box::new(step(fields)?))
     })
+}
+
+fn more_than_one_shape() -> Refusal {
+    let hint = "keep one of `task`, `tasks` and `chain`, or write `{task}` in the steps that should get the task";
+    Refusal::new("tasks", "the plan has more than one shape", hint)
 }
 
 /// An entry that cannot be read gets a stand-in, so that those after it keep their places.
@@ -93,6 +106,9 @@ fn steps<T: Read + Default>(fields: &mut Fields, name: &'static str) -> Result<V
 impl RunOptions {
     pub(crate) fn take_from(fields: &mut Fields) -> Result<Self, Refusal> {
         Ok(Self {
+            name: None,
+            description: None,
+            args: None,
             cwd: fields.take("cwd")?,
             timeout_ms: fields.take("timeoutMs")?,
             checkpoint_before_deadline_ms: fields.take("checkpointBeforeDeadlineMs")?,
@@ -113,6 +129,7 @@ pub(super) fn step(fields: &mut Fields) -> Result<Step, Refusal> {
         action: Action::take_from(fields)?,
         agent: fields.take("agent")?,
         task: fields.take("task")?,
+        system_prompt: fields.take("systemPrompt")?,
         name: fields.take::<Name>("as")?.map(|name| name.0),
         caption: caption(fields)?,
         options: ChildOptions::take_from(fields)?,
@@ -134,14 +151,18 @@ fn group(fields: &mut Fields) -> Result<GroupOptions, Refusal> {
 }
 
 fn source(fields: &mut Fields) -> Result<Source, Refusal> {
-    Ok(Source { output: fields.need("output")?, path: fields.take::<Pointer>("path")?.unwrap_or_default().0 })
+    let arg = if fields.has("output") { None } else { fields.take("arg")? };
+    let output = if arg.is_some() { String::new() } else { fields.need("output")? };
+    Ok(Source { output, arg, path: fields.take::<Pointer>("path")?.unwrap_or_default().0 })
 }
 
 fn node_kind(fields: &mut Fields) -> Result<NodeKind, Refusal> {
     Ok(if fields.has("expand") {
+        let (expand, mut parallel): (_, Member) = (fields.need("expand")?, fields.need("parallel")?);
+        parallel.count = parallel.count.or(fields.take("count")?);
         NodeKind::FanOut(Box::new(FanOut {
-            expand: fields.need("expand")?,
-            parallel: fields.need("parallel")?,
+            expand,
+            parallel,
             collect: fields.take("collect")?,
             acceptance: fields.take("acceptance")?,
             group: group(fields)?,
@@ -197,9 +218,20 @@ impl Read for Source {
 impl Read for Condition {
     fn read(value: &Value, place: &Place) -> Result<Self, Refusal> {
         // Elsewhere null means "not set"; here it is a value to compare with.
-        let equals_null = value.get("equals").is_some_and(Value::is_null);
+        let is_null =
+            |name: &str| value.as_object().into_iter().flatten().any(|(key, it)| same_name(key, name) && it.is_null());
         object(value, place, |fields| {
-            Ok(Self { source: source(fields)?, equals: if equals_null { Value::Null } else { fields.need("equals")? } })
+            let source = source(fields)?;
+            let other = fields.take("notEquals")?;
+            let is_negated = !fields.has("equals") && (other.is_some() || (is_null("notEquals") && !is_null("equals")));
+            if is_negated {
+                return Ok(Self { source, equals: Value::Null, not_equals: Some(other.unwrap_or_default()) });
+            }
+            if other.is_some() {
+                place.report(Refusal::new(place.key("notEquals"), "it stands beside `equals`", "keep one of them"))?;
+            }
+            let equals = if is_null("equals") { Value::Null } else { fields.need("equals")? };
+            Ok(Self { source, equals, not_equals: None })
         })
     }
 }
@@ -207,11 +239,20 @@ impl Read for Condition {
 impl Read for Expand {
     fn read(value: &Value, place: &Place) -> Result<Self, Refusal> {
         object(value, place, |fields| {
+            let has_items = fields.has("items") && !fields.has("from");
+            let items = if has_items { Some(fields.need("items")?) } else { None };
+            let from: Source = if has_items { Source::default() } else { fields.need("from")? };
+            let is_known = has_items || from.arg.is_some();
             Ok(Self {
-                from: fields.need("from")?,
+                from,
+                items,
                 item: fields.take::<Name>("item")?.map(|name| name.0),
                 key: fields.take::<Pointer>("key")?.map(|pointer| pointer.0),
-                max_items: fields.need("maxItems")?,
+                max_items: if is_known {
+                    fields.take("maxItems")?.unwrap_or(MAX_STEPS)
+                } else {
+                    fields.need("maxItems")?
+                },
                 on_empty: fields.take("onEmpty")?.unwrap_or_default(),
             })
         })
@@ -247,7 +288,18 @@ impl Read for MaxOutput {
     }
 }
 
-/// The name of an output or an item.
+/// A plan's arguments, with their nulls.
+struct Args(Map<String, Value>);
+
+impl Read for Args {
+    fn read(value: &Value, place: &Place) -> Result<Self, Refusal> {
+        let args = value.as_object().ok_or_else(|| place.expected("an object of names and their defaults", value))?;
+        args.keys().try_for_each(|name| place.key(name).read::<Name>(&name.as_str().into()).map(drop))?;
+        Ok(Self(args.clone()))
+    }
+}
+
+/// The name of an output, an argument or an item.
 #[derive(Default)]
 struct Name(String);
 

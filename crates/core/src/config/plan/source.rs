@@ -4,10 +4,15 @@ use serde_json::{Map, Value, json};
 
 use super::{Plan, advice, read};
 use crate::Refusal;
+use crate::config::input::same_name;
 
 /// A plan as JSON, with any saved plan that it names filled in.
 #[derive(Debug)]
-pub struct Written(Value);
+pub struct Written {
+    plan: Value,
+    /// Whether it is a file's, and has been given no task.
+    awaits_task: bool,
+}
 
 impl Written {
     /// Takes a plan, a name, or an object with `workflow: NAME`, whose other fields replace the saved plan's.
@@ -17,26 +22,53 @@ impl Written {
             Value::String(name) => (name, Map::new()),
             Value::Object(mut fields) => match fields.shift_remove("workflow") {
                 Some(Value::String(name)) => (name, fields),
-                Some(Value::Null) | None => return Ok(Self(fields.into())),
+                Some(Value::Null) | None => return Ok(Self { plan: fields.into(), awaits_task: false }),
                 Some(_) => return Err(Refusal::new("workflow", "it is not a name", "write the name of a saved plan")),
             },
-            other => return Ok(Self(other)),
+            other => return Ok(Self { plan: other, awaits_task: false }),
         };
         let mut saved = load(&name)?;
-        if let Some(fields) = saved.as_object_mut() {
-            fields.extend(overrides);
+        let awaits_task = !overrides.contains_key("task");
+        Self::give(&mut saved, overrides)?;
+        Ok(Self { plan: saved, awaits_task })
+    }
+
+    /// Puts a caller's fields in place of a plan's own. `args` go in one by one, and a lone step keeps its words
+    /// around `{task}`.
+    pub fn give(plan: &mut Value, given: Map<String, Value>) -> Result<(), Refusal> {
+        let Some(fields) = plan.as_object_mut() else { return Ok(()) };
+        let is_one_step = !fields.keys().any(|key| ["chain", "tasks", "workflow"].iter().any(|it| same_name(key, it)));
+        for (name, mut value) in given {
+            let own =
+                fields.keys().find(|key| same_name(key, &name)).cloned().and_then(|key| fields.shift_remove(&key));
+            match (name.as_str(), own, &mut value) {
+                ("args", own, Value::Object(args)) => {
+                    let mut all = if let Some(Value::Object(own)) = own { own } else { Map::new() };
+                    // A saved plan that this one only names has its own say later.
+                    if !fields.contains_key("workflow") {
+                        args.keys().try_for_each(|arg| check_declared(arg, &all))?;
+                    }
+                    all.extend(std::mem::take(args).into_iter().filter(|(_, value)| !value.is_null()));
+                    *args = all;
+                }
+                ("task", Some(Value::String(own)), Value::String(task)) if is_one_step && own.contains("{task}") => {
+                    *task = own.replace("{task}", task);
+                }
+                _ => {}
+            }
+            fields.insert(name, value);
         }
-        Ok(Self(saved))
+        Ok(())
     }
 
     /// Reads it as a whole run. Most faults are left in the plan, for admission to report with its own.
     pub fn into_plan(self) -> Result<Plan, Refusal> {
-        read::plan(&self.0, advice::in_plan)
+        Ok(Plan { awaits_task: self.awaits_task, ..read::plan(&self.plan, advice::in_plan)? })
     }
 
     /// Reads it as what follows the last node of a running chain: a list of nodes, one node, or a plan's nodes.
     pub fn into_appendix(self) -> Result<Plan, Refusal> {
-        let chain = match self.0 {
+        let chain = match self.plan {
             Value::Array(nodes) => json!({"chain": nodes}),
             Value::Object(fields) if fields.len() == 1 && fields.contains_key("chain") => fields.into(),
             // A running chain cannot take the fields of a whole run. Inside a node, they are refused by name.
@@ -52,6 +84,17 @@ impl Written {
     }
 }
 
+fn check_declared(arg: &str, declared: &Map<String, Value>) -> Result<(), Refusal> {
+    if declared.contains_key(arg) {
+        return Ok(());
+    }
+    let mut refusal = Refusal::unknown("args", "argument", arg, declared.keys().map(String::as_str));
+    if declared.is_empty() {
+        refusal.hint = "leave it out, or declare it in the plan, as `args: {NAME: default}`".into();
+    }
+    Err(refusal)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -62,9 +105,9 @@ mod tests {
 
     #[test]
     fn fields_beside_a_name_replace_the_saved_ones() {
-        assert_eq!(resolve(json!("a")).0, json!({"agent": "a", "task": "saved"}));
-        assert_eq!(resolve(json!({"workflow": "a", "task": "mine"})).0, json!({"agent": "a", "task": "mine"}));
-        assert_eq!(resolve(json!({"workflow": null, "task": "mine"})).0, json!({"task": "mine"}));
+        assert_eq!(resolve(json!("a")).plan, json!({"agent": "a", "task": "saved"}));
+        assert_eq!(resolve(json!({"workflow": "a", "task": "mine"})).plan, json!({"agent": "a", "task": "mine"}));
+        assert_eq!(resolve(json!({"workflow": null, "task": "mine"})).plan, json!({"task": "mine"}));
     }
 
     #[test]

@@ -117,6 +117,9 @@ impl Child {
             acceptance: Acceptance::default(),
             watchdog: Watchdog::default(),
         };
+        for part in (Placeholders { ledger, step }).missing_parts() {
+            run.warn(format!("{id}: `{part}` is left empty, since that output has no such part"));
+        }
         run.record(started);
         run.fault.is_none().then(|| {
             run.emit(Effect::Prepare(id, Box::new(prepare)));
