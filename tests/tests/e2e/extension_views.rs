@@ -124,3 +124,21 @@ fn the_review_loop_template_holds_a_valid_plan() {
     let plan = template.split("```").nth(1).unwrap().trim_start_matches("json");
     assert_has!(lab.muster_with_stdin(&["check", "-"], plan).exited(0).stdout, "review", "repair");
 }
+
+#[test]
+fn a_person_completes_the_name_of_a_saved_plan_and_starts_it() {
+    let lab = Lab::new();
+    lab.model.rule(|request| request.tools().contains(&"subagent").then(|| say("Noted.")));
+    lab.model.on("TIDY", [say("tidied")]);
+    let plan = json!({"description": "Tidies up", "args": {"room": null}, "chain": [{"task": "TIDY {args.room}: {task}"}]});
+    lab.write(".pi/workflows/spring-clean.json", plan.to_string());
+    let screen = start_pi(&lab, 100);
+
+    screen.keys(&["-l", "/run spr"]);
+    screen.wait_for_line(&["spring-clean", "plan: Tidies up"]);
+    screen.keys(&["Tab"]);
+    enter(&screen, r#"room="the hall" and be quick"#);
+    screen.wait_for_line(&["Noted."]);
+    assert_eq!(lab.model.asked("TIDY the hall: and be quick").len(), 1);
+    assert_has!(lab.model.requests().last().unwrap().body.to_string(), "spring-clean(task, room): Tidies up");
+}
