@@ -21,7 +21,7 @@ export function keepPrefix(inherited: Message[], own: Message[], delivery: Deliv
     if (delivery === "system") return { ...message, sections };
     calls.add(message.toolsAdded ?? []);
     const text = [...describeSections(sections), ...describeToolChanges(message)].join("\n\n");
-    return text === "" ? [] : userMessage(text);
+    return text === "" ? [] : userMessage(text, message.timestamp);
   });
   return [...inherited, ...rewritten];
 }

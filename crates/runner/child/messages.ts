@@ -9,8 +9,8 @@ type Reply = AssistantMessage & { stopReason: Exclude<AssistantMessage["stopReas
 /** The type of the message at which a fork's own conversation begins. */
 export const FORK_NOTICE = "muster-fork";
 
-export function userMessage(text: string): Message {
-  return { role: "user", content: [{ type: "text", text }], timestamp: 0 };
+export function userMessage(text: string, timestamp: number): Message {
+  return { role: "user", content: [{ type: "text", text }], timestamp };
 }
 
 /** Those that a compaction has replaced too. */

@@ -34,7 +34,7 @@ export function shapePrompt(pi: ExtensionAPI, setup: Setup): void {
     const text = untold(notes, messages);
     if (text === "") return undefined;
     const summary = messages.findIndex((message) => message.role !== "system");
-    return { messages: messages.toSpliced(summary + 1, 0, userMessage(text)) };
+    return { messages: messages.toSpliced(summary + 1, 0, userMessage(text, 0)) };
   });
 }
 

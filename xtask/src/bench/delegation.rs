@@ -2,31 +2,19 @@
 //!
 //! Each child makes one bash call and answers. A time runs from the parent's request that delegates to its next one.
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::thread::sleep;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use muster_testkit::{Lab, Running, Tools, Turn, bash, call, paths, say};
-use serde_json::{Value, json};
+use muster_testkit::{Lab, Running, bash, say};
 
+use super::contender::{Contender, Start, install_peers};
 use super::{Subject, Table, pss_mb};
-use crate::shell;
 
-const PACKAGES: [&str; 3] =
-    ["pi-subagents@0.88.1", "@tintinweb/pi-subagents@0.19.0", "@earendil-works/pi-coding-agent@1.10.0"];
 /// How long the model takes to write a call's arguments in the "typed" case. It is not counted.
 const TYPING: Duration = Duration::from_millis(1500);
 const SAMPLE_EVERY: Duration = Duration::from_millis(100);
-
-#[derive(Clone, Copy)]
-enum Contender {
-    Muster,
-    PiSubagents,
-    PiSubagentsInProcess,
-    Tintinweb,
-}
 
 const CONTENDERS: [Contender; 4] =
     [Contender::Muster, Contender::PiSubagents, Contender::PiSubagentsInProcess, Contender::Tintinweb];
@@ -53,25 +41,13 @@ pub fn measure(subject: &Subject, runs: u8) -> Result<Vec<Table>> {
     Ok(vec![table("Delegating to 1 child", one), table("Delegating to 16 children", sixteen), targets(sixteen)])
 }
 
-fn install_peers() -> Result<PathBuf> {
-    let dir = paths::root().join("target/peers");
-    let stamp = dir.join("installed");
-    if !fs::read_to_string(&stamp).is_ok_and(|installed| installed == PACKAGES.join(" ")) {
-        fs::create_dir_all(&dir)?;
-        let flags = ["install", "--silent", "--save-exact", "--ignore-scripts", "--prefix"];
-        shell::run(Tools::get()?.command("npm").args(flags).arg(&dir).args(PACKAGES))?;
-        fs::write(stamp, PACKAGES.join(" "))?;
-    }
-    Ok(dir.join("node_modules"))
-}
-
 /// The contenders take turns, so that a slow minute falls on all of them.
 fn medians(subject: &Subject, modules: &Path, children: usize, runs: u8) -> Result<[Figures; 4]> {
     let mut samples = CONTENDERS.map(|_| Vec::new());
     for run in 1..=runs {
         eprintln!("delegation to {children}: run {run} of {runs}");
         for (contender, samples) in CONTENDERS.iter().zip(&mut samples) {
-            samples.push(contender.measure(&subject.with_real_pi(), modules, children)?);
+            samples.push(sample(*contender, &subject.with_real_pi(), modules, children)?);
         }
     }
     Ok(samples.map(|samples| {
@@ -90,83 +66,33 @@ fn medians(subject: &Subject, modules: &Path, children: usize, runs: u8) -> Resu
     }))
 }
 
-impl Contender {
-    fn name(self) -> &'static str {
-        match self {
-            Self::Muster => "muster",
-            Self::PiSubagents => "pi-subagents, default",
-            Self::PiSubagentsInProcess => "pi-subagents, in-process",
-            Self::Tintinweb => "@tintinweb/pi-subagents",
-        }
-    }
+fn sample(contender: Contender, lab: &Lab, modules: &Path, children: usize) -> Result<Figures> {
+    let delegate = contender.delegation(children, Start::Fresh);
+    lab.model.on("CHILD", [bash("echo hi"), say("child done")]);
+    lab.model.on("TWICE", [delegate.clone(), delegate.clone(), say("done")]);
+    lab.model.on("TYPED", [delegate.typed_in(TYPING), say("done")]);
+    lab.model.on("", [say("done")]);
 
-    /// Sets the contender up in the lab, and returns the package that pi must load.
-    fn set_up(self, lab: &Lab, modules: &Path) -> PathBuf {
-        match self {
-            Self::Muster => paths::root().into(),
-            Self::PiSubagents => modules.join("pi-subagents"),
-            Self::PiSubagentsInProcess => {
-                lab.write(lab.agent_dir.join("extensions/subagent/config.json"), r#"{"asyncByDefault": false}"#);
-                modules.join("pi-subagents")
-            }
-            Self::Tintinweb => modules.join("@tintinweb/pi-subagents"),
-        }
-    }
+    let parent = |prompt| contender.start_parent(lab, modules, prompt);
+    Running::start(&mut lab.pi_command(&["-p", "BARE"]), b"").finish().exited(0);
+    // This also fills the compile caches, as any earlier use would have.
+    parent("EXTENDED").finish().exited(0);
+    let memory_mb = peak_memory(lab, parent("TWICE"));
+    parent("TYPED").finish().exited(0);
 
-    /// The reply that starts this many children at once, in the foreground.
-    fn delegation(self, children: usize) -> Turn {
-        let tasks = (0..children).map(|number| format!("CHILD {number}"));
-        let steps: Vec<Value> = tasks.clone().map(|task| json!({"agent": "delegate", "task": task})).collect();
-        match self {
-            Self::Muster => call("subagent", json!({"tasks": steps, "concurrency": children})),
-            Self::PiSubagents | Self::PiSubagentsInProcess => {
-                let mut arguments = match steps.as_slice() {
-                    [only] => only.clone(),
-                    _ => json!({"workflow": "parallel", "args": {"tasks": steps}}),
-                };
-                arguments["async"] = false.into();
-                call("subagent", arguments)
-            }
-            Self::Tintinweb => tasks.fold(Turn::default(), |turn, task| {
-                let arguments = json!({"prompt": task, "description": "child", "subagent_type": "general-purpose",
-                                       "run_in_background": false});
-                turn.and_call("Agent", arguments)
-            }),
-        }
-    }
-
-    fn measure(self, lab: &Lab, modules: &Path, children: usize) -> Result<Figures> {
-        let delegate = self.delegation(children);
-        lab.model.on("CHILD", [bash("echo hi"), say("child done")]);
-        lab.model.on("TWICE", [delegate.clone(), delegate.clone(), say("done")]);
-        lab.model.on("TYPED", [delegate.typed_in(TYPING), say("done")]);
-        lab.model.on("", [say("done")]);
-
-        let package = self.set_up(lab, modules);
-        let parent = |prompt| {
-            let mut pi = lab.pi_command(&["--mode", "json", "-p", prompt, "-e"]);
-            Running::start(pi.arg(&package).env("MUSTER_BIN", lab.binary()), b"")
-        };
-        Running::start(&mut lab.pi_command(&["-p", "BARE"]), b"").finish().exited(0);
-        // This also fills the compile caches, as any earlier use would have.
-        parent("EXTENDED").finish().exited(0);
-        let memory_mb = peak_memory(lab, parent("TWICE"));
-        parent("TYPED").finish().exited(0);
-
-        let answered = lab.model.asked("CHILD").iter().filter(|request| request.turn() == 1).count();
-        ensure!(answered == 3 * children, "{}: {answered} children answered, not {}", self.name(), 3 * children);
-        let gap = |cue, turn: usize| {
-            let requests = lab.model.asked(cue);
-            (requests[turn + 1].at - requests[turn].at).as_secs_f64()
-        };
-        Ok(Figures {
-            cold_s: gap("TWICE", 0),
-            typed_s: gap("TYPED", 0) - TYPING.as_secs_f64(),
-            warm_s: gap("TWICE", 1),
-            memory_mb,
-            prompt_chars: lab.model.last("EXTENDED").overhead() as f64 - lab.model.last("BARE").overhead() as f64,
-        })
-    }
+    let answered = lab.model.asked("CHILD").iter().filter(|request| request.turn() == 1).count();
+    ensure!(answered == 3 * children, "{}: {answered} children answered, not {}", contender.name(), 3 * children);
+    let gap = |cue, turn: usize| {
+        let requests = lab.model.asked(cue);
+        (requests[turn + 1].at - requests[turn].at).as_secs_f64()
+    };
+    Ok(Figures {
+        cold_s: gap("TWICE", 0),
+        typed_s: gap("TYPED", 0) - TYPING.as_secs_f64(),
+        warm_s: gap("TWICE", 1),
+        memory_mb,
+        prompt_chars: lab.model.last("EXTENDED").overhead() as f64 - lab.model.last("BARE").overhead() as f64,
+    })
 }
 
 fn peak_memory(lab: &Lab, mut parent: Running) -> f64 {

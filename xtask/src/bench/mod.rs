@@ -1,8 +1,10 @@
-//! The benchmarks behind `docs/performance.md`. The model answers at once, so all that is timed is overhead.
+//! The benchmarks behind `docs/performance.md`.
 
+mod contender;
 mod delegation;
 mod host;
 mod list;
+mod provider;
 mod supervisor;
 mod table;
 mod worktree;
@@ -33,6 +35,10 @@ pub struct Options {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Part {
+    /// What siblings and forks cost on a provider with a prompt cache, next to other extensions
+    Dollars,
+    /// Time and failures under a rate limit, next to other extensions
+    RateLimit,
     /// Time and memory to delegate from pi, next to other extensions
     Delegation,
     /// The supervisor's memory with many children at once
@@ -56,7 +62,9 @@ enum Part {
 /// Builds what is needed, and prints a table for each part.
 pub fn run(options: &Options) -> Result<()> {
     ensure!(cfg!(target_os = "linux"), "the benchmarks read /proc, which only Linux has");
-    if cfg!(debug_assertions) {
+    let parts = if options.parts.is_empty() { Part::value_variants() } else { &options.parts };
+    let times_overhead = parts.iter().any(|part| !matches!(part, Part::Dollars | Part::RateLimit));
+    if cfg!(debug_assertions) && times_overhead {
         // The scripted model is part of this program, and shares the cores with what it measures.
         shell::run(cargo().args(["build", "--release", "--package", "xtask", "--package", "muster-testkit"]))?;
         let optimised = paths::profile_dir().with_file_name("release").join("xtask");
@@ -64,9 +72,10 @@ pub fn run(options: &Options) -> Result<()> {
     }
     Tools::get()?;
     let subject = Subject::build()?;
-    let parts = if options.parts.is_empty() { Part::value_variants() } else { &options.parts };
     for part in parts {
         let tables = match part {
+            Part::Dollars => vec![provider::dollars(&subject)?],
+            Part::RateLimit => vec![provider::rate_limit(&subject)?],
             Part::Delegation => delegation::measure(&subject, options.runs)?,
             Part::Memory => vec![supervisor::memory(&subject)?],
             Part::Parser => vec![parser()?],
@@ -91,7 +100,7 @@ impl Subject {
             return Ok(Self(paths::muster().into()));
         }
         shell::run(cargo().args(["build", "--release", "--package", "pi-muster"]))?;
-        Ok(Self(paths::profile_dir().join("muster")))
+        Ok(Self(paths::profile_dir().with_file_name("release").join("muster")))
     }
 
     fn with_real_pi(&self) -> Lab {

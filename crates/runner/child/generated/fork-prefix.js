@@ -13,7 +13,7 @@ export function keepPrefix(inherited, own, delivery) {
             return { ...message, sections };
         calls.add(message.toolsAdded ?? []);
         const text = [...describeSections(sections), ...describeToolChanges(message)].join("\n\n");
-        return text === "" ? [] : userMessage(text);
+        return text === "" ? [] : userMessage(text, message.timestamp);
     });
     return [...inherited, ...rewritten];
 }

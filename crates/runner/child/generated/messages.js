@@ -1,6 +1,6 @@
 export const FORK_NOTICE = "muster-fork";
-export function userMessage(text) {
-    return { role: "user", content: [{ type: "text", text }], timestamp: 0 };
+export function userMessage(text, timestamp) {
+    return { role: "user", content: [{ type: "text", text }], timestamp };
 }
 export function messagesOnBranch(ctx) {
     return ctx.sessionManager.getBranch().flatMap((entry) => {

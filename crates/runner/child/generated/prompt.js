@@ -29,7 +29,7 @@ export function shapePrompt(pi, setup) {
         if (text === "")
             return undefined;
         const summary = messages.findIndex((message) => message.role !== "system");
-        return { messages: messages.toSpliced(summary + 1, 0, userMessage(text)) };
+        return { messages: messages.toSpliced(summary + 1, 0, userMessage(text, 0)) };
     });
 }
 function leaveOutFolder(options, root) {
