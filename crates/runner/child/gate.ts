@@ -91,10 +91,12 @@ function tokens(messages: Message[]): number {
   return messages.reduce((sum, message) => sum + sdk.estimateTokens(message), 0);
 }
 
-function prefix([first]: Message[]): Prefix | null {
-  if (first?.role !== "system") return null;
-  const text = JSON.stringify({ ...first, timestamp: 0 });
-  return { hash: createHash("sha256").update(text).digest("hex"), tokens: tokens([first]) };
+function prefix(messages: Message[]): Prefix | null {
+  // A fork's first system message is its parent's, and its own follow.
+  const system = ai.getCurrentSystemMessage(messages);
+  if (!system) return null;
+  const text = JSON.stringify({ ...system, timestamp: 0 });
+  return { hash: createHash("sha256").update(text).digest("hex"), tokens: tokens([system]) };
 }
 
 /** A note keeps its place in every later request. One whose place has been compacted follows the summary. */

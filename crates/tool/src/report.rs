@@ -4,7 +4,7 @@ use std::path::Path;
 
 use muster_core::acceptance::{AcceptanceStatus, VerifyStatus};
 use muster_core::control::Activity;
-use muster_core::text::{dollars, excerpt, head, tail};
+use muster_core::text::{cache_hits, dollars, excerpt, head, tail};
 use muster_core::view::{Document, StepRow};
 use muster_core::{RunId, Status, StopReason};
 use schemars::JsonSchema;
@@ -134,7 +134,8 @@ fn is_stuck(step: &StepRow) -> bool {
 
 fn progress(run: &Document, parent: &Parent) -> String {
     let done = run.steps.iter().filter(|step| step.status == DONE).count();
-    let mut lines = vec![format!("{}, {done} of {} steps done", headline(run), run.steps.len())];
+    let hits = cache_hits(run.cache_hit_rate);
+    let mut lines = vec![format!("{}{hits}, {done} of {} steps done", headline(run), run.steps.len())];
     lines.extend(run.waiting_until.map(|_| "It waits for a provider's rate limit, and goes on by itself.".to_owned()));
     lines.extend(run.steps.iter().take(STEPS_SHOWN).map(|step| {
         let doing = step.current_tool.iter().chain(&step.progress).map(|text| format!(", {}", excerpt(text, 200)));

@@ -65,11 +65,12 @@ function tokens(messages) {
         return Math.ceil(JSON.stringify(messages).length / 4);
     return messages.reduce((sum, message) => sum + sdk.estimateTokens(message), 0);
 }
-function prefix([first]) {
-    if (first?.role !== "system")
+function prefix(messages) {
+    const system = ai.getCurrentSystemMessage(messages);
+    if (!system)
         return null;
-    const text = JSON.stringify({ ...first, timestamp: 0 });
-    return { hash: createHash("sha256").update(text).digest("hex"), tokens: tokens([first]) };
+    const text = JSON.stringify({ ...system, timestamp: 0 });
+    return { hash: createHash("sha256").update(text).digest("hex"), tokens: tokens([system]) };
 }
 function withNotes(messages, notes) {
     const noted = [...messages];

@@ -256,7 +256,7 @@ pub(super) fn system_additions(ledger: &Ledger, step: StepIx) -> String {
     });
     // Only a pi child takes notes after its task.
     let notes = if spec.recipe.backend() == Backend::Pi { Vec::new() } else { notes(ledger, step) };
-    paragraphs([persona].into_iter().chain(skills).chain(notes.into_iter().map(Some)).chain([submit(spec)]))
+    paragraphs([persona].into_iter().chain(skills).chain([submit(spec)]).chain(notes.into_iter().map(Some)))
 }
 
 /// What a child must keep in mind that its siblings need not.
