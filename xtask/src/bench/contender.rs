@@ -57,7 +57,9 @@ impl Contender {
             Self::Muster => paths::root().into(),
             Self::PiSubagents => modules.join("pi-subagents"),
             Self::PiSubagentsInProcess => {
-                lab.write(lab.agent_dir.join("extensions/subagent/config.json"), r#"{"asyncByDefault": false}"#);
+                // On a model that takes late tool changes, its tool would otherwise have to be loaded first.
+                let config = r#"{"asyncByDefault": false, "toolActivation": "eager"}"#;
+                lab.write(lab.agent_dir.join("extensions/subagent/config.json"), config);
                 modules.join("pi-subagents")
             }
             Self::Tintinweb => modules.join("@tintinweb/pi-subagents"),
