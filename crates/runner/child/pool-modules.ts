@@ -18,6 +18,7 @@ export function withFreshModules(loader: DefaultResourceLoader, load: () => Prom
   const turn = loading.then(async () => {
     if (cacheIsUsed) await clearPisCache();
     cacheIsUsed = true;
+    if (process.versions.bun) clearBunsCache();
     await avoidingNodesCache(load);
     const { extensions, errors } = loader.getExtensions();
     const files = extensions.map(({ resolvedPath }) => resolvedPath).filter((path) => isAbsolute(path));
@@ -44,6 +45,12 @@ function clearPisCache(): Promise<void> {
     noPromptTemplates: true,
   });
   return cacheCleaner.reload();
+}
+
+/** pi's single binary runs on Bun, which keeps every kind of module in this cache. */
+function clearBunsCache(): void {
+  const { cache } = nodeModule.createRequire(import.meta.url);
+  for (const file of Object.keys(cache)) if (isExtensionCode(pathToFileURL(file).href)) delete cache[file];
 }
 
 /** Node never forgets a module. But when Node refuses one, pi's loader, jiti, evaluates it afresh. */

@@ -8,6 +8,9 @@ import type { Host } from "./host.ts";
 export const REPLACED = "pi's files have been replaced since it started";
 const MISSING_FILE = /Cannot find (module|package)|MODULE_NOT_FOUND|ENOENT/;
 
+const script = process.argv[1] ?? "";
+/** Bun gives the script inside a compiled program a path like this. */
+const isOneBinary = script.startsWith("/$bunfs/");
 const stampAtStart = stamp();
 
 export function piWasReplaced(): boolean {
@@ -23,10 +26,10 @@ export function leaveReplacedPi(pi: ExtensionAPI, host: Host): void {
   });
 }
 
-/** The identity of the program, and under Node of pi's entry and its bundle. It is empty while they are missing. */
+/** The identity of pi's entry and of its bundle. It is empty while they are missing. */
 function stamp(): string {
   try {
-    const entry = process.versions.bun ? process.execPath : realpathSync(process.argv[1] ?? "");
+    const entry = isOneBinary ? process.execPath : realpathSync(script);
     const found = [entry, join(dirname(entry), "chunks")].map((path) => statSync(path, { throwIfNoEntry: false }));
     return JSON.stringify([entry, ...found.map((file) => file && [file.ino, file.mtimeMs, file.birthtimeMs])]);
   } catch {

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::support::{column, complete};
 
-on_both_hosts!(an_extension_that_compacts_interrupts_nothing_for_good);
+on_both_hosts!(an_extension_that_compacts_interrupts_nothing_for_good, a_follow_up_leaves_the_answer_standing);
 
 fn an_extension_that_compacts_interrupts_nothing_for_good(lab: Lab) {
     let source = "export default (pi) => {
@@ -29,4 +29,22 @@ fn an_extension_that_compacts_interrupts_nothing_for_good(lab: Lab) {
     let run = complete(lab.run(json!({"task": "work", "outputSchema": {"type": "integer"}})));
     assert_eq!(column(&run, "structuredOutput"), [7]);
     assert_has!(lab.model.last("Carry on.").user_text(), "THE SUMMARY");
+}
+
+fn a_follow_up_leaves_the_answer_standing(lab: Lab) {
+    let source = "export default (pi) => {
+        const note = { customType: 'memory', content: 'Save your notes.', display: false };
+        const due = [
+            () => pi.sendUserMessage('Anything else?', { deliverAs: 'followUp' }),
+            () => pi.sendMessage(note, { deliverAs: 'followUp', triggerTurn: true }),
+        ];
+        pi.on('agent_end', () => void due.shift()?.());
+        pi.on('agent_settled', ({ aborted }) => void (aborted || pi.sendMessage(note, { triggerTurn: true })));
+    };";
+    lab.extension("follows.js", source);
+    lab.model.on("", [say("PASS"), say("Nothing else."), bash("touch saved"), say("Saved.")]);
+    let run = complete(lab.run(json!({"task": "work"})));
+    assert_eq!(run["output"], "PASS");
+    assert_has!(run["warnings"].to_string(), "it added: Nothing else.", "it added: Saved.");
+    assert!(lab.has("saved"));
 }

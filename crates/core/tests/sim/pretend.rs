@@ -19,6 +19,8 @@ pub enum Act {
     SayAndLinger(String),
     /// Says this in the reply that calls a tool.
     SayAndCallTool(String),
+    /// Does this, and is then given another turn by an extension.
+    FollowedUp(Box<Act>),
     Tool {
         name: &'static str,
         ms: u64,
@@ -182,6 +184,14 @@ impl Child {
             Act::SayAndCallTool(text) => {
                 let after_the_reply = self.tool("ls", vec![tool_ended(false)]).into_iter().skip(1);
                 [self.reply(&text, ReplyEnd::ToolUse)].into_iter().chain(after_the_reply).collect()
+            }
+            Act::FollowedUp(act) => {
+                let go_on = |step| if matches!(step, Finish) { BeginTurn } else { step };
+                let follow_up = |step| match step {
+                    Ask(request, granted, denied) => Ask(request, granted.into_iter().map(go_on).collect(), denied),
+                    step => go_on(step),
+                };
+                self.moves_for(*act).into_iter().map(follow_up).collect()
             }
             Act::Tool { name, ms } => self.tool(name, vec![Sleep(ms), tool_ended(false)]),
             Act::Edit(file) => self.tool("edit", vec![Move::Write(file), tool_ended(false)]),

@@ -5,7 +5,7 @@ use muster_core::view::Document;
 use muster_core::{Status, StopReason, TimeoutPhase};
 use serde_json::{Value, json};
 
-use crate::pretend::{Act, say};
+use crate::pretend::{Act, say, tool};
 use crate::setting::Setting;
 use crate::simulator::{Sim, in_turn, play};
 
@@ -94,6 +94,27 @@ fn a_child_leaves_an_outdated_pi_in_silence_but_not_for_ever() {
     assert!(run.success && run.warnings.is_empty());
     let (run, sim) = play(&plan, |_| outdated.clone());
     assert_eq!((run.stop_reason, sim.calls.len()), (Some(StopReason::Crashed), 4));
+}
+
+#[test]
+fn an_extensions_follow_up_never_replaces_the_answer() {
+    let after = |plan: Value, answer: Act, next: Act| {
+        let (run, _) = play(&plan, in_turn(vec![Act::FollowedUp(answer.into()), tool("read", 5), next]));
+        assert!(run.success, "{:?}", run.error);
+        (run.steps[0].output.clone(), run.warnings.concat())
+    };
+    let (plan, long) = (|| json!({"task": "t"}), "x".repeat(400));
+    assert_eq!(after(plan(), say(&long), say("Saved.")), (format!("{long}\n\nSaved."), String::new()));
+    assert_eq!(after(plan(), say("Enough."), say(&long)), (format!("Enough.\n\n{long}"), String::new()));
+    for (plan, answer, next, told) in [
+        (plan(), say("7"), say("Saved."), "it added: Saved."),
+        (plan(), say("7"), Act::End(ReplyEnd::Error("down".into())), "failed: down"),
+        (json!({"task": "t", "usageBudget": {"costUsd": 0.15}}), say("7"), say("unpaid"), "cut off"),
+        (json!({"task": "t", "outputSchema": {"type": "integer"}}), Act::Submit(json!(7)), say(&long), "it added"),
+    ] {
+        let (output, warnings) = after(plan, answer, next);
+        assert!(output == "7" && warnings.contains(told), "{output}: {warnings}");
+    }
 }
 
 #[test]

@@ -12,6 +12,8 @@ export function withFreshModules(loader, load) {
         if (cacheIsUsed)
             await clearPisCache();
         cacheIsUsed = true;
+        if (process.versions.bun)
+            clearBunsCache();
         await avoidingNodesCache(load);
         const { extensions, errors } = loader.getExtensions();
         const files = extensions.map(({ resolvedPath }) => resolvedPath).filter((path) => isAbsolute(path));
@@ -36,6 +38,12 @@ function clearPisCache() {
         noPromptTemplates: true,
     });
     return cacheCleaner.reload();
+}
+function clearBunsCache() {
+    const { cache } = nodeModule.createRequire(import.meta.url);
+    for (const file of Object.keys(cache))
+        if (isExtensionCode(pathToFileURL(file).href))
+            delete cache[file];
 }
 async function avoidingNodesCache(load) {
     if (heldByNode.size === 0 || !nodeModule.registerHooks)

@@ -2,6 +2,8 @@ import { realpathSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
 export const REPLACED = "pi's files have been replaced since it started";
 const MISSING_FILE = /Cannot find (module|package)|MODULE_NOT_FOUND|ENOENT/;
+const script = process.argv[1] ?? "";
+const isOneBinary = script.startsWith("/$bunfs/");
 const stampAtStart = stamp();
 export function piWasReplaced() {
     return stamp() !== stampAtStart;
@@ -16,7 +18,7 @@ export function leaveReplacedPi(pi, host) {
 }
 function stamp() {
     try {
-        const entry = process.versions.bun ? process.execPath : realpathSync(process.argv[1] ?? "");
+        const entry = isOneBinary ? process.execPath : realpathSync(script);
         const found = [entry, join(dirname(entry), "chunks")].map((path) => statSync(path, { throwIfNoEntry: false }));
         return JSON.stringify([entry, ...found.map((file) => file && [file.ino, file.mtimeMs, file.birthtimeMs])]);
     }

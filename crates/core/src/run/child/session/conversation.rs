@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::afterword;
 use crate::backend::Ability;
 use crate::child::{Reply, ReplyEnd};
 use crate::journal::{Fact, Live};
@@ -32,6 +33,8 @@ pub(super) struct Conversation {
     expects_overflow: bool,
     /// Why the request of its last turn was not let through.
     denial: Option<Outcome>,
+    /// Whether an extension has started more turns after the answer. `last` then stays that answer.
+    is_in_afterword: bool,
 }
 
 #[derive(Debug)]
@@ -39,6 +42,8 @@ struct LastReply {
     end: ReplyEnd,
     has_text: bool,
     is_overflow: bool,
+    /// Whether it called a tool whose result the model gets to see, which is any but `structured_output`.
+    awaits_results: bool,
 }
 
 /// An extension aborts the work in hand to compact, and pi sometimes aborts the reply that follows a compaction. The
@@ -70,7 +75,12 @@ impl Conversation {
         let has_text = work.text_freshness == Freshness::Current;
         Self {
             unanswered: (work.turns == 0 || !step.spec.can(Ability::Resume)).then_some(Prompt::Text(task)),
-            last: work.has_answer().then_some(LastReply { end: ReplyEnd::Done, has_text, is_overflow: false }),
+            last: work.has_answer().then_some(LastReply {
+                end: ReplyEnd::Done,
+                has_text,
+                is_overflow: false,
+                awaits_results: false,
+            }),
             ..Self::default()
         }
     }
@@ -93,6 +103,29 @@ impl Conversation {
         self.ends_in_answer() || self.last.as_ref().is_some_and(with_value)
     }
 
+    /// Whether another turn can only come from a new message.
+    pub fn would_have_stopped(&self, work: &Work) -> bool {
+        work.has_answer() && self.has_said_all(work) && self.last.as_ref().is_some_and(|last| !last.awaits_results)
+    }
+
+    pub fn begin_afterword(&mut self) {
+        self.is_in_afterword = true;
+    }
+
+    /// A steer asks for a new answer.
+    pub fn heard(&mut self, work: &Work) {
+        if self.is_in_afterword && !work.has_answer() {
+            self.is_in_afterword = false;
+            self.last = None;
+        }
+    }
+
+    pub fn tool_started(&mut self, tool: &str) {
+        if let Some(last) = &mut self.last {
+            last.awaits_results |= tool != "structured_output";
+        }
+    }
+
     pub fn ends_in_error(&self) -> bool {
         self.last.as_ref().is_some_and(|last| matches!(last.end, ReplyEnd::Error(_)))
     }
@@ -112,11 +145,13 @@ impl Conversation {
     pub fn prompted(&mut self, prompt: Prompt) {
         self.unanswered = Some(prompt);
         self.last = None;
+        self.is_in_afterword = false;
     }
 
     pub fn interrupt(&mut self) {
         self.last = None;
         self.denial = None;
+        self.is_in_afterword = false;
     }
 
     /// A denied turn ends the child when it settles. A denied compaction does not.
@@ -134,7 +169,7 @@ impl Conversation {
     pub fn turn_started(&mut self, cx: &mut StepContext) {
         cx.clear_timer(ChildTimer::Settle);
         self.is_in_turn = true;
-        self.last.take_if(|last| !matches!(last.end, ReplyEnd::Error(_)));
+        self.last.take_if(|last| !self.is_in_afterword && !matches!(last.end, ReplyEnd::Error(_)));
     }
 
     pub fn compacting(&mut self, cx: &mut StepContext) {
@@ -160,8 +195,10 @@ impl Conversation {
         if is_from_model || has_text {
             self.draft = String::new();
         }
-        if is_kept || usage != Usage::default() {
-            let text = if is_kept { without_report(cx, text) } else { None };
+        let is_afterword = self.is_in_afterword && *phase == Phase::Working;
+        let joined = if is_afterword { afterword::add(cx, &end, &text) } else { None };
+        if is_kept || joined.is_some() || usage != Usage::default() {
+            let text = if is_kept { without_report(cx, text) } else { joined };
             let answer = if is_frozen { cx.work().has_answer() } else { end == ReplyEnd::Done && has_text };
             cx.record(Fact::StepSpent { step: cx.id(), usage, model: model.filter(|_| is_from_model), text, answer });
         }
@@ -176,7 +213,9 @@ impl Conversation {
         }
         self.unanswered = None;
         self.is_in_turn = false;
-        self.last = Some(LastReply { end, has_text, is_overflow });
+        if !is_afterword {
+            self.last = Some(LastReply { end, has_text, is_overflow, awaits_results: false });
+        }
     }
 
     /// The whole of what was arriving has been recorded.
@@ -196,13 +235,14 @@ impl Conversation {
     /// An answer that is being checked, or has been judged, must not be given another text.
     fn is_answer_frozen(&self, phase: &Phase) -> bool {
         match phase {
+            _ if self.is_in_afterword => true,
             Phase::Closing(Ending::Earned(verdict)) => verdict.is_complete() || self.ends_in_answer(),
             phase => matches!(phase, Phase::Answered | Phase::Checking(_)),
         }
     }
 
     pub fn settled(&mut self, work: &Work) -> Outcome {
-        if let Some(outcome) = self.denial.take() {
+        if let Some(outcome) = self.denial.take().filter(|_| !self.is_in_afterword) {
             return outcome;
         }
         let is_unfinished = self.last.as_ref().is_none_or(|last| match last.end {

@@ -2,6 +2,7 @@
 //!
 //! [`Session`] passes each event of the child's program to the part that keeps track of it.
 
+mod afterword;
 mod conversation;
 mod delegation;
 mod model_calls;
@@ -28,6 +29,7 @@ use self::structured::Submissions;
 use super::context::StepContext;
 use super::phase::{Phase, Prompt, Transition};
 use super::shell;
+use crate::backend::Backend;
 use crate::child::model::ModelRequest;
 use crate::child::{ChildCommand, ChildEvent, ModelChoice, Request};
 use crate::journal::Fact;
@@ -188,13 +190,22 @@ impl Session {
             }
             (_, ChildEvent::Spent(usage)) => model_calls::charge(cx, usage),
             (_, ChildEvent::Text(text)) => self.conversation.streamed(cx, text),
-            (_, ChildEvent::Heard(text)) => self.outbox.heard(cx, &text),
+            (_, ChildEvent::Heard(text)) => {
+                self.outbox.heard(cx, &text);
+                self.conversation.heard(cx.work());
+            }
             (Phase::Working, ChildEvent::SteerRefused) => self.outbox.refused(),
             (Phase::Working, ChildEvent::TurnStarted | ChildEvent::Retrying { .. }) => {
+                // Other programs also go on by themselves after a finished message.
+                let is_pi = cx.spec.recipe.backend() == Backend::Pi;
+                if is_pi && self.conversation.would_have_stopped(cx.work()) && structured::find(cx).is_ok() {
+                    self.conversation.begin_afterword();
+                }
                 self.conversation.turn_started(cx)
             }
             (Phase::Working, ChildEvent::Compacting) => self.conversation.compacting(cx),
             (Phase::Working, ChildEvent::ToolStarted { call, tool, summary }) => {
+                self.conversation.tool_started(&tool);
                 self.monitor.tools.start(cx, call, &tool, summary);
             }
             (Phase::Working, ChildEvent::ToolEnded { call, failed }) => self.monitor.tool_ended(cx, &call, failed),
