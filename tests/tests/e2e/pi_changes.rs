@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
-use muster_testkit::{Gate, Lab, call, fail, paths, say};
+use muster_testkit::{Gate, Lab, call, fail, paths, say, wait_until};
 use serde_json::json;
 
 use crate::support::{column, complete, ending};
@@ -56,6 +56,27 @@ fn what_pi_has_renamed_is_named_and_done_without() {
     for said in [run["warnings"].to_string(), server.call("host.doctor", json!({})).to_string()] {
         assert_has!(said, "has changed streamFunction", "has changed getProviderRetrySettings");
     }
+}
+
+/// This pi passes every check, but does not use the function that the warm-up puts in place of the model.
+#[test]
+fn the_warm_up_reaches_no_provider_even_if_pi_ignores_it() {
+    let noting = "signal,async(...args)=>{
+        const stream = await this.streamer(...args);
+        await stream.result();
+        process.getBuiltinModule('fs').writeFileSync(`${process.env.HOME}/tried`, '');
+        return stream;
+    })";
+    let renames =
+        [("this.streamFunction=", "this.streamFunction=this.streamer="), ("signal,this.streamFunction)", noting)];
+    let lab = with_changed_pi(Lab::on_host("pooled"), &renames);
+    lab.model.on("", [say("ok")]);
+    let mut server = lab.serve();
+    server.call("host.warm", json!({"cwd": lab.repo}));
+    wait_until("a rehearsal's request", || lab.has(lab.home.join("tried")));
+    assert_eq!(lab.model.requests().len(), 0);
+    complete(server.run(json!({"task": "work"})));
+    assert_eq!(lab.model.requests().len(), 1);
 }
 
 /// The first child needs codemode's chunk only after the upgrade has taken it away.
