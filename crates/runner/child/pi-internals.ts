@@ -42,6 +42,17 @@ const OPTIONAL = {
     isPresent: () => ["SystemMessage", "SystemPrompt", "Tools"].every((part) => isFunction(ai, `getCurrent${part}`)),
     otherwise: "a fork does not read its parent's cache",
   },
+  getRegisteredProviderConfig: {
+    isPresent: () =>
+      ["ProviderConfig", "NativeProvider"].every((kind) =>
+        isFunction(sdk.ModelRegistry.prototype, `getRegistered${kind}`),
+      ),
+    otherwise: "a child that needs its parent's providers does not start",
+  },
+  setRuntimeApiKey: {
+    isPresent: () => isFunction(sdk.ModelRuntime.prototype, "setRuntimeApiKey"),
+    otherwise: "a child that needs its parent's `--api-key` does not start",
+  },
   loadProjectContextFiles: {
     isPresent: () => isFunction(sdk, "loadProjectContextFiles"),
     otherwise: "a child in a worktree does not read the AGENTS.md files above the repository",

@@ -3,7 +3,7 @@
 import { isDeepStrictEqual } from "node:util";
 import type { ExtensionAPI, ModelRegistry, ProviderConfig } from "@earendil-works/pi-coding-agent";
 import type { Host } from "./host.ts";
-import { setRuntimeKey } from "./pi-internals.ts";
+import { has, setRuntimeKey } from "./pi-internals.ts";
 import type { Registration, Setup } from "./protocol.ts";
 
 /** A child that lacks any of it does not start, since it could be served by another provider, or paid for by another key. */
@@ -29,6 +29,10 @@ export function installProviders(pi: ExtensionAPI, setup: Setup, host: Host): vo
 
   // This follows every extension's `session_start`.
   pi.on("resources_discover", (_event, { modelRegistry }) => {
+    if (!has("getRegisteredProviderConfig")) {
+      refuse("this pi does not say which providers a child has, so the parent's cannot be checked; upgrade muster");
+      return;
+    }
     for (const [id, { config, hasCode }] of providers) {
       // The parent may have changed a provider since its extension registered it.
       if (!config || hasCode || isDeepStrictEqual(config, modelRegistry.getRegisteredProviderConfig(id))) continue;

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { setRuntimeKey } from "./pi-internals.js";
+import { has, setRuntimeKey } from "./pi-internals.js";
 export function installProviders(pi, setup, host) {
     const refuse = (reason) => host.end("muster_declined", reason);
     const providers = Object.entries(setup.providers ?? {});
@@ -20,6 +20,10 @@ export function installProviders(pi, setup, host) {
         }
     });
     pi.on("resources_discover", (_event, { modelRegistry }) => {
+        if (!has("getRegisteredProviderConfig")) {
+            refuse("this pi does not say which providers a child has, so the parent's cannot be checked; upgrade muster");
+            return;
+        }
         for (const [id, { config, hasCode }] of providers) {
             if (!config || hasCode || isDeepStrictEqual(config, modelRegistry.getRegisteredProviderConfig(id)))
                 continue;
