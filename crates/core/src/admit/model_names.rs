@@ -5,8 +5,6 @@ use crate::config::input::same_name;
 use crate::text::excerpt;
 use crate::{Refusal, Remedy};
 
-const LISTED: usize = 10;
-
 /// The model that a name stands for, and how well.
 pub(super) enum Found<'a> {
     Exactly(&'a str),
@@ -32,16 +30,11 @@ pub(super) fn find<'a>(models: &'a Models, name: &str, home: Option<&str>, place
     let (problem, several) = match (same_id.as_slice(), alike(models, name).as_slice()) {
         (&[model], _) => return Ok(Found::Exactly(model)),
         ([], &[model]) => return Ok(Found::Loosely(model)),
-        ([], []) => {
-            let mut refusal = Refusal::unknown(place, "model", name, all());
-            refusal.hint.push_str(" — `pi --list-models` shows the models that have an API key; /login in pi adds one");
-            return Err(refusal);
-        }
+        ([], []) => return Err(Refusal::unknown(place, "model", name, all()).with(Remedy::ListModels)),
         ([], several) => ("several models are like", several.to_vec()),
         (several, _) => ("several providers offer", several.to_vec()),
     };
-    let more = if several.len() > LISTED { ", …" } else { "" };
-    let hint = format!("write one of: {}{more}", several[..several.len().min(LISTED)].join(", "));
+    let hint = format!("write one of: {}", Refusal::some_of(&several));
     Err(Refusal::new(place, format!("{problem} `{}`", excerpt(name, 100)), hint))
 }
 
