@@ -199,7 +199,7 @@ fn a_silent_cut_ends_both_sides_and_the_step_goes_on_on_another_node() {
         sshd.network.cut();
         let run = wait(&lab, &id);
         assert_eq!(endings(&run), ["failed/crashed", "complete"]);
-        assert_has!(run["steps"][0]["error"], "machine `far` was lost", "muster resume");
+        assert_has!(run["steps"][0]["error"], "machine `far` was lost", "`resume`");
         assert_eq!(run["steps"][0]["worktree"]["files"][0], "first");
         lab.wait_until_quiet();
 

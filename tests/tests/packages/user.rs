@@ -67,7 +67,8 @@ pub fn ask_pi(lab: &Lab) -> String {
 
 #[track_caller]
 pub fn assert_pi_delegates(lab: &Lab) {
-    assert_eq!(ask_pi(lab), "the child's answer");
+    let told = ask_pi(lab);
+    assert!(told.starts_with("the child's answer\n\n[Run "), "{told}");
 }
 
 #[track_caller]

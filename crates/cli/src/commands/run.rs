@@ -1,6 +1,7 @@
 //! `muster run` and `resume`: read the plan, follow the run, print its result.
 
 use std::fs::File;
+use std::io::ErrorKind;
 use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -102,8 +103,10 @@ pub fn read_file(path: &Path) -> Result<Value, Refusal> {
     if is_name && (path.is_dir() || !path.exists()) {
         return Ok(json!({"workflow": path.to_string_lossy()}));
     }
-    let file =
-        File::open(path).map_err(|error| Refusal::new("", error.to_string(), "check the path, or give a task with -t"));
+    let file = File::open(path).map_err(|error| match error.kind() {
+        ErrorKind::NotFound => Refusal::new("", "there is no such file", "check the path, or give a task with -t"),
+        kind => Refusal::new("", format!("it cannot be read: {kind}"), "check the path and its permissions"),
+    });
     read_plan_file(file.map_err(|refusal| refusal.within(path.display()))?, path)
 }
 

@@ -192,8 +192,10 @@ impl<'a> Fields<'a> {
     pub fn finish(self) -> Result<(), Refusal> {
         for (key, _) in &self.left {
             let fault = self.unknown(key);
+            // The fields that a hint names to say where another belongs were not meant in its place.
+            let is_renamed = fault.message.starts_with("unknown");
             let is_offered = |name: &&&str| ['`', ':'].iter().any(|end| fault.hint.contains(&format!("`{name}{end}")));
-            let meant: Vec<_> = self.absent.iter().filter(is_offered).collect();
+            let meant: Vec<_> = self.absent.iter().filter(|name| is_renamed && is_offered(name)).collect();
             self.place.report(fault)?;
             meant.into_iter().for_each(|name| self.place.key(name).doubt());
         }

@@ -23,6 +23,9 @@ fn every_fault_of_reading_and_of_admission_is_named_at_once() {
     let reading = ["timeoutMs", "chain[0].verify", "chain[1].maxTurns", "chain[2]", "chain[2]"];
     let admission = ["cwd", "chain[0].agent", "chain[0].model", "chain[0].skills", "chain[1].task", "chain[1].context"];
     assert_eq!(places(&plan), [&reading[..], &admission].concat());
+
+    let plan = json!({"chain": [{"task": "{outputs.a}", "concurrency": 2}]});
+    assert_eq!(places(&plan), ["chain[0].concurrency", "chain[0].task"]);
 }
 
 #[test]
