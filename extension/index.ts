@@ -1,6 +1,7 @@
 /** muster's pi extension: a `subagent` tool that hands its calls to `muster serve`, which makes every decision. */
 
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import { askForApprovals } from "./approvals.ts";
 import { Conversation } from "./conversation.ts";
 import { TOOL } from "./generated/constants.ts";
 import { isHeadless } from "./program.ts";
@@ -27,6 +28,7 @@ export default async function muster(pi: ExtensionAPI): Promise<void> {
   const registerTool = (agents?: string) => pi.registerTool({ ...subagentTool(conversation, agents), ...card });
   registerTool();
   wakeParent(pi, conversation);
+  askForApprovals(pi, conversation);
 
   // pi gives a completion no context of its own.
   let session: ExtensionContext | undefined;

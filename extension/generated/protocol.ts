@@ -437,7 +437,7 @@ export type Next = "answer" | "report" | "wait" | "foreground" | "background" | 
 /**
  * What has happened.
  */
-export type NewsKind = "ended" | "question" | "attention";
+export type NewsKind = "ended" | "question" | "attention" | "approval";
 /**
  * What a call waits for.
  */
@@ -492,7 +492,8 @@ export interface Protocol {
          */
         mcp?: "on" | "off";
         /**
-         * Nobody is likely to see a child's question, so it waits only briefly for a reply.
+         * Nobody is likely to see a child's question, so it waits only briefly for a reply. An approval pauses an attached
+         * run.
          */
         unattended?: boolean;
         /**
@@ -720,7 +721,7 @@ export interface Protocol {
          */
         runId: string;
         /**
-         * One step's ID, or a label that only it has.
+         * One step's ID.
          */
         step?: string | null;
         /**

@@ -161,21 +161,20 @@ class Inspector implements Component {
 
   async #perform({ action, only }: Action, { run, step }: Place, message?: string): Promise<void> {
     const { ctx, conversation } = this.#setting;
+    const call = async () =>
+      (await conversation.begin(ctx, { action, only, id: run.runId, step: step?.id, message, async: true })).delivery;
     try {
-      const { delivery } = await conversation.begin(ctx, {
-        action,
-        only,
-        id: run.runId,
-        step: step?.id,
-        message,
-        async: true,
-      });
-      if (action === "diff") {
-        this.#diff = delivery.text;
+      if (action === "reply" && run.steps.some(({ question }) => question?.approval)) {
+        // The tool speaks for a model, and so cannot answer an approval.
+        await conversation.server.connection.call("run.reply", { runId: run.runId, text: message ?? "" });
+        this.#notice = { text: "Done.", color: "success" };
+      } else if (action === "diff") {
+        this.#diff = (await call()).text;
         this.#scroll = 0;
       } else {
+        const { runs, text } = await call();
         // The text of a call that starts a run is advice for a model.
-        this.#notice = { text: (delivery.runs.length === 0 && delivery.text) || "Done.", color: "success" };
+        this.#notice = { text: (runs.length === 0 && text) || "Done.", color: "success" };
       }
     } catch (error) {
       this.#notice = { text: errorText(error), color: "error" };

@@ -203,12 +203,11 @@ export type Control =
  */
 export type Ambient = "on" | "off";
 /**
- * How a child ends. One that is declined or evicted can go on in a process of its own, and an outdated one in a new pi.
  * What a provider was registered with.
  */
 export type Registration = "data" | "code";
 /**
- * How a pooled child ends. One that is declined or evicted can go on in a process of its own.
+ * How a child ends. One that is declined or evicted can go on in a process of its own, and an outdated one in a new pi.
  */
 export type Ending = "muster_closed" | "muster_declined" | "muster_died" | "muster_evicted" | "muster_outdated";
 

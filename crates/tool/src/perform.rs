@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use crate::call::{Call, OwnRuns, Target, Waiting};
 use crate::menu::listing;
-use crate::parent::Parent;
+use crate::parent::{Parent, Updates};
 use crate::report::{headline, started_in_background};
 
 const RUNS_LISTED: usize = 20;
@@ -77,14 +77,17 @@ pub async fn perform(
     arguments: &str,
     own: &OwnRuns,
 ) -> Result<Called, Error> {
+    let is_headless = parent.updates == Updates::OnRequest;
     let attachment = |waiting| if waiting == Waiting::Background { Attachment::Detached } else { Attachment::Attached };
     Ok(match Call::read(parse_plan(arguments)?, own)? {
         Call::Launch { plan, waiting } => {
-            let run = engine.start(engine.admit(plan, caller).await?, attachment(waiting)).await?;
+            let mut caller = caller.clone();
+            caller.is_headless = is_headless;
+            let run = engine.start(engine.admit(plan, &caller).await?, attachment(waiting)).await?;
             Called::started(run.document().await?, waiting, parent)
         }
         Call::Resume { run, mut resume, waiting } => {
-            resume.unattended = caller.unattended;
+            resume.unattended = caller.unattended || is_headless;
             let spent_before = engine.find(&run).await?.document().await?.usage;
             let run = engine.resume(&run, resume, attachment(waiting)).await?;
             Called { spent_before, ..Called::started(run.document().await?, waiting, parent) }

@@ -63,6 +63,8 @@ pub enum NewsKind {
     Question,
     /// A child seems stuck.
     Attention,
+    /// The run waits for a person's approval.
+    Approval,
 }
 
 /// When a report starts by naming its run.
@@ -120,7 +122,10 @@ pub(crate) fn news(run: &Document) -> Vec<News> {
         return vec![News { key, kind: NewsKind::Ended }];
     }
     let of_step = |step: &StepRow| match &step.question {
-        Some(question) => Some(News { key: format!("question {} {}", step.id, question.id), kind: NewsKind::Question }),
+        Some(question) => {
+            let kind = if question.approval { NewsKind::Approval } else { NewsKind::Question };
+            Some(News { key: format!("question {} {}", step.id, question.id), kind })
+        }
         None => {
             is_stuck(step).then(|| News { key: format!("stuck {} {}", step.id, run.pid), kind: NewsKind::Attention })
         }

@@ -101,9 +101,10 @@ fn no_model_can_answer_an_approval() {
     wait_for_approval(&lab, &id);
     let from_shell = format!("'{}' reply {id} yes", lab.binary().display());
     let by_tool = call("subagent", json!({"action": "reply", "id": id, "message": "yes"}));
-    lab.model.on("PARENT", [by_tool, bash(&from_shell), say("I cannot")]);
+    lab.model.on("PARENT", [by_tool, bash(&from_shell), call("subagent", gated_plan()), say("I cannot")]);
     lab.parent("PARENT");
     let mut answers = lab.model.last("PARENT").tool_results();
+    assert_has!(answers[2], "paused", "nobody to ask");
     answers.push(lab.run(json!({"run": from_shell}))["output"].text().to_owned());
     assert_eq!(answers.iter().filter(|answer| answer.contains("only a person can answer")).count(), 3, "{answers:?}");
     assert_eq!(lab.muster(&["stop", &id, "--json"]).json()["steps"][2]["status"], "skipped");

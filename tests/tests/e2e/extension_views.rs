@@ -21,6 +21,36 @@ fn enter(screen: &Tmux, line: &str) {
 }
 
 #[test]
+fn a_person_approves_in_a_dialog_and_dismissing_it_is_no_answer() {
+    let lab = Lab::new();
+    let plan = |file: &str, lines: u32| json!([{"run": format!("seq {lines}")}, {"approve": "Make {previous}?"}, {"run": format!("touch {file}")}]);
+    lab.model.on("BACKGROUND", [call("subagent", json!({"chain": plan("second", 60), "async": true})), say("Noted.")]);
+    lab.model.on("FOREGROUND", [call("subagent", json!({"chain": plan("first", 1)})), say("It is made.")]);
+    let screen = start_pi(&lab, 100);
+
+    enter(&screen, "FOREGROUND");
+    screen.wait_for_line(&["Decide later"]);
+    assert_eq!(lab.model.requests().len(), 1);
+    screen.keys(&["Down", "Enter"]);
+    screen.wait_for_line(&["It is made."]);
+    assert!(lab.has("first"));
+
+    enter(&screen, "/new");
+    screen.wait_for_line(&["New session"]);
+    enter(&screen, "BACKGROUND");
+    screen.wait_for_line(&["approval of the text above"]);
+    screen.wait_for_line(&["60?"]);
+    screen.keys(&["Escape"]);
+    screen.wait_for_line(&["still waits"]);
+    enter(&screen, "/subagents");
+    screen.wait_for_line(&["r reply"]);
+    assert!(!lab.has("second"));
+    screen.keys(&["r"]);
+    enter(&screen, "approved");
+    wait_until("the last step", || lab.has("second"));
+}
+
+#[test]
 fn a_person_starts_watches_steers_and_applies_a_background_run() {
     let lab = Lab::new();
     let question = call("contact_supervisor", json!({"reason": "need_decision", "message": "Red or blue?"}));

@@ -23,6 +23,19 @@ fn the_fan_out_runs_in_four_slots_over_one_login() {
 }
 
 #[test]
+fn a_shell_step_runs_there_and_its_files_come_back() {
+    with_servers(|lab| {
+        let sshd = Sshd::start(&lab, json!({}));
+        let command = r#"cat > made; echo shared > "$DIR/note"; echo $HOME"#;
+        let far = json!({"run": command, "task": "{previous}", "env": {"DIR": "{chain_dir}"}, "machine": "far"});
+        let near = json!({"run": r#"cat made "$DIR/note""#, "env": {"DIR": "{chain_dir}"}});
+        let run = complete(lab.run(json!({"chain": [{"run": "echo sent-"}, far, near]})));
+        assert_eq!(run["steps"][1]["output"], sshd.home.to_str().unwrap());
+        assert_eq!(run["output"], "sent-shared");
+    });
+}
+
+#[test]
 fn a_remote_worktree_is_verified_and_reviewed_there_and_applied_here() {
     with_servers(|lab| {
         let lab = lab.with_env("SOME_API_KEY", "made-up");

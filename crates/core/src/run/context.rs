@@ -33,7 +33,7 @@ pub(super) struct Context {
 impl Context {
     pub fn new(ledger: Ledger, now: Timestamp, sharing: Option<Sharing>) -> Self {
         Self {
-            is_unattended: ledger.workflow.caller.unattended,
+            is_unattended: ledger.workflow.caller.unattended || ledger.workflow.caller.is_headless,
             ledger,
             now,
             timers: Timers::default(),

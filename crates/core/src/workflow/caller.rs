@@ -45,6 +45,10 @@ pub struct Caller {
     /// Nobody is likely to see a child's question, so it waits only briefly for a reply. An approval pauses an attached
     /// run.
     pub unattended: bool,
+    /// A model is there to answer questions, but no person to give an approval.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub is_headless: bool,
     /// The limits that its command line sets for this one plan.
     #[doc(hidden)]
     #[serde(skip)]

@@ -113,12 +113,14 @@ impl Run {
         self.news().iter().any(|news| news.kind == NewsKind::Question)
     }
 
-    pub fn is_newly_stuck(&self) -> bool {
-        self.unheard().any(|news| news.kind == NewsKind::Attention)
+    /// Whether a stuck child or an approval holds it up, and the parent has not heard of that.
+    pub fn is_newly_held_up(&self) -> bool {
+        self.unheard().any(|news| matches!(news.kind, NewsKind::Attention | NewsKind::Approval))
     }
 
+    /// An approval is put to the person, and is not worth a turn of the model.
     pub fn should_wake_parent(&self) -> bool {
-        self.is_open() && self.waiters == 0 && self.unheard().next().is_some()
+        self.is_open() && self.waiters == 0 && self.unheard().any(|news| news.kind != NewsKind::Approval)
     }
 
     fn news(&self) -> Vec<News> {

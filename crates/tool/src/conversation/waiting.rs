@@ -32,7 +32,7 @@ pub(super) enum Wait {
     None,
     /// The end of its own run, or a question. An abort stops the run, and the call still returns what was produced.
     Foreground,
-    /// The end of all the runs, a question or a stuck child. An abort ends only the wait.
+    /// The end of all the runs, a question, an approval or a stuck child. An abort ends only the wait.
     Background,
 }
 
@@ -55,7 +55,7 @@ impl Conversation {
             },
             Wait::Background => tokio::select! {
                 () = abort => {}
-                () = waiter.until_over_or(|run| run.asks() || run.is_newly_stuck()) => {}
+                () = waiter.until_over_or(|run| run.asks() || run.is_newly_held_up()) => {}
             },
         }
         let mut readings = Vec::new();
