@@ -38,6 +38,10 @@ pub enum GitError {
     BaselineGone(PathBuf),
     #[error("a stored git state cannot be read ({0}); the run's journal is damaged, so start a new run")]
     BadToken(#[from] serde_json::Error),
+    #[error("`baseRef`: there is no commit `{0}` in {1}; name a branch, a tag or a commit that is there")]
+    UnknownRef(String, PathBuf),
+    #[error("{0} is outside {1}, which the worktree that it starts from is a copy of; correct `cwd` or `from`")]
+    OutsideCheckout(PathBuf, PathBuf),
     #[error("it was interrupted")]
     Cancelled,
 }

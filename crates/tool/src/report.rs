@@ -268,7 +268,7 @@ fn body(run: &Document, step: &StepRow, room: Room) -> String {
         Some(AcceptanceStatus::Reviewed) => lines.push("[Its reviewer found no blockers]".into()),
         _ => {}
     }
-    if let Some(tree) = &step.worktree {
+    if let Some(tree) = step.worktree.as_ref().filter(|tree| tree.patch_step.as_ref().is_none_or(|id| *id == step.id)) {
         let files = excerpt(&tree.files.join(", "), 400);
         lines.push(match step.patch_summary() {
             Some(patch) => format!("[Worktree: {patch}: {files}]"),

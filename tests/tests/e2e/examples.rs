@@ -43,6 +43,36 @@ fn review_until_clean() {
 }
 
 #[test]
+fn isolated_review_loop() {
+    let lab = Lab::new();
+    lab.model.on("Fix these findings", [bash("echo mended > work"), say("fixed")]);
+    lab.model.on_request("Review the changes", |request| match request.turn() {
+        0 => call("read", json!({"path": "work"})),
+        1 => structured(json!({"clean": request.last_tool_result().contains("mended"), "findings": []})),
+        _ => say(""),
+    });
+    lab.model.on("THE JOB", [bash("echo sloppy > work"), say("made")]);
+    let run = run_example(&lab, "isolated-review-loop");
+
+    assert_eq!(column(&run, "status"), ["complete", "complete", "complete", "complete", "skipped"]);
+    lab.muster(&["apply", run["runId"].as_str().unwrap(), "--branch", "done"]).exited(0);
+    assert_eq!(lab.git(&["show", "--format=%s", "--name-only", "done"]), "THE JOB\n\nwork\n");
+    assert_eq!(lab.git(&["show", "done:work"]) + &lab.git(&["status", "--porcelain"]), "mended\n");
+}
+
+#[test]
+fn a_branch_each() {
+    let lab = Lab::new();
+    for (task, name) in [("smallest change", "Small"), ("thoroughly", "Thorough")] {
+        let commit = format!("echo {name} > notes.txt; git -c user.name=c -c user.email=c@c commit -qam {name}");
+        lab.model.on(task, [bash(&commit), say("made")]);
+    }
+    let run = run_example(&lab, "a-branch-each");
+    lab.muster(&["apply", run["runId"].as_str().unwrap(), "--branch", "try/{step}"]).exited(0);
+    assert_eq!(lab.git(&["for-each-ref", "--format=%(subject)", "refs/heads/try"]), "Small\nThorough\n");
+}
+
+#[test]
 fn map_reduce() {
     let lab = Lab::new();
     lab.write("src/other.txt", "second file\n");

@@ -44,6 +44,7 @@ mod recovery;
 mod rpc;
 mod runs;
 mod setup;
+mod shared_worktrees;
 mod stalled_output;
 mod standing_limits;
 mod structured;

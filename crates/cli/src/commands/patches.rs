@@ -48,18 +48,17 @@ pub async fn apply(
 async fn confirm_unaccepted(run: &RunHandle, step: Option<&str>) -> Result<(), Error> {
     let document = run.document().await?;
     // The patch of a step that was lost has not been counted yet.
-    let mut rows = select_steps(&document, step, |_| true)?;
+    let mut rows = document.patch_holders(select_steps(&document, step, |_| true)?);
     rows.retain(|row| {
         let has_work =
             row.worktree.as_ref().is_some_and(|it| it.is_pending() || (it.patch_path.is_none() && !it.discarded));
-        has_work && document.is_unaccepted(row) && row.status != muster_core::Status::Running
+        has_work && document.is_unaccepted(row) && row.status_of_work() != muster_core::Status::Running
     });
     if rows.is_empty() {
         return Ok(());
     }
     for row in rows {
-        let reason = row.stop_reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
-        say(&warning(&format!("{} is {}{reason}", row.id, row.status)));
+        say(&warning(&format!("{} {}", row.id, row.standing())));
     }
     say("Apply that work too? [y/N]");
     let answer = tokio::task::spawn_blocking(|| io::stdin().lines().next()?.ok()).await.ok().flatten();

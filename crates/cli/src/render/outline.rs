@@ -37,7 +37,11 @@ fn details(child: &OutlineChild) -> impl Iterator<Item = String> {
         (!child.verify.is_empty()).then(|| format!("verify: {}", child.verify.join("; "))),
         (!child.reviewers.is_empty()).then(|| format!("reviewed by: {}", child.reviewers.join(", "))),
         child.machine.as_ref().map(|machine| format!("machine: {machine}")),
-        child.worktree.then(|| "in a worktree".to_owned()),
+        child.worktree.then(|| {
+            let whose = child.worktree_shared_by.as_ref().map_or("a".into(), |sharer| format!("its {sharer}'s"));
+            let start = child.worktree_start.as_ref().map(|start| format!(", from {start}")).unwrap_or_default();
+            format!("in {whose} worktree{start}")
+        }),
     ];
     let thinking = child.thinking.map(|level| format!(":{level}")).unwrap_or_default();
     let fallbacks: String = child.fallback_models.iter().map(|model| format!(", then {model}")).collect();

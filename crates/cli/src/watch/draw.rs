@@ -89,7 +89,9 @@ fn note(step: &StepRow) -> String {
     let asks = step.question.as_ref().map(|question| format!("asks: {}", question.text));
     let stuck = (step.activity_state == Some(Activity::NeedsAttention)).then(|| "needs attention".to_owned());
     let patch = step.worktree.as_ref().filter(|tree| tree.files_changed > 0).map(|tree| {
-        let fate = [(tree.applied, "applied"), (tree.discarded, "discarded")].into_iter().find(|it| it.0);
+        let fate = [(tree.applied, "applied"), (tree.discarded, "discarded"), (tree.branched, "on a branch")]
+            .into_iter()
+            .find(|it| it.0);
         format!("{} +{} -{}", fate.map_or("patch", |it| it.1), tree.insertions, tree.deletions)
     });
     let reason = step.stop_reason.map(|reason| reason.to_string());

@@ -120,13 +120,22 @@ impl Admission<'_> {
             asked.also_asked.extend(&terms.evidence);
         }
         // The caller's checkout has none of what is done in worktrees, so those are checked one by one.
-        if item.worktree.is_some() {
+        let shared = item.worktree.clone().filter(|worktree| worktree.is_shared());
+        if item.worktree.is_some() && shared.is_none() {
             of_item.verify.append(&mut checks.verify);
             of_item.reviewers.append(&mut checks.reviewers);
         }
         item.baseline |= !checks.reviewers.is_empty() || of_item.needs_changes();
         let checks = Some(Checks { max_repairs: 0, ..checks });
         let (agent, task, cwd) = ("acceptance".into(), item.task.clone(), item.cwd.clone());
-        Ok(Some(ChildSpec { role: Role::GroupCheck, agent, task, cwd, checks, ..ChildSpec::default() }))
+        Ok(Some(ChildSpec {
+            role: Role::GroupCheck,
+            agent,
+            task,
+            cwd,
+            checks,
+            worktree: shared,
+            ..ChildSpec::default()
+        }))
     }
 }

@@ -9,8 +9,8 @@ use crate::backend::Recipe;
 use crate::child::{Ambient, Persona, Powers, ProviderNames};
 use crate::config::input::Place;
 use crate::config::tools::matches;
-use crate::plan::{ChildOptions, Context, Host, Isolation, Limits, OutputMode, OutputTarget, Step};
-use crate::workflow::{Checks, ChildSpec, OutputFile, Role, Skill, WorktreeSpec};
+use crate::plan::{ChildOptions, Context, Host, Limits, OutputMode, OutputTarget, Step};
+use crate::workflow::{Checks, ChildSpec, OutputFile, Role, Skill};
 use crate::{Refusal, Remedy};
 
 /// Everything that has a say in one child's settings, strongest first.
@@ -235,22 +235,6 @@ impl<'a> Admission<'a> {
             return Err(Refusal::untrusted(stack.place_of(layer, field), message));
         }
         Ok(())
-    }
-
-    pub(super) fn worktree(&self, stack: &Stack, cwd: &Path) -> Result<Option<WorktreeSpec>, Refusal> {
-        Ok(match stack.first(|o| &o.worktree) {
-            None | Some(Setting { value: Isolation::Checkout, .. }) => None,
-            Some(_) if !cwd.ancestors().any(|folder| self.world.surroundings.exists(&folder.join(".git"))) => {
-                let message = format!("{} is not in a git repository", cwd.display());
-                let hint = "run `git init` there, or remove `worktree`";
-                return Err(Refusal::new(stack.place.key("worktree"), message, hint));
-            }
-            Some(Setting { value: Isolation::Worktree, .. }) => Some(WorktreeSpec { setup: None }),
-            Some(Setting { value: Isolation::WithSetup { setup }, layer }) => {
-                self.may_run_code(stack, layer, "worktree.setup")?;
-                Some(WorktreeSpec { setup: Some(setup.clone()) })
-            }
-        })
     }
 
     fn fork(&mut self, stack: &Stack) -> Result<Option<PathBuf>, Refusal> {

@@ -66,6 +66,10 @@ impl Machine {
         let refuse = |field: &str, why: String, hint: &str| {
             Some(Refusal::new(field, format!("on machine `{}`, {why}", self.name), hint))
         };
+        if spec.worktree.as_ref().is_some_and(|worktree| worktree.needs_other_steps()) {
+            let why = "a step can neither share a worktree nor start `from` another's".into();
+            return refuse("worktree", why, "remove `machine`, or give the step a worktree of its own");
+        }
         if spec.keep_background {
             return refuse("keepBackground", "every process ends with its step".into(), "remove it, or `machine`");
         }

@@ -20,6 +20,7 @@ mod standing;
 mod templates;
 #[doc(hidden)]
 pub mod trust;
+mod worktrees;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU64;
@@ -80,7 +81,7 @@ pub struct World<'a> {
 impl<'a> World<'a> {
     /// A world with unchecked models and no earlier run, whose children are pooled.
     pub fn new(caller: &'a Caller, catalog: &'a Catalog, surroundings: &'a dyn Surroundings) -> Self {
-        static NO_SEED: Seed = Seed { previous: None, outputs: BTreeMap::new() };
+        static NO_SEED: Seed = Seed { previous: None, outputs: BTreeMap::new(), worktree: None };
         Self { caller, catalog, models: None, seed: &NO_SEED, default_host: Host::default(), surroundings }
     }
 }
@@ -138,6 +139,8 @@ pub fn examine(plan: &Plan, world: World) -> (Result<Admitted, Refusal>, Option<
         cwd,
         warnings: standing.warnings.iter().cloned().collect(),
         models_wanted: None,
+        is_appendix: plan.is_appendix,
+        shared_worktree: world.seed.worktree.clone(),
     };
     let workflow = admission.workflow(&plan.shape, &root);
     let models_wanted = admission.models_wanted;
@@ -159,6 +162,9 @@ struct Admission<'a> {
     task: TaskValue,
     warnings: BTreeSet<String>,
     models_wanted: Option<Powers>,
+    is_appendix: bool,
+    /// That of the chain or loop whose steps are being admitted.
+    shared_worktree: Option<workflow::WorktreeSpec>,
 }
 
 impl Admission<'_> {
@@ -166,6 +172,7 @@ impl Admission<'_> {
         let (options, world) = (self.run, self.world);
         self.check_required_args(root)?;
         let (mode, task, nodes) = self.shape(shape, root)?;
+        self.check_worktrees(mode, &nodes, root)?;
         let max_children = options.max_children.map_or(DEFAULT_MAX_CHILDREN, NonZeroU64::get);
         root.tolerate(check_size(&nodes, max_children))?;
         let [timeout_ms, checkpoint] =

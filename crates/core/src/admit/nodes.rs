@@ -65,6 +65,10 @@ impl Scope {
         self.outputs.contains_key(name)
     }
 
+    pub fn check_name(&self, name: &str, place: &Place) -> Result<(), Refusal> {
+        self.find(name, place).map(drop)
+    }
+
     /// An answer without a schema is one string, which has no parts.
     pub fn check_output(&self, name: &str, needs_structure: bool, place: &Place) -> Result<(), Refusal> {
         if self.find(name, place)?.is_some_and(|binding| !binding.structured) && needs_structure {
@@ -129,7 +133,8 @@ impl Admission<'_> {
                 node.allow_failure = allow_failure.unwrap_or_default();
                 (Mode::Parallel, task.as_deref().map(Arc::from), vec![Arc::new(node)])
             }
-            Shape::Chain { chain, task, acceptance } => {
+            Shape::Chain { chain, task, worktree, acceptance } => {
+                self.share_worktree(worktree.as_ref(), 0, root)?;
                 let checked = acceptance.as_ref().map(|acceptance| self.with_acceptance(chain, acceptance));
                 let chain = checked.as_ref().unwrap_or(chain);
                 self.scope.is_in_chain = true;
@@ -148,6 +153,7 @@ impl Admission<'_> {
         if let Some(when) = &node.when {
             self.check_source(&when.source, &place.key("when"))?;
         }
+        self.check_members_worktrees(&node.kind, place)?;
         let (mut kind, caption) = match &node.kind {
             plan::NodeKind::Step(step) => {
                 let spec = self.step(step, place)?;
@@ -286,7 +292,9 @@ impl Admission<'_> {
     fn repeat(&mut self, repeat: &plan::Repeat, place: &Place) -> Result<NodeKind, Refusal> {
         self.scope.loop_depth += 1;
         self.scope.foresee(&repeat.repeat);
+        let outer_worktree = self.share_worktree(repeat.worktree.as_ref(), self.scope.loop_depth, place)?;
         let body = self.nodes(&repeat.repeat, &place.key("repeat"))?;
+        self.shared_worktree = outer_worktree;
         self.scope.loop_depth -= 1;
         self.check_source(&repeat.until.source, &place.key("until"))?;
         Ok(NodeKind::Repeat { body, until: repeat.until.clone(), max_rounds: repeat.max_rounds })

@@ -35,10 +35,12 @@ impl Admission<'_> {
             // A judge is shown each diff. Side by side in one checkout, nobody could tell whose a change is.
             spec.baseline |= judge.is_some() && spec.worktree.is_some();
             are_structured &= spec.has_value();
-            if spec.may_use_model()
-                && spec.worktree.is_none()
-                && ["edit", "write"].iter().any(|tool| spec.powers.allow(tool))
-            {
+            let can_edit = spec.may_use_model() && ["edit", "write"].iter().any(|tool| spec.powers.allow(tool));
+            if can_edit && spec.worktree.as_ref().is_some_and(|worktree| worktree.is_shared()) {
+                let message = "the candidates would all edit the one worktree of their chain or loop";
+                let hint = "move `worktree` beside `pick`, and go on from its `as` with `worktree: {from: NAME}`";
+                place.report(Refusal::new(place.key("pick"), message, hint))?;
+            } else if can_edit && spec.worktree.is_none() {
                 let fix = "set `worktree: true` beside `pick`, or give them read-only tools";
                 self.warn(format!(
                     "{}: the edits of a candidate that is not picked would stay; {fix}",
@@ -53,7 +55,12 @@ impl Admission<'_> {
     fn judge(&mut self, judge: &Judge, place: &Place) -> Result<Arc<ChildSpec>, Refusal> {
         let text = json!({"type": "string"});
         let schema = json!({"type": "object", "required": ["pick"], "properties": {"pick": text, "reason": text}});
-        let spec = self.assessor(judge.agent.as_deref(), &schema, place)?;
+        let mut spec = self.assessor(judge.agent.as_deref(), &schema, place)?;
+        if spec.machine.is_none() && self.shared_worktree.is_some() {
+            spec.worktree = self.shared_worktree.clone();
+            spec.powers.project_trusted =
+                spec.powers.project_trusted.or(Some(self.world.surroundings.trusts(&spec.cwd)));
+        }
         let caption = plan::Caption { label: Some("judge".into()), phase: None };
         Ok(Arc::new(ChildSpec { role: Role::Judge, task: judge.focus.clone().unwrap_or_default(), caption, ..spec }))
     }

@@ -16,8 +16,9 @@ mod results;
 mod rows;
 mod step;
 mod work;
+mod worktrees;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
@@ -58,6 +59,8 @@ pub struct Ledger {
     pub(crate) open_flows: BTreeSet<FlowIx>,
     /// The steps that `run.resuming` has named, until `run.resumed` follows.
     announced_resets: Option<BTreeSet<StepIx>>,
+    /// Each shared worktree that has been made, and the step that has its patch.
+    pub(crate) shared_worktrees: BTreeMap<StepId, StepIx>,
     flows: Vec<Flow>,
     nodes: Vec<Node>,
     steps: Vec<Step>,
@@ -104,6 +107,7 @@ impl Ledger {
             warnings: workflow.warnings.clone(),
             waiting_until: None,
             claimed: 0,
+            shared_worktrees: BTreeMap::new(),
             max_children: workflow.max_children,
             open_flows: BTreeSet::new(),
             announced_resets: None,

@@ -115,14 +115,20 @@ impl Ledger {
                 NodeKind::Repeat { body, .. } => nodes.extend(body),
             }
         }
-        (self.workflow.caller.clone(), Seed { previous: Some("".into()), outputs })
+        let mut worktrees = crate::workflow::specs(&self.workflow.nodes).into_iter().flat_map(|spec| &spec.worktree);
+        let worktree = worktrees.find(|worktree| worktree.shared_at_depth == Some(0)).cloned();
+        (self.workflow.caller.clone(), Seed { previous: Some("".into()), outputs, worktree })
     }
 
     /// What a run that starts from this one gets. `None` unless this one is complete.
     pub fn seed(&self) -> Option<Seed> {
         let (root, outputs) = (&self[FlowIx::ROOT], Outputs { ledger: self, flow: FlowIx::ROOT });
         let named = root.outputs.keys().filter_map(|name| Some((name.clone(), outputs.named(name)?)));
-        root.is_complete().then(|| Seed { previous: outputs.previous_beyond(usize::MAX), outputs: named.collect() })
+        root.is_complete().then(|| Seed {
+            previous: outputs.previous_beyond(usize::MAX),
+            outputs: named.collect(),
+            worktree: None,
+        })
     }
 }
 

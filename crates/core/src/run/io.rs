@@ -135,8 +135,48 @@ pub struct Prepare {
     #[doc(hidden)]
     #[serde(default)]
     pub setup: Option<Shell>,
+    /// Set if other steps work in the same worktree. Only the first to ask for that makes it.
+    #[doc(hidden)]
+    #[serde(default)]
+    pub shared: Option<SharedWorktree>,
+    /// What a new worktree starts from, if not from the checkout as it is.
+    #[doc(hidden)]
+    #[serde(default)]
+    pub origin: Option<Origin>,
     /// The [`Workplace::remote_copy`] that it has worked in before, if any.
     pub remote_copy: Option<String>,
+}
+
+/// A worktree for all the steps of a chain or a loop.
+#[doc(hidden)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SharedWorktree {
+    /// Its folder, among those of the steps.
+    pub name: StepId,
+    /// The plan's folder, which it is a copy of.
+    pub cwd: PathBuf,
+}
+
+/// What a worktree starts from.
+#[doc(hidden)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Origin {
+    /// A commit of the user's repository.
+    Ref(String),
+    /// The result in the worktree of this name.
+    Worktree(StepId),
+}
+
+/// A shared worktree whose steps have ended. It goes as a step's own does at its [`Save`].
+#[doc(hidden)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Vacated {
+    /// Its folder, among those of the steps.
+    pub name: StepId,
+    /// As [`Save::keep_worktree`].
+    pub keep: Option<String>,
+    /// As [`Save::keep_ignored`].
+    pub keep_ignored: KeepIgnored,
 }
 
 /// How a step comes by its worktree.
@@ -221,6 +261,14 @@ pub struct Save {
     #[doc(hidden)]
     #[serde(default)]
     pub keep_ignored: KeepIgnored,
+    /// The name of the worktree, if other steps share it. Its patch is then taken, and it stays.
+    #[doc(hidden)]
+    #[serde(default)]
+    pub shared: Option<StepId>,
+    /// The shared worktrees of its nested plans.
+    #[doc(hidden)]
+    #[serde(default)]
+    pub vacated: Vec<Vacated>,
     /// Its [`Prepare::cwd`], if it may have run commands, and so have made branches in that repository.
     #[doc(hidden)]
     #[serde(default)]

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
 
-use super::worktree::Enclosure;
-use super::{Prepare, Shell, WorktreeOrder, budget, prompts};
+use super::worktree::{self, Enclosure};
+use super::{Prepare, SharedWorktree, Shell, WorktreeOrder, budget, prompts};
 use crate::agent::PromptMode;
 use crate::backend::Backend;
 use crate::child::{Ambient, ForkSetup, Launch, Providers, Setup, WorktreeRoots};
@@ -23,7 +23,9 @@ pub(super) fn prepare(ledger: &Ledger, step: StepIx, task: &Arc<str>) -> Prepare
     let spec = &ledger[step].spec;
     // The step's folder may be a worktree that is not made yet, so these start from wherever that will be.
     let relative = |command: &Command| Shell::of(command, "".as_ref());
-    let setup = spec.worktree.as_ref().and_then(|worktree| worktree.setup.as_ref()).map(relative);
+    let origin = worktree::origin(ledger, step);
+    let setup = worktree::setup(ledger, step, origin.as_ref()).map(relative);
+    let plans_folder = || ledger[ledger.flow_of(step)].workflow.cwd.clone();
     Prepare {
         input: if ledger.workflow.redact_tasks { REDACTED.into() } else { Arc::clone(task) },
         cwd: spec.cwd.clone(),
@@ -35,13 +37,15 @@ pub(super) fn prepare(ledger: &Ledger, step: StepIx, task: &Arc<str>) -> Prepare
         machine: spec.machine.clone(),
         verify: spec.checks().verify.iter().map(relative).collect(),
         setup,
+        shared: ledger.shared_worktree(step).map(|name| SharedWorktree { name, cwd: plans_folder() }),
+        origin,
         remote_copy: ledger[step].workplace.remote_copy.clone(),
     }
 }
 
 fn worktree_order(ledger: &Ledger, ix: StepIx, setup: Option<Shell>) -> Option<WorktreeOrder> {
     let step = &ledger[ix];
-    if step.workplace.worktree.is_some() {
+    if ledger.made_worktree(ix).is_some() {
         Some(WorktreeOrder::Restore)
     } else if step.spec.worktree.is_some() {
         Some(WorktreeOrder::Create { group: ledger[step.node].id.clone(), setup })

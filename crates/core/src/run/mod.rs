@@ -34,12 +34,16 @@ use self::child::{Child, Input};
 use self::context::Context;
 pub use self::io::{Delegation, Effect, Event, KeepIgnored, MachineEvent, Prepare, Save, Saved, Shell, WorktreeOrder};
 #[doc(hidden)]
+pub use self::io::{Origin, SharedWorktree, Vacated};
+#[doc(hidden)]
 pub use self::launch::job_launches;
 #[doc(hidden)]
 pub use self::pending::{OutcomeKind, Pending};
 use self::shared::Sharing;
 use self::timers::Timer;
 use self::waiting::Waiting;
+#[doc(hidden)]
+pub use self::worktree::vacated_worktrees;
 use crate::journal::{Entry, FORMAT_VERSION, Fact};
 use crate::layout::RunDir;
 use crate::ledger::{FlowIx, StepIx};

@@ -1,19 +1,24 @@
 //! What it means for a child to work in a worktree: its own, or that of a step that it runs for.
 
+use std::iter::successors;
 use std::path::{Path, PathBuf};
 
 use super::context::Context;
-use super::{KeepIgnored, Shell};
+use super::{KeepIgnored, Origin, Shell, Vacated};
 use crate::acceptance::Worktree;
 use crate::child::FileAccess;
 use crate::journal::Fact;
-use crate::ledger::StepIx;
-use crate::plan::Command;
+use crate::ledger::{Binding, StepIx};
+use crate::plan::{Command, WorktreeStart};
 use crate::types::paths::normalized;
-use crate::{Ledger, Status};
+use crate::workflow::ChildSpec;
+use crate::{Ledger, Status, StepId};
 
 /// Past this many, a step's written files are no longer noted one by one.
 const MAX_WRITTEN: usize = 1000;
+
+/// How many steps back a `from` is followed, which ends a circle of them in a loop.
+const MAX_SOURCES: usize = 1000;
 
 /// The worktree that a child works in.
 pub(super) struct Enclosure<'a> {
@@ -112,4 +117,80 @@ pub(super) fn verify_command(ledger: &Ledger, step: StepIx, command: &Command) -
         shell.cwd = cwd;
     }
     shell
+}
+
+pub(super) fn reason_to_keep(spec: &ChildSpec, status: Status) -> Option<&'static str> {
+    if status == Status::Paused {
+        Some("the step is paused")
+    } else if status != Status::Complete && spec.recipe.backend().may_outlive_its_step() {
+        Some("its job may still use it")
+    } else {
+        spec.keep_background.then_some("`keepBackground` may have left processes in it")
+    }
+}
+
+/// The shared worktrees of a run that has ended.
+pub fn vacated_worktrees(ledger: &Ledger) -> Vec<Vacated> {
+    vacated_under(ledger, None)
+}
+
+/// The shared worktrees of the plans that have run for `owner`, or of the run's own.
+pub(super) fn vacated_under(ledger: &Ledger, owner: Option<StepIx>) -> Vec<Vacated> {
+    let holders = ledger.shared_worktrees.iter().filter(|(_, holder)| ledger.with_owners(**holder).nth(1) == owner);
+    let vacated = holders.filter_map(|(name, holder)| {
+        let status = ledger.shown_worktree(*holder)?.shared_status?;
+        let keep = (status == Status::Paused).then(|| "its steps are paused".into());
+        let mut vacated = Vacated { name: name.clone(), keep, keep_ignored: KeepIgnored::default() };
+        let has_begun = |step: &StepIx| ledger[*step].workplace.worktree.is_some();
+        for step in ledger.all_steps().filter(has_begun).filter(|it| ledger.shared_worktree(*it).as_ref() == Some(name))
+        {
+            let ignored = keep_ignored(ledger, step, status);
+            vacated.keep_ignored.written.extend(ignored.written);
+            vacated.keep_ignored.in_folders |= ignored.in_folders;
+            vacated.keep = vacated.keep.or(reason_to_keep(&ledger[step].spec, ledger.status(step)).map(Into::into));
+        }
+        Some(vacated)
+    });
+    vacated.collect()
+}
+
+/// What a step's worktree starts from. A named step that has not run has changed nothing, so its own start counts.
+pub(super) fn origin(ledger: &Ledger, step: StepIx) -> Option<Origin> {
+    let flow = ledger.flow_of(step);
+    let mut step = step;
+    for _ in 0..MAX_SOURCES {
+        let name = match ledger[step].spec.worktree.as_ref()?.start.as_ref()? {
+            WorktreeStart::BaseRef(name) => return Some(Origin::Ref(name.clone())),
+            WorktreeStart::From(name) => name,
+        };
+        let is_named = |other: &StepIx| {
+            let (other, node) = (&ledger[*other], &ledger[ledger[*other].node]);
+            let of_group = node.spec.pick.as_ref().filter(|_| !node.has_begun).and_then(|pick| pick.name.as_ref());
+            node.flow == flow
+                && other.node != ledger[step].node
+                && [other.spec.name.as_ref(), of_group].contains(&Some(name))
+        };
+        let source = match ledger[flow].outputs.get(name) {
+            Some(Binding::Step(source)) => *source,
+            _ => ledger.all_steps().find(is_named)?,
+        };
+        if let Some((name, _)) = ledger.made_worktree(source) {
+            return Some(Origin::Worktree(name));
+        }
+        step = source;
+    }
+    None
+}
+
+/// A worktree that starts from another's result needs what that one's setup made, unless it has a setup of its own.
+pub(super) fn setup<'a>(ledger: &'a Ledger, step: StepIx, origin: Option<&Origin>) -> Option<&'a Command> {
+    let holder = |name: &StepId| ledger.step_named(name).or_else(|| ledger.shared_worktrees.get(name).copied());
+    let source = |of: &StepIx| match (ledger.made_worktree(*of), origin) {
+        (Some((_, made)), _) => holder(ledger[made].workplace.worktree.as_ref()?.from.as_ref()?),
+        (None, Some(Origin::Worktree(name))) if *of == step => holder(name),
+        (None, _) => None,
+    };
+    successors(Some(step), source)
+        .take(MAX_SOURCES)
+        .find_map(|step| ledger[step].spec.worktree.as_ref()?.setup.as_ref())
 }

@@ -7,6 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::{Status, StepId};
+
 /// One pass over everything that is configured.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -172,6 +174,18 @@ pub struct Worktree {
     /// The root of the checkout that it is a copy of.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub checkout: Option<PathBuf>,
+    /// The step, or the shared worktree, whose result it started from. Its patch holds that too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub from: Option<StepId>,
+    /// Its name, if the steps of a chain or a loop share it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shared: Option<StepId>,
+    /// The one of those steps that shows the patch: the last to have ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub patch_step: Option<StepId>,
+    /// The status of that chain or loop.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shared_status: Option<Status>,
     /// Everything that the child changed, once it has ended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub patch_path: Option<PathBuf>,
@@ -202,6 +216,10 @@ pub struct Worktree {
 }
 
 impl Worktree {
+    pub(crate) fn without_patch(self) -> Self {
+        Self { patch_path: None, files_changed: 0, insertions: 0, deletions: 0, files: Vec::new(), kept: None, ..self }
+    }
+
     /// Whether it has changes that are not applied, on a branch or discarded.
     #[doc(hidden)]
     pub fn is_pending(&self) -> bool {

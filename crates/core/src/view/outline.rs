@@ -11,7 +11,7 @@ use crate::admit::StatedLimit;
 use crate::backend::Backend;
 use crate::layout::RunDir;
 use crate::ledger::{FlowIx, NodeIx};
-use crate::plan::{Condition, Expand, Host, Limits, Thinking};
+use crate::plan::{Condition, Expand, Host, Limits, Thinking, WorktreeStart};
 use crate::workflow::{ChildSpec, Mode, NodeKind, Workflow};
 use crate::{Ledger, NodeId, RunId, Timestamp, text};
 
@@ -117,6 +117,12 @@ pub struct OutlineChild {
     pub machine: Option<String>,
     /// Whether it would get a worktree.
     pub worktree: bool,
+    /// `chain` or `loop`, if all the steps of that would share the worktree.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub worktree_shared_by: Option<String>,
+    /// The step whose result the worktree would start from, or the ref.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub worktree_start: Option<String>,
     /// What it could spend.
     pub limits: Limits,
     /// The commands that its work would have to pass.
@@ -254,6 +260,11 @@ fn leaf(id: &str, kind: GraphNodeKind, spec: &ChildSpec) -> OutlineNode {
         backend: spec.recipe.backend(),
         machine: spec.machine.as_ref().map(|machine| machine.name.clone()),
         worktree: spec.worktree.is_some(),
+        worktree_shared_by: (spec.worktree.as_ref().and_then(|worktree| worktree.shared_at_depth))
+            .map(|depth| if depth == 0 { "chain" } else { "loop" }.into()),
+        worktree_start: spec.worktree.as_ref().and_then(|worktree| match worktree.start.as_ref()? {
+            WorktreeStart::From(start) | WorktreeStart::BaseRef(start) => Some(start.clone()),
+        }),
         limits: spec.limits.clone(),
         verify: spec.checks.iter().flat_map(|checks| &checks.verify).map(|verify| verify.command.clone()).collect(),
         reviewers: spec

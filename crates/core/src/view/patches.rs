@@ -1,11 +1,11 @@
 //! Which worktrees' patches are on offer, and what is said of each.
 
 use super::{Document, StepRow};
-use crate::Status;
 use crate::acceptance::{AcceptanceStatus, VerifyRun, VerifyStatus};
+use crate::{Status, StepId};
 
 impl Document {
-    /// The steps that are complete and have lost no `pick`, as have those that they run for.
+    /// The steps whose work is complete and has lost no `pick`, as has that of those that they run for.
     #[doc(hidden)]
     pub fn complete_steps(&self) -> Vec<&StepRow> {
         let mut rows = Vec::new();
@@ -13,6 +13,8 @@ impl Document {
         while let Some(row) = stack.pop() {
             if row.status == Status::Complete && row.picked != Some(false) {
                 stack.extend(row.children.iter().rev());
+            }
+            if row.status_of_work() == Status::Complete && (row.picked != Some(false) || row.shares_worktree()) {
                 rows.push(row);
             }
         }
@@ -25,6 +27,15 @@ impl Document {
         let mut rows = self.complete_steps();
         rows.retain(|row| row.worktree.as_ref().is_some_and(|it| it.is_pending()) && !self.is_for_a_worktree(row));
         rows
+    }
+
+    /// The steps that have the patches of these: each itself, or the last in the worktree that it shares.
+    #[doc(hidden)]
+    pub fn patch_holders<'a>(&'a self, mut rows: Vec<&'a StepRow>) -> Vec<&'a StepRow> {
+        rows.retain(|row| row.worktree.is_some());
+        let holder = |row: &'a StepRow| row.worktree.as_ref().and_then(|it| it.patch_step.as_ref()).unwrap_or(&row.id);
+        let holders: std::collections::HashSet<_> = rows.into_iter().map(holder).collect();
+        self.all_steps().into_iter().filter(|row| holders.contains(&row.id)).collect()
     }
 
     /// Whether a step's patch is for the worktree of the child that started it, and so not for the user's checkout.
@@ -40,7 +51,9 @@ impl Document {
         let is_under = |outer: &StepRow| {
             row.id.as_str().strip_prefix(outer.id.as_str()).is_some_and(|rest| rest.is_empty() || rest.starts_with('-'))
         };
-        self.all_steps().into_iter().any(|outer| outer.picked == Some(false) && is_under(outer))
+        self.all_steps()
+            .into_iter()
+            .any(|outer| outer.picked == Some(false) && !outer.shares_worktree() && is_under(outer))
     }
 
     /// Whether a step's work is unfinished or was rejected, so that applying it needs a second thought.
@@ -52,12 +65,7 @@ impl Document {
     /// What the user should know once a step's patch is in the checkout.
     #[doc(hidden)]
     pub fn warnings_on_applying(&self, row: &StepRow) -> Vec<String> {
-        let reason = row.stop_reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
-        let whose = match row.status {
-            _ if self.has_lost(row) => "was not picked".into(),
-            Status::Complete => "ran for a step that is not complete".into(),
-            status => format!("is {status}{reason}"),
-        };
+        let whose = if self.has_lost(row) { "was not picked".into() } else { row.standing() };
         let unaccepted =
             format!("{} {whose}, and its work is applied all the same; `only: complete` leaves such work out", row.id);
         let kept = row.worktree.iter().filter_map(|tree| Some((tree.path.display(), tree.kept.as_ref()?)));
@@ -67,15 +75,43 @@ impl Document {
 }
 
 impl StepRow {
+    /// The name of its worktree's folder, among those of the steps.
+    #[doc(hidden)]
+    pub fn worktree_name(&self) -> &StepId {
+        self.worktree.as_ref().and_then(|worktree| worktree.shared.as_ref()).unwrap_or(&self.id)
+    }
+
+    fn shares_worktree(&self) -> bool {
+        self.worktree_name() != &self.id
+    }
+
+    /// Its own status, or that of the chain or loop whose worktree it shares.
+    #[doc(hidden)]
+    pub fn status_of_work(&self) -> Status {
+        self.worktree.as_ref().and_then(|worktree| worktree.shared_status).unwrap_or(self.status)
+    }
+
+    /// Why its work is not accepted, as in `is failed (timeout)`.
+    #[doc(hidden)]
+    pub fn standing(&self) -> String {
+        let reason = self.stop_reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
+        match (self.status, self.status_of_work()) {
+            (_, Status::Complete) if self.picked == Some(false) => "was not picked".into(),
+            (_, Status::Complete) => "ran for a step that is not complete".into(),
+            (own, work) if own == work => format!("is {own}{reason}"),
+            (_, work) => format!("shares the worktree of a chain or loop that is {work}"),
+        }
+    }
+
     /// Its patch in a few words, as in `2 files, +5 -1, applied`.
     #[doc(hidden)]
     pub fn patch_summary(&self) -> Option<String> {
         let (tree, size) = (self.worktree.as_ref()?, self.patch_size()?);
-        let fate = match self.status {
+        let fate = match self.status_of_work() {
             _ if tree.applied => ", applied",
             _ if tree.discarded => ", discarded",
             _ if tree.branched => ", on a branch",
-            Status::Complete if self.picked == Some(false) => ", not picked",
+            Status::Complete if self.picked == Some(false) && !self.shares_worktree() => ", not picked",
             Status::Complete => "",
             _ => ", not accepted",
         };

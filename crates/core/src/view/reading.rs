@@ -117,6 +117,8 @@ fn shortened_seed(value: Arc<Value>, limit: MaxOutput) -> Arc<Value> {
 }
 
 fn interrupt(rows: &mut [StepRow]) {
+    let shared = rows.iter_mut().filter_map(|row| row.worktree.as_mut()?.shared_status.as_mut());
+    shared.filter(|status| **status == Status::Running).for_each(|status| *status = Status::Lost);
     for row in rows.iter_mut().filter(|row| row.status == Status::Running) {
         row.status = Status::Pending;
         row.question = None;

@@ -66,7 +66,7 @@ impl Rows<'_> {
             pick_reason: picked.and_then(|picked| picked.reason.clone()),
             excused: step.is_excused,
             acceptance: acceptance(work),
-            worktree: step.shown_worktree().cloned(),
+            worktree: ledger.shown_worktree(ix),
             steers: step.inbox.steers.clone(),
             question: step.inbox.questions.first().cloned(),
             progress: step.inbox.progress.clone(),

@@ -12,6 +12,9 @@ use serde_json::Value;
 pub struct Seed {
     pub(crate) previous: Option<Arc<str>>,
     pub(crate) outputs: BTreeMap<String, NamedOutput>,
+    /// For nodes that are appended to a run: the worktree that its chain shares.
+    #[serde(skip)]
+    pub(crate) worktree: Option<super::WorktreeSpec>,
 }
 
 /// An answer that has a name.

@@ -11,7 +11,9 @@ use crate::agent::PromptMode;
 use crate::backend::{Ability, Recipe};
 use crate::child::{ModelChoice, Persona, Powers, ProviderNames};
 use crate::machine::Machine;
-use crate::plan::{Caption, Command, Criterion, Evidence, Host, Level, Limits, OutputMode, Permission};
+use crate::plan::{
+    Caption, Command, Criterion, Evidence, Host, Isolation, Level, Limits, OutputMode, Permission, WorktreeStart,
+};
 use crate::{OutputSchema, Refusal};
 
 /// One child. A relative path in it is under the run's shared folder.
@@ -121,6 +123,31 @@ pub(crate) enum Role {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct WorktreeSpec {
     pub setup: Option<Command>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub start: Option<WorktreeStart>,
+    /// Set if it is the whole chain's (0), or that of the loop which is this many loops deep.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shared_at_depth: Option<usize>,
+}
+
+impl WorktreeSpec {
+    /// One of a step's own.
+    pub fn of(isolation: &Isolation) -> Self {
+        let (setup, start) = match isolation {
+            Isolation::With { setup, start } => (setup.clone(), start.clone()),
+            Isolation::Checkout | Isolation::Worktree => (None, None),
+        };
+        Self { setup, start, shared_at_depth: None }
+    }
+
+    pub fn is_shared(&self) -> bool {
+        self.shared_at_depth.is_some()
+    }
+
+    /// Whether it is made from, or for, other steps, and so has to be where those are.
+    pub fn needs_other_steps(&self) -> bool {
+        self.is_shared() || matches!(self.start, Some(WorktreeStart::From(_)))
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -79,7 +79,7 @@ impl Disk {
     }
 
     pub fn prepare(&self, step: &StepId, prepare: &Prepare) -> Workplace {
-        let path = Path::new("/trees").join(step.as_str());
+        let path = Path::new("/trees").join(prepare.shared.as_ref().map_or(step, |shared| &shared.name).as_str());
         let (mut workplace, mut worktree) = (Workplace::default(), Worktree::default());
         worktree.cwd = path.clone();
         worktree.path = path;

@@ -36,3 +36,4 @@ mod sharing;
 mod simulator;
 mod standing;
 mod verdicts;
+mod worktrees;

@@ -86,7 +86,7 @@ fn step(room: Room) -> impl Strategy<Value = Value> {
             ("fallbackModels", vec![json!("p/b"), json!("p/b, p/c")]),
             ("host", vec![json!("process")]),
             ("completionGuard", vec![json!(true)]),
-            ("worktree", vec![json!(true)]),
+            ("worktree", vec![json!(true), json!({"baseRef": "main"})]),
             ("spawns", vec![json!("*")]),
             ("permissions", vec![json!({"bash": "ask"})]),
             ("toolBudget", vec![json!({"soft": 1, "hard": 2, "block": "bash"})]),
@@ -125,6 +125,25 @@ fn done(equals: bool) -> Value {
     json!({"output": "data", "path": "/done", "equals": equals})
 }
 
+/// The steps of a chain or a loop that shares a worktree can have none of their own, and so cannot compete.
+fn sharing_a_worktree(mut node: Value, shares: bool) -> Value {
+    fn remove_worktrees(value: &mut Value) {
+        match value {
+            Value::Array(items) => items.iter_mut().for_each(remove_worktrees),
+            Value::Object(fields) => {
+                fields.retain(|name, _| name != "worktree" && name != "pick");
+                fields.values_mut().for_each(remove_worktrees);
+            }
+            _ => {}
+        }
+    }
+    if shares {
+        remove_worktrees(&mut node);
+        node["worktree"] = json!(true);
+    }
+    node
+}
+
 fn node(room: Room) -> impl Strategy<Value = Value> {
     let group = (members(room), sharing()).prop_map(|(members, sharing)| with(json!({"parallel": members}), sharing));
     let from_data = |most: u8| json!({"from": {"output": "data", "path": "/items"}, "maxItems": most});
@@ -141,24 +160,24 @@ fn node(room: Room) -> impl Strategy<Value = Value> {
             .prop_map(|(node, when, on_failure)| with(with(node, on_failure), json!({"when": when.map(done)})))
     };
     let approval = Just(json!({"approve": "Go on? {previous}"}));
-    conditional(prop_oneof![4 => any_step(room), 4 => group, 4 => fan_out, 1 => approval].boxed()).prop_recursive(
-        2,
-        8,
-        3,
-        move |inner| {
-            let repeat = (vec(inner, 1..3), 1..4).prop_map(|(mut body, rounds)| {
-                body.push(with(data_step(), json!({"as": "data"})));
-                json!({"repeat": body, "until": done(true), "maxRounds": rounds})
-            });
-            conditional(repeat.boxed())
-        },
-    )
+    let leaf = prop_oneof![4 => any_step(room), 4 => group, 4 => fan_out, 1 => approval];
+    conditional(leaf.boxed()).prop_recursive(2, 8, 3, move |inner| {
+        let repeat = (vec(inner, 1..3), 1..4, prop::bool::weighted(0.2)).prop_map(|(mut body, rounds, shares)| {
+            body.push(with(data_step(), json!({"as": "data"})));
+            sharing_a_worktree(json!({"repeat": body, "until": done(true), "maxRounds": rounds}), shares)
+        });
+        conditional(repeat.boxed())
+    })
 }
 
 pub fn plan(room: Room) -> impl Strategy<Value = Value> {
-    let chain = vec(node(room), 0..4).prop_map(|mut nodes| {
+    let chain = (vec(node(room), 0..4), 0..6).prop_map(|(mut nodes, worktrees)| {
         nodes.insert(0, with(data_step(), json!({"as": "data"})));
-        json!({"chain": nodes})
+        if worktrees == 0 {
+            nodes.insert(1, json!({"task": "WORK first", "as": "source", "worktree": true}));
+            nodes.push(json!({"task": "WORK on", "worktree": {"from": "source"}}));
+        }
+        sharing_a_worktree(json!({"chain": nodes}), worktrees == 1)
     });
     let tasks = (members(room), sharing()).prop_map(|(members, sharing)| with(json!({"tasks": members}), sharing));
     let budgets =

@@ -236,7 +236,9 @@ fn an_ended_run_leaves_nothing_open() {
                 row.status != Status::Paused
                     || matches!(case.document.state, Status::Paused | Status::Failed | Status::Partial)
             );
-            assert!(row.worktree.as_ref().is_none_or(|worktree| worktree.patch_path.is_some()));
+            assert!(
+                row.worktree.as_ref().is_none_or(|worktree| worktree.patch_path.is_some() || worktree.shared.is_some())
+            );
         }
     });
 }

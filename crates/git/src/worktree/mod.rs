@@ -18,6 +18,7 @@ mod environment;
 mod extras;
 mod ignored;
 mod leaks;
+mod origin;
 mod patch;
 mod relocation;
 mod removal;

@@ -12,7 +12,7 @@ pub(crate) mod slots;
 mod tasks;
 
 use muster_core::child::Launch;
-use muster_core::run::{Effect, Event};
+use muster_core::run::{Effect, Event, Vacated};
 
 pub(crate) use self::router::{Admit, Router};
 
@@ -26,6 +26,11 @@ pub(crate) trait Executor: Send + 'static {
 
     /// The next event. Safe to cancel.
     fn next(&mut self) -> impl Future<Output = Event> + Send;
+
+    /// Removes the shared worktrees of a run that has ended. Returns warnings for the user.
+    fn clear_away(&mut self, _vacated: Vec<Vacated>) -> impl Future<Output = Vec<String>> + Send {
+        std::future::ready(Vec::new())
+    }
 
     /// Releases what is left once the run has ended, and cancels any job of these steps. Returns warnings for the user.
     fn close(&mut self, jobs: Vec<Launch>) -> impl Future<Output = Vec<String>> + Send;

@@ -2,7 +2,7 @@
 
 use futures_util::future::BoxFuture;
 use muster_core::child::{Launch, Providers};
-use muster_core::run::{Delegation, Effect, Event};
+use muster_core::run::{Delegation, Effect, Event, Vacated};
 use muster_core::workflow::Workflow;
 
 use tokio_util::sync::CancellationToken;
@@ -62,6 +62,10 @@ impl Executor for Router {
             event = self.remote.next() => event,
             event = self.admissions.next() => event,
         }
+    }
+
+    async fn clear_away(&mut self, vacated: Vec<Vacated>) -> Vec<String> {
+        self.local.clear_away(vacated).await
     }
 
     async fn close(&mut self, jobs: Vec<Launch>) -> Vec<String> {

@@ -65,7 +65,7 @@ impl RunHandle {
         cancel: &CancellationToken,
     ) -> Result<Patches, Error> {
         let document = self.document().await?;
-        let rows = choose(&document, step, only)?;
+        let rows = self.final_results(&document, choose(&document, step, only)?).await;
         if let Destination::Branch(name) = &to {
             return self.branch(&document, &rows, name, cancel).await;
         }
@@ -78,12 +78,13 @@ impl RunHandle {
         patches.warnings = recover_with(&self.config, &lock).await;
         for (index, row) in rows.iter().enumerate() {
             let name = apply_name(&self.dir, &row.id);
-            let (worktrees, id, held, log) = (worktrees.clone(), row.id.clone(), Arc::clone(&lock), name.clone());
+            let (worktrees, id, held, log) =
+                (worktrees.clone(), row.worktree_name().clone(), Arc::clone(&lock), name.clone());
             let (to, message) = (to.clone(), Message::of(&document, row));
             let applied = blocking(move || put_in(&worktrees.reopen(&id)?, &held, &log, &to, &message));
             let (outcome, warnings) = applied.await.map_err(|error| self.stopped(&patches, &rows[index..], &error))?;
             patches.warnings.extend(warnings);
-            match self.settle(row, Fate::Applied).await {
+            match self.settle_with_sources(&document, row, Fate::Applied).await {
                 Ok(()) => lock.forget(&name),
                 Err(error) => {
                     patches.warnings.push(format!("{}: it is applied, but not yet on record as that: {error}", row.id))
@@ -118,7 +119,7 @@ impl RunHandle {
             (!untried.is_empty()).then(|| format!("Not tried: {}", untried.join(", "))),
         ];
         let sentences: Vec<_> = sentences.into_iter().flatten().chain(done.warnings.iter().cloned()).collect();
-        let patch = failed.map(|step| patch_path(&self.dir.step(step))).unwrap_or_default();
+        let patch = left.first().map(|row| patch_path(&self.dir.step(row.worktree_name()))).unwrap_or_default();
         let hint = match error {
             WorktreeError::Apply(ApplyError::Conflict { .. }) => {
                 format!(
@@ -164,7 +165,7 @@ fn put_in(
 }
 
 fn choose<'a>(document: &'a Document, step: Option<&str>, only: Option<Only>) -> Result<Vec<&'a StepRow>, Refusal> {
-    let mut rows = select_steps(document, step, |_| true)?;
+    let mut rows = document.patch_holders(select_steps(document, step, |_| true)?);
     rows.retain(|row| step.is_some() || !document.is_for_a_worktree(row));
     let mut rows = with_work(rows)?;
     rows.retain(|row| step.is_some() || !document.has_lost(row));
@@ -173,7 +174,7 @@ fn choose<'a>(document: &'a Document, step: Option<&str>, only: Option<Only>) ->
         return Err(Refusal::new("", "no candidate with changes was picked", hint));
     }
     if only.is_some() {
-        let states: Vec<_> = rows.iter().map(|row| format!("{} is {}", row.id, row.status)).collect();
+        let states: Vec<_> = rows.iter().map(|row| format!("{} {}", row.id, row.standing())).collect();
         let complete = document.complete_steps();
         rows.retain(|row| complete.iter().any(|complete| complete.id == row.id));
         if rows.is_empty() {
@@ -222,11 +223,13 @@ async fn record_applied(config: &Arc<Config>, run: &str, step: &StepId) -> Resul
     let found: Option<(RunId, RunDir)> = blocking(move || store.find(&id).ok()).await;
     let Some((id, dir)) = found else { return Ok(()) };
     let run = RunHandle { id, dir, supervisor: None, config: Arc::clone(config) };
-    let (worktrees, id) = (run.worktrees(), step.clone());
-    blocking(move || worktrees.reopen(&id).iter().for_each(|worktree| worktree.note_applied())).await;
     let document = run.document().await?;
-    match document.all_steps().into_iter().find(|row| row.id == *step && row.worktree.is_some()) {
-        Some(row) => run.settle(row, Fate::Applied).await,
+    let named = document.all_steps().into_iter().filter(|row| row.id == *step).collect();
+    let row = document.patch_holders(named).pop();
+    let (worktrees, name) = (run.worktrees(), row.map_or(step, StepRow::worktree_name).clone());
+    blocking(move || worktrees.reopen(&name).iter().for_each(|worktree| worktree.note(Fate::Applied))).await;
+    match row {
+        Some(row) => run.settle_with_sources(&document, row, Fate::Applied).await,
         None => Ok(()),
     }
 }

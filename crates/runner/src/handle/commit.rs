@@ -1,18 +1,19 @@
 //! `apply --branch`, and the words of the commits that `apply` makes.
 
 use std::collections::BTreeMap;
+use std::iter::successors;
 
-use muster_core::Refusal;
 use muster_core::acceptance::Fate;
 use muster_core::text::{excerpt, head};
 use muster_core::view::{Document, StepRow};
+use muster_core::{Refusal, StepId};
 use muster_git::{CommitError, Series};
 use tokio_util::sync::CancellationToken;
 
 use super::{Commit, PatchOutcome, Patches, RunHandle};
 use crate::blocking::blocking;
 use crate::error::Error;
-use crate::worktree::{StepWorktree, WorktreeError};
+use crate::worktree::WorktreeError;
 
 /// In a branch's name, this gives each step a branch of its own.
 const STEP: &str = "{step}";
@@ -29,9 +30,14 @@ pub(super) struct Message {
 
 impl Message {
     pub fn of(document: &Document, row: &StepRow) -> Self {
+        // The first step in a worktree says what the work is. Later ones review or mend it.
+        let rows = document.all_steps();
+        let first = |name: &StepId| rows.iter().copied().find(|row| row.worktree_name() == name);
+        let sources = successors(first(row.worktree_name()), |row| first(row.worktree.as_ref()?.from.as_ref()?));
+        let first = sources.take(rows.len()).last().unwrap_or(row);
         Self {
-            label: (row.label != row.agent).then(|| row.label.clone()),
-            task: document.run_dir.step(&row.id).input(),
+            label: (first.id == row.id && row.label != row.agent).then(|| row.label.clone()),
+            task: document.run_dir.step(&first.id).input(),
             body: format!("From {} ({}) of muster run {}.", row.id, row.agent, document.run_id),
         }
     }
@@ -62,7 +68,7 @@ impl RunHandle {
         let mut made = Vec::new();
         for &row in rows {
             let name = name.replace(STEP, row.id.as_str());
-            let (worktrees, id) = (self.worktrees().cancelled_by(cancel), row.id.clone());
+            let (worktrees, id) = (self.worktrees().cancelled_by(cancel), row.worktree_name().clone());
             let (series, branch, message) = (branches.remove(&name), name.clone(), Message::of(document, row));
             let added = blocking(move || {
                 let worktree = worktrees.reopen(&id)?;
@@ -92,8 +98,8 @@ impl RunHandle {
         for (row, name, worktree, commits) in made {
             let outcome = if commits.is_empty() { PatchOutcome::Empty } else { committed(Some(name.clone()), commits) };
             if published.contains(&name) {
-                blocking(move || StepWorktree::note_branched(&worktree)).await;
-                let unrecorded = self.settle(row, Fate::Branched).await.err();
+                blocking(move || worktree.note(Fate::Branched)).await;
+                let unrecorded = self.settle_with_sources(document, row, Fate::Branched).await.err();
                 patches
                     .warnings
                     .extend(unrecorded.map(|error| format!("{}: its branch is not on record: {error}", row.id)));

@@ -6,6 +6,7 @@ mod commit;
 mod feed;
 mod patches;
 mod release;
+mod results;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -94,8 +94,9 @@ impl RunHandle {
     async fn look(&self, step: Option<&str>, show: fn(&Worktrees, &StepId) -> Shown) -> Result<Patches, Error> {
         let document = self.document().await?;
         let mut patches = self.no_patches();
-        for row in with_work(select_steps(&document, step, |_| true)?)? {
-            let (worktrees, id) = (self.worktrees(), row.id.clone());
+        let rows = with_work(document.patch_holders(select_steps(&document, step, |_| true)?))?;
+        for row in self.final_results(&document, rows).await {
+            let (worktrees, id) = (self.worktrees(), row.worktree_name().clone());
             let (outcome, warning) =
                 blocking(move || show(&worktrees, &id)).await.map_err(|error| failure(row, &error))?;
             patches.warnings.extend(warning);
@@ -107,12 +108,11 @@ impl RunHandle {
     /// Deletes them.
     pub async fn discard(&self, step: Option<&str>) -> Result<Patches, Error> {
         let document = self.document().await?;
-        let mut rows = select_steps(&document, step, |_| true)?;
-        rows.retain(|row| row.worktree.is_some());
+        let rows = document.patch_holders(select_steps(&document, step, |_| true)?);
         none_running(&rows)?;
         let mut patches = self.no_patches();
         for row in &rows {
-            let (worktrees, id) = (self.worktrees(), row.id.clone());
+            let (worktrees, id) = (self.worktrees(), row.worktree_name().clone());
             blocking(move || worktrees.discard(&id)).await.map_err(|error| failure(row, &error))?;
             self.settle(row, Fate::Discarded).await?;
             patches.steps.push(self.patch_report(row, PatchOutcome::Discarded));
@@ -129,7 +129,7 @@ impl RunHandle {
     }
 
     pub(super) fn patch_report(&self, row: &StepRow, outcome: PatchOutcome) -> PatchReport {
-        PatchReport { id: row.id.clone(), patch_path: patch_path(&self.dir.step(&row.id)), outcome }
+        PatchReport { id: row.id.clone(), patch_path: patch_path(&self.dir.step(row.worktree_name())), outcome }
     }
 
     /// Records what has become of a step's patch.
@@ -178,9 +178,20 @@ fn no_work() -> Refusal {
 }
 
 pub(super) fn none_running(rows: &[&StepRow]) -> Result<(), Refusal> {
-    let running = rows.iter().find(|row| row.status == Status::Running);
+    let running = rows.iter().find(|row| row.status_of_work() == Status::Running);
     running.map_or(Ok(()), |row| {
-        Err(Refusal::new("step", format!("{} is still running", row.id), "wait for it, or stop it"))
+        Err(Refusal::new(
+            "step",
+            format!(
+                "{} is still running",
+                if row.status == Status::Running {
+                    row.id.to_string()
+                } else {
+                    format!("the chain or loop of {}", row.id)
+                }
+            ),
+            "wait for it, or stop it",
+        ))
     })
 }
 

@@ -21,8 +21,8 @@ use std::time::Duration;
 
 use muster_core::Status;
 use muster_core::journal::{Entry, Fact, Live};
-use muster_core::run::job_launches;
 use muster_core::run::{Effect, Event, Run};
+use muster_core::run::{job_launches, vacated_worktrees};
 use muster_core::{StepId, text};
 use muster_platform::signals::Suspensions;
 use tokio::sync::mpsc;
@@ -101,6 +101,7 @@ impl<E: Executor> Supervisor<E> {
         let jobs = if document.state == Status::Stopped { job_launches(self.run.ledger()) } else { Vec::new() };
         let warnings = self.executor.close(jobs).await;
         document.warnings.extend(warnings);
+        document.warnings.extend(self.executor.clear_away(vacated_worktrees(self.run.ledger())).await);
         let mut document = Arc::new(document);
         self.queue.write(Write::Result(Arc::clone(&document)));
         let warnings = self.flush().await;

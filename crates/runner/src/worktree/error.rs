@@ -22,4 +22,6 @@ pub(crate) enum WorktreeError {
     Damaged { patch: PathBuf, source: FileError },
     #[error("its worktree was discarded; start a new run")]
     Discarded,
+    #[error("it starts from the worktree of {0}, which was discarded; start a new run")]
+    SourceDiscarded(muster_core::StepId),
 }

@@ -2,6 +2,7 @@
 
 mod error;
 mod instructions;
+mod lineage;
 mod remote;
 mod step;
 
@@ -10,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use muster_core::layout::{RunDir, StepDir};
+use muster_core::run::Origin;
 use muster_core::{NodeId, StepId};
 use muster_git::{ApplyLock, Base, Git, GitError};
 use muster_platform::process::Shim;
@@ -17,11 +19,12 @@ use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::error::WorktreeError;
+pub(crate) use self::lineage::Lineage;
 pub(crate) use self::step::{StepWorktree, fate_in_format_1, patch_path, record_fate_in_format_1, unstored_folder};
 use crate::blocking::blocking;
 
-/// The state of the checkout that each group's worktrees start from, by the group and its working folder.
-type Bases = HashMap<(NodeId, PathBuf), Arc<OnceCell<Base>>>;
+/// The state of the checkout that each group's worktrees start from, by the group, its working folder and its ref.
+type Bases = HashMap<(NodeId, PathBuf, Option<String>), Arc<OnceCell<Base>>>;
 
 /// The way to one run's worktrees. Clones share the groups' bases. Every method that is not `async` blocks.
 #[derive(Clone)]
@@ -60,11 +63,12 @@ impl Worktrees {
     }
 
     /// The first step of a group to ask records it. If that step is cancelled meanwhile, the next one does.
-    pub async fn base(&self, group: &NodeId, cwd: &Path) -> Result<Base, GitError> {
-        let cell = self.base_cell(group, cwd);
+    pub async fn base(&self, group: &NodeId, cwd: &Path, origin: Option<&Origin>) -> Result<Base, GitError> {
+        let revision = if let Some(Origin::Ref(revision)) = origin { Some(revision.clone()) } else { None };
+        let cell = self.base_cell(group, cwd, revision.clone());
         let record = || {
             let (git, cwd) = (self.git.clone(), cwd.to_owned());
-            blocking(move || Base::of(&git, &cwd))
+            blocking(move || revision.iter().try_fold(Base::of(&git, &cwd)?, |base, revision| base.at(&git, revision)))
         };
         // The step that records it waits until its git has ended. One that only waits for another need not.
         let is_recording = std::sync::atomic::AtomicBool::new(false);
@@ -82,12 +86,12 @@ impl Worktrees {
 
     /// Takes a base that was recorded on another machine.
     pub fn set_base(&self, group: &NodeId, cwd: &Path, base: Base) {
-        let _ = self.base_cell(group, cwd).set(base);
+        let _ = self.base_cell(group, cwd, None).set(base);
     }
 
-    fn base_cell(&self, group: &NodeId, cwd: &Path) -> Arc<OnceCell<Base>> {
+    fn base_cell(&self, group: &NodeId, cwd: &Path, revision: Option<String>) -> Arc<OnceCell<Base>> {
         let mut bases = self.bases.lock().unwrap_or_else(PoisonError::into_inner);
-        Arc::clone(bases.entry((group.clone(), cwd.to_owned())).or_default())
+        Arc::clone(bases.entry((group.clone(), cwd.to_owned(), revision)).or_default())
     }
 
     /// Waits until no other patch is being applied.

@@ -7,11 +7,12 @@ use std::path::{Path, PathBuf};
 use muster_core::StepId;
 use muster_core::acceptance::{self, Fate};
 use muster_core::layout::StepDir;
-use muster_core::run::KeepIgnored;
+use muster_core::run::{KeepIgnored, Vacated};
 use muster_git::{
     Applied, ApplyLock, Base, CheckStart, Git, IgnoredWork, OnConflict, Patch, PatchFiles, Removal, Restored, Series,
     Worktree,
 };
+use muster_platform::files::create_private;
 use muster_platform::lock::Lock;
 use serde::{Deserialize, Serialize};
 
@@ -24,13 +25,15 @@ const LOCK: &str = "worktree.lock";
 const PATCH: &str = "changes.patch";
 const ORIGINALS: &str = "originals.patch";
 /// The patch as it was when it was last applied.
-const APPLIED: &str = "applied.patch";
+pub(super) const APPLIED: &str = "applied.patch";
 /// The patch as it was when it was last put on a branch.
 const BRANCHED: &str = "branched.patch";
 /// The folder of the patch as it was before each follow-up.
 const EARLIER: &str = "earlier-patches";
+/// The folder of the patches of the worktrees that it comes from.
+pub(super) const INHERITED: &str = "inherited-patches";
 /// There while the worktree is only partly made again, so that a kill never passes for files that the child deleted.
-const RESTORING: &str = "restoring";
+pub(super) const RESTORING: &str = "restoring";
 /// Where format 1 has a patch's fate, which is now in the journal.
 const FATE: &str = "patch-fate.json";
 
@@ -47,7 +50,10 @@ pub(super) struct Record {
     pub tree: Worktree,
     /// What the child's file tools wrote, as of its last ending.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    written: Vec<PathBuf>,
+    pub written: Vec<PathBuf>,
+    /// The worktrees whose results it comes from, one from the other, the first first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sources: Vec<StepId>,
 }
 
 /// A worktree whose child has ended.
@@ -91,8 +97,9 @@ impl Worktrees {
         let source = Some(unstored_folder(&self.step_dir(step))).filter(|folder| folder.exists());
         // A worktree that is there already was never handed to a child, or the journal would say so.
         self.discard(step)?;
-        let (tree, warnings) =
-            Worktree::create(&self.git, base, &self.step_dir(step).path().join(FOLDER), source.as_deref())?;
+        let dir = self.step_dir(step);
+        create_private(dir.path()).cannot("make", dir.path())?;
+        let (tree, warnings) = Worktree::create(&self.git, base, &dir.path().join(FOLDER), source.as_deref())?;
         if source.is_none() {
             instructions::copy_above(tree.checkout(), tree.path())?;
         }
@@ -100,7 +107,7 @@ impl Worktrees {
     }
 
     pub(super) fn record(&self, step: &StepId, tree: Worktree) -> Result<StepWorktree, WorktreeError> {
-        let record = Record { tree, written: Vec::new() };
+        let record = Record { tree, written: Vec::new(), sources: Vec::new() };
         let worktree = StepWorktree { git: self.git.clone(), dir: self.step_dir(step), record };
         worktree.store()?;
         Ok(worktree)
@@ -113,14 +120,27 @@ impl Worktrees {
             Ok(Some(worktree)) => worktree.record.tree.discard(&self.git)?,
             Ok(None) | Err(_) => Worktree::remove_all_at(&self.git, &dir.path().join(FOLDER))?,
         }
-        let earlier = dir.path().join(EARLIER);
-        if earlier.exists() {
-            fs::remove_dir_all(&earlier).cannot("remove", &earlier)?;
+        for folder in [EARLIER, INHERITED].map(|name| dir.path().join(name)).iter().filter(|it| it.exists()) {
+            fs::remove_dir_all(folder).cannot("remove", folder)?;
         }
         [PATCH, ORIGINALS, APPLIED, BRANCHED, RESTORING, FATE, RECORD]
             .iter()
             .try_for_each(|name| remove(&dir.path().join(name)))?;
         Ok(())
+    }
+
+    /// Removes a shared worktree whose steps have ended, if it may. Gives warnings.
+    pub fn clear_away(&self, Vacated { name, keep, keep_ignored }: Vacated) -> Vec<String> {
+        let warnings = match self.open(&name) {
+            Ok(Some(worktree)) if worktree.is_whole() => {
+                let Collected { description, mut warnings, .. } = worktree.collect(keep.clone(), keep_ignored);
+                let kept = description.kept.filter(|_| keep.is_none());
+                warnings.extend(kept.map(|why| format!("it stays in {}: {why}", description.path.display())));
+                warnings
+            }
+            opened => opened.err().iter().map(ToString::to_string).collect(),
+        };
+        warnings.iter().map(|warning| format!("{name}: {warning}")).collect()
     }
 
     /// What removing a step's folder would lose.
@@ -156,7 +176,7 @@ impl StepWorktree {
         replace_file(&file, &mut json.as_slice()).cannot("write", &file)
     }
 
-    fn file(&self, name: &str) -> PathBuf {
+    pub(super) fn file(&self, name: &str) -> PathBuf {
         self.dir.path().join(name)
     }
 
@@ -190,7 +210,7 @@ impl StepWorktree {
     /// What comes next may spoil work that was complete.
     fn keep_earlier_patch(&self) -> Result<(), FileError> {
         let (patch, folder) = (patch_path(&self.dir), self.file(EARLIER));
-        if size(&patch)? == 0 {
+        if size(&patch)? == 0 || self.file(RESTORING).exists() {
             return Ok(());
         }
         fs::create_dir_all(&folder).cannot("make", &folder)?;
@@ -229,6 +249,7 @@ impl StepWorktree {
         description.path = self.tree().path().to_owned();
         description.cwd = self.tree().cwd();
         description.checkout = Some(self.tree().checkout().to_owned());
+        description.from = self.record.sources.last().cloned();
         description
     }
 
@@ -242,6 +263,22 @@ impl StepWorktree {
         description.branched = is_still(&self.dir, BRANCHED);
     }
 
+    /// Takes the patch of a worktree that other steps go on working in.
+    pub fn take_patch(&self) -> Collected {
+        let mut collected = Collected { description: self.describe(), warnings: Vec::new(), error: None };
+        match self.lock().and_then(|_lock| self.capture()) {
+            Ok(patch) => self.add_patch(&mut collected.description, patch),
+            Err(error) => collected.error = Some(error),
+        }
+        collected
+    }
+
+    /// A restore that failed has left the last patch as it was.
+    fn capture(&self) -> Result<Patch, WorktreeError> {
+        let take = if self.file(RESTORING).exists() { Worktree::summary } else { Worktree::capture };
+        Ok(take(self.tree(), &self.git, &self.patch_files())?)
+    }
+
     /// Takes the patch, and removes the worktree unless `keep` says why it must stay, or that would lose something.
     pub fn collect(mut self, keep: Option<String>, ignored: KeepIgnored) -> Collected {
         let mut collected = Collected { description: self.describe(), warnings: Vec::new(), error: None };
@@ -249,12 +286,7 @@ impl StepWorktree {
         let mut take_patch = || {
             let _lock = self.lock()?;
             let (tree, files) = (&self.record.tree, self.patch_files());
-            // A restore that failed has left the last patch as it was.
-            let patch = if self.file(RESTORING).exists() {
-                tree.summary(&self.git, &files)?
-            } else {
-                tree.capture(&self.git, &files)?
-            };
+            let patch = self.capture()?;
             let unpatched = [tree.written_ignored_files(&self.git, &ignored.written)?, patch.left_out.clone()].concat();
             if !unpatched.is_empty() {
                 let (names, folder) = (muster_git::named(&unpatched), tree.path().display());
@@ -317,13 +349,8 @@ impl StepWorktree {
     pub fn apply(&self, lock: &ApplyLock, name: &str, on_conflict: OnConflict) -> Result<Applied, WorktreeError> {
         let (files, earlier) = (self.patch_files(), self.applied_before());
         let applied = muster_git::apply(&self.git, lock, name, self.tree(), &files, earlier.as_deref(), on_conflict)?;
-        self.note_applied();
+        self.note(Fate::Applied);
         Ok(applied)
-    }
-
-    /// As much of its patch as has been applied.
-    fn applied_before(&self) -> Option<PathBuf> {
-        Some(self.file(APPLIED)).filter(|earlier| earlier.exists())
     }
 
     /// Its commits for HEAD, which are not yet published.
@@ -338,16 +365,10 @@ impl StepWorktree {
         Ok(series.add(self.tree(), &self.patch_files(), None, message)?)
     }
 
-    pub fn note_applied(&self) {
-        self.copy_patch(APPLIED);
-    }
-
-    pub fn note_branched(&self) {
-        self.copy_patch(BRANCHED);
-    }
-
-    /// Without this copy `gc` only keeps the run for longer, and an apply after a follow-up may conflict.
-    fn copy_patch(&self, name: &str) {
+    /// Keeps a copy of the patch as it has met this fate. Without that `gc` only keeps the run for longer, and an apply
+    /// after a follow-up may conflict.
+    pub fn note(&self, fate: Fate) {
+        let name = if fate == Fate::Branched { BRANCHED } else { APPLIED };
         let copied =
             fs::File::open(patch_path(&self.dir)).and_then(|mut patch| replace_file(&self.file(name), &mut patch));
         if let Err(error) = copied {

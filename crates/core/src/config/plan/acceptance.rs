@@ -131,29 +131,6 @@ pub(crate) struct Review {
     pub every_tools: Option<NonZeroU64>,
 }
 
-/// Whether a child works in a git worktree of its own.
-#[derive(Clone, Debug, PartialEq, JsonSchema)]
-#[schemars(inline, with = "WrittenIsolation")]
-pub(crate) enum Isolation {
-    Checkout,
-    Worktree,
-    WithSetup { setup: Command },
-}
-
-#[derive(JsonSchema)]
-#[serde(untagged)]
-#[schemars(inline)]
-#[expect(dead_code, reason = "only its schema is used")]
-enum WrittenIsolation {
-    /// It does, or it does not.
-    Flag(bool),
-    /// It does, after a command has prepared the worktree.
-    WithSetup {
-        /// The command. What it makes is not part of the patch.
-        setup: Command,
-    },
-}
-
 /// A list of bounded length, or its one entry by itself.
 fn list<T: Read>(fields: &mut Fields, name: &'static str) -> Result<Vec<T>, Refusal> {
     let place = fields.place.key(name);
@@ -300,16 +277,5 @@ impl Read for Option<Review> {
                 Ok(fields.take("required")?.unwrap_or(true).then_some(review))
             }),
         }
-    }
-}
-
-impl Read for Isolation {
-    fn read(value: &Value, place: &Place) -> Result<Self, Refusal> {
-        if value.is_object() {
-            return object(value, place, |fields| {
-                Ok(fields.take("setup")?.map_or(Self::Worktree, |setup| Self::WithSetup { setup }))
-            });
-        }
-        bool::read(value, place).map(|is_set| if is_set { Self::Worktree } else { Self::Checkout })
     }
 }

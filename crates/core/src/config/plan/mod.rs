@@ -10,6 +10,7 @@ mod pick;
 mod read;
 mod source;
 mod standing;
+mod worktree;
 
 use std::num::NonZeroU64;
 use std::path::PathBuf;
@@ -18,7 +19,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-pub(crate) use self::acceptance::{Acceptance, Command, Criterion, Evidence, Isolation, Level, Review, Severity};
+pub(crate) use self::acceptance::{Acceptance, Command, Criterion, Evidence, Level, Review, Severity};
 pub(crate) use self::action::Action;
 #[doc(hidden)]
 pub use self::arguments::Arguments;
@@ -31,6 +32,7 @@ pub(crate) use self::pick::{Judge, Pick};
 pub use self::source::Written;
 #[doc(hidden)]
 pub use self::standing::{DailyBudget, LimitFlags};
+pub(crate) use self::worktree::{Isolation, WorktreeStart};
 pub use crate::config::amount::Amount;
 use crate::config::faults::Faults;
 pub(crate) use crate::config::input::Names;
@@ -123,6 +125,8 @@ pub(crate) enum Shape {
         chain: Vec<Node>,
         /// The value of `{task}`.
         task: Option<String>,
+        /// One git worktree for all of its steps, and one patch.
+        worktree: Option<Isolation>,
         /// What each step that can edit files must pass, unless it has its own. If none can, the last node must.
         acceptance: Option<Acceptance>,
     },
@@ -426,6 +430,8 @@ pub(crate) struct Repeat {
     pub until: Condition,
     /// The run fails if `until` does not hold after this many rounds.
     pub max_rounds: u64,
+    /// One git worktree for all of its steps and rounds, and one patch.
+    pub worktree: Option<Isolation>,
     /// How views name the loop.
     #[serde(flatten)]
     pub caption: Caption,

@@ -73,7 +73,7 @@ fn shape(fields: &mut Fields) -> Result<Shape, Refusal> {
     }
     Ok(if is_chain {
         let (chain, task) = (steps(fields, "chain")?, fields.take("task")?);
-        Shape::Chain { chain, task, acceptance: fields.take("acceptance")? }
+        Shape::Chain { chain, task, worktree: fields.take("worktree")?, acceptance: fields.take("acceptance")? }
     } else if fields.has("tasks") {
         let (tasks, group) = (steps(fields, "tasks")?, group(fields)?);
         let task: Option<String> = fields.take("task")?;
@@ -175,6 +175,7 @@ fn node_kind(fields: &mut Fields) -> Result<NodeKind, Refusal> {
             repeat: steps(fields, "repeat")?,
             until: fields.need("until")?,
             max_rounds: fields.need::<Rounds>("maxRounds")?.0,
+            worktree: fields.take("worktree")?,
             caption: caption(fields)?,
         })
     } else {

@@ -103,7 +103,7 @@ pub(super) fn apply(ledger: &mut Ledger, fact: &Fact, at: Timestamp) -> Result<(
         Fact::StepNotice { step, activity_state, .. } => step_mut(ledger, step)?.inbox.activity = *activity_state,
         Fact::StepProgress { step, text } => step_mut(ledger, step)?.inbox.progress = Some(text.clone()),
 
-        Fact::StepPrepared { step, workplace } => step_mut(ledger, step)?.workplace = workplace.clone(),
+        Fact::StepPrepared { step, workplace } => steps::prepared(ledger, known(ledger, step)?, workplace),
         Fact::WorktreeWritten { step, path } => drop(step_mut(ledger, step)?.work.written.insert(path.clone())),
         Fact::WorktreeSettled { step, fate } => {
             step_mut(ledger, step)?.workplace.worktree.as_mut().ok_or("the step has no worktree")?.settle(*fate);

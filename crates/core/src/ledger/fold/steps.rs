@@ -2,7 +2,7 @@
 
 use super::{Problem, ensure_is_an_end};
 use crate::journal::OutputBaseline;
-use crate::journal::StepEnd;
+use crate::journal::{StepEnd, Workplace};
 use crate::ledger::{Ledger, StepIx, StepState};
 use crate::{Status, Timestamp, Usage, Verdict};
 
@@ -16,6 +16,13 @@ pub(super) fn set_state(ledger: &mut Ledger, ix: StepIx, state: StepState) {
     step.inbox.activity = None;
 }
 
+pub(super) fn prepared(ledger: &mut Ledger, ix: StepIx, workplace: &Workplace) {
+    ledger[ix].workplace = workplace.clone();
+    if let Some(name) = workplace.worktree.as_ref().and_then(|_| ledger.shared_worktree(ix)) {
+        ledger.shared_worktrees.entry(name).or_insert(ix);
+    }
+}
+
 /// A step that is stopped before its turn ends without having started. One that is paused can still be stopped.
 pub(super) fn end(ledger: &mut Ledger, ix: StepIx, end: &StepEnd, at: Timestamp) -> Result<(), Problem> {
     ensure_is_an_end(&end.verdict)?;
@@ -23,6 +30,9 @@ pub(super) fn end(ledger: &mut Ledger, ix: StepIx, end: &StepEnd, at: Timestamp)
         (Status::Running, _) | (Status::Pending, Status::Paused) => {}
         (Status::Pending | Status::Paused, Status::Stopped) => {}
         (before, after) => return Err(format!("step `{}` is {before}, and cannot become {after}", end.step)),
+    }
+    if let Some(name) = end.worktree.as_ref().and_then(|_| ledger.shared_worktree(ix)) {
+        ledger.shared_worktrees.insert(name, ix);
     }
     let step = &mut ledger[ix];
     step.work.text = end.output.clone();

@@ -9,7 +9,7 @@ use crate::journal::{Fact, StepEnd, Workplace};
 use crate::ledger::WholeAnswer;
 use crate::run::timers::{ChildTimer, Timer};
 use crate::run::{Effect, Save, Saved, worktree};
-use crate::{Status, StopReason, Verdict};
+use crate::{StopReason, Verdict};
 
 /// A cancelled child's work is still stored. This limit keeps a git that hangs from holding a stop for ever.
 const SAVE_LIMIT_MS: u64 = 15_000;
@@ -39,24 +39,16 @@ pub(super) fn save(cx: &mut StepContext, verdict: &Verdict) {
             .filter(|_| !verdict.is_complete() && !ledger.works_in_copy(cx.step)),
         output_file_in_worktree: worktree::misplaced_output_file(ledger, cx.step),
         worktree: cx.state().workplace.worktree.clone(),
-        keep_worktree: reason_to_keep_worktree(cx, verdict).map(str::to_owned),
+        keep_worktree: worktree::reason_to_keep(cx.spec, verdict.status).map(str::to_owned),
         applies_patch: cx.spec.worktree.is_none(),
         keep_ignored: worktree::keep_ignored(ledger, cx.step, verdict.status),
+        shared: ledger.shared_worktree(cx.step),
+        vacated: worktree::vacated_under(ledger, Some(cx.step)),
         commands_ran_in: may_have_run_commands.then(|| cx.spec.cwd.clone()),
     };
     cx.run.emit(Effect::Save(cx.id(), save));
     if cx.run.timers.is_set(Timer::Child(cx.step, ChildTimer::Save)) {
         cx.set_timer(ChildTimer::Save, SAVE_LIMIT_MS);
-    }
-}
-
-fn reason_to_keep_worktree(cx: &StepContext, verdict: &Verdict) -> Option<&'static str> {
-    if verdict.status == Status::Paused {
-        Some("the step is paused")
-    } else if !verdict.is_complete() && cx.spec.recipe.backend().may_outlive_its_step() {
-        Some("its job may still use it")
-    } else {
-        cx.spec.keep_background.then_some("`keepBackground` may have left processes in it")
     }
 }
 

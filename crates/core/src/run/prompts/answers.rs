@@ -72,13 +72,13 @@ fn nested_row(ledger: &Ledger, row: Row) -> String {
     let verdict = row.verdict(ledger);
     let mut parts = vec![Some(format!("## {} ({})", row.label(ledger), verdict.status)), verdict.error];
     if let Row::Step(step) = row {
-        let step = &ledger[step];
+        let (worktree, step) = (ledger.shown_worktree(step), &ledger[step]);
         let (shown, is_cut) = match step.whole_answer() {
             Some(answer) => answer.shortened(|part| ledger.workflow.max_output.cut(part)),
             None => (step.output().to_string(), false),
         };
         let file = ledger.dir.step(&step.id).output(step.work.earlier.len());
-        let patch = step.shown_worktree().and_then(|worktree| worktree.patch_path.as_ref());
+        let patch = worktree.as_ref().and_then(|worktree| worktree.patch_path.as_ref());
         parts.extend([
             Some(shown),
             is_cut.then(|| format!("The whole answer is in {}", file.display())),

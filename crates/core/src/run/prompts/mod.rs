@@ -215,8 +215,12 @@ pub(super) fn task(ledger: &Ledger, step: StepIx) -> Result<String, Verdict> {
         return Err(Verdict::failed(StopReason::SpawnError, "the task is empty once its placeholders are filled in"));
     }
     // In a worktree, the project's files are the worktree's.
-    let in_worktree =
-        |path: &Path| spec.worktree.as_ref().and_then(|_| Some(path.strip_prefix(&spec.cwd).ok()?.to_owned()));
+    let in_worktree = |path: &Path| {
+        // An `output` file is written to the checkout, and a worktree that is older lacks it.
+        let is_output = || ledger.all_steps().any(|step| ledger.output_file(step).as_deref() == Some(path));
+        spec.worktree.as_ref().filter(|worktree| !worktree.needs_other_steps() || !is_output())?;
+        Some(path.strip_prefix(&spec.cwd).ok()?.to_owned())
+    };
     let reads = spec.reads.iter().map(|path| in_worktree(path).unwrap_or_else(|| ledger.dir.shared().join(path)));
     let reads: Vec<String> = reads.map(|path| path.display().to_string()).collect();
     let checks = spec.checks.as_ref();

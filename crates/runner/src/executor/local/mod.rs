@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use muster_core::StepId;
 use muster_core::child::{ChildEvent, Launch};
-use muster_core::run::{Effect, Event, Pending, Prepare, Save};
+use muster_core::run::{Effect, Event, Pending, Prepare, Save, Vacated};
 use muster_platform::process::Shim;
 use tokio::sync::Semaphore;
 
@@ -29,6 +29,9 @@ use crate::worktree::Worktrees;
 
 /// How long [`Local::abort`] lets a `Save` go on.
 const LAST_SAVE_LIMIT: Duration = Duration::from_secs(5);
+
+/// Keeps a git that hangs from holding back the result. The worktree then stays, for `gc`.
+const CLEARING_LIMIT: Duration = Duration::from_secs(30);
 
 pub(crate) struct Local {
     shim: Shim,
@@ -133,7 +136,7 @@ impl Local {
         workplaces.forget(&step);
         self.tasks.spawn(pending, async move {
             let (mut saved, save) = briefly(move || (answer::save(&save), save)).await;
-            if save.worktree.is_none() && save.commands_ran_in.is_none() {
+            if save.worktree.is_none() && save.commands_ran_in.is_none() && save.vacated.is_empty() {
                 return Event::Saved(step, saved);
             }
             blocking(move || {
@@ -174,6 +177,20 @@ impl Executor for Local {
             _ => {}
         }
         event
+    }
+
+    async fn clear_away(&mut self, vacated: Vec<Vacated>) -> Vec<String> {
+        if vacated.is_empty() {
+            return Vec::new();
+        }
+        let (workplaces, cancel) = (self.workplaces.clone(), tokio_util::sync::CancellationToken::new());
+        let token = cancel.clone();
+        let mut clearing = std::pin::pin!(blocking(move || workplaces.clear_away(vacated, &token)));
+        if let Ok(warnings) = tokio::time::timeout(CLEARING_LIMIT, &mut clearing).await {
+            return warnings;
+        }
+        cancel.cancel();
+        clearing.await
     }
 
     async fn close(&mut self, jobs: Vec<Launch>) -> Vec<String> {

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use muster_core::StepId;
 use muster_core::acceptance::{Changes, CommandOutcome, StartError};
 use muster_core::journal::Workplace;
-use muster_core::run::{Prepare, Save, Saved, Shell, WorktreeOrder};
+use muster_core::run::{Origin, Prepare, Save, Saved, Shell, Vacated, WorktreeOrder};
 use muster_git::{GitError, MAX_LISTED_FILES, Restored, Snapshot, Worktree};
 use muster_platform::process::Shim;
 use tokio_util::sync::CancellationToken;
@@ -33,12 +33,15 @@ pub(super) struct Workplaces {
     /// Of each step that works in a worktree: its own, or its parent's. Every `Prepare` works this out anew.
     environments: Arc<Mutex<HashMap<StepId, Arc<Environment>>>>,
     branches: Arc<Branches>,
+    /// Whether each shared worktree has been made. Its steps hold the lock while they make or restore it.
+    shared: Arc<Mutex<HashMap<StepId, Arc<tokio::sync::Mutex<bool>>>>>,
 }
 
 /// How the processes in a worktree differ from ours.
 struct Environment {
-    /// The step whose worktree it is.
+    /// The step that has entered it, and the worktree's name, which is that step's unless others share it.
     owner: StepId,
+    name: StepId,
     tree: Worktree,
     changed: Variables,
 }
@@ -58,7 +61,7 @@ pub(super) enum WorkplaceError {
 impl Workplaces {
     pub fn new(shim: Shim, worktrees: Worktrees) -> Self {
         let branches = Arc::new(Branches::new(worktrees.file_in_store("branches.json")));
-        Self { shim, worktrees, environments: Arc::default(), branches }
+        Self { shim, worktrees, environments: Arc::default(), branches, shared: Arc::default() }
     }
 
     fn environments(&self) -> MutexGuard<'_, HashMap<StepId, Arc<Environment>>> {
@@ -106,20 +109,14 @@ impl Workplaces {
         }
         let this = Self { worktrees: self.worktrees.cancelled_by(cancel), ..self.clone() };
         let outer = this.all_variables(&step);
-        let worktree = match &prepare.worktree {
-            // A stand-in is only needed on a machine that cannot see the checkout.
-            None | Some(WorktreeOrder::StandIn) => None,
-            Some(WorktreeOrder::Restore) => {
-                Some(this.restore(&step, prepare.setup.clone(), prepare.verify.clone(), cancel).await?)
-            }
-            Some(WorktreeOrder::Create { group, setup }) => {
-                let base = this.worktrees.base(group, &prepare.cwd).await?;
-                Some(this.create(&step, base, setup.clone(), prepare.verify.clone(), cancel).await?)
-            }
-        };
+        let worktree = this.worktree(&step, &prepare, cancel).await?;
         blocking(move || {
             if let Some((worktree, warnings)) = worktree {
-                workplace.worktree = Some(worktree.describe());
+                let description = workplace.worktree.insert(worktree.describe());
+                if let Some(cwd) = prepare.shared.as_ref().and_then(|_| worktree.tree().relocate(&prepare.cwd)) {
+                    std::fs::create_dir_all(&cwd).cannot("make", &cwd).map_err(WorktreeError::from)?;
+                    description.cwd = cwd;
+                }
                 workplace.warnings = warnings;
                 workplace.warnings.extend(this.leak_warning(worktree.tree(), &outer, &prepare.verify)?);
             }
@@ -137,25 +134,58 @@ impl Workplaces {
         .await
     }
 
+    /// Also gives warnings.
+    async fn worktree(
+        &self,
+        step: &StepId,
+        prepare: &Prepare,
+        cancel: &CancellationToken,
+    ) -> Result<Option<(StepWorktree, Vec<String>)>, WorkplaceError> {
+        let (name, cwd) = prepare.shared.as_ref().map_or((step, &prepare.cwd), |shared| (&shared.name, &shared.cwd));
+        let turn = prepare.shared.as_ref().map_or_else(Arc::default, |_| {
+            Arc::clone(self.shared.lock().unwrap_or_else(PoisonError::into_inner).entry(name.clone()).or_default())
+        });
+        let mut is_made = cancel.run_until_cancelled(turn.lock()).await.ok_or(GitError::Cancelled)?;
+        let (setup, verify) = (prepare.setup.clone(), prepare.verify.clone());
+        let worktree = match (&prepare.worktree, &prepare.origin) {
+            // A stand-in is only needed on a machine that cannot see the checkout.
+            (None | Some(WorktreeOrder::StandIn), _) => return Ok(None),
+            (Some(WorktreeOrder::Create { .. }), Some(Origin::Worktree(source))) if !*is_made => {
+                let (worktrees, names, cwd) = (self.worktrees.clone(), [source.clone(), name.clone()], cwd.clone());
+                let has_setup = setup.is_some();
+                blocking(move || worktrees.copy(&names[0], &names[1], &cwd, has_setup)).await?;
+                self.restore(step, name, setup, verify, cancel).await?
+            }
+            (Some(WorktreeOrder::Create { group, setup }), origin) if !*is_made => {
+                let base = self.worktrees.base(group, cwd, origin.as_ref()).await?;
+                self.create(step, name, base, setup.clone(), verify, cancel).await?
+            }
+            (Some(_), _) => self.restore(step, name, setup, verify, cancel).await?,
+        };
+        *is_made = true;
+        Ok(Some(worktree))
+    }
+
     async fn create(
         &self,
         step: &StepId,
+        name: &StepId,
         base: muster_git::Base,
         setup: Option<Shell>,
         verify: Vec<Shell>,
         cancel: &CancellationToken,
     ) -> Result<(StepWorktree, Vec<String>), WorkplaceError> {
-        let (this, id) = (self.clone(), step.clone());
-        let (mut worktree, warnings) =
-            blocking(move || this.worktrees.create(&id, &base).inspect(|(made, _)| this.enter(&id, made, &verify)))
-                .await?;
+        let (this, id, tree) = (self.clone(), step.clone(), name.clone());
+        let create =
+            move || this.worktrees.create(&tree, &base).inspect(|(made, _)| this.enter(&id, &tree, made, &verify));
+        let (mut worktree, warnings) = blocking(create).await?;
         let Some(setup) = setup else { return Ok((worktree, warnings)) };
         let set_up = self.set_up(step, &worktree, setup, cancel).await;
-        let (worktrees, step) = (self.worktrees.clone(), step.clone());
+        let (worktrees, name) = (self.worktrees.clone(), name.clone());
         blocking(move || match set_up.and_then(|()| Ok(worktree.mark_baseline()?)) {
             Ok(()) => Ok((worktree, warnings)),
             // The first error is the one to report.
-            Err(error) => Err(error).inspect_err(|_| drop(worktrees.discard(&step))),
+            Err(error) => Err(error).inspect_err(|_| drop(worktrees.discard(&name))),
         })
         .await
     }
@@ -164,15 +194,16 @@ impl Workplaces {
     async fn restore(
         &self,
         step: &StepId,
+        name: &StepId,
         setup: Option<Shell>,
         verify: Vec<Shell>,
         cancel: &CancellationToken,
     ) -> Result<(StepWorktree, Vec<String>), WorkplaceError> {
-        let (this, id) = (self.clone(), step.clone());
+        let (this, id, name) = (self.clone(), step.clone(), name.clone());
         let (mut worktree, restored) = blocking(move || {
-            let mut worktree = this.worktrees.reopen(&id)?;
+            let mut worktree = this.worktrees.reopen(&name)?;
             let restored = worktree.restore()?;
-            this.enter(&id, &worktree, &verify);
+            this.enter(&id, &name, &worktree, &verify);
             Ok::<_, WorktreeError>((worktree, restored))
         })
         .await?;
@@ -219,12 +250,12 @@ impl Workplaces {
     }
 
     /// From now on the step's processes run in this worktree. It blocks.
-    fn enter(&self, step: &StepId, worktree: &StepWorktree, verify: &[Shell]) {
+    fn enter(&self, step: &StepId, name: &StepId, worktree: &StepWorktree, verify: &[Shell]) {
         let mut changed = self.variables(step);
         changed.extend(worktree.tree().environment(&self.all_variables(step), &scripts(verify)).changed);
         self.environments().insert(
             step.clone(),
-            Arc::new(Environment { owner: step.clone(), tree: worktree.tree().clone(), changed }),
+            Arc::new(Environment { owner: step.clone(), name: name.clone(), tree: worktree.tree().clone(), changed }),
         );
     }
 
@@ -257,7 +288,7 @@ impl Workplaces {
         let this = Self { worktrees: self.worktrees.cancelled_by(cancel), ..self.clone() };
         let ready = blocking(move || {
             let own = this.environment(&step).filter(|environment| environment.owner == step);
-            let worktree = own.map(|_| this.worktrees.reopen(&step)).transpose()?;
+            let worktree = own.map(|own| this.worktrees.reopen(&own.name)).transpose()?;
             let check = worktree.map(StepWorktree::begin_check).transpose()?;
             Ok::<_, WorktreeError>((this.localize(&step, command, Path::new("")), check))
         });
@@ -301,14 +332,25 @@ impl Workplaces {
         .await
     }
 
+    /// Removes shared worktrees whose steps have ended, if it may. Gives warnings. It blocks.
+    pub fn clear_away(&self, vacated: Vec<Vacated>, cancel: &CancellationToken) -> Vec<String> {
+        let worktrees = self.worktrees.cancelled_by(cancel);
+        vacated.into_iter().flat_map(|vacated| worktrees.clear_away(vacated)).collect()
+    }
+
     /// Takes the patch of a step's worktree, and removes the worktree if it may. It blocks.
     pub fn collect(&self, step: &StepId, save: Save, saved: &mut Saved, cancel: &CancellationToken) {
         let git = self.worktrees.git.cancelled_by(cancel);
         saved.warnings.extend(save.commands_ran_in.and_then(|cwd| self.branches.warning(&git, &cwd)));
+        saved.warnings.extend(self.clear_away(save.vacated, cancel));
         let Some(mut description) = save.worktree else { return };
-        let error = match self.worktrees.cancelled_by(cancel).open(step) {
+        let error = match self.worktrees.cancelled_by(cancel).open(save.shared.as_ref().unwrap_or(step)) {
             Ok(Some(worktree)) => {
-                let collected = worktree.collect(save.keep_worktree, save.keep_ignored);
+                let mut collected = match save.shared {
+                    Some(_) => worktree.take_patch(),
+                    None => worktree.collect(save.keep_worktree, save.keep_ignored),
+                };
+                collected.description.cwd = description.cwd;
                 description = collected.description;
                 saved.warnings.extend(collected.warnings);
                 collected.error

@@ -160,7 +160,9 @@ impl Acceptance {
 fn inspection(cx: &StepContext) -> Option<Transition> {
     let ledger = cx.ledger();
     let workplace = match (cx.spec.role, ledger[cx.state().node].steps.first()) {
-        (Role::GroupCheck, Some(first)) => Some(&ledger[*first].workplace).filter(|it| it.worktree.is_none())?,
+        (Role::GroupCheck, Some(first)) => {
+            Some(&ledger[*first].workplace).filter(|it| it.worktree.is_none() || cx.spec.worktree.is_some())?
+        }
         _ => &cx.state().workplace,
     };
     Some(Transition::Inspect(ledger[cx.step].cwd().to_owned(), workplace.baseline.clone()?))

@@ -56,7 +56,9 @@ pub(super) async fn offer(
 ) -> Result<(StepWorktree, Files), RemoteError> {
     let (dir, worktrees, step) = (run.dir.step(step), run.worktrees.cancelled_by(cancel), step.clone());
     let base = match &prepare.worktree {
-        Some(WorktreeOrder::Create { group, .. }) => Some(worktrees.base(group, &prepare.cwd).await?),
+        Some(WorktreeOrder::Create { group, .. }) => {
+            Some(worktrees.base(group, &prepare.cwd, prepare.origin.as_ref()).await?)
+        }
         Some(WorktreeOrder::Restore) => None,
         _ => {
             let (git, cwd) = (worktrees.git.clone(), prepare.cwd.clone());
@@ -189,6 +191,8 @@ impl FileSync {
 
     async fn export_prepare(&mut self, step: &StepId, prepare: &mut Prepare) -> Result<Option<Transfer>, RemoteError> {
         prepare.cwd = self.paths.path(&prepare.cwd);
+        // The base that the server has been sent is at that ref already.
+        prepare.origin = None;
         prepare.verify.iter_mut().for_each(|command| command.cwd = self.paths.path(&command.cwd));
         prepare.output_file = prepare.output_file.as_ref().map(|file| self.paths.path(file));
         let (session, fork, cwd) = (self.dir.step(step).session(), prepare.fork.take(), prepare.cwd.clone());

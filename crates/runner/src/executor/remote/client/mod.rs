@@ -116,7 +116,7 @@ impl Client {
     ) -> Result<(), RemoteError> {
         let base = match &prepare.worktree {
             Some(WorktreeOrder::Create { group, .. }) => {
-                Some(self.run.worktrees.cancelled_by(cancel).base(group, &prepare.cwd).await?)
+                Some(self.run.worktrees.cancelled_by(cancel).base(group, &prepare.cwd, prepare.origin.as_ref()).await?)
             }
             _ => None,
         };

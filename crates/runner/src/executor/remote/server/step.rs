@@ -110,6 +110,8 @@ impl StepServer {
         }
         if let (Some(WorktreeOrder::Create { group, .. }), Some(base)) = (&prepare.worktree, self.base.take()) {
             self.worktrees.set_base(group, &prepare.cwd, base);
+            // That base is at the step's ref already.
+            prepare.origin = None;
         }
         Ok(())
     }
