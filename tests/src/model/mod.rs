@@ -6,6 +6,7 @@ mod http;
 mod limits;
 mod request;
 mod script;
+mod streams;
 mod turn;
 
 use std::net::{SocketAddr, TcpListener, TcpStream};

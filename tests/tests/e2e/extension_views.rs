@@ -160,7 +160,8 @@ fn a_person_completes_the_name_of_a_saved_plan_and_starts_it() {
     let lab = Lab::new();
     lab.model.rule(|request| request.tools().contains(&"subagent").then(|| say("Noted.")));
     lab.model.on("TIDY", [say("tidied")]);
-    let plan = json!({"description": "Tidies up", "args": {"room": null}, "chain": [{"task": "TIDY {args.room}: {task}"}]});
+    let plan =
+        json!({"description": "Tidies up", "args": {"room": null}, "chain": [{"task": "TIDY {args.room}: {task}"}]});
     lab.write(".pi/workflows/spring-clean.json", plan.to_string());
     let screen = start_pi(&lab, 100);
 

@@ -30,7 +30,8 @@ impl Admission<'_> {
             return Ok(());
         }
         caller.pass_on(&mut spec.powers);
-        spec.providers = caller.provider_names.serving([&spec.model].into_iter().chain(&spec.fallbacks));
+        let models = [&spec.model].into_iter().chain(&spec.fallbacks).filter_map(|model| model.id.as_deref());
+        spec.providers = caller.provider_names.serving(models);
         let with_code = spec.providers.registered.iter().filter(|(_, kind)| **kind == Registration::Code);
         let Some(provider) = with_code.map(|(id, _)| id).find(|id| self.is_out_of_reach(id, spec)) else {
             return Ok(());

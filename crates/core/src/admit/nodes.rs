@@ -297,7 +297,7 @@ impl Admission<'_> {
         self.shared_worktree = outer_worktree;
         self.scope.loop_depth -= 1;
         self.check_source(&repeat.until.source, &place.key("until"))?;
-        Ok(NodeKind::Repeat { body, until: repeat.until.clone(), max_rounds: repeat.max_rounds })
+        Ok(NodeKind::Repeat { body, until: Box::new(repeat.until.clone()), max_rounds: repeat.max_rounds })
     }
 }
 

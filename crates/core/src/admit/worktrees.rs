@@ -42,12 +42,12 @@ impl Admission<'_> {
 
     /// Members that ask for worktrees want to be kept apart, which a shared one would not do.
     pub(super) fn check_members_worktrees(&self, node: &plan::NodeKind, place: &Place) -> Result<(), Refusal> {
-        let (group, steps) = match node {
-            plan::NodeKind::Group { parallel, group, .. } => (group, parallel.iter().map(|it| &it.step).collect()),
-            plan::NodeKind::FanOut(fan_out) => (&fan_out.group, vec![&fan_out.parallel]),
+        let (group, members) = match node {
+            plan::NodeKind::Group { parallel, group, .. } => (group, parallel.as_slice()),
+            plan::NodeKind::FanOut(fan_out) => (&fan_out.group, std::slice::from_ref(&fan_out.parallel)),
             _ => return Ok(()),
         };
-        let mut asked = steps.into_iter().map(|step| step.options.worktree.as_ref().or(group.worktree.as_ref()));
+        let mut asked = members.iter().map(|member| member.step.options.worktree.as_ref().or(group.worktree.as_ref()));
         if self.shared_worktree.is_some() && asked.any(|asked| asked == Some(&Isolation::Worktree)) {
             place.report(already_shared(&place.key("worktree")))?;
         }

@@ -11,8 +11,6 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::ModelChoice;
-
 /// By provider ID.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
@@ -82,9 +80,9 @@ impl ProviderNames {
         self.keyed.is_empty() && self.registered.is_empty()
     }
 
-    /// Those that serve any of these models.
-    pub(crate) fn serving<'a>(&self, models: impl Iterator<Item = &'a ModelChoice>) -> Self {
-        let used: Vec<&str> = models.filter_map(|model| Some(model.id.as_ref()?.split_once('/')?.0)).collect();
+    /// Those that serve any of these models, each `provider/id`.
+    pub(crate) fn serving<'a>(&self, models: impl Iterator<Item = &'a str>) -> Self {
+        let used: Vec<&str> = models.filter_map(|model| Some(model.split_once('/')?.0)).collect();
         let mut names = self.clone();
         names.keyed.retain(|id| used.contains(&id.as_str()));
         names.registered.retain(|id, _| used.contains(&id.as_str()));

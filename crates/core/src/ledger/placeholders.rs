@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::outputs::Outputs;
-use super::{Binding, Ledger, StepIx};
+use super::{Binding, Ledger, Row, StepIx};
 use crate::config::template::{Placeholder, Template, part_text};
 use crate::text::excerpt;
 use crate::workflow::{Mode, NodeKind};
@@ -94,5 +94,16 @@ impl Placeholders<'_> {
             }
             Placeholder::Item(path) => part_text(&ledger[step].item.as_ref()?.value, path),
         })
+    }
+}
+
+impl Row<'_> {
+    pub fn label(self, ledger: &Ledger) -> String {
+        match self {
+            Self::Step(step) => Placeholders { ledger, step }.label(),
+            Self::Unexpanded(node, fan_out) => {
+                ledger[node].spec.caption.label.clone().unwrap_or_else(|| format!("expand:{}", fan_out.spec.agent))
+            }
+        }
     }
 }

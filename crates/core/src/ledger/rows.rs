@@ -1,6 +1,5 @@
 //! A flow as a list of rows, which is how the run document and a delegating child both see it.
 
-use super::placeholders::Placeholders;
 use super::{FlowIx, Ledger, NodeIx, NodeState, StepIx};
 use crate::workflow::{FanOut, NodeKind};
 use crate::{StopReason, TimeoutPhase, Verdict};
@@ -18,15 +17,6 @@ impl<'a> Row<'a> {
         let mut rows = Vec::new();
         add_rows(ledger, &ledger[flow].nodes, &mut rows);
         rows
-    }
-
-    pub fn label(self, ledger: &Ledger) -> String {
-        match self {
-            Self::Step(step) => Placeholders { ledger, step }.label(),
-            Self::Unexpanded(node, fan_out) => {
-                ledger[node].spec.caption.label.clone().unwrap_or_else(|| format!("expand:{}", fan_out.spec.agent))
-            }
-        }
     }
 
     /// Where it stands. A complete step has an error if its answer could not be saved.

@@ -92,7 +92,8 @@ fn verdicts_of(ledger: &Ledger, steps: Vec<StepIx>) -> impl Iterator<Item = Verd
     let counts = move |step: &StepIx| {
         let (spec, node) = (&ledger[*step].spec, &ledger[ledger[*step].node].spec);
         let may_be_left = spec.allow_failure || node.allow_failure || node.pick.is_some();
-        !ledger[*step].is_excused && !(is_paused && may_be_left && ledger.status(*step) != Status::Paused)
+        let yields_to_pause = is_paused && may_be_left && ledger.status(*step) != Status::Paused;
+        !(ledger[*step].is_excused || yields_to_pause)
     };
     steps.into_iter().filter(counts).filter_map(|step| ledger[step].end()).map(|end| blame(&end.verdict, &end.step))
 }

@@ -13,7 +13,7 @@ pub(super) enum Standing {
     /// The candidates have all ended, and there are several for the judge.
     ToBeJudged,
     /// Record this.
-    Picked(Fact),
+    Picked(Box<Fact>),
     /// One has been picked, or there are none. Nothing more starts.
     Decided,
     /// None can be picked as things are.
@@ -30,7 +30,7 @@ pub(super) fn standing(ledger: &Ledger, ix: NodeIx) -> Standing {
     }
     let picked = |step: StepIx, reason: Option<&str>| {
         let (node, step) = (node.id.clone(), ledger[step].id.clone());
-        Standing::Picked(Fact::NodePicked { node, step, reason: reason.map(str::to_owned) })
+        Standing::Picked(Box::new(Fact::NodePicked { node, step, reason: reason.map(str::to_owned) }))
     };
     let Some(judge) = node.judge else {
         return complete_candidates(ledger, ix).next().map_or(Standing::Open, |first| picked(first, None));

@@ -177,7 +177,7 @@ impl Run {
             let halt = ledger[node.flow].halt.clone();
             let is_judges_turn = match pick::standing(ledger, ix) {
                 Standing::Picked(fact) if self.cx.fault.is_none() => {
-                    self.record_pick(ix, fact);
+                    self.record_pick(ix, *fact);
                     continue;
                 }
                 Standing::Picked(_) => return Next::Wait,

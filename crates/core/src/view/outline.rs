@@ -198,7 +198,7 @@ fn outline(ledger: &Ledger, ix: NodeIx) -> OutlineNode {
             ..base(GraphNodeKind::DynamicParallelGroup)
         },
         NodeKind::Repeat { until, max_rounds, .. } => OutlineNode {
-            until: Some(until.clone()),
+            until: Some((**until).clone()),
             max_rounds: Some(*max_rounds),
             children: node.rounds.iter().flatten().map(|node| outline(ledger, *node)).collect(),
             ..base(GraphNodeKind::Repeat)

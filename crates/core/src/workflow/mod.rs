@@ -126,7 +126,7 @@ pub(crate) enum NodeKind {
     Step(Arc<ChildSpec>),
     Group { members: Vec<Member>, sharing: Sharing },
     FanOut(Box<FanOut>),
-    Repeat { body: Vec<Arc<Node>>, until: Condition, max_rounds: u64 },
+    Repeat { body: Vec<Arc<Node>>, until: Box<Condition>, max_rounds: u64 },
 }
 
 impl NodeKind {

@@ -19,6 +19,7 @@ mod extras;
 mod ignored;
 mod leaks;
 mod origin;
+mod own_branches;
 mod patch;
 mod relocation;
 mod removal;

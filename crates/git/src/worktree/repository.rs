@@ -6,11 +6,13 @@ use std::path::Path;
 use muster_platform::paths::to_bytes;
 
 use super::copy::Copier;
-use crate::branches::FIRST_REFS;
 use crate::command::{quoted, records};
 use crate::error::{Context, GitError};
 use crate::object::Oid;
 use crate::repo::Repo;
+
+/// In a worktree's git directory: the refs that it started with.
+pub(super) const FIRST_REFS: &str = "first-refs";
 
 /// What is copied from the checkout's git directory, where it has them.
 const COPIED: [&str; 5] = ["hooks", "info/exclude", "info/attributes", "shallow", "git-crypt"];

@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::defaults::Defaults;
 pub use self::file::AgentFile;
 pub(crate) use self::model_scope::{AllowedModels, Enforcement};
-pub(crate) use self::other_runners::Caps;
+pub(crate) use self::settings::Caps;
 pub use self::settings::{Ceiling, Settings};
 pub(crate) use self::unused::{Unmet, Unused};
 use crate::Refusal;

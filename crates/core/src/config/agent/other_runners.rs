@@ -11,14 +11,6 @@ use super::{Origin, Settings};
 use crate::Refusal;
 use crate::config::input::{Fields, Place};
 
-/// Limits that no plan can raise. Only other runners' files have them.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Caps {
-    pub depth: Option<u64>,
-    pub concurrency: Option<NonZeroU64>,
-    pub group_size: Option<NonZeroU64>,
-}
-
 impl Settings {
     /// Reads the contents of either file. No key means one thing in the first and another in the second.
     #[doc(hidden)]

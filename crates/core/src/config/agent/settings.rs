@@ -1,6 +1,7 @@
 //! The `subagents` section of pi's `settings.json`, and capability ceilings.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
@@ -9,13 +10,21 @@ use serde_json::Value;
 
 use super::dialect::{Dialect, permissions};
 use super::model_scope::ModelScope;
-use super::{Caps, Defaults, Enforcement, Origin, Traits, Unused};
+use super::{Defaults, Enforcement, Origin, Traits, Unused};
 use crate::Refusal;
 use crate::backend::CliSettings;
 use crate::config::input::{Fields, Names, Place, Read, object};
 use crate::config::tools::{ToolList, intersect};
 use crate::machine::Machine;
 use crate::plan::{DailyBudget, Permission, Thinking};
+
+/// Limits that no plan can raise. Only other runners' files have them.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Caps {
+    pub depth: Option<u64>,
+    pub concurrency: Option<NonZeroU64>,
+    pub group_size: Option<NonZeroU64>,
+}
 
 /// What one of pi's settings files says about subagents.
 #[derive(Clone, Debug)]

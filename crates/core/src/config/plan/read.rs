@@ -26,7 +26,9 @@ pub(super) fn plan(value: &Value, advice: Advice) -> Result<Plan, Refusal> {
     let parts = object(value, &root, top_level);
     let faults = root.into_faults();
     match parts {
-        Ok((options, shape)) => Ok(Plan { shape, options, awaits_task: false, is_appendix: false, project_file: None, faults }),
+        Ok((options, shape)) => {
+            Ok(Plan { shape, options, awaits_task: false, is_appendix: false, project_file: None, faults })
+        }
         Err(last) => faults.conclude(Err(last)),
     }
 }

@@ -181,10 +181,12 @@ impl Gate {
     }
 }
 
+type ByStep<T> = Vec<(StepIx, T)>;
+
 // What the run asks of the gate.
 impl Gate {
     /// Takes the requests that can be answered out of the queue, and says what the others wait for.
-    pub fn decide(&mut self, ledger: &Ledger, now: Timestamp) -> (Vec<(StepIx, Decision)>, Vec<(StepIx, Wait)>) {
+    pub fn decide(&mut self, ledger: &Ledger, now: Timestamp) -> (ByStep<Decision>, ByStep<Wait>) {
         let (mut decisions, mut waits) = (Vec::new(), Vec::new());
         let mut wanted = Vec::new();
         for call in std::mem::take(&mut self.queue) {

@@ -36,6 +36,7 @@ pub(super) struct Settings {
 }
 
 #[derive(Serialize, Deserialize)]
+#[allow(clippy::large_enum_variant, reason = "nearly every message is an effect")]
 pub(super) enum ToServer {
     /// Answered by [`ToClient::Diagnosis`]. The folders must be there.
     Diagnose { folders: Vec<PathBuf> },
