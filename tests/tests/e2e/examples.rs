@@ -164,3 +164,35 @@ fn audit() {
     assert_has!(lab.model.last("Rank these").user_text(), "a leak", "This step failed");
     assert_has!(lab.muster(&["list"]).stdout, "NAME", "audit");
 }
+
+#[test]
+fn lint_and_fix() {
+    let lab = Lab::new();
+    lab.write("package.json", r#"{"scripts": {"lint": "! grep -s TODO code"}}"#);
+    let plan = paths::root().join("examples/lint-and-fix.yaml");
+    let run = || lab.muster(&["run", plan.to_str().unwrap(), "--json"]).json();
+    assert_eq!(column(&complete(run()), "status"), ["complete", "skipped", "complete"]);
+    assert!(lab.model.requests().is_empty());
+
+    lab.model.on("TODO hard", [fail(400, "too hard")]).on("TODO easy", [bash("echo done > code"), say("mended")]);
+    lab.write("code", "TODO easy\n");
+    assert_eq!(column(&complete(run()), "status"), ["failed", "complete", "complete"]);
+    assert_has!(lab.read("lint-report.md"), "mended");
+
+    lab.write("code", "TODO hard\n");
+    assert_eq!(run()["state"], "failed");
+    assert_has!(lab.read("lint-report.md"), "This step failed", "too hard");
+}
+
+#[test]
+fn the_recipes_show_the_examples_as_they_are() {
+    let read = |path: &str| std::fs::read_to_string(paths::root().join(path)).unwrap();
+    let recipes = read("docs/recipes.md");
+    let sections: Vec<&str> = recipes.split("```yaml\n").skip(1).collect();
+    assert_eq!(sections.len(), 6);
+    for section in sections {
+        let (plan, rest) = section.split_once("```").unwrap();
+        let example = read(rest.split_whitespace().find(|word| word.starts_with("examples/")).unwrap());
+        assert_eq!(example.split_inclusive('\n').filter(|line| !line.starts_with('#')).collect::<String>(), plan);
+    }
+}

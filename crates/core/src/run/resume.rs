@@ -104,7 +104,7 @@ fn max_items_set(ledger: &Ledger, max_items: u64) -> Result<Fact, Refusal> {
 
 /// Whether the next node has only commands, or is an approval.
 fn goes_on_for_free(ledger: &Ledger) -> bool {
-    let next = ledger[FlowIx::ROOT].remaining.front().map(|node| std::slice::from_ref(&ledger[*node].spec));
+    let next = ledger[FlowIx::ROOT].to_resume().front().map(|node| std::slice::from_ref(&ledger[*node].spec));
     next.is_some_and(|node| workflow::specs(node).iter().all(|spec| !spec.may_use_model()))
 }
 
