@@ -13,6 +13,20 @@ export type Origin = "project" | "user" | "builtin";
  */
 export type Plan = Plan1 & {
   /**
+   * The plan's name, for lists.
+   */
+  name?: string | null;
+  /**
+   * What the plan is for.
+   */
+  description?: string | null;
+  /**
+   * The values of `{args.NAME}`, which a caller can replace. One that is null must be given.
+   */
+  args?: {
+    [k: string]: unknown;
+  } | null;
+  /**
    * The folder to work in. Default: the caller's.
    */
   cwd?: string | null;
@@ -68,6 +82,28 @@ export type Plan1 =
        */
       task?: string | null;
       /**
+       * One git worktree for all of its steps, and one patch.
+       */
+      worktree?:
+        | (
+            | boolean
+            | {
+                /**
+                 * A command that prepares it. What that makes is not part of the patch.
+                 */
+                setup?: Command | null;
+                /**
+                 * It starts from the result of the step with this `as`, and its patch holds that too.
+                 */
+                from?: string | null;
+                /**
+                 * It starts from this branch, tag or commit.
+                 */
+                baseRef?: string | null;
+              }
+          )
+        | null;
+      /**
        * What each step that can edit files must pass, unless it has its own. If none can, the last node must.
        */
       acceptance?: Acceptance | null;
@@ -93,9 +129,17 @@ export type Plan1 =
             | boolean
             | {
                 /**
-                 * The command. What it makes is not part of the patch.
+                 * A command that prepares it. What that makes is not part of the patch.
                  */
-                setup: Command;
+                setup?: Command | null;
+                /**
+                 * It starts from the result of the step with this `as`, and its patch holds that too.
+                 */
+                from?: string | null;
+                /**
+                 * It starts from this branch, tag or commit.
+                 */
+                baseRef?: string | null;
               }
           )
         | null;
@@ -107,6 +151,10 @@ export type Plan1 =
        * With `pick`: names the answer of the one that is picked.
        */
       as?: string | null;
+      /**
+       * The value of `{task}`, if one of them uses that.
+       */
+      task?: string | null;
       /**
        * The run is complete if one of them is.
        */
@@ -153,9 +201,17 @@ export type Node1 =
             | boolean
             | {
                 /**
-                 * The command. What it makes is not part of the patch.
+                 * A command that prepares it. What that makes is not part of the patch.
                  */
-                setup: Command;
+                setup?: Command | null;
+                /**
+                 * It starts from the result of the step with this `as`, and its patch holds that too.
+                 */
+                from?: string | null;
+                /**
+                 * It starts from this branch, tag or commit.
+                 */
+                baseRef?: string | null;
               }
           )
         | null;
@@ -1038,6 +1094,10 @@ export interface AgentList {
    */
   agents: AgentSummary[];
   /**
+   * The saved plans, by name.
+   */
+  plans: PlanSummary[];
+  /**
    * Files that could not be read, unknown tools, and settings that have no effect.
    */
   warnings: string[];
@@ -1088,6 +1148,29 @@ export interface AgentSummary {
   ignored: string[];
 }
 /**
+ * One saved plan.
+ */
+export interface PlanSummary {
+  /**
+   * What `workflow` calls it.
+   */
+  name: string;
+  /**
+   * What it is for.
+   */
+  description: string;
+  /**
+   * Its arguments and their defaults. One that is null must be given.
+   */
+  args: {
+    [k: string]: unknown;
+  };
+  /**
+   * Whether it uses `{task}`.
+   */
+  takesTask: boolean;
+}
+/**
  * One child for each item of an earlier structured output.
  */
 export interface FanOut {
@@ -1098,7 +1181,7 @@ export interface FanOut {
   /**
    * The step that each item gets.
    */
-  parallel: Step;
+  parallel: Member;
   /**
    * Names the list of results.
    */
@@ -1123,9 +1206,17 @@ export interface FanOut {
         | boolean
         | {
             /**
-             * The command. What it makes is not part of the patch.
+             * A command that prepares it. What that makes is not part of the patch.
              */
-            setup: Command;
+            setup?: Command | null;
+            /**
+             * It starts from the result of the step with this `as`, and its patch holds that too.
+             */
+            from?: string | null;
+            /**
+             * It starts from this branch, tag or commit.
+             */
+            baseRef?: string | null;
           }
       )
     | null;
@@ -1151,9 +1242,13 @@ export interface FanOut {
  */
 export interface Expand {
   /**
-   * The list.
+   * Where the list is, unless `items` is given.
    */
-  from: Source;
+  from?: Source;
+  /**
+   * The list itself.
+   */
+  items?: unknown[] | null;
   /**
    * The item's name in templates. `{item}` always works.
    */
@@ -1163,31 +1258,35 @@ export interface Expand {
    */
   key?: string | null;
   /**
-   * With more items than this the fan-out fails, and starts none.
+   * With more items than this the fan-out fails, and starts none. A list that is known beforehand needs no limit.
    */
-  maxItems: number;
+  maxItems?: number;
   /**
    * What an empty list means.
    */
   onEmpty?: OnEmpty & string;
 }
 /**
- * A place in a named output.
+ * A place in a named output, or in an argument.
  */
 export interface Source {
   /**
-   * The output's name.
+   * The output's name, unless `arg` is given.
    */
-  output: string;
+  output?: string;
+  /**
+   * The argument's name.
+   */
+  arg?: string | null;
   /**
    * A JSON Pointer into it. Default: all of it.
    */
   path?: string;
 }
 /**
- * One child.
+ * A step in a group.
  */
-export interface Step {
+export interface Member {
   /**
    * Who does the work. Default `delegate`.
    */
@@ -1210,6 +1309,10 @@ export interface Step {
    * A question for a person. Only a yes lets the chain go on.
    */
   approve?: string | null;
+  /**
+   * Takes the place of its agent's own prompt.
+   */
+  systemPrompt?: string | null;
   /**
    * Names the answer, for `{outputs.NAME}` and conditions.
    */
@@ -1340,9 +1443,17 @@ export interface Step {
         | boolean
         | {
             /**
-             * The command. What it makes is not part of the patch.
+             * A command that prepares it. What that makes is not part of the patch.
              */
-            setup: Command;
+            setup?: Command | null;
+            /**
+             * It starts from the result of the step with this `as`, and its patch holds that too.
+             */
+            from?: string | null;
+            /**
+             * It starts from this branch, tag or commit.
+             */
+            baseRef?: string | null;
           }
       )
     | null;
@@ -1370,6 +1481,14 @@ export interface Step {
    * The machine that the child runs on: one under `subagents.machines` in the user's settings, or `local`.
    */
   machine?: string | null;
+  /**
+   * How many copies run. Default 1.
+   */
+  count?: number | null;
+  /**
+   * Its failure is a warning, and does not fail the group.
+   */
+  allowFailure?: boolean | null;
 }
 /**
  * A JSON Schema with no remote `$ref`.
@@ -1498,9 +1617,81 @@ export interface Judge {
   focus?: string | null;
 }
 /**
- * A step in a group.
+ * Nodes that run again until a condition holds.
  */
-export interface Member {
+export interface Repeat {
+  /**
+   * One round.
+   */
+  repeat: Node[];
+  /**
+   * Tested after each round, on the latest outputs.
+   */
+  until: Condition;
+  /**
+   * The run fails if `until` does not hold after this many rounds.
+   */
+  maxRounds: number;
+  /**
+   * One git worktree for all of its steps and rounds, and one patch.
+   */
+  worktree?:
+    | (
+        | boolean
+        | {
+            /**
+             * A command that prepares it. What that makes is not part of the patch.
+             */
+            setup?: Command | null;
+            /**
+             * It starts from the result of the step with this `as`, and its patch holds that too.
+             */
+            from?: string | null;
+            /**
+             * It starts from this branch, tag or commit.
+             */
+            baseRef?: string | null;
+          }
+      )
+    | null;
+  /**
+   * A short name. It may hold placeholders.
+   */
+  label?: string | null;
+  /**
+   * The stage of the workflow that this belongs to.
+   */
+  phase?: string | null;
+}
+/**
+ * Holds when a place has a given value, or has another. It never holds for a place that has none.
+ */
+export interface Condition {
+  /**
+   * The output's name, unless `arg` is given.
+   */
+  output?: string;
+  /**
+   * The argument's name.
+   */
+  arg?: string | null;
+  /**
+   * A JSON Pointer into it. Default: all of it.
+   */
+  path?: string;
+  /**
+   * The value, unless `notEquals` is given.
+   */
+  equals?: unknown;
+  /**
+   * The value that it must not have.
+   */
+  notEquals?: unknown;
+}
+/**
+ * One child.
+ */
+export interface Step {
   /**
    * Who does the work. Default `delegate`.
    */
@@ -1523,6 +1714,10 @@ export interface Member {
    * A question for a person. Only a yes lets the chain go on.
    */
   approve?: string | null;
+  /**
+   * Takes the place of its agent's own prompt.
+   */
+  systemPrompt?: string | null;
   /**
    * Names the answer, for `{outputs.NAME}` and conditions.
    */
@@ -1653,9 +1848,17 @@ export interface Member {
         | boolean
         | {
             /**
-             * The command. What it makes is not part of the patch.
+             * A command that prepares it. What that makes is not part of the patch.
              */
-            setup: Command;
+            setup?: Command | null;
+            /**
+             * It starts from the result of the step with this `as`, and its patch holds that too.
+             */
+            from?: string | null;
+            /**
+             * It starts from this branch, tag or commit.
+             */
+            baseRef?: string | null;
           }
       )
     | null;
@@ -1683,56 +1886,6 @@ export interface Member {
    * The machine that the child runs on: one under `subagents.machines` in the user's settings, or `local`.
    */
   machine?: string | null;
-  /**
-   * How many copies run. Default 1.
-   */
-  count?: number | null;
-  /**
-   * Its failure is a warning, and does not fail the group.
-   */
-  allowFailure?: boolean | null;
-}
-/**
- * Nodes that run again until a condition holds.
- */
-export interface Repeat {
-  /**
-   * One round.
-   */
-  repeat: Node[];
-  /**
-   * Tested after each round, on the latest outputs.
-   */
-  until: Condition;
-  /**
-   * The run fails if `until` does not hold after this many rounds.
-   */
-  maxRounds: number;
-  /**
-   * A short name. It may hold placeholders.
-   */
-  label?: string | null;
-  /**
-   * The stage of the workflow that this belongs to.
-   */
-  phase?: string | null;
-}
-/**
- * Holds when a place in a named output has a given value.
- */
-export interface Condition {
-  /**
-   * The output's name.
-   */
-  output: string;
-  /**
-   * A JSON Pointer into it. Default: all of it.
-   */
-  path?: string;
-  /**
-   * The value.
-   */
-  equals: unknown;
 }
 /**
  * What a run may spend, with every reviewer and nested run.
@@ -1901,6 +2054,10 @@ export interface OutlineNode {
    */
   expand?: Expand | null;
   /**
+   * How many steps each of a fan-out's items gets, if that is more than one.
+   */
+  count?: number | null;
+  /**
    * A loop's.
    */
   until?: Condition | null;
@@ -1964,6 +2121,14 @@ export interface OutlineNode {
    * Whether it would get a worktree.
    */
   worktree?: boolean;
+  /**
+   * `chain` or `loop`, if all the steps of that would share the worktree.
+   */
+  worktreeSharedBy?: string | null;
+  /**
+   * The step whose result the worktree would start from, or the ref.
+   */
+  worktreeStart?: string | null;
   /**
    * What it could spend.
    */
@@ -2034,6 +2199,10 @@ export interface Document {
    * The run.
    */
   runId: RunId;
+  /**
+   * Its plan's `name`.
+   */
+  name?: string | null;
   /**
    * The shape of its plan.
    */
@@ -2501,6 +2670,22 @@ export interface Worktree {
    */
   checkout?: string | null;
   /**
+   * The step, or the shared worktree, whose result it started from. Its patch holds that too.
+   */
+  from?: StepId | null;
+  /**
+   * Its name, if the steps of a chain or a loop share it.
+   */
+  shared?: StepId | null;
+  /**
+   * The one of those steps that shows the patch: the last to have ended.
+   */
+  patchStep?: StepId | null;
+  /**
+   * The status of that chain or loop.
+   */
+  sharedStatus?: Status | null;
+  /**
    * Everything that the child changed, once it has ended.
    */
   patchPath?: string | null;
@@ -2723,6 +2908,7 @@ export interface RunList {
  */
 export interface RunSummary {
   runId: RunId;
+  name?: string | null;
   mode: Mode;
   state: Status;
   stopReason?: StopReason | null;

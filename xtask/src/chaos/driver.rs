@@ -1,6 +1,7 @@
 //! Plays one case: starts the run, deals the faults, and resumes it until it is complete.
 
-use std::thread::sleep;
+use std::sync::mpsc;
+use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -13,7 +14,7 @@ use super::fault::{Disk, Fault, Strike};
 use super::journal::Journal;
 use super::oracles::{self, Evidence};
 use super::script::{Script, now_ms};
-use super::{Tally, subscriber};
+use super::{Tally, approver, subscriber};
 
 pub struct Driver<'a> {
     lab: &'a Lab,
@@ -63,16 +64,12 @@ impl<'a> Driver<'a> {
     pub fn play(&mut self) -> Result<Tally> {
         self.lab.sh(super::case::WORKSPACE);
         let checkout = self.lab.checkout();
-        self.start()?;
-        for strike in &self.case.strikes {
-            self.strike(strike)?;
-        }
-        let document = loop {
-            match self.result.take() {
-                Some(document) => break document,
-                None => self.see_out()?,
-            }
-        };
+        let lab = self.lab;
+        let document = thread::scope(|scope| {
+            let (_playing, done) = mpsc::channel();
+            scope.spawn(move || approver::approve_all(lab, &done));
+            self.run_to_the_end()
+        })?;
         if let Some(mut server) = self.server.take() {
             ensure!(server.wire.close() == Some(0), "the server did not exit well");
         }
@@ -89,6 +86,19 @@ impl<'a> Driver<'a> {
         }
         tally.insert("resumes".into(), self.resumes as u64);
         Ok(tally)
+    }
+
+    fn run_to_the_end(&mut self) -> Result<Value> {
+        self.start()?;
+        for strike in &self.case.strikes {
+            self.strike(strike)?;
+        }
+        loop {
+            match self.result.take() {
+                Some(document) => return Ok(document),
+                None => self.see_out()?,
+            }
+        }
     }
 
     /// What the driver, the model and the run did, in order.

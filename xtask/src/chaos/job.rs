@@ -62,6 +62,15 @@ pub struct Job {
     /// The task that it delegates first.
     pub delegates: Option<String>,
     pub answer: Answer,
+    pub need: Need,
+}
+
+/// Whether a complete run must have a job's answer and edits.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Need {
+    Always,
+    IfPicked,
+    Never,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -72,7 +81,7 @@ pub enum Answer {
 
 impl Job {
     pub fn answering(id: JobId, answer: Answer) -> Self {
-        Self { id, edits: 0, amends: None, delegates: None, answer }
+        Self { id, edits: 0, amends: None, delegates: None, answer, need: Need::Always }
     }
 
     /// Each of these must hold its own name in the end.

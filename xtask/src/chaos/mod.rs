@@ -3,6 +3,8 @@
 //! A seed fixes a case's plan, the model's script, the faults and their order. It cannot fix how the system schedules
 //! processes, so a failure may need a few tries to show again.
 
+mod approver;
+mod author;
 mod case;
 mod driver;
 mod fault;

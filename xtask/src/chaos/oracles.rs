@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::Tally;
 use super::case::Case;
-use super::job::{Answer, Job, JobId};
+use super::job::{Answer, Job, JobId, Need};
 use super::journal::Journal;
 use super::script::{Exchange, OUTPUT_TOKENS, Stage};
 
@@ -31,18 +31,20 @@ pub fn judge(evidence: &Evidence) -> Result<Tally> {
     let counted = evidence.counted_replies()?;
     let mut cut_off = 0;
     for job in &evidence.case.jobs {
-        evidence.check_answer(job).with_context(|| format!("the answer of job {}", job.id))?;
+        if evidence.needs(job) {
+            evidence.check_answer(job).with_context(|| format!("the answer of job {}", job.id))?;
+        }
         cut_off += evidence.replies_cut_off(job.id, &counted)?;
     }
+    evidence.check_pick()?;
+    evidence.check_approvals()?;
+    evidence.check_report()?;
     evidence.check_checkout()?;
     evidence.check_edits()?;
     let failing = evidence.lab.failing_checks(&evidence.document);
     ensure!(failing.is_empty(), "what was verified fails after `apply`: {}", failing.join("\n"));
-    let figures = [
-        ("steps", evidence.case.jobs.len()),
-        ("replies counted", counted.len()),
-        ("replies cut off in flight", cut_off),
-    ];
+    let figures =
+        [("steps", evidence.rows().len()), ("replies counted", counted.len()), ("replies cut off in flight", cut_off)];
     Ok(figures.into_iter().map(|(name, count)| (name.to_owned(), count as u64)).collect())
 }
 
@@ -59,6 +61,47 @@ impl Evidence<'_> {
 
     fn exchanges(&self, job: JobId) -> Vec<&Exchange> {
         self.stage.exchanges.iter().filter(|exchange| exchange.job == job).collect()
+    }
+
+    fn picked(&self) -> Vec<JobId> {
+        let picked = self.rows().into_iter().filter(|row| row["picked"] == true);
+        picked.filter_map(|row| self.journal.job_of(&row["id"])).collect()
+    }
+
+    fn needs(&self, job: &Job) -> bool {
+        job.need == Need::Always || job.need == Need::IfPicked && self.picked().contains(&job.id)
+    }
+
+    fn check_pick(&self) -> Result<()> {
+        let (picked, has_a_pick) = (self.picked(), self.case.jobs.iter().any(|job| job.need == Need::IfPicked));
+        ensure!(picked.len() == usize::from(has_a_pick), "these were picked: {picked:?}");
+        Ok(())
+    }
+
+    /// Each approval has had a yes, and no step but the report has started while it waited.
+    fn check_approvals(&self) -> Result<()> {
+        let (mut waiting, mut given) = (None, 0);
+        for entry in &self.journal.entries {
+            if entry["question"]["approval"] == true {
+                waiting = Some(&entry["step"]);
+            } else if entry["type"] == "question.closed" && entry["reply"] == "yes" {
+                given += usize::from(waiting.take().is_some());
+            } else if entry["type"] == "step.started" && waiting.is_some_and(|step| *step != entry["step"]) {
+                let row = self.rows().into_iter().find(|row| row["id"] == entry["step"]);
+                ensure!(row.is_some_and(|row| row["label"] == "report"), "{} has started unapproved", entry["step"]);
+            }
+        }
+        let planned = list(&self.case.plan["chain"]).filter(|node| node.get("approve").is_some()).count();
+        ensure!(given >= planned, "of {planned} approvals, {given} had a yes");
+        Ok(())
+    }
+
+    /// An `always` command that ran after a failure has run again, on the answers that came in the end.
+    fn check_report(&self) -> Result<()> {
+        let Some(given) = &self.case.report else { return Ok(()) };
+        let output = self.document["output"].as_str().unwrap_or_default();
+        ensure!(JobId::all_in(output) == [given.clone(), self.picked()].concat(), "the report is {output:?}");
+        Ok(())
     }
 
     /// The job has a complete step, with its whole answer, which the model gave after hearing every delivered steer.
@@ -117,15 +160,16 @@ impl Evidence<'_> {
         Ok(())
     }
 
-    /// Every file that a child has written is in the checkout, once the patches are applied.
+    /// Every file that a child has written is in the checkout once the patches are applied, but for a loser's.
     fn check_edits(&self) -> Result<()> {
         if self.rows().iter().any(|row| row.get("worktree").is_some()) {
             let applied = self.lab.muster(&["apply", self.document["runId"].as_str().unwrap_or_default()]);
             ensure!(applied.code == Some(0), "the patches do not apply: {applied}");
         }
-        for file in self.case.jobs.iter().flat_map(Job::files) {
+        for (job, file) in self.case.jobs.iter().flat_map(|job| job.files().map(move |file| (job, file))) {
             let text = fs::read_to_string(self.lab.repo.join(&file)).unwrap_or_default();
-            ensure!(text.trim_end() == file, "the edit {file} is lost");
+            ensure!(text.trim_end() == file || !self.needs(job), "the edit {file} is lost");
+            ensure!(text.is_empty() || self.needs(job), "the edit {file} is a loser's, and was applied");
         }
         Ok(())
     }
