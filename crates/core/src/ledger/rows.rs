@@ -45,12 +45,14 @@ fn add_rows<'a>(ledger: &'a Ledger, nodes: &[NodeIx], rows: &mut Vec<Row<'a>>) {
     for &ix in nodes {
         let node = &ledger[ix];
         let judge = node.judge.filter(|judge| ledger[*judge].start.is_some() || ledger[*judge].end().is_some());
-        rows.extend(node.steps.iter().copied().chain(node.check.filter(has_news)).chain(judge).map(Row::Step));
+        let check = node.check.filter(has_news);
+        rows.extend(node.steps.iter().copied().chain(check).chain(judge).map(Row::Step));
         for round in &node.rounds {
             add_rows(ledger, round, rows);
         }
         if let NodeKind::FanOut(fan_out) = &node.spec.kind
             && node.steps.is_empty()
+            && check.is_none()
             && (node.failure.is_some()
                 || !matches!(node.state, NodeState::Open | NodeState::Complete | NodeState::Revisited))
         {

@@ -58,6 +58,7 @@ fn small_plans() -> impl Strategy<Value = Value> {
     fn isolate(value: &mut Value) {
         match value {
             Value::Array(items) => items.iter_mut().for_each(isolate),
+            Value::Object(shared) if shared.get("worktree") == Some(&true.into()) && !shared.contains_key("task") => {}
             Value::Object(step) if step.contains_key("task") => drop(step.insert("worktree".into(), true.into())),
             Value::Object(fields) => fields.values_mut().for_each(isolate),
             _ => {}

@@ -186,9 +186,9 @@ impl RunOptions {
     pub fn or(self, weaker: &Self) -> Self {
         let weaker = weaker.clone();
         Self {
-            name: self.name,
-            description: self.description,
-            args: self.args,
+            name: self.name.or(weaker.name),
+            description: self.description.or(weaker.description),
+            args: self.args.or(weaker.args),
             cwd: self.cwd.or(weaker.cwd),
             timeout_ms: self.timeout_ms.or(weaker.timeout_ms),
             checkpoint_before_deadline_ms: self.checkpoint_before_deadline_ms.or(weaker.checkpoint_before_deadline_ms),
