@@ -1,7 +1,7 @@
 # Two takes on one job, each as a branch with its child's own commits.
 #   muster run examples/a-branch-each.yaml -t "Speed up the importer"
 #   muster diff ID --stat
-#   muster apply ID --only complete --branch 'try/{step}'
+#   muster apply ID --only complete --branch 'try/{label}'
 chain:
   - worktree: true
     parallel:

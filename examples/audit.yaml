@@ -3,7 +3,7 @@ name: audit
 description: Audits each file, and ranks the findings
 args: { files: null, focus: security }
 chain:
-  - expand: { from: { arg: files }, item: file }
+  - expand: { from: { arg: files }, item: file, key: "" }
     parallel:
       agent: scout
       label: "{file}"

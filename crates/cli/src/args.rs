@@ -101,7 +101,7 @@ pub enum Command {
         /// Leave out every step that is not complete
         #[arg(long, value_name = "WHICH")]
         only: Option<Only>,
-        /// Make a new branch of them, and leave the checkout alone. `{step}` in NAME gives each step its own
+        /// Make a new branch of them, and leave the checkout alone. `{step}` or `{label}` in NAME gives each step its own
         #[arg(long, value_name = "NAME", group = "to")]
         branch: Option<String>,
         /// Commit them too

@@ -69,7 +69,7 @@ fn with_flags(refusal: &Refusal) -> Refusal {
         Some(Remedy::NameStep) => ", with --step",
         Some(Remedy::RunInBackground) => ", and pass --detach",
         Some(Remedy::GiveTask) => ", with -t",
-        Some(Remedy::GiveArgs) => r#", as in `--arg NAME=TEXT` or `--args '{"NAME": ["a", "b"]}'`"#,
+        Some(Remedy::GiveArgs) => r#", as in `--arg NAME=TEXT`, or for a list `--args '{"NAME": ["a", "b"]}'`"#,
         Some(Remedy::ListAgents) => " — `muster agents` shows them all, and the files that cannot be read",
         Some(Remedy::ListFields) => " — `muster schema` describes them all",
         Some(Remedy::ListModels) => {

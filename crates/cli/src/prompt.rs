@@ -58,12 +58,11 @@ impl Prompt {
             if !std::mem::replace(&mut self.is_shown, true) {
                 // What was typed before the question came is no answer to it.
                 keyboard.discard_input();
-                let words = if question.approval { "Approve" } else { "Reply to" };
-                stderr::write(format!("{words} {step}{}\n", if question.approval { "? Type yes or no:" } else { ":" }));
+                show(step, question);
             }
             match keyboard.typed_line() {
                 Ok(None) => tokio::time::sleep(LOOK_EVERY).await,
-                Ok(Some(text)) if text.is_empty() => self.is_shown = false,
+                Ok(Some(text)) if text.is_empty() => show(step, question),
                 Ok(Some(text)) => return Control::Reply { step: Some(step.to_string()), text },
                 // Ctrl-D is no answer. An approval would wait for ever, so it is put off.
                 Err(_) if question.approval => {
@@ -77,4 +76,12 @@ impl Prompt {
             }
         }
     }
+}
+
+fn show(step: &StepId, question: &Question) {
+    stderr::write(if question.approval {
+        format!("Approve {step}? Type yes or no:\n")
+    } else {
+        format!("Reply to {step}:\n")
+    });
 }

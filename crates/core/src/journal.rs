@@ -22,6 +22,9 @@ use crate::{NodeId, RunId, Status, StepId, StopReason, Timestamp, Usage, Verdict
 /// The version of the journal, the run document and the run folder.
 pub const FORMAT_VERSION: u32 = 1;
 
+/// How the one warning begins that a resume makes untrue, and takes back.
+pub(crate) const OVERSPENT: &str = "the run ended over its budget";
+
 /// One line of the journal.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]

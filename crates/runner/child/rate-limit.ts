@@ -7,6 +7,8 @@ const MESSAGE_CHARS = 1000;
 const LIMIT_WORDS = /\b429\b|rate.?limit|too many requests|usage.?limit|throttl|resource.?exhausted/i;
 /** OpenAI's 429 for one request that is larger than a whole minute's tokens. No wait cures that. */
 const TOO_LARGE = /request too large/i;
+/** A spent balance, in words that pi takes for a passing fault. */
+const NO_CREDIT = /insufficient.(balance|credit|funds)|recharge|credit balance|out of credits/i;
 const BUSY_STATUSES = [503, 529];
 const UNIT_MS: Record<string, number> = { ms: 1, mil: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
 const SPAN = /(\d+(?:\.\d+)?) ?(ms|mil|[smhd])[a-z]*[, ]*/giy;
@@ -22,7 +24,7 @@ export function rateLimitOf(
   const asked = waitInHeaders(refusal?.headers ?? {}, now) ?? waitInText(error, now);
   const isBusy = refusal && BUSY_STATUSES.includes(refusal.status) && asked !== undefined;
   const isLimit = refusal ? refusal.status === 429 || isBusy : LIMIT_WORDS.test(error);
-  if (!isLimit || TOO_LARGE.test(error) || (asked === undefined && !isTransient)) return undefined;
+  if (!isLimit || TOO_LARGE.test(error) || (asked === undefined && (!isTransient || NO_CREDIT.test(error)))) return undefined;
   const waitMs = asked === undefined ? null : Math.ceil(Math.min(Math.max(asked, 0), Number.MAX_SAFE_INTEGER));
   return { waitMs, message: error.slice(0, MESSAGE_CHARS) };
 }

@@ -14,11 +14,16 @@ fn block_with(language: &str, text: &str) -> String {
 #[test]
 fn every_plan_runs() {
     let (lab, plans) = (furnish(Lab::new()), blocks("yaml"));
+    lab.git(&["branch", "release-1.2"]);
     assert!(plans.len() >= 5);
-    for plan in plans.iter().filter(|plan| !needs_other_agents(plan)) {
+    // Those that are files under `examples/` have tests of their own.
+    let files = std::fs::read_dir(paths::root().join("examples")).unwrap().flatten();
+    let examples: String = files.map(|file| std::fs::read_to_string(file.path()).unwrap()).collect();
+    for plan in plans.iter().filter(|plan| !needs_other_agents(plan) && !examples.contains(*plan)) {
         // A group has its tasks already.
         let task: &[&str] = if plan.lines().any(|line| line == "tasks:") { &[] } else { &["-t", "The job"] };
-        complete(lab.muster_with_stdin(&[&["run", "-", "--json"], task].concat(), plan).json());
+        let args: &[&str] = if plan.starts_with("args:") { &["--args", r#"{"files": ["a.py"]}"#] } else { &[] };
+        complete(lab.muster_with_stdin(&[&["run", "-", "--json"], task, args].concat(), plan).json());
     }
 }
 
@@ -27,8 +32,8 @@ fn the_commands_run() {
     let lab = furnish(Lab::new());
     std::os::unix::fs::symlink(paths::root().join("examples"), lab.repo.join("examples")).unwrap();
     let run = complete(lab.run(json!({"agent": "worker", "task": "x", "worktree": true})));
-    let patches = block_with("sh", "muster diff").replace("ID", run["runId"].text());
-    let readme = block_with("sh", "muster doctor").replace("cargo xtask install", "");
+    let patches = block_with("sh", "muster discard").replace("ID", run["runId"].text());
+    let readme = block_with("sh", "muster run -a scout").replace("cargo xtask install", "");
     let script = format!(r#"muster() {{ "$0" "$@"; }}; {patches} cat work; {readme}"#);
     let mut shell = lab.command("sh");
     assert_has!(Running::start(shell.args(["-ec", &script]).arg(lab.binary()), b"").finish().exited(0).stdout, "+more");

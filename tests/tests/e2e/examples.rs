@@ -68,8 +68,9 @@ fn a_branch_each() {
         lab.model.on(task, [bash(&commit), say("made")]);
     }
     let run = run_example(&lab, "a-branch-each");
-    lab.muster(&["apply", run["runId"].as_str().unwrap(), "--branch", "try/{step}"]).exited(0);
-    assert_eq!(lab.git(&["for-each-ref", "--format=%(subject)", "refs/heads/try"]), "Small\nThorough\n");
+    lab.muster(&["apply", run["runId"].as_str().unwrap(), "--branch", "try/{label}"]).exited(0);
+    let branches = lab.git(&["for-each-ref", "--format=%(refname:short) %(subject)", "refs/heads/try"]);
+    assert_eq!(branches, "try/small Small\ntry/thorough Thorough\n");
 }
 
 #[test]
@@ -94,7 +95,7 @@ fn map_reduce() {
 #[test]
 fn plan_approve_build() {
     let lab = Lab::new();
-    lab.model.on("approved plan", [say("built")]).on("THE JOB", [say("THE PLAN")]);
+    lab.model.on("approved plan", [bash("touch built"), say("built")]).on("THE JOB", [say("THE PLAN")]);
     let plan = paths::root().join("examples/plan-approve-build.yaml");
     let started = lab.muster(&["run", plan.to_str().unwrap(), "-t", "THE JOB", "--detach", "--json"]).json();
     let id = started["runId"].text();
@@ -160,8 +161,8 @@ fn audit() {
     let run =
         lab.muster(&["run", "audit", "--args", r#"{"files": ["a.py", "b.py"]}"#, "--arg", "focus=leaks", "--json"]);
     assert_eq!(column(&complete(run.json()), "label"), ["a.py", "b.py", "reviewer"]);
-    assert!(lab.model.last("a.py for leaks").mentions("You audit one file"));
-    assert_has!(lab.model.last("Rank these").user_text(), "a leak", "This step failed");
+    assert_has!(lab.model.last("a.py for leaks").system_text(), "You audit one file");
+    assert_has!(lab.model.last("Rank these").user_text(), "a leak", "key b.py) ===\n[This step failed");
     assert_has!(lab.muster(&["list"]).stdout, "NAME", "audit");
 }
 

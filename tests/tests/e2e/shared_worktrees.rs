@@ -39,7 +39,8 @@ fn a_chain_has_one_worktree_and_one_patch_through_a_failure_and_a_resume() {
     let run = complete(lab.muster(&["resume", id, "--json"]).json());
     let worktrees = column(&run, "worktree");
     assert_eq!(worktrees.iter().map(|it| it["filesChanged"].as_u64().unwrap()).collect::<Vec<_>>(), [0, 0, 0, 3]);
-    assert!(!worktrees[0]["path"].path().exists() && !is_collectable(&lab, &run));
+    assert!(!worktrees[0]["path"].path().exists(), "{}", run["warnings"]);
+    assert!(!is_collectable(&lab, &run));
     assert_eq!(lab.git(&["status", "--porcelain"]), "");
     assert_eq!(each(&apply(&lab, &run, &["--only", "complete"])["steps"], "id"), ["step-3"]);
     assert_eq!(lab.read("out.txt"), "a\nb\nonce\n");

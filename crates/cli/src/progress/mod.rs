@@ -91,6 +91,9 @@ impl Progress {
             }
             Fact::QuestionAsked { step, question } => self.line(&asks(&self.run, &step, &question)),
             Fact::StepProgress { step, text } => self.line(&format!("{step} says: {}", excerpt(&text, 200))),
+            Fact::AttemptFailed { step, error } => {
+                self.line(&format!("{step}: its model has failed: {}", excerpt(&error, 200)))
+            }
             Fact::StepWrappingUp { step, .. } => self.line(&format!("{step} is told to wrap up")),
             Fact::StepChecked { step, round, .. } => {
                 round
@@ -102,7 +105,10 @@ impl Progress {
                 self.line(&format!("{step} needs attention; see `muster logs {} --step {step}`", self.run));
             }
             Fact::RunWaiting { until: Some(until) } if until.since(entry.at) >= NOTABLE_WAIT_MS => {
-                self.line(&format!("{}; the run goes on by itself", rate_limited(until)));
+                self.line(&format!(
+                    "{}; the run goes on by itself, unless that is past its maxWaitMs",
+                    rate_limited(until)
+                ));
             }
             Fact::Warning { message } => self.line(&warning(&message)),
             _ => {}

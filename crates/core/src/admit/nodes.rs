@@ -195,6 +195,7 @@ impl Admission<'_> {
             self.check_template(value, &place.key("env").key(name))?;
         }
         self.check_template(step.caption.label.as_deref().unwrap_or_default(), &place.key("label"))?;
+        self.warn_of_unfilled(step, place);
         // What a step's other settings mean depends on its program.
         let is_program_known = !any_is_doubted(&["backend", "command", "job", "run", "approve"]);
         let spec = if is_program_known { place.tolerate(self.child(step, place))? } else { None };

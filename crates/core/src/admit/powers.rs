@@ -16,8 +16,8 @@ use crate::plan::Permission;
 const NOT_BY_DEFAULT: [&str; 3] = ["powershell", "codemode", "tool_search"];
 
 impl Admission<'_> {
-    /// The strongest source decides a tool's rule, except that any source can deny it. A step makes no exception to
-    /// a file's pattern that denies, and an untrusted project loosens no rule of the user's.
+    /// The strongest source decides a tool's rule, except that any source can deny it. A step, which a model may
+    /// have written, loosens no file's rule, and an untrusted project none of the user's.
     pub(super) fn permissions(&self, stack: &Stack) -> BTreeMap<String, Permission> {
         let of_stack = stack.all(|o| &o.permissions).map(|it| (it.value, it.layer.map(|layer| layer.origin)));
         let of_settings = self.world.catalog.settings.iter().map(|it| (&it.permissions, Some(it.origin)));
@@ -27,8 +27,8 @@ impl Admission<'_> {
             for (tool, &rule) in written {
                 let tool = tool_name(tool);
                 let of_others = sources.iter().filter_map(|(rules, other)| Some((rule_on(&tool, rules)?, (*other)?)));
-                let binding = of_others.filter(|&(theirs, other)| match origin {
-                    None => theirs == Permission::Deny,
+                let binding = of_others.filter(|&(_, other)| match origin {
+                    None => true,
                     Some(Origin::Project) => other == Origin::User && !self.project_trusted(),
                     Some(_) => false,
                 });
@@ -96,7 +96,11 @@ impl Admission<'_> {
     pub(super) fn denied_tools(&mut self, stack: &Stack, permissions: &BTreeMap<String, Permission>) -> Vec<String> {
         let mut denied = stack.call.denied_tools();
         denied.extend(stack.layers.iter().flat_map(|layer| layer.traits.options.denied_tools()));
-        for name in denied.iter().chain(permissions.keys()).filter(|name| !is_known(name)) {
+        for name in denied
+            .iter()
+            .chain(permissions.keys())
+            .filter(|name| !is_known(name) && !name.contains('*') && *name != "mcp")
+        {
             self.warn(format!(
                 "agent `{}`: pi has no tool `{name}`, so the rule on it may have no effect",
                 stack.agent.name

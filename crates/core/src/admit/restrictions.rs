@@ -20,9 +20,17 @@ impl Admission<'_> {
         let files: Vec<(&Path, &Unused, &str)> = of_agent.chain(of_settings).collect();
         for (file, unused, waived_for) in files {
             unused.ignored.iter().for_each(|note| self.warn(format!("{}: {note}", file.display())));
-            let mut unmet = unused.unmet.iter().filter(|unmet| unmet.held_by != Some(stack.backend()));
-            if let Some(unmet) = unmet.find(|unmet| !catalog.waives(Some(agent), unmet)) {
-                return Err(unmet.refusal_for(waived_for).within(file.display()));
+            let unmet = unused.unmet.iter().filter(|unmet| unmet.held_by != Some(stack.backend()));
+            for unmet in unmet.filter(|unmet| !catalog.waives(Some(agent), unmet)) {
+                stack.place.report(unmet.refusal_for(waived_for).within(file.display()))?;
+            }
+        }
+        // An override for an agent of another project is no mistake, but one that nearly names this agent is.
+        for settings in &catalog.settings {
+            let unmatched = settings.overrides.iter().map(|it| &it.agent).filter(|name| catalog.find(name).is_none());
+            for name in unmatched.filter(|name| strsim::damerau_levenshtein(name, &agent.name) <= 2) {
+                let file = settings.path.display();
+                self.warn(format!("{file}: the override for `{name}` fits no agent (did you mean `{}`?)", agent.name));
             }
         }
         Ok(())

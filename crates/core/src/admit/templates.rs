@@ -3,7 +3,7 @@
 use super::{Admission, Caller};
 use crate::config::input::{Place, same_name};
 use crate::config::template::{Placeholder, Template, part_text, split};
-use crate::plan::{self, Plan, Shape, Source};
+use crate::plan::{self, OutputTarget, Plan, Shape, Source};
 use crate::{Refusal, Remedy};
 
 /// What people write for each placeholder.
@@ -69,6 +69,20 @@ impl Admission<'_> {
             }
         }
         Ok(())
+    }
+
+    /// These fields take no placeholders, so that siblings share a prompt and no model's text names a file.
+    pub(super) fn warn_of_unfilled(&mut self, step: &plan::Step, place: &Place) {
+        let output = match &step.options.output {
+            Some(OutputTarget::Path(path)) => Some(path.to_string_lossy().replacen("{chain_dir}", "", 1)),
+            _ => None,
+        };
+        let item = self.scope.item.clone();
+        for (field, text) in [("systemPrompt", step.system_prompt.as_deref()), ("output", output.as_deref())] {
+            if let Some(written) = text.and_then(|text| Template { text, item: item.as_deref() }.as_written().next()) {
+                self.warn(format!("{}: `{written}` is never filled in here; put it in `task`", place.key(field)));
+            }
+        }
     }
 
     fn check_placeholder(&mut self, placeholder: Placeholder, place: &Place) -> Result<(), Refusal> {

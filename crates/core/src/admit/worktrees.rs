@@ -127,11 +127,21 @@ impl Admission<'_> {
             let depth = here.matches("repeat").count() + 1;
             let shares =
                 specs.iter().any(|spec| spec.worktree.as_ref().and_then(|it| it.shared_at_depth) == Some(depth));
+            let starts_afresh = |spec: &&ChildSpec| {
+                let is_linked = |it: &WorktreeSpec| it.is_shared() || matches!(it.start, Some(WorktreeStart::From(_)));
+                spec.worktree.as_ref().is_some_and(|it| !is_linked(it)) && may_write(spec)
+            };
+            if specs.iter().any(starts_afresh) {
+                self.warn(format!(
+                    "{here}: each round starts from the checkout, and `apply` takes every round's patch; put `worktree` \
+                     on the loop, go on from the last round with `worktree: {{from: NAME}}`, or apply one `step`"
+                ));
+            }
             return self.walk_nodes(walk, body, &place.key("repeat"), if shares { &here } else { sharer });
         }
         let shared_by =
             |spec: &ChildSpec| spec.worktree.as_ref().filter(|it| it.is_shared()).map(|_| sharer.to_owned());
-        for spec in &specs {
+        for spec in specs.iter().filter(|spec| !spec.is_approval()) {
             match (spec.worktree.as_ref().and_then(|it| it.start.as_ref()), &walk.last_writer) {
                 (Some(WorktreeStart::From(name)), _) => self.check_from(name, walk, &place.key("worktree").key("from"))?,
                 (_, Some((writer, shared))) if shared.is_none() || *shared != shared_by(spec) => self.warn(format!(

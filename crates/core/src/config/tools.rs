@@ -24,7 +24,7 @@ pub(crate) struct ToolList {
     /// Entries such as `Bash(git:*)`, with the tool that they restrict. pi cannot hold a tool to a
     /// pattern, so an allowlist grants none of it and a deny list takes all of it.
     pub(crate) scoped: Vec<(String, String)>,
-    /// Tools that a map of booleans switches off.
+    /// Tools that a map of booleans switches off, or that are named as exceptions.
     pub(crate) switched_off: Vec<String>,
     /// Entries that are paths of extensions.
     pub(crate) extensions: Vec<String>,
@@ -106,7 +106,23 @@ impl ToolList {
         };
         // `Bash (git status)` is one entry, and must not be read as all of `Bash`.
         let text: Vec<&str> = text.split('(').map(str::trim_end).collect();
-        text.join("(").split(separator).for_each(|entry| self.add(entry));
+        let (text, mut is_exception) = (text.join("("), false);
+        for entry in text.split(separator) {
+            match entry.strip_prefix(['!', '-']).filter(|name| !name.is_empty()) {
+                _ if ["except", "without", "but"].iter().any(|word| entry.eq_ignore_ascii_case(word)) => {
+                    is_exception = true
+                }
+                Some(name) => self.switch_off(name),
+                None if is_exception => self.switch_off(entry),
+                None => self.add(entry),
+            }
+        }
+    }
+
+    fn switch_off(&mut self, entry: &str) {
+        let mut one = Self::default();
+        one.add(entry.trim_end_matches('.'));
+        self.switched_off.extend(one.denied().into_iter().filter(|name| name != "and"));
     }
 }
 
@@ -203,7 +219,10 @@ mod tests {
     fn an_unclear_entry_never_widens() {
         let list = read(json!(["Bash (git add:*, git log)", "+write", "-read"]));
         assert_eq!(list.allowed(), Some(vec![]));
-        assert_eq!(list.denied(), ["bash"]);
+        assert_eq!(list.denied(), ["bash", "read"]);
+        for written in ["*, !bash, -Write", "All tools except Bash and Write."] {
+            assert_eq!(read(json!(written)).switched_off, ["bash", "write"], "{written}");
+        }
         assert_eq!(read(json!({"Read": true, "write": false})).allowed(), Some(vec!["read".into()]));
         assert_eq!(read(json!({"write": false})).switched_off, ["write"]);
     }

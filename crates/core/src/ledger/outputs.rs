@@ -1,5 +1,6 @@
 //! What the later nodes of a flow see of earlier ones: `{previous}`, named outputs and conditions.
 
+use std::mem::discriminant;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -7,6 +8,7 @@ use serde_json::Value;
 use super::results::Results;
 use super::{Binding, FlowIx, Ledger};
 use crate::plan::{Condition, Expand, Source};
+use crate::text::excerpt;
 use crate::workflow::caller::Caller;
 use crate::workflow::seed::{NamedOutput, Seed};
 use crate::workflow::{self, NodeKind};
@@ -71,16 +73,34 @@ impl<'a> Outputs<'a> {
     }
 
     pub fn satisfy(self, condition: &Condition) -> bool {
+        self.tested_by(condition).is_some_and(|value| {
+            let not_equals = condition.not_equals.as_ref();
+            not_equals.map_or_else(|| same_json(&value, &condition.equals), |it| !same_json(&value, it))
+        })
+    }
+
+    /// What shows a condition to be a slip: it would have come out the same, whatever the step had done.
+    pub fn slip_in(self, condition: &Condition) -> Option<String> {
         let Condition { source, equals, not_equals } = condition;
-        let value = match self.ledger[self.flow].outputs.get(&source.output) {
+        let wanted = not_equals.as_ref().unwrap_or(equals);
+        let Some(found) = self.tested_by(condition) else {
+            let is_there = source.arg.is_some() || self.named(&source.output).is_some();
+            return is_there.then(|| format!("`{source}` is not there, so `{condition}` does not hold"));
+        };
+        let differs_in_kind = discriminant(&found) != discriminant(wanted) && !found.is_null() && !wanted.is_null();
+        let differs_in_spaces = found != *wanted && found.as_str().is_some_and(|text| *wanted == text.trim());
+        let [found, wanted] = [&found, wanted].map(|value| excerpt(&value.to_string(), 80));
+        (differs_in_kind || differs_in_spaces)
+            .then(|| format!("`{source}` is {found}, which is not the same as {wanted}"))
+    }
+
+    fn tested_by(self, Condition { source, .. }: &Condition) -> Option<Value> {
+        match self.ledger[self.flow].outputs.get(&source.output) {
             Some(&Binding::Collection(node)) => {
                 Results { ledger: self.ledger, node }.outputs().pointer(&source.path).cloned()
             }
             _ => self.value_at(source),
-        };
-        value.is_some_and(|value| {
-            not_equals.as_ref().map_or_else(|| same_json(&value, equals), |it| !same_json(&value, it))
-        })
+        }
     }
 }
 

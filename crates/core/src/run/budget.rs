@@ -4,7 +4,7 @@
 
 use super::shared::Unit;
 use crate::backend::Ability;
-use crate::journal::Purpose;
+use crate::journal::{OVERSPENT, Purpose};
 use crate::ledger::{FlowIx, StepIx};
 use crate::plan::{Amount, DEFAULT_GRACE_TURNS, Limits, Thresholds, UsageBudget};
 use crate::text::dollars;
@@ -150,8 +150,9 @@ pub(super) fn overspent(ledger: &Ledger, flow: FlowIx) -> Option<String> {
     let is_past = |levels: Thresholds, unit: Unit| levels.hard.is_some_and(|limit| unit.of(&usage) > limit.0);
     let spent = past_hard(budget, usage)
         .filter(|_| is_past(budget.cost_usd, Unit::Dollars) || is_past(budget.tokens, Unit::Tokens))?;
-    let whose = if flow == FlowIx::ROOT { "the run".into() } else { ledger[flow].id.to_string() };
-    Some(format!("{whose} ended over its budget: {spent}"))
+    let what =
+        if flow == FlowIx::ROOT { OVERSPENT.into() } else { format!("{} ended over its budget", ledger[flow].id) };
+    Some(format!("{what}: {spent}"))
 }
 
 pub(super) fn past_hard(budget: &UsageBudget, usage: Usage) -> Option<String> {

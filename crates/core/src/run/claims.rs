@@ -11,12 +11,21 @@ use crate::{Ledger, RunId, Status, StepId, Timestamp, Usage};
 
 /// No keeper can call back, so a request that got no room asks again after this long.
 const CLAIM_AGAIN_MS: u64 = 100;
+const NOTABLE_WAIT_MS: u64 = 10_000;
+const STARVED: &str = "it has had to wait, as other runs' requests had reserved what is left of a budget that they share; \
+    a suspended run keeps its share until it goes on or is ended";
 
 impl Run {
     pub(super) fn take_balance(&mut self, mut balance: Balance) {
         std::mem::take(&mut balance.warnings).into_iter().for_each(|warning| self.cx.warn(warning));
-        if self.cx.gate.shared.answered(balance) {
-            self.cx.timers.set_by(Timer::Claim, self.cx.now.plus(CLAIM_AGAIN_MS));
+        let (shared, now) = (&mut self.cx.gate.shared, self.cx.now);
+        let is_short = shared.answered(balance);
+        shared.starved_since = (is_short && !shared.has_reserved()).then(|| shared.starved_since.unwrap_or(now));
+        if shared.starved_since.is_some_and(|since| now.since(since) >= NOTABLE_WAIT_MS) {
+            self.cx.warn(STARVED.into());
+        }
+        if is_short {
+            self.cx.timers.set_by(Timer::Claim, now.plus(CLAIM_AGAIN_MS));
         }
         self.cx.request_scheduling();
     }

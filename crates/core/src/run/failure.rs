@@ -93,7 +93,9 @@ fn verdicts_of(ledger: &Ledger, steps: Vec<StepIx>) -> impl Iterator<Item = Verd
         let (spec, node) = (&ledger[*step].spec, &ledger[ledger[*step].node].spec);
         let may_be_left = spec.allow_failure || node.allow_failure || node.pick.is_some();
         let yields_to_pause = is_paused && may_be_left && ledger.status(*step) != Status::Paused;
-        !(ledger[*step].is_excused || yields_to_pause)
+        // Once a judge has started, the candidates that failed no longer matter.
+        let judge = ledger[ledger[*step].node].judge.filter(|judge| ledger[*judge].start.is_some());
+        !(ledger[*step].is_excused || yields_to_pause || judge.is_some_and(|judge| judge != *step))
     };
     steps.into_iter().filter(counts).filter_map(|step| ledger[step].end()).map(|end| blame(&end.verdict, &end.step))
 }

@@ -43,6 +43,7 @@ impl Run {
             return Err(Refusal::new("usageBudget", spent, "resume it with a larger budget").with(Remedy::RaiseBudget));
         }
         let finished = listeners.iter().find(|step| ledger.status(**step) == Status::Complete);
+        finished.map_or(Ok(()), |step| check_unapproved(&ledger, *step))?;
         let follow_up = finished.map(|step| ledger[*step].id.clone());
         let max_items = resume.max_items.map(|max_items| max_items_set(&ledger, max_items)).transpose()?;
         let max_children = resume.max_children.map(|max_children| Fact::MaxChildrenSet { max_children });
@@ -100,6 +101,16 @@ fn max_items_set(ledger: &Ledger, max_items: u64) -> Result<Fact, Refusal> {
     let node =
         fan_out.ok_or_else(|| Refusal::new("maxItems", "the run has not stopped at a fan-out", "leave it out"))?;
     Ok(Fact::MaxItemsSet { node: node.id.clone(), max_items })
+}
+
+/// The steps that are still to come must get what a person has approved, and no later version of it.
+fn check_unapproved(ledger: &Ledger, step: StepIx) -> Result<(), Refusal> {
+    let started = |step: StepIx| ledger[step].start.as_ref().map(|start| (start.at, step));
+    let is_given = |other: &StepIx| ledger[*other].spec.is_approval() && ledger.status(*other) == Status::Complete;
+    let approval = ledger.all_steps().filter(is_given).find(|approval| started(*approval) > started(step));
+    let Some(approval) = approval.filter(|_| !ledger[FlowIx::ROOT].is_complete()) else { return Ok(()) };
+    let message = format!("a person has approved its answer at {}, so that cannot change now", ledger[approval].id);
+    Err(Refusal::new("step", message, "give the message to a later step, or start a new run"))
 }
 
 /// Whether the next node has only commands, or is an approval.

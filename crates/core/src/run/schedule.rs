@@ -114,7 +114,21 @@ impl Run {
         }
     }
 
+    /// A condition with a typo in it would skip work in silence.
+    fn warn_of_slip(&mut self, ix: NodeIx) {
+        let (ledger, node) = (&self.cx.ledger, &self.cx.ledger[ix]);
+        let condition = match (&node.state, &node.spec.kind) {
+            (NodeState::Pending, _) => node.spec.when.as_ref(),
+            (NodeState::Open, NodeKind::Repeat { until, .. }) => Some(&**until),
+            _ => None,
+        };
+        if let Some(slip) = condition.and_then(|condition| Outputs { ledger, flow: node.flow }.slip_in(condition)) {
+            self.cx.warn(format!("a condition may be miswritten: {slip}"));
+        }
+    }
+
     fn next(&mut self, ix: NodeIx) -> Next {
+        self.warn_of_slip(ix);
         let ledger = &self.cx.ledger;
         let (node, id) = (&ledger[ix], ledger[ix].id.clone());
         let outputs = Outputs { ledger, flow: node.flow };

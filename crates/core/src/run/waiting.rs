@@ -88,7 +88,7 @@ impl Run {
             && self.children.keys().all(|step| self.waits_for_others(*step))
         {
             let error = format!(
-                "{}. That is over the control.maxWaitMs of {}; `resume` continues the run",
+                "{}. With the time so far, that is over the control.maxWaitMs of {}; `resume` continues the run",
                 closure.describe(self.cx.now),
                 duration(max_ms)
             );

@@ -70,7 +70,13 @@ impl Document {
             format!("{} {whose}, and its work is applied all the same; `only: complete` leaves such work out", row.id);
         let kept = row.worktree.iter().filter_map(|tree| Some((tree.path.display(), tree.kept.as_ref()?)));
         let kept = kept.map(|(path, why)| format!("{}: its worktree stays in {path}: {why}", row.id));
-        self.is_unaccepted(row).then_some(unaccepted).into_iter().chain(kept).collect()
+        let went_on_from_it =
+            |later: &&StepRow| later.worktree.as_ref().is_some_and(|it| it.from.as_ref() == Some(row.worktree_name()));
+        let failed =
+            self.all_steps().into_iter().filter(went_on_from_it).filter(|later| later.status != Status::Complete);
+        let failed =
+            failed.map(|later| format!("{} started from the work of {}, and {}", later.id, row.id, later.standing()));
+        self.is_unaccepted(row).then_some(unaccepted).into_iter().chain(failed).chain(kept).collect()
     }
 }
 

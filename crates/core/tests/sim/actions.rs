@@ -168,3 +168,12 @@ fn with_nobody_to_ask_an_attached_run_pauses_and_a_resume_asks_again() {
     assert_eq!(question(&mut sim.resume(json!({}), repeat_task)).unwrap(), "Build the plan?");
     assert_eq!(question(&mut sim.resume(json!({"message": "less"}), repeat_task)).unwrap(), "Build less?");
 }
+
+#[test]
+fn what_has_been_approved_cannot_be_revised_before_it_is_built() {
+    let chain = json!([{"task": "the plan"}, {"approve": "{previous}"}, {"run": "exit 1"}]);
+    let (_, sim) = play(&json!({"chain": chain}), repeat_task);
+    let revise = serde_json::from_value(json!({"step": "step-1", "message": "revise"})).unwrap();
+    let refusal = sim.resume_at(sim.journal.len(), &revise, repeat_task).err().unwrap();
+    assert!(refusal.message.contains("approved its answer at step-2"), "{refusal}");
+}

@@ -6,6 +6,7 @@ use muster_core::plan::Written;
 use muster_core::workflow::Workflow;
 use serde_json::{Value, json};
 
+use crate::plans::with;
 use crate::pretend::{Act, say};
 use crate::scenarios::statuses;
 use crate::setting::Setting;
@@ -127,4 +128,30 @@ fn a_forgotten_task_is_refused_in_a_file_and_near_misses_are_warned_of() {
 fn a_system_prompt_makes_a_one_off_agent() {
     let (_, sim) = play(&json!({"task": "t", "systemPrompt": "You count sheep."}), model);
     assert!(json!(sim.launches[0].1.setup).to_string().contains("You count sheep."));
+}
+
+#[test]
+fn a_condition_that_cannot_hold_is_warned_of() {
+    let warnings = |when: Value| {
+        let chain = json!([data(), {"task": "t", "when": with(json!({"output": "d"}), when)}]);
+        play(&json!({"chain": chain}), model).0.warnings.concat()
+    };
+    assert!(warnings(json!({"path": "/a/B", "notEquals": 0})).contains("is not there"));
+    assert!(warnings(json!({"path": "/a/b/1", "equals": "2"})).contains(r#"is 2, which is not the same as "2""#));
+    assert_eq!(warnings(json!({"path": "/a/b/1", "equals": 3})), "");
+}
+
+#[test]
+fn text_for_an_argument_takes_the_type_of_its_default() {
+    let mut plan = json!({"args": {"deep": false, "files": [], "name": "", "n": 1}});
+    let given = json!({"args": {"deep": "true", "files": "[1]", "name": "7", "n": "many"}});
+    Written::give(&mut plan, given.as_object().unwrap().clone()).unwrap();
+    assert_eq!(plan["args"], json!({"deep": true, "files": [1], "name": "7", "n": "many"}));
+}
+
+#[test]
+fn a_placeholder_in_a_field_that_takes_none_is_warned_of() {
+    let plan = json!({"args": {"f": 1}, "task": "t", "systemPrompt": "{args.f}", "output": "{chain_dir}/{args.f}.md"});
+    let workflow = Setting::new().admit(&plan).unwrap();
+    assert_eq!(workflow.warnings().iter().filter(|it| it.contains("`{args.f}` is never filled in")).count(), 2);
 }

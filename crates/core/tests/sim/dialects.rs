@@ -1,6 +1,6 @@
 //! Other runners' agents and settings: each restriction holds or refuses the step, and nothing is dropped in silence.
 
-use muster_core::agent::Origin;
+use muster_core::agent::{Agent, AgentFile, Origin};
 use muster_core::view::Outline;
 use muster_core::workflow::Workflow;
 use serde_json::{Value, json};
@@ -91,6 +91,10 @@ fn a_restriction_that_cannot_be_held_is_refused_until_the_user_waives_it() {
         ("permission.external_directory", json!({"permission": {"external_directory": "deny"}})),
         ("permission.*.env", json!({"permission": {"tools": {"*.env": "deny"}}})),
         ("max_iterations", json!({"max_iterations": 5})),
+        ("mode", json!({"mode": "read-only"})),
+        ("capabilities", json!({"capabilities": {"bash": false}})),
+        ("mcp_servers", json!({"mcp_servers": {"docs": {"command": "x", "sandbox_mode": "read-only"}}})),
+        ("shell_environment_policy", json!({"shell_environment_policy": {"inherit": "none"}})),
         ("tols", json!({"tols": "read"})),
         ("blocked_paths", json!({"blocked_paths": ["secrets"]})),
         ("write", json!({"permission": null, "write": "deny"})),
@@ -223,4 +227,36 @@ fn a_step_can_write_to_the_runs_folder_as_an_agents_default_does() {
     let chain = |first| json!({"chain": [with(step(), first), {"reads": "notes.md"}]});
     let by_default = agent(json!({"output": "notes.md"})).admit(&chain(json!({})));
     assert_eq!(agent(json!({})).admit(&chain(json!({"output": "{chain_dir}/notes.md"}))).unwrap(), by_default.unwrap());
+}
+
+#[test]
+fn a_step_does_not_lift_an_ask() {
+    let setting = Setting::new().settings(json!({"permissions": {"write": "ask"}}));
+    let admitted = nodes(setting.admit(&json!({"task": "t", "permissions": {"write": "allow"}})).unwrap());
+    assert_eq!(admitted[0]["kind"]["step"]["permissions"], json!({"write": "ask"}));
+}
+
+#[test]
+fn all_of_an_agents_unmet_restrictions_are_named_at_once() {
+    let refusal = agent(json!({"launcher": "net", "timeout": 5})).admit(&step()).unwrap_err();
+    assert_eq!(refusal.faults().len(), 2);
+}
+
+#[test]
+fn codex_and_opencode_switch_tools_off_in_their_own_ways() {
+    let powers = |path: &str, fields: Value| {
+        let mut setting = Setting::new();
+        let file = AgentFile::new(path.into(), Origin::User, fields.as_object().unwrap().clone(), String::new());
+        setting.catalog.add(Agent::from_file(file));
+        launch(&setting, step()).powers
+    };
+    let servers = json!({"my-docs": {"enabled": false}, "db": {"disabled_tools": ["drop"]}});
+    let codex = powers(
+        "/a.toml",
+        json!({"features": {"shell_tool": false}, "tools": {"view_image": true}, "mcp_servers": servers}),
+    );
+    assert_eq!(codex.tools, None);
+    assert_eq!(codex.exclude_tools, ["bash", "mcp__db__drop", "mcp__my_docs__*", "subagent"]);
+    let opencode = powers("/.opencode/agent/a.md", json!({"tools": {"my-docs_*": false}}));
+    assert!(opencode.exclude_tools.iter().any(|tool| tool.starts_with("mcp__my_docs*")));
 }

@@ -116,3 +116,10 @@ fn what_cannot_stand_beside_pick_is_refused_and_a_shared_checkout_is_warned_of()
     assert_eq!(admit(with(tasks, json!({"pick": "best"}))).unwrap_err().path, "pick");
     assert_eq!(admit(json!({"chain": [{"parallel": [{"task": "t"}], "as": "x"}]})).unwrap_err().path, "chain[0].as");
 }
+
+#[test]
+fn a_judge_that_fails_is_the_reason_and_no_loser_is() {
+    let script = |call: &Call| if is_judge(call) { Act::End(ReplyEnd::Error("no judge".into())) } else { model(call) };
+    let (run, _) = play(&chain(group(&["BAD", "SLOW", "QUICK"], json!({"agent": "critic"}))), script);
+    assert_eq!(run.error.unwrap(), "step-1-judge: no judge");
+}

@@ -120,3 +120,28 @@ fn a_dear_first_prompt_that_is_then_cached_is_no_reason_to_wrap_up() {
     let (run, _) = play_on(provider, &wide(4, json!({"costUsd": 10})), in_turn(acts));
     assert!(run.success && run.warnings.is_empty());
 }
+
+#[test]
+fn short_tool_calls_do_not_let_all_the_long_answers_leave_at_once() {
+    let acts = vec![tool("ls", 500), after(3000, Act::Dear(4, Box::new(say("the report"))))];
+    for children in [8, 32] {
+        let hard = children as f64 * 2.0 * REPLY.cost;
+        let provider = Provider { prices: muster_core::child::model::Prices { output: 400.0, ..PRICES }, ..provider() };
+        let (run, _) = play_on(provider, &wide(children, json!({"costUsd": hard})), in_turn(acts.clone()));
+        assert!(run.usage.cost < hard + 4.0 * REPLY.cost, "{children} children spent {}", run.usage.cost);
+    }
+}
+
+#[test]
+fn a_resume_with_a_larger_budget_takes_back_the_warning() {
+    let plan = json!({"chain": [{"task": "t"}, {}], "usageBudget": {"costUsd": 0.05}});
+    let (run, sim) = play(&plan, |_| say("ok"));
+    assert!(run.warnings.concat().contains("over its budget"));
+    assert_eq!(sim.resume(json!({"usageBudget": {"costUsd": 5}}), |_| say("ok")).finish().warnings, [""; 0]);
+}
+
+#[test]
+fn work_that_a_soft_budget_has_cut_short_is_warned_of() {
+    let (run, _) = play(&json!({"task": "t", "usageBudget": {"costUsd": {"soft": 0.2}}}), obedient);
+    assert!(run.success && run.warnings.concat().contains("may have left work undone"));
+}

@@ -146,3 +146,18 @@ fn a_limit_that_cannot_be_read_is_refused() {
         assert_eq!(refusal.path, format!("/s: {place}"));
     }
 }
+
+#[test]
+fn a_limit_in_the_wrong_place_refuses_the_run() {
+    let budget = json!({"costUsd": 1});
+    for section in
+        [json!({"usageBudget": budget}), json!({"timeoutMs": 9}), json!({"default": {"usageBudget": budget}})]
+    {
+        let refusal = Setting::new().settings(section).admit(&json!({"task": "t"})).unwrap_err();
+        assert!(refusal.hint.contains("subagents.defaults"), "{refusal}");
+    }
+    let every_agent = json!({"subagents": {"agentOverrides": {"*": {"tools": "read"}}}});
+    for file in [json!({"dailyBudget": budget}), json!({"muster": {"dailyBudget": budget}}), every_agent] {
+        assert!(Settings::from_value(&file, "settings.json".into(), Origin::User).is_err(), "{file}");
+    }
+}

@@ -35,7 +35,14 @@ pub(super) fn split(text: &str) -> Result<(Map<String, Value>, &str), Refusal> {
     let mut offset = 0;
     for line in rest.split_inclusive('\n') {
         if is_rule(line) || line.trim_end() == "..." {
-            return Ok((fields(&rest[..offset])?, &rest[offset + line.len()..]));
+            let (yaml, body) = (&rest[..offset], &rest[offset + line.len()..]);
+            let next = body.lines().next().and_then(key_of).filter(|key| is_restriction(key));
+            if let Some(key) = next.filter(|_| body.lines().take(20).any(is_rule)) {
+                let place = format!("line {}", yaml.lines().count() + 3);
+                let message = format!("`{key}` stands outside the front matter");
+                return Err(Refusal::new(place, message, "remove the `---` above it"));
+            }
+            return Ok((fields(yaml)?, body));
         }
         offset += line.len();
     }
@@ -51,6 +58,19 @@ fn fields(yaml: &str) -> Result<Map<String, Value>, Refusal> {
     }
     if let Ok(Value::Object(fields)) = parse_yaml(&yaml) {
         return Ok(fields);
+    }
+    for (_, written) in entries(&yaml) {
+        let (first, rest) = written.trim_start_matches([' ', '\t']).split_once('\n').unwrap_or_default();
+        let is_plain_text = !first.is_empty() && !first.starts_with(['|', '>', '"', '\'', '{', '[', '#']);
+        let mut keys = rest.lines().filter_map(|line| key_of(line.trim_start()));
+        if let Some(key) = keys.find(|key| is_plain_text && is_restriction(key) && !key.starts_with(char::is_uppercase))
+        {
+            return Err(Refusal::new(
+                key,
+                "it is indented, and so a part of the field above it",
+                "remove the spaces before it",
+            ));
+        }
     }
     let mut fields = Map::new();
     for (key, written) in entries(&yaml) {
@@ -104,8 +124,17 @@ pub(super) fn key_of(line: &str) -> Option<&str> {
 
 /// Whether a line with this key, in a file that has no front matter, shows that one was meant.
 fn is_restriction(key: &str) -> bool {
-    let as_runners_write_them =
-        ["permission", "permissionMode", "disallowedTools", "readonly", "runner", "launcher", "hooks"];
+    let as_runners_write_them = [
+        "permission",
+        "permissions",
+        "permissionMode",
+        "disallowedTools",
+        "excludeTools",
+        "readonly",
+        "runner",
+        "launcher",
+        "hooks",
+    ];
     key.eq_ignore_ascii_case("tools") || as_runners_write_them.contains(&key)
 }
 
@@ -144,6 +173,9 @@ mod tests {
             "---\nname: a\n\x1b[1mtools: read\n---\n",
             "# Title\n---\ntools: read\n---\nbody",
             "---\ntools: read\ntools: bash\n---\n",
+            "---\ndescription: Reviews code\n tools: Read\n---\n",
+            "---\ndescription: Reviews code\n  permission:\n    bash: deny\n---\n",
+            "---\ndescription: d\n---\ntools: read\n---\nbody",
         ] {
             assert!(split(text).is_err(), "{text}");
         }

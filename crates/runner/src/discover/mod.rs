@@ -76,7 +76,8 @@ impl<'a> Discovery<'a> {
     pub fn configured_model(&self, caller: &Caller, cwd: &Path) -> Option<String> {
         let trusted = |origin: &Origin| *origin != Origin::Project || trust::is_trusted(caller, cwd, self);
         self.settings_files(cwd).filter(|(_, origin)| trusted(origin)).find_map(|(path, _)| {
-            let settings = read_settings(&path).ok()?;
+            // pi takes no comments, and ignores a file that has one.
+            let settings: Value = serde_json::from_str(&files::read_text(&path, MAX_SETTINGS_BYTES).ok()?).ok()?;
             Some(format!("{}/{}", settings["defaultProvider"].as_str()?, settings["defaultModel"].as_str()?))
         })
     }

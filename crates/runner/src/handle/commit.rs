@@ -17,6 +17,8 @@ use crate::worktree::WorktreeError;
 
 /// In a branch's name, this gives each step a branch of its own.
 const STEP: &str = "{step}";
+/// So does this, if their labels differ.
+const LABEL: &str = "{label}";
 const MAX_SUBJECT_BYTES: usize = 72;
 
 /// The message of the commit for what a child has left uncommitted.
@@ -67,7 +69,7 @@ impl RunHandle {
         let mut branches = BTreeMap::<String, Series>::new();
         let mut made = Vec::new();
         for &row in rows {
-            let name = name.replace(STEP, row.id.as_str());
+            let name = name.replace(STEP, row.id.as_str()).replace(LABEL, &slug(&row.label));
             let (worktrees, id) = (self.worktrees().cancelled_by(cancel), row.worktree_name().clone());
             let (series, branch, message) = (branches.remove(&name), name.clone(), Message::of(document, row));
             let added = blocking(move || {
@@ -109,6 +111,12 @@ impl RunHandle {
         }
         Ok(patches)
     }
+}
+
+/// A label may be a model's text, so only its letters and digits go into a branch's name.
+fn slug(label: &str) -> String {
+    let words = head(label, 60, 1).split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    words.collect::<Vec<_>>().join("-").to_lowercase()
 }
 
 fn no_branch(row: &StepRow, error: &WorktreeError) -> Error {

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::Traits;
 use crate::Refusal;
-use crate::config::input::{Place, Read, object};
+use crate::config::input::{Place, Read, object, same_name};
 use crate::plan::{ChildOptions, RunOptions};
 
 /// Fields that say what one piece of work is, and so cannot hold for all.
@@ -29,6 +29,13 @@ impl Read for Defaults {
         object(value, place, |fields| {
             if let Some(name) = OF_ONE_PLAN.into_iter().find(|name| fields.has(name)) {
                 return Err(Refusal::new(place.key(name), "this cannot hold for every plan", "set it in the plan"));
+            }
+            if fields.left_over().any(|(key, _)| same_name(key, "dailyBudget")) {
+                return Err(Refusal::new(
+                    place.key("dailyBudget"),
+                    "it is no field of a plan",
+                    "put it beside `defaults`",
+                ));
             }
             Ok(Self {
                 run: RunOptions::take_from(fields)?,

@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 
 use super::dialect::permissions;
 use super::model_scope::{AllowedModels, Enforcement};
+use super::unused::Home;
 use super::{Origin, Settings};
 use crate::Refusal;
 use crate::config::input::{Fields, Place};
@@ -20,7 +21,7 @@ impl Settings {
             let mut fields = Fields::of(file, &place)?;
             settings.take_limits(&mut fields)?;
             settings.take_rules(&mut fields)?;
-            settings.unused.add_left_over(&fields);
+            settings.unused.add_left_over(&fields, Home::Settings);
             settings.unused.join_unknown();
             Ok(settings)
         });
@@ -37,6 +38,13 @@ impl Settings {
         step.limits.tool_budget = fields.take("toolBudget")?;
         step.limits.max_turns = unless_zero(fields, "defaultMaxTurns")?;
         step.limits.grace_turns = fields.take("graceTurns")?;
+        if let Some(budget) = fields.take::<Value>("turnBudget")? {
+            let place = fields.place.key("turnBudget");
+            let mut budget = Fields::of(&budget, &place)?;
+            step.limits.max_turns = unless_zero(&mut budget, "maxTurns")?.or(step.limits.max_turns);
+            step.limits.grace_turns = budget.take("graceTurns")?.or(step.limits.grace_turns);
+            self.unused.add_left_over(&budget, Home::Settings);
+        }
         self.caps.depth = fields.take("maxSubagentDepth")?;
         run.max_depth = self.caps.depth.and_then(NonZeroU64::new);
         for name in ["globalConcurrencyLimit", "maxConcurrent", "maxConcurrentForeground"] {
@@ -47,7 +55,7 @@ impl Settings {
             let mut parallel = Fields::of(&parallel, &place)?;
             self.defaults.concurrency = unless_zero(&mut parallel, "concurrency")?;
             self.caps.group_size = unless_zero(&mut parallel, "maxTasks")?;
-            self.unused.add_left_over(&parallel);
+            self.unused.add_left_over(&parallel, Home::Settings);
         }
         Ok(())
     }

@@ -10,15 +10,16 @@ use serde_json::Value;
 
 use super::dialect::{Dialect, permissions};
 use super::model_scope::ModelScope;
+use super::unused::Home;
 use super::{Defaults, Enforcement, Origin, Traits, Unused};
 use crate::Refusal;
 use crate::backend::CliSettings;
-use crate::config::input::{Fields, Names, Place, Read, object};
+use crate::config::input::{Fields, Names, Place, Read, object, same_name};
 use crate::config::tools::{ToolList, intersect};
 use crate::machine::Machine;
 use crate::plan::{DailyBudget, Permission, Thinking};
 
-/// Limits that no plan can raise. Only other runners' files have them.
+/// Limits that no plan can raise. They come from other runners' settings.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Caps {
     pub depth: Option<u64>,
@@ -69,7 +70,10 @@ impl Settings {
     /// Reads the contents of a `settings.json`. `None` if it says nothing about subagents.
     pub fn from_value(file: &Value, path: PathBuf, origin: Origin) -> Result<Option<Self>, Refusal> {
         let shown = path.display().to_string();
-        let section = Fields::of(file, &Place::default()).and_then(|mut fields| fields.take::<Value>("subagents"));
+        let section = Fields::of(file, &Place::default()).and_then(|mut fields| {
+            let section = fields.take::<Value>("subagents")?;
+            fields.left_over().try_for_each(refuse_stray_limit).map(|()| section)
+        });
         let read = section.and_then(|section| section.map(|section| Self::read(&section, path, origin)).transpose());
         read.map_err(|refusal| refusal.within(shown))
     }
@@ -117,13 +121,13 @@ impl Settings {
             added_extensions: fields.take("defaultSubagentOnlyExtensions")?.unwrap_or_default(),
             backends: fields.take("backends")?.unwrap_or_default(),
             machines: fields.take("machines")?.unwrap_or_default(),
-            caps: Caps::default(),
+            caps: Caps { depth: fields.take("maxSubagentDepth")?, ..Caps::default() },
             waivers: fields.take("waive")?.unwrap_or_default(),
             scan_dirs: fields.take("agentScanDirs")?.unwrap_or_default(),
             exclude_dirs: fields.take("agentExcludeDirs")?.unwrap_or_default(),
             unused,
         };
-        settings.unused.add_left_over(&fields);
+        settings.unused.add_left_over(&fields, Home::Settings);
         if settings.model_scope.0.iter().any(|list| list.enforcement == Enforcement::Off) {
             settings.unused.ignore(
                 place.key("modelScope"),
@@ -140,6 +144,21 @@ impl Settings {
     }
 }
 
+/// The rest of the file is pi's, but a limit of ours that has slipped there must not be dropped.
+fn refuse_stray_limit((key, value): (&str, &Value)) -> Result<(), Refusal> {
+    let is_limit = |key: &str| same_name(key, "dailyBudget") || same_name(key, "usageBudget");
+    let is_like_our_section = ["subagent", "muster"].iter().any(|name| same_name(key, name));
+    let mut inner = value.as_object().into_iter().flatten().map(|(key, _)| key);
+    if is_limit(key)
+        || key.starts_with("subagents.")
+        || is_like_our_section && inner.any(|key| is_limit(key) || key == "defaults")
+    {
+        let hint = r#"move it inside `"subagents": {…}`, as `dailyBudget` or under `defaults`"#;
+        return Err(Refusal::new(key, "muster reads no setting here", hint));
+    }
+    Ok(())
+}
+
 /// The overrides, strongest first.
 fn take_overrides(fields: &mut Fields) -> Result<Vec<Override>, Refusal> {
     type ByAgent = BTreeMap<String, Value>;
@@ -153,6 +172,11 @@ fn take_overrides(fields: &mut Fields) -> Result<Vec<Override>, Refusal> {
         };
         for (agent, written) in agents {
             let place = section.key(&agent);
+            if agent.contains('*') {
+                let hint =
+                    "put fields for every agent under `subagents.defaults`, and limits under `subagents.ceiling`";
+                return Err(Refusal::new(place, "an override names one agent", hint));
+            }
             let written = written.as_object().ok_or_else(|| place.expected("an object", &written))?.clone();
             let mut traits = Traits::from_fields(written, Dialect::Common).map_err(|fault| fault.within(&place))?;
             traits.unused.ignored.iter_mut().for_each(|note| *note = format!("{place}.{note}"));

@@ -33,7 +33,8 @@ const EQUIVALENTS: [(&[&str], &str); 16] = [
 ];
 
 /// Other runners' restrictions that muster does not have, and the nearest thing to each.
-const RESTRICTIONS: [(&[&str], &str); 4] = [
+const RESTRICTIONS: [(&[&str], &str); 5] = [
+    (&["shellEnvironmentPolicy"], "remove it, and start muster with only the variables that children may see"),
     (&["launcher"], "run it on a `machine`, or through `backend: command`"),
     (&["timeout", "timeoutSeconds"], "write `timeoutMs`, in milliseconds"),
     (&["maxSubagentSpawnsPerSession"], "set `maxChildren` for a run, or `dailyBudget`"),
@@ -90,6 +91,16 @@ const WATCHING_HOOKS: [&str; 11] = [
     "post",
 ];
 
+/// The kind of file that a field is in, which decides where its author can say the same.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Home {
+    Agent,
+    Settings,
+}
+
+const IN_SETTINGS: &str = "remove it, and in pi's settings.json put limits such as `usageBudget`, `timeoutMs` or `maxTurns` \
+    under `subagents.defaults`, and `allowedTools` or `deniedTools` under `subagents.ceiling`";
+
 /// What muster does not act on in one file, or in one override.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Unused {
@@ -134,13 +145,17 @@ impl Unused {
     }
 
     /// Sorts the fields that nobody has taken.
-    pub(super) fn add_left_over(&mut self, fields: &Fields) {
+    pub(super) fn add_left_over(&mut self, fields: &Fields, home: Home) {
         for (key, value) in fields.left_over() {
             let field = fields.place.key(key);
             let listed = |table: &[(&[&str], &'static str)]| {
                 table.iter().find(|(names, _)| names.iter().any(|name| same_name(name, key))).map(|(_, hint)| *hint)
             };
-            if let Some(instead) = listed(&EQUIVALENTS) {
+            let seems_one = "muster has no such field, and it seems to be a restriction";
+            if let Some(inner) = restriction_inside(value).filter(|_| !same_name(key, "hooks")) {
+                let instead = if home == Home::Agent { "move that to the top level" } else { IN_SETTINGS };
+                self.cannot_hold(field, format!("muster does not read the `{inner}` inside it"), instead);
+            } else if let Some(instead) = listed(&EQUIVALENTS).filter(|_| value != "read-only") {
                 self.ignore(field, "it has no effect in muster", instead);
             } else if same_name(key, "hooks") {
                 self.add_hooks(field, value);
@@ -149,7 +164,17 @@ impl Unused {
                     self.cannot_hold(field, "muster cannot hold a child to this", instead);
                 }
             } else if let Some(instead) = restriction_meant(key, value, fields.known()) {
-                self.cannot_hold(field, "muster has no such field, and it seems to be a restriction", instead);
+                let is_misspelt = fields.known().iter().any(|name| instead == format!("write `{name}`"));
+                self.cannot_hold(
+                    field,
+                    seems_one,
+                    if home == Home::Agent || is_misspelt { &instead } else { IN_SETTINGS },
+                );
+            } else if home == Home::Settings
+                && ["budget", "dailylimit", "timeoutms"].iter().any(|word| letters(key).ends_with(word))
+                && !is_empty(value)
+            {
+                self.cannot_hold(field, seems_one, IN_SETTINGS);
             } else if let Some(name) = nearest(key, fields.known()).into_iter().find(|name| edits(key, name) <= 2) {
                 self.ignore(field, "muster has no such field", format!("did you mean `{name}`?"));
             } else {
@@ -170,7 +195,7 @@ impl Unused {
         if is_empty(hooks) || hooks.as_object().is_some_and(|events| events.keys().all(only_watches)) {
             self.ignore(field, "muster runs no hooks", "`acceptance.verify` runs a command after the work");
         } else {
-            let instead = "move the guard to a pi extension in `subagentOnlyExtensions`, or set `permissions`";
+            let instead = "replace `hooks` with a pi extension in `subagentOnlyExtensions`, or with `permissions`";
             self.cannot_hold(field, "muster runs no hooks, and these may block tool calls", instead);
         }
     }
@@ -190,6 +215,16 @@ fn is_empty(value: &Value) -> bool {
         Value::Object(fields) => fields.is_empty(),
         _ => as_bool(value) == Some(false) || as_number(value) == Some(0.0) || value == "",
     }
+}
+
+/// A restriction that has been put inside another field, as happens to a TOML key that follows a table.
+fn restriction_inside(value: &Value) -> Option<&str> {
+    value.as_object()?.iter().find_map(|(key, inner)| {
+        let is_ours =
+            ["sandboxMode", "usageBudget", "dailyBudget", "disallowedTools"].iter().any(|name| same_name(name, key));
+        let denies_a_tool = is_known(&tool_name(key)) && !key.contains('*') && (inner == false || inner == "deny");
+        if is_ours || denies_a_tool { Some(key.as_str()) } else { restriction_inside(inner) }
+    })
 }
 
 /// How to write an unknown field, if its name or its value shows that it is there to restrict.

@@ -32,7 +32,8 @@ const SYNONYMS: [(&str, &str, &str); 23] = [
 ];
 
 /// What people look for among a step's or a run's fields, and where it is.
-const CONCEPTS: [(&str, &str); 16] = [
+const CONCEPTS: [(&str, &str); 17] = [
+    ("agentScope clarify artifacts share includeProgress", "muster has no use for it, so leave it out"),
     ("concurrency failFast", "put it beside `tasks` or `parallel`"),
     ("count", "put it on a member of `tasks` or `parallel`"),
     ("pick", "put it beside `tasks` or `parallel`"),

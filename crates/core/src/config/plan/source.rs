@@ -1,5 +1,7 @@
 //! What may stand where a plan is expected: the plan, the name of a saved one, or nodes to append to a run.
 
+use std::mem::discriminant;
+
 use serde_json::{Map, Value, json};
 
 use super::{Plan, advice, read};
@@ -48,7 +50,10 @@ impl Written {
                     if !fields.contains_key("workflow") {
                         args.keys().try_for_each(|arg| check_declared(arg, &all))?;
                     }
-                    all.extend(std::mem::take(args).into_iter().filter(|(_, value)| !value.is_null()));
+                    for (name, value) in std::mem::take(args).into_iter().filter(|(_, value)| !value.is_null()) {
+                        let value = like_default(value, all.get(&name));
+                        all.insert(name, value);
+                    }
                     *args = all;
                 }
                 ("task", Some(Value::String(own)), Value::String(task)) if is_one_step && own.contains("{task}") => {
@@ -82,6 +87,15 @@ impl Written {
         };
         Ok(Plan { is_appendix: true, ..read::plan(&chain, advice::in_appendix)? })
     }
+}
+
+/// A command line gives text. It stands for a number, a boolean or a list where the default is one.
+fn like_default(given: Value, default: Option<&Value>) -> Value {
+    let parsed = given.as_str().and_then(|text| serde_json::from_str::<Value>(text).ok());
+    let is_like = |parsed: &Value| {
+        !parsed.is_string() && !parsed.is_null() && default.map(discriminant) == Some(discriminant(parsed))
+    };
+    parsed.filter(is_like).unwrap_or(given)
 }
 
 fn check_declared(arg: &str, declared: &Map<String, Value>) -> Result<(), Refusal> {

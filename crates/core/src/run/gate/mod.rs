@@ -25,6 +25,7 @@ use self::shared::Shared;
 use super::budget::{self, Allowance, Scope, Standing};
 use super::shared::{Claim, Sharing};
 use crate::child::model::{ModelRequest, RateLimit, RequestPurpose};
+use crate::child::{Reply, ReplyEnd};
 use crate::ledger::{FlowIx, StepIx};
 use crate::workflow::ChildSpec;
 use crate::{Ledger, RunId, Timestamp, Usage, Verdict};
@@ -144,10 +145,13 @@ impl Gate {
         }
     }
 
-    pub fn replied(&mut self, step: StepIx, usage: Usage, now: Timestamp) {
-        self.paid(step, usage, now);
+    pub fn replied(&mut self, step: StepIx, reply: &Reply, now: Timestamp) {
+        self.paid(step, reply.usage, now);
         if self.in_flight.get(&step).is_none_or(|flight| flight.call.billing == Billing::WithReply) {
             self.end(step, now);
+        }
+        if reply.end == ReplyEnd::Done {
+            self.estimates.answered(step);
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use crate::journal::OVERSPENT;
 use crate::ledger::StepIx;
 use crate::run::shared::{Balance, Claim, OuterStep, SharedLimit, Sharing, Unit};
 use crate::{Refusal, StopReason, Timestamp, Usage, Verdict};
@@ -21,6 +22,8 @@ pub(in crate::run) struct Shared {
     /// The steps whose requests the last answer has let go.
     permitted: Vec<StepIx>,
     is_claim_due: bool,
+    /// Since when other runs' reservations have kept all of its requests back.
+    pub starved_since: Option<Timestamp>,
 }
 
 impl Shared {
@@ -66,7 +69,7 @@ impl Shared {
     /// A warning for a run that ends past a limit.
     pub fn overspent(&self) -> Option<String> {
         let passed = self.limits().iter().find(|limit| limit.spent > limit.hard + 1e-9)?;
-        Some(format!("the run ended over its budget: {}", passed.exhaustion()?))
+        Some(format!("{OVERSPENT}: {}", passed.exhaustion()?))
     }
 
     pub fn spend(&mut self, usage: Usage) {
@@ -91,6 +94,10 @@ impl Shared {
         self.is_claim_due |= wanted.iter().any(|(step, _)| !known.contains(step));
         self.wanted = wanted;
         self.permitted.clear();
+    }
+
+    pub fn has_reserved(&self) -> bool {
+        self.reserved != Usage::default()
     }
 
     pub fn claim_again(&mut self) {

@@ -177,6 +177,10 @@ pub(super) fn review(
         format!("- {}{weight}\n", criterion.must)
     });
     let findings = earlier_findings.iter().map(|finding| format!("- {finding}\n"));
+    let commands =
+        ledger[step].spec.checks().verify.iter().map(|verify| {
+            format!("- `{}` {}\n", verify.command, if verify.allow_failure { "may fail" } else { "passed" })
+        });
     let listed =
         |lead: &str, tag: &str, lines: String| (!lines.is_empty()).then(|| format!("{lead}\n{}", quoted(tag, &lines)));
     let parts = [
@@ -189,6 +193,7 @@ pub(super) fn review(
             "earlier-findings",
             findings.collect(),
         ),
+        answer.and_then(|_| listed("These commands have been run on it, so you need not run them.", "commands", commands.collect())),
         answer.map(|answer| quoted("answer", answer)),
         changes.map(|changes| quoted("diff", if changes.changed { &changes.diff } else { "No file has changed." })),
         Some("Submit `verdict` as \"blockers\" only for defects that must be mended, and list each in `findings`. Otherwise submit \"no-blockers\".".into()),

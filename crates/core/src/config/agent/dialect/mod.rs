@@ -1,5 +1,6 @@
 //! One reading of every runner's agent fields. What restricts a child is honoured, or else noted as unmet.
 
+mod codex;
 pub(super) mod permissions;
 mod powers;
 mod runner;
@@ -9,6 +10,7 @@ use std::path::Path;
 
 use serde_json::{Map, Value};
 
+use super::unused::Home;
 use super::{PromptMode, Traits};
 use crate::Refusal;
 use crate::config::input::{Fields, Names, Place, Read, same_name, word};
@@ -30,16 +32,20 @@ const DISPENSABLE: [&str; 11] = [
     "job",
 ];
 
-/// Most fields mean the same wherever they are written. opencode's `tools` does not.
+/// Most fields mean the same wherever they are written. `tools` does not.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Dialect {
     Common,
+    Codex,
     Opencode,
 }
 
 impl Dialect {
     /// An opencode agent is known by its folder or, if it has been copied elsewhere, by its `mode`.
     pub fn of(path: &Path, fields: &Map<String, Value>) -> Self {
+        if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) {
+            return Self::Codex;
+        }
         let folders = ["opencode/agent", "opencode/agents", ".opencode/agent", ".opencode/agents"];
         let in_its_folder = path.ancestors().any(|folder| folders.iter().any(|its| folder.ends_with(its)));
         let has_its_mode =
@@ -52,6 +58,7 @@ impl Traits {
     /// Reads front matter or a settings override.
     pub(super) fn from_fields(written: Map<String, Value>, dialect: Dialect) -> Result<Self, Refusal> {
         let mut fields = spelling::canonical(written)?;
+        let switched_off = if dialect == Dialect::Codex { codex::take_switches(&mut fields) } else { Vec::new() };
         let place = Place::default();
         let mut unreadable = Vec::new();
         fields.retain(|key, value| {
@@ -64,8 +71,11 @@ impl Traits {
         });
         let mut fields = Fields::of_map(&fields, &place);
         let mut traits = Self::take_from(&mut fields, dialect)?;
+        if !switched_off.is_empty() {
+            traits.deny(switched_off);
+        }
         traits.unused.ignored.extend(unreadable);
-        traits.unused.add_left_over(&fields);
+        traits.unused.add_left_over(&fields, Home::Agent);
         Ok(traits)
     }
 

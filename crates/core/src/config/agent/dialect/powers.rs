@@ -7,7 +7,7 @@ use crate::Refusal;
 use crate::agent::Traits;
 use crate::backend::Backend;
 use crate::config::input::{Fields, Names, Read, same_name};
-use crate::config::tools::{ToolList, matches};
+use crate::config::tools::{ToolList, is_known, matches, tool_name};
 use crate::plan::{Isolation, Permission};
 use crate::text::excerpt;
 
@@ -38,6 +38,9 @@ impl Written {
         take_permissions(self.permissions, fields, traits)?;
         if changes_defaults {
             add_search_tools(traits);
+        }
+        if dialect == Dialect::Opencode {
+            cover_mcp_tools(traits);
         }
         take_modes(fields, traits)?;
         take_nesting(fields, traits)?;
@@ -76,6 +79,21 @@ fn add_search_tools(traits: &mut Traits) {
         list.names.retain(|name| !BUILT_IN.contains(&name.as_str()));
         list.names.extend(BUILT_IN.into_iter().chain(["contact_supervisor"]).map(str::to_owned));
         options.tools = Some(ToolList { all: false, ..list });
+    }
+}
+
+/// opencode calls an MCP tool `SERVER_TOOL`, so a rule on such a name also goes on what pi would call it.
+fn cover_mcp_tools(traits: &mut Traits) {
+    let in_pi = |name: &str| {
+        (name.contains(['_', '*']) && !is_known(name)).then(|| tool_name(&format!("mcp__{}*", name.replace('_', "*"))))
+    };
+    let denied: Vec<String> = traits.options.denied_tools().iter().filter_map(|name| in_pi(name)).collect();
+    if !denied.is_empty() {
+        traits.deny(denied);
+    }
+    if let Some(rules) = &mut traits.options.permissions {
+        let limits = rules.iter().filter(|(_, rule)| **rule != Permission::Allow);
+        rules.extend(limits.filter_map(|(name, rule)| Some((in_pi(name)?, *rule))).collect::<Vec<_>>());
     }
 }
 
@@ -131,6 +149,11 @@ fn take_modes(fields: &mut Fields, traits: &mut Traits) -> Result<(), Refusal> {
         let is = |words: &[&str]| words.iter().any(|word| same_name(word, &written));
         let mode = excerpt(&written, 60);
         let unused = &mut traits.unused;
+        let name = match field {
+            "sandboxMode" => "sandbox_mode",
+            "approvalPolicy" => "approval_policy",
+            _ => field,
+        };
         match field {
             _ if is(&["read-only", "plan"]) => traits.read_only = true,
             _ if is(&["none", "off", "no", "false", "danger-full-access", "bypassPermissions", "never"]) => {}
@@ -141,15 +164,14 @@ fn take_modes(fields: &mut Fields, traits: &mut Traits) -> Result<(), Refusal> {
             "permissionMode" | "approvalPolicy" => {
                 let instead = "set rules under `permissions`";
                 if is(&["default", "acceptEdits", "auto", "inherit", "on-request", "on-failure"]) {
-                    unused.ignore(field, "a child asks only about tools whose rule is `ask`", instead);
+                    unused.ignore(name, "a child asks only about tools whose rule is `ask`", instead);
                 } else {
-                    unused.cannot_hold(field, format!("muster has no mode `{mode}`"), instead);
+                    unused.cannot_hold(name, format!("muster has no mode `{mode}`"), instead);
                 }
             }
             _ if is(&["workspace-write"]) => {
                 let why = "only Codex has a sandbox that keeps a child in its folder and off the network";
-                let name = if field == "sandboxMode" { "sandbox_mode" } else { field };
-                unused.cannot_hold(name, why, "set `backend: codex`").held_by = Some(Backend::Codex);
+                unused.cannot_hold(name, why, "set `backend` to \"codex\"").held_by = Some(Backend::Codex);
                 traits.keep_to(&BUILT_IN);
             }
             _ => drop(unused.cannot_hold(field, format!("muster has no sandbox `{mode}`"), "run it on a `machine`")),

@@ -61,7 +61,7 @@ impl ModelCalls {
             }
             ChildEvent::Reply(reply) => {
                 self.leave_gate(cx, monitor);
-                cx.run.gate.replied(step, reply.usage, now);
+                cx.run.gate.replied(step, reply, now);
                 self.was_refused &= reply.usage.turns == 0;
             }
             ChildEvent::Settled => {

@@ -35,11 +35,14 @@ impl Notes {
         if cx.work().wrap_up.is_none_or(|told| told.limit.is_none() && limit.is_some()) {
             cx.record(Fact::StepWrappingUp { step: cx.id(), limit });
         }
-        if cause == WrapUpCause::HardBudget {
-            cx.run.warn(
-                "a hard budget was nearly spent, so children were told to wrap up, and may have left work undone"
-                    .into(),
-            );
+        let why = match cause {
+            WrapUpCause::HardBudget => Some("a hard budget was nearly spent"),
+            WrapUpCause::SoftBudget => Some("a soft budget was reached"),
+            WrapUpCause::Deadline => Some("the deadline was near"),
+            WrapUpCause::OwnLimit { .. } => None,
+        };
+        if let Some(why) = why {
+            cx.run.warn(format!("{why}, so children were told to wrap up, and may have left work undone"));
         }
         self.give(Note::WrapUp).then(|| prompts::wrap_up(cx.spec, cause))
     }
