@@ -57,7 +57,10 @@ export async function complete(
 ): Promise<AutocompleteItem[] | null> {
   if (/\s/.test(typed)) return null;
   const { agents, plans = [] } = await (await conversation.server.connect(ctx)).call("agent.list", {});
-  const described = [...agents, ...plans.map(({ name, description }) => ({ name, description: `plan: ${description}` }))];
+  const described = [
+    ...agents,
+    ...plans.map(({ name, description }) => ({ name, description: `plan: ${description}` })),
+  ];
   return described
     .filter(({ name }) => name.toLowerCase().startsWith(typed.toLowerCase()))
     .map(({ name, description }) => ({ value: `${name} `, label: oneLine(name), description: oneLine(description) }));

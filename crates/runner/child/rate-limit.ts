@@ -24,7 +24,8 @@ export function rateLimitOf(
   const asked = waitInHeaders(refusal?.headers ?? {}, now) ?? waitInText(error, now);
   const isBusy = refusal && BUSY_STATUSES.includes(refusal.status) && asked !== undefined;
   const isLimit = refusal ? refusal.status === 429 || isBusy : LIMIT_WORDS.test(error);
-  if (!isLimit || TOO_LARGE.test(error) || (asked === undefined && (!isTransient || NO_CREDIT.test(error)))) return undefined;
+  if (!isLimit || TOO_LARGE.test(error) || (asked === undefined && (!isTransient || NO_CREDIT.test(error))))
+    return undefined;
   const waitMs = asked === undefined ? null : Math.ceil(Math.min(Math.max(asked, 0), Number.MAX_SAFE_INTEGER));
   return { waitMs, message: error.slice(0, MESSAGE_CHARS) };
 }

@@ -21,7 +21,7 @@ fn every_plan_runs() {
     let examples: String = files.map(|file| std::fs::read_to_string(file.path()).unwrap()).collect();
     for plan in plans.iter().filter(|plan| !needs_other_agents(plan) && !examples.contains(*plan)) {
         // A group has its tasks already.
-        let task: &[&str] = if plan.lines().any(|line| line == "tasks:") { &[] } else { &["-t", "The job"] };
+        let task: &[&str] = if plan.lines().any(|line| line.starts_with("tasks:")) { &[] } else { &["-t", "The job"] };
         let args: &[&str] = if plan.starts_with("args:") { &["--args", r#"{"files": ["a.py"]}"#] } else { &[] };
         complete(lab.muster_with_stdin(&[&["run", "-", "--json"], task, args].concat(), plan).json());
     }

@@ -164,6 +164,8 @@ fn on_a_full_disk_no_work_starts_and_the_run_goes_on_once_there_is_room() {
     assert_eq!(run["success"], false);
     assert_has!(run["error"], "No space left");
     assert!(lab.model.asked("SECOND").is_empty());
+    // The run's end has freed a block or two.
+    fs::write(disk.join("more"), vec![1; 1 << 20]).unwrap_err();
     assert_has!(lab.muster(&["run", "-t", "NEW"]).exited(1).stderr, "No space left");
     assert_has!(lab.muster(&["resume", id["runId"].text()]).exited(1).stderr, "No space left");
 

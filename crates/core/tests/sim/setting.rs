@@ -16,7 +16,7 @@ pub struct Setting {
     pub seed: Seed,
     /// Whether `/repo` alone is a git repository, and not every folder.
     pub one_repository: bool,
-    catalog: Catalog,
+    pub catalog: Catalog,
 }
 
 impl Setting {

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use muster_core::child::Launch;
 use muster_core::run::shared::{Balance, Claim, DailyLimits, OuterStep, Sharing};
-use muster_core::run::{Effect, Event};
+use muster_core::run::{Effect, Event, Vacated};
 use muster_core::{Refusal, RunId};
 use tokio::sync::mpsc;
 
@@ -94,6 +94,10 @@ impl<E: Executor> Executor for Claiming<E> {
     }
 
     /// The run's result waits for its last claim, so that whoever reads the result finds its cost counted.
+    async fn clear_away(&mut self, vacated: Vec<Vacated>) -> Vec<String> {
+        self.executor.clear_away(vacated).await
+    }
+
     async fn close(&mut self, jobs: Vec<Launch>) -> Vec<String> {
         self.claims = None;
         let counted = tokio::time::timeout(LAST_CLAIM_LIMIT, async { while self.balances.recv().await.is_some() {} });

@@ -136,7 +136,10 @@ impl Local {
         workplaces.forget(&step);
         self.tasks.spawn(pending, async move {
             let (mut saved, save) = briefly(move || (answer::save(&save), save)).await;
-            if save.worktree.is_none() && save.commands_ran_in.is_none() && save.vacated.is_empty() {
+            if let Some(cwd) = save.commands_ran_in.clone() {
+                saved.warnings.extend(workplaces.new_branches(cwd, &cancel).await);
+            }
+            if save.worktree.is_none() && save.vacated.is_empty() {
                 return Event::Saved(step, saved);
             }
             blocking(move || {

@@ -96,10 +96,8 @@ impl Workplaces {
         cancel: &CancellationToken,
     ) -> Result<Workplace, WorkplaceError> {
         let inherited = prepare.parent.as_ref().and_then(|parent| self.environment(parent));
-        if inherited.is_none() && !self.branches.watches(&prepare.cwd) {
-            let (branches, git, cwd) =
-                (Arc::clone(&self.branches), self.worktrees.git.cancelled_by(cancel), prepare.cwd.clone());
-            blocking(move || branches.watch(&git, &cwd)).await;
+        if inherited.is_none() {
+            Arc::clone(&self.branches).watch(self.worktrees.git.cancelled_by(cancel), prepare.cwd.clone()).await;
         }
         self.environments().extend(inherited.map(|environment| (step.clone(), environment)));
         let mut workplace = Workplace::default();
@@ -338,10 +336,13 @@ impl Workplaces {
         vacated.into_iter().flat_map(|vacated| worktrees.clear_away(vacated)).collect()
     }
 
+    /// A warning of any branches that have appeared in this folder's repository.
+    pub async fn new_branches(&self, cwd: PathBuf, cancel: &CancellationToken) -> Option<String> {
+        Arc::clone(&self.branches).warning(self.worktrees.git.cancelled_by(cancel), cwd).await
+    }
+
     /// Takes the patch of a step's worktree, and removes the worktree if it may. It blocks.
     pub fn collect(&self, step: &StepId, save: Save, saved: &mut Saved, cancel: &CancellationToken) {
-        let git = self.worktrees.git.cancelled_by(cancel);
-        saved.warnings.extend(save.commands_ran_in.and_then(|cwd| self.branches.warning(&git, &cwd)));
         saved.warnings.extend(self.clear_away(save.vacated, cancel));
         let Some(mut description) = save.worktree else { return };
         let error = match self.worktrees.cancelled_by(cancel).open(save.shared.as_ref().unwrap_or(step)) {
