@@ -33,7 +33,8 @@ export async function launch({ text, pi, ctx, conversation }: Invocation): Promi
 function planCall(plan: PlanSummary, written: string): Record<string, unknown> {
   const args: Record<string, unknown> = {};
   let task = written;
-  for (let found = ARGUMENT.exec(task); found?.[1] && Object.hasOwn(plan.args, found[1]); found = ARGUMENT.exec(task)) {
+  const takes = (name: string) => plan.isScript || Object.hasOwn(plan.args, name);
+  for (let found = ARGUMENT.exec(task); found?.[1] && takes(found[1]); found = ARGUMENT.exec(task)) {
     const value = found[2] ?? "";
     args[found[1]] = /^["[]/.test(value) ? parse(found[1], value) : value;
     task = task.slice(found[0].length);

@@ -1,6 +1,6 @@
 /** The `subagent` tool, as pi wants it. */
 
-import type { AgentToolResult, ToolDefinition } from "@earendil-works/pi-coding-agent";
+import type { AgentToolResult, ExtensionContext, ToolDefinition } from "@earendil-works/pi-coding-agent";
 import { piUsage, total } from "./account.ts";
 import type { Conversation } from "./conversation.ts";
 import { TOOL } from "./generated/constants.ts";
@@ -23,7 +23,7 @@ export function subagentTool(conversation: Conversation, agents?: string): Tool 
     prepareArguments: shield,
 
     async execute(_id, written, signal, onUpdate, ctx) {
-      const { delivery, pending } = await conversation.begin(ctx, unshield(written as Arguments));
+      const { delivery, pending } = await conversation.begin(ctx, withMessage(unshield(written as Arguments), ctx));
       if (!pending) return result(delivery);
       const stopShowing = showProgress(conversation.runs, pending.runIds, onUpdate);
       const answer = await conversation.finish(pending, signal).finally(stopShowing);
@@ -31,6 +31,14 @@ export function subagentTool(conversation: Conversation, agents?: string): Tool 
       return { ...result(answer), usage, isError: answer.isError };
     },
   };
+}
+
+/** With pi-subagents' `workflow: true`, the script is in the message that makes the call. */
+function withMessage(call: Arguments, ctx: ExtensionContext): Arguments {
+  if (String(call.workflow) !== "true") return call;
+  const messages = ctx.sessionManager.getBranch().flatMap((entry) => (entry.type === "message" ? [entry.message] : []));
+  const parts = messages.findLast((message) => message.role === "assistant")?.content ?? [];
+  return { ...call, callingMessage: parts.flatMap((part) => (part.type === "text" ? [part.text] : [])).join("\n") };
 }
 
 /** Keeps the call's card up to date, until the returned function is called. */

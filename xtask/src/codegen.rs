@@ -32,7 +32,7 @@ impl Generated {
 pub fn write(muster: &Path) -> Result<()> {
     save(from_rust(muster)?)?;
     // The child scripts import a file that was just written.
-    save(child_scripts()?)
+    save(embedded_scripts()?)
 }
 
 fn save(files: Vec<Generated>) -> Result<()> {
@@ -47,7 +47,7 @@ fn save(files: Vec<Generated>) -> Result<()> {
 
 /// Fails unless the files are up to date.
 pub fn check(muster: &Path) -> Result<()> {
-    let stale = from_rust(muster)?.into_iter().chain(child_scripts()?).filter(Generated::is_stale);
+    let stale = from_rust(muster)?.into_iter().chain(embedded_scripts()?).filter(Generated::is_stale);
     let names: Vec<String> = stale.map(|file| file.path.display().to_string()).collect();
     ensure!(names.is_empty(), "out of date: {}; run `cargo xtask codegen`", names.join(", "));
     Ok(())
@@ -77,8 +77,14 @@ fn constants(interface: &Value) -> String {
 }
 
 /// The binary embeds these compiled, so that building it needs no Node.
-fn child_scripts() -> Result<Vec<Generated>> {
-    let (source, compiled) = (Path::new("crates/runner/child"), tempfile::tempdir()?);
+fn embedded_scripts() -> Result<Vec<Generated>> {
+    let mut files = compile("crates/runner/child".as_ref())?;
+    files.extend(compile("crates/script/js".as_ref())?);
+    Ok(files)
+}
+
+fn compile(source: &Path) -> Result<Vec<Generated>> {
+    let compiled = tempfile::tempdir()?;
     run(Tools::get()?.command("tsc").arg("--project").arg(source).arg("--outDir").arg(compiled.path()))?;
     let script = |file: io::Result<fs::DirEntry>| {
         let file = file?;

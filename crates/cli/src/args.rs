@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use muster_core::plan::Amount;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use crate::values;
 
@@ -152,7 +152,7 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct PlanArgs {
-    /// A JSON or YAML file, `-` for stdin, or the name of a saved plan
+    /// A JSON, YAML or JavaScript file, `-` for stdin, or the name of a saved plan
     #[arg(required_unless_present = "task")]
     pub plan: Option<PathBuf>,
     /// The task of one child; with a plan, its `task`
@@ -161,9 +161,9 @@ pub struct PlanArgs {
     /// Gives one of the plan's `args` this text; may be repeated
     #[arg(long = "arg", value_name = "NAME=TEXT", value_parser = values::named_text, requires = "plan")]
     pub arg: Vec<(String, String)>,
-    /// Gives the plan's `args` these values, as a JSON object
-    #[arg(long, value_name = "JSON", value_parser = values::json_object, requires = "plan")]
-    pub args: Option<Map<String, Value>>,
+    /// Gives the plan's `args` these values, as a JSON object. A script takes any JSON
+    #[arg(long, value_name = "JSON", value_parser = values::json, requires = "plan")]
+    pub args: Option<Value>,
     /// The agent of that one child [default: delegate]
     #[arg(short, long, conflicts_with = "plan")]
     pub agent: Option<String>,
@@ -230,6 +230,9 @@ pub struct ResumeArgs {
     /// A new `maxChildren` for the run
     #[arg(long, value_name = "N")]
     pub max_children: Option<u64>,
+    /// An edited script to go on with. Every call whose content is unchanged is reused
+    #[arg(long, value_name = "FILE")]
+    pub script: Option<String>,
     /// Leave it running, and print its document at once
     #[arg(long)]
     pub detach: bool,

@@ -4,15 +4,15 @@ use std::num::NonZeroU64;
 
 use jiff::SignedDuration;
 use muster_core::plan::Amount;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 pub fn named_text(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) = text.split_once('=').ok_or("write a name, `=` and its text, such as focus=speed")?;
     Ok((name.trim().to_owned(), value.to_owned()))
 }
 
-pub fn json_object(text: &str) -> Result<Map<String, Value>, &'static str> {
-    serde_json::from_str(text).map_err(|_| r#"write a JSON object in a shell's quotes, such as '{"files": ["a.py"]}'"#)
+pub fn json(text: &str) -> Result<Value, &'static str> {
+    serde_json::from_str(text).map_err(|_| r#"write JSON in a shell's quotes, such as '{"files": ["a.py"]}'"#)
 }
 
 pub fn dollars(text: &str) -> Result<Amount, &'static str> {

@@ -53,6 +53,10 @@ pub struct Resume {
     pub max_items: Option<u64>,
     /// Replaces the run's `maxChildren`.
     pub max_children: Option<u64>,
+    /// Replaces the run's script. Every call whose content is unchanged is reused.
+    pub script: Option<String>,
+    /// The file to read that from. Beside `script`, only its name in errors.
+    pub script_path: Option<String>,
 }
 
 /// What a [`Resume`] must hold to get a run past the node that has failed.

@@ -15,8 +15,9 @@ use crate::child::Job;
 use crate::child::job::JobState;
 use crate::control::{Activity, NoticeReason, Question, Steer};
 use crate::layout::RunDir;
-use crate::plan::{Host, UsageBudget};
-use crate::workflow::Workflow;
+use crate::plan::{Caption, Host, UsageBudget};
+use crate::script::{Links, Note, Reply, Source};
+use crate::workflow::{ChildSpec, Workflow};
 use crate::{NodeId, RunId, Status, StepId, StopReason, Timestamp, Usage, Verdict};
 
 /// The version of the journal, the run document and the run folder.
@@ -255,6 +256,80 @@ pub enum Fact {
     /// A resume has replaced this fan-out's `maxItems`.
     #[serde(rename = "node.max_items")]
     MaxItemsSet { node: NodeId, max_items: u64 },
+
+    /// A script's calls can be this child, each with a task of its own. They name it by its position among these facts.
+    #[doc(hidden)]
+    #[serde(rename = "script.admitted")]
+    ScriptAdmitted {
+        #[schemars(with = "Value")]
+        child: Admitted,
+    },
+    /// A script has made a call, which is a new step.
+    #[doc(hidden)]
+    #[serde(rename = "script.called")]
+    ScriptCalled(Box<Called>),
+    /// A script hears how this step has ended. A replay tells it of results in the order of these facts and the next.
+    #[serde(rename = "script.answered")]
+    ScriptAnswered { step: StepId },
+    /// A script hears the answer to a steer, a look at a status, or the load of another script.
+    #[doc(hidden)]
+    #[serde(rename = "script.replied")]
+    ScriptReplied {
+        digest: String,
+        #[schemars(with = "Value")]
+        reply: Reply,
+    },
+    /// Of what a script has logged and emitted, the first `after` notes stay, and these follow.
+    #[doc(hidden)]
+    #[serde(rename = "script.noted")]
+    ScriptNoted {
+        after: usize,
+        #[schemars(with = "Vec<Value>")]
+        notes: Vec<Note>,
+    },
+    /// A script has returned this, without the results of the `unused` steps.
+    #[serde(rename = "script.returned")]
+    ScriptReturned { output: Arc<str>, unused: Vec<StepId> },
+    /// With the `run.resumed` that follows, these failed calls are tried again, and any `source` replaces the script's.
+    #[doc(hidden)]
+    #[serde(rename = "script.retrying")]
+    ScriptRetrying {
+        steps: Vec<StepId>,
+        #[schemars(with = "Value")]
+        source: Option<Source>,
+    },
+}
+
+/// What admission has made of a script's call.
+#[doc(hidden)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Admitted(pub(crate) Arc<ChildSpec>);
+
+/// One call of a script's.
+#[doc(hidden)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Called {
+    pub step: StepId,
+    /// The same for all calls with the same content.
+    pub(crate) digest: String,
+    #[schemars(with = "Value")]
+    pub kind: Result<usize, Refused>,
+    pub(crate) task: String,
+    #[serde(flatten)]
+    pub(crate) caption: Caption,
+    #[serde(flatten)]
+    #[schemars(skip)]
+    pub(crate) links: Links,
+}
+
+/// A call that admission has refused. Its step has failed.
+#[doc(hidden)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Refused {
+    pub(crate) agent: String,
+    pub(crate) allow_failure: bool,
+    pub error: String,
 }
 
 impl Fact {

@@ -11,6 +11,10 @@
 
 mod types;
 
+#[doc(hidden)]
+#[allow(missing_docs, reason = "it is no part of the public API")]
+pub mod script;
+
 mod config;
 
 pub mod child;

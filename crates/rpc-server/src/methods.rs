@@ -261,6 +261,8 @@ async fn resume(connection: Arc<Connection>, params: Resume) -> Result<Document,
     resume.usage_budget = params.usage_budget;
     resume.max_items = params.max_items;
     resume.max_children = params.max_children;
+    resume.script = params.script;
+    resume.script_path = params.script_path;
     connection.engine.resume(&params.run_id, resume, attachment(params.detach)).await?.document().await
 }
 

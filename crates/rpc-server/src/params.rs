@@ -181,6 +181,11 @@ pub struct Resume {
     /// Replaces the run's budget. What is spent already counts.
     #[serde(alias = "usage_budget")]
     pub usage_budget: Option<UsageBudget>,
+    /// Replaces the run's script. Every call whose content is unchanged is reused.
+    pub script: Option<String>,
+    /// The file to read that from. Beside `script`, only its name in errors.
+    #[serde(alias = "script_path")]
+    pub script_path: Option<String>,
     /// Replaces the `maxItems` of the fan-out that had too many.
     #[serde(alias = "max_items")]
     pub max_items: Option<u64>,

@@ -7,16 +7,19 @@ use muster_core::Refusal;
 use muster_core::admit::{self, Admitted, Caller, World};
 use muster_core::agent::Catalog;
 use muster_core::child::{Models, Powers};
+use muster_core::control::Resume;
 use muster_core::layout::RunDir;
 use muster_core::plan::{Plan, Written};
+use muster_core::script::Source;
 use muster_core::view::{AgentList, Outline};
 use muster_core::workflow::{Seed, Workflow};
+use muster_script::Header;
 use serde_json::Value;
 
 use crate::blocking::briefly;
 use crate::budgets;
 use crate::config::{Config, absolute};
-use crate::discover::Discovery;
+use crate::discover::{Discovery, scripts};
 use crate::error::Error;
 use crate::lazy_backends::LazyBackends;
 use crate::supervisor::store::{Store, journal};
@@ -165,5 +168,21 @@ fn read(
         (saved, project_file) = Discovery::new(&config.agent_dir).saved_plan(name, &callers_cwd(caller)?)?;
         Ok(saved)
     })?;
-    Ok(form(written)?.saved_in_project(project_file))
+    let mut plan = form(written)?.saved_in_project(project_file);
+    if let Some(source) = plan.script() {
+        plan.name_by_default(Header::of(&source)?.name);
+    }
+    Ok(plan)
+}
+
+/// Reads the script that a resume names, and refuses one that does not parse. Blocks.
+pub(crate) fn with_checked_script(mut resume: Resume) -> Result<Resume, Refusal> {
+    let source = match (&resume.script, &resume.script_path) {
+        (Some(text), file) => Source::new(text, file.as_deref()),
+        (None, Some(path)) => scripts::read_source(path.as_ref())?,
+        (None, None) => return Ok(resume),
+    };
+    Header::of(&source)?;
+    resume.script = Some(source.text.to_string());
+    Ok(resume)
 }

@@ -24,6 +24,8 @@ pub struct OwnRuns {
 pub enum Call {
     /// Start a plan.
     Launch { plan: Value, waiting: Waiting },
+    /// Say whether a plan could start.
+    Check(Value),
     /// Continue a run.
     Resume { run: String, resume: Resume, waiting: Waiting },
     /// Give an order to a live run.
@@ -66,8 +68,9 @@ pub enum Waiting {
 
 type Reader = fn(Arguments) -> Result<Call, Refusal>;
 
-const ACTIONS: [(&str, Reader); 13] = [
+const ACTIONS: [(&str, Reader); 14] = [
     ("run", |call| call.launch()),
+    ("validate", |mut call| call.waiting().map(|_| Call::Check(call.fields.into_plan()))),
     ("list", |_| Ok(Call::List)),
     ("status", |mut call| call.runs().map(Call::Status)),
     ("wait", |mut call| call.runs().map(Call::Wait)),
@@ -176,6 +179,8 @@ impl Arguments<'_> {
         resume.usage_budget = self.fields.take(&["usageBudget"])?;
         resume.max_items = self.fields.take(&["maxItems"])?;
         resume.max_children = self.fields.take(&["maxChildren"])?;
+        resume.script = self.fields.take(&["script"])?;
+        resume.script_path = self.fields.take(&["scriptPath", "workflow"])?;
         Ok(Call::Resume { run, resume, waiting: self.waiting()? })
     }
 
@@ -228,7 +233,7 @@ mod tests {
     #[test]
     fn the_guides_examples_are_plans() {
         let examples: Vec<&str> = GUIDE.lines().filter(|line| line.starts_with("{\"")).collect();
-        assert_eq!(examples.len(), 2);
+        assert_eq!(examples.len(), 3);
         for example in examples {
             let Ok(Call::Launch { plan, .. }) = read(example.into(), &[]) else { unreachable!("{example}") };
             muster_core::plan::Plan::from_value(&plan).unwrap();

@@ -13,6 +13,7 @@ Delegate to child agents and get their answers. A child sees only its task, so m
 - task: one child
 - tasks: children side by side
 - chain: steps in order; a failure ends it. A task may hold {previous}, {outputs.NAME} and {task}.
+- script: JavaScript that awaits agent(prompt) and returns a result; read the guide first.
 Or give an action, with a run's id. Action \"guide\" explains fan-out, best of N, loops, conditions, structured output, reviews, \
 limits and all other fields.
 Agents (default: delegate):
@@ -82,7 +83,8 @@ fn parameters() -> Value {
         "acceptance": object(&json!({"verify": {"type": "array", "description": verify, "items": text}})),
         "tasks": list_of(&step),
         "chain": list_of(&node),
-        "concurrency": described("integer", "For tasks; default 8"),
+        "script": text,
+        "concurrency": described("integer", "Default 8"),
         "usageBudget": object(&json!({"costUsd": described("number", "Dollar limit of the whole run")})),
         "timeoutMs": described("integer", "For the whole run"),
         // For providers that allow no undeclared field.

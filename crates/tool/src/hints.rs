@@ -98,6 +98,11 @@ pub(crate) fn how_to_resume(run: &Document, parent: &Parent) -> Option<String> {
                 "A resume would end in the same way. Correct the plan, and start a new run for the rest.".into(),
             );
         }
+        (None, Some(StopReason::ScriptError)) => {
+            fields += r#","script":"...""#;
+            more = " Give the whole corrected script. Every call that is unchanged is reused, at no cost.";
+        }
+        (None, Some(StopReason::FailedChildren)) => more = " That tries only the failed calls again.",
         (None, Some(StopReason::RateLimited)) => more = " That helps only once the limit has passed.",
         (None, Some(StopReason::SpawnError)) => {
             more = " Remove the cause first, or correct the plan and start a new run."

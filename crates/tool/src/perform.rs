@@ -86,7 +86,15 @@ pub async fn perform(
             let run = engine.start(engine.admit(plan, &caller).await?, attachment(waiting)).await?;
             Called::started(run.document().await?, waiting, parent)
         }
+        Call::Check(plan) => {
+            let warnings = engine.check(plan, caller).await?.warnings;
+            let lines = warnings.iter().map(|warning| format!("\nWarning: {warning}"));
+            Called::answer(format!("It is valid, and nothing has started.{}", lines.collect::<String>()))
+        }
         Call::Resume { run, mut resume, waiting } => {
+            if let Some(path) = resume.script_path.as_mut().filter(|_| resume.script.is_none()) {
+                *path = caller.cwd.clone().unwrap_or_default().join(&path).to_string_lossy().into_owned();
+            }
             resume.unattended = caller.unattended || is_headless;
             let spent_before = engine.find(&run).await?.document().await?.usage;
             let run = engine.resume(&run, resume, attachment(waiting)).await?;

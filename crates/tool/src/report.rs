@@ -6,6 +6,7 @@ use muster_core::acceptance::{AcceptanceStatus, VerifyStatus};
 use muster_core::control::Activity;
 use muster_core::text::{cache_hits, dollars, excerpt, head, tail};
 use muster_core::view::{Document, StepRow};
+use muster_core::workflow::Mode;
 use muster_core::{RunId, Status, StopReason};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -26,6 +27,8 @@ const FAILURE_BYTES: usize = 8000;
 const QUESTION_BYTES: usize = 64 << 10;
 const CUT_QUESTION_BYTES: usize = 2000;
 const STEPS_SHOWN: usize = 200;
+/// Of a script's log, the last.
+const LOG_LINES: usize = 20;
 
 /// The steps that count in "2 of 5 done", for a model and on a screen. A failed or skipped step is over, but not done.
 pub const DONE: Status = Status::Complete;
@@ -146,6 +149,7 @@ fn progress(run: &Document, parent: &Parent) -> String {
         let doing = step.current_tool.iter().chain(&step.progress).map(|text| format!(", {}", excerpt(text, 200)));
         format!("{}: {}{}", title(step), verdict(step.status, step.stop_reason), doing.collect::<String>())
     }));
+    lines.extend(run.log.last().map(|line| format!("Its script says: {}", excerpt(line, 200))));
     let mut question_room = QUESTION_BYTES;
     for step in run.all_steps() {
         if let Some(question) = step.question.as_ref().filter(|question| question.approval) {
@@ -183,6 +187,7 @@ fn result(run: &Document, heading: Heading, parent: &Parent) -> String {
         Room { answer: preview_bytes(&run.steps), failure: (FAILURE_BYTES / failures.max(2)).max(MIN_PREVIEW_BYTES) };
     let mut parts = Vec::new();
     match run.steps.as_slice() {
+        _ if run.mode == Mode::Script => parts.extend(script_result(run, room)),
         [only] if run.success && only.status == Status::Complete && heading == Heading::IfNeeded => {
             let follow_up = how_to_follow_up(run, only, parent).map(|how| format!(". {how}")).unwrap_or_default();
             parts.extend([body(run, only, room), format!("[{}{follow_up}]", headline(run))]);
@@ -194,10 +199,7 @@ fn result(run: &Document, heading: Heading, parent: &Parent) -> String {
             parts.extend(candidates(run));
             // Once there is a winner, the table has all that matters of the others.
             let is_shown = |step: &&StepRow| !(run.success && step.picked == Some(false));
-            parts.extend(steps.iter().filter(is_shown).take(STEPS_SHOWN).map(|step| {
-                let section = format!("=== {}: {} ===", title(step), verdict(step.status, step.stop_reason));
-                format!("{section}\n{}", body(run, step, room)).trim_end().to_owned()
-            }));
+            parts.extend(steps.iter().filter(is_shown).take(STEPS_SHOWN).map(|step| section(run, step, room)));
             if steps.len() > STEPS_SHOWN {
                 parts.push(format!("The other steps are in {}", run.run_dir.summary().display()));
             }
@@ -206,6 +208,35 @@ fn result(run: &Document, heading: Heading, parent: &Parent) -> String {
     parts.extend(run.warnings.iter().map(|warning| format!("Warning: {warning}")));
     parts.extend(how_to_apply(run, parent).into_iter().chain(how_to_resume(run, parent)));
     parts.join("\n\n")
+}
+
+/// The script has read its children's answers, so the parent is shown only its result and what went wrong.
+fn script_result(run: &Document, room: Room) -> Vec<String> {
+    let error = run.error.as_ref().map(|error| format!("\n{error}")).unwrap_or_default();
+    let mut parts = vec![format!("{}, {} calls{error}", headline(run), run.steps.len())];
+    let emitted = run.emitted.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n");
+    let latest = run.log[run.log.len().saturating_sub(LOG_LINES)..].join("\n");
+    for (title, text, bytes) in
+        [("result", &run.output, ANSWER_BYTES), ("emitted", &emitted, FAILURE_BYTES), ("log", &latest, FAILURE_BYTES)]
+    {
+        let shown = head(text, bytes, usize::MAX);
+        let cut = (shown.len() < text.len())
+            .then(|| format!("\n[Cut short. There is more in {}]", run.run_dir.summary().display()));
+        parts.extend((!text.is_empty()).then(|| format!("=== {title} ===\n{shown}{}", cut.unwrap_or_default())));
+    }
+    // With no result, the answers are all that there is.
+    let is_shown = |step: &&StepRow| {
+        let has_changes = step.worktree.as_ref().is_some_and(|tree| tree.files_changed > 0);
+        step.ended_at.is_some() && !step.excused && (step.error.is_some() || has_changes || run.output.is_empty())
+    };
+    let room = if run.output.is_empty() { room } else { Room { answer: MIN_PREVIEW_BYTES, ..room } };
+    parts.extend(run.steps.iter().filter(is_shown).take(STEPS_SHOWN).map(|step| section(run, step, room)));
+    parts
+}
+
+fn section(run: &Document, step: &StepRow, room: Room) -> String {
+    let heading = format!("=== {}: {} ===", title(step), verdict(step.status, step.stop_reason));
+    format!("{heading}\n{}", body(run, step, room)).trim_end().to_owned()
 }
 
 fn candidates(run: &Document) -> Option<String> {

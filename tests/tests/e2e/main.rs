@@ -43,6 +43,7 @@ mod providers;
 mod recovery;
 mod rpc;
 mod runs;
+mod scripts;
 mod setup;
 mod shared_worktrees;
 mod stalled_output;

@@ -43,12 +43,16 @@ pub fn memory(subject: &Subject) -> Result<Table> {
 
 /// Whole runs of more and more steps, eight at a time.
 pub fn by_steps(subject: &Subject) -> Result<Table> {
-    let mut table = Table::new(
-        "By number of steps",
-        &["Fake steps", "Time (s)", "Peak RSS (MB)", "Written (MB)", "Run folder (MB)"],
-    );
+    let columns = ["Fake steps", "Plan", "Time (s)", "Peak RSS (MB)", "Written (MB)", "Run folder (MB)"];
+    let mut table = Table::new("By number of steps", &columns);
     for steps in [100, 1000, 10_000] {
-        table.row([steps.to_string()].into_iter().chain(cost(subject, copies("work", steps, 8))?));
+        let tasks: Vec<String> = (0..steps).map(|number| format!("work {number}")).collect();
+        let fan_out = json!({"chain": [{"expand": {"items": tasks}, "parallel": {}}], "maxChildren": steps});
+        let source = "await parallel(args.map((task) => () => agent(task)))";
+        let script = json!({"script": source, "args": tasks, "maxChildren": steps});
+        for (name, plan) in [("fan-out", fan_out), ("script", script)] {
+            table.row([steps.to_string(), name.into()].into_iter().chain(cost(subject, plan)?));
+        }
     }
     Ok(table)
 }

@@ -47,7 +47,8 @@ impl<'a> Author<'a> {
     }
 
     pub fn plan(&mut self) -> Value {
-        let mut plan = match self.rng.u8(..8) {
+        let mut plan = match self.rng.u8(..10) {
+            8 | 9 => self.script(),
             0 => self.single(&[]).0,
             1 => json!({"tasks": self.group(&[]).0["parallel"]}),
             _ => self.chain(),
@@ -88,6 +89,24 @@ impl<'a> Author<'a> {
             self.report = Some(given);
         }
         json!({"chain": nodes, "args": self.args, "worktree": self.shares_a_worktree.then_some(true)})
+    }
+
+    /// Stages of calls side by side. It returns early after a failure, and so is `partial` until a resume.
+    fn script(&mut self) -> Value {
+        self.features.push("a script");
+        let (mut stages, mut given) = (Vec::new(), Vec::new());
+        for _ in 0..self.rng.u8(2..=3) {
+            let (steps, answers): (Vec<_>, Vec<_>) = (0..self.rng.u8(1..=3)).map(|_| self.single(&given)).unzip();
+            stages.push(steps);
+            given = answers.concat();
+        }
+        let source = "let answers = []
+            for (const stage of args) {
+                const call = ({task, ...options}) => agent(task.replace('{previous}', answers.join()), options)
+                answers = await pipeline(stage, call)
+                if (answers.includes(null)) return
+            }";
+        json!({"script": source, "args": stages, "concurrency": self.rng.u8(1..=3)})
     }
 
     /// Nodes with no model, through which `{previous}` passes.

@@ -51,6 +51,7 @@ const RULES: &[Rule] = &[
         may_use: &["muster_core"],
         must_not_know: &[OS_CALLS, IO, CLOCKS, TERMINALS, TRANSPORTS],
     },
+    Rule { folder: "script", may_use: &["muster_core"], must_not_know: &[OS_CALLS, IO, CLOCKS, TERMINALS, TRANSPORTS] },
     Rule { folder: "platform", may_use: &["muster_core::text"], must_not_know: &[TERMINALS, TRANSPORTS] },
     Rule {
         folder: "git",
@@ -59,7 +60,7 @@ const RULES: &[Rule] = &[
     },
     Rule {
         folder: "runner",
-        may_use: &["muster_core", "muster_git", "muster_platform", "muster_protocol"],
+        may_use: &["muster_core", "muster_git", "muster_platform", "muster_protocol", "muster_script"],
         must_not_know: &[OS_CALLS, TERMINALS, TRANSPORTS],
     },
     Rule {
@@ -88,7 +89,7 @@ const RULES: &[Rule] = &[
 
 /// Core's top-level modules, the lowest first. Each may use only those before it.
 const CORE_LAYERS: &[&str] =
-    &["types", "config", "child", "pool", "workflow", "admit", "control", "journal", "ledger", "run", "view"];
+    &["types", "script", "config", "child", "pool", "workflow", "admit", "control", "journal", "ledger", "run", "view"];
 
 /// The violations in the crate of this folder.
 pub fn check(folder: &str, code: &Crate) -> Vec<String> {

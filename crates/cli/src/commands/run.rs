@@ -44,6 +44,7 @@ pub async fn resume(engine: &Engine, args: ResumeArgs, output: Output) -> Result
     resume.message = args.message;
     resume.max_items = args.max_items;
     resume.max_children = args.max_children;
+    resume.script_path = args.script;
     resume.usage_budget = Some(budget.try_into()?);
     resume.unattended = !Prompt::new().can_ask();
     let (attachment, interrupts) = (attachment(args.detach), Interrupts::catch()?);
@@ -86,13 +87,22 @@ pub fn read(args: PlanArgs) -> Result<(Value, Caller), Error> {
     };
     let mut caller = Caller::default();
     caller.plan_awaits_task = args.task.is_none() && args.plan.is_some_and(|path| path != Path::new("-"));
-    let texts = args.arg.into_iter().map(|(name, text)| (name, text.into()));
-    let values: Map<String, Value> = args.args.into_iter().flatten().chain(texts).collect();
-    let given = [("task", args.task.map(Value::from)), ("args", (!values.is_empty()).then(|| values.into()))];
+    let given = [("task", args.task.map(Value::from)), ("args", joined(args.args, args.arg)?)];
     Written::give(&mut plan, given.into_iter().filter_map(|(name, value)| Some((name.into(), value?))).collect())?;
     caller.project_trusted = args.approve.then_some(true);
     caller.limit_flags = LimitFlags { max_cost: args.max_cost, max_tokens: args.max_tokens, timeout_ms: args.timeout };
     Ok((plan, caller))
+}
+
+fn joined(json: Option<Value>, texts: Vec<(String, String)>) -> Result<Option<Value>, Refusal> {
+    if texts.is_empty() {
+        return Ok(json.filter(|json| *json != json!({})));
+    }
+    let Value::Object(mut values) = json.unwrap_or_else(|| Map::new().into()) else {
+        return Err(Refusal::new("--arg", "it can only add to `--args` that are an object", "give one of the two"));
+    };
+    values.extend(texts.into_iter().map(|(name, text)| (name, text.into())));
+    Ok(Some(values.into()))
 }
 
 pub fn read_file(path: &Path) -> Result<Value, Refusal> {

@@ -8,8 +8,9 @@ use std::time::Duration;
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use muster_core::control::Activity;
 use muster_core::journal::{Entry, Fact, Live, StepEnd};
+use muster_core::script::Note;
 use muster_core::text::{dollars, duration, excerpt};
-use muster_core::{RunId, StepId, Timestamp, Usage};
+use muster_core::{RunId, Status, StepId, Timestamp, Usage};
 
 use self::terminal::QueuedTerminal;
 use crate::output::{say, warning};
@@ -108,6 +109,18 @@ impl Progress {
                 self.line(&format!(
                     "{}; the run goes on by itself, unless that is past its maxWaitMs",
                     rate_limited(until)
+                ));
+            }
+            Fact::ScriptNoted { notes, .. } => notes.iter().for_each(|note| match note {
+                Note::Log(line) => self.line(&format!("script: {}", excerpt(line, 400))),
+                Note::Emit(value) => self.line(&format!("script emits: {}", excerpt(&value.to_string(), 400))),
+            }),
+            Fact::ScriptCalled(ref called) if let Err(refused) = &called.kind => {
+                self.line(&format!(
+                    "{:8} {}  {}",
+                    status_word(Status::Failed).for_stderr(),
+                    called.step,
+                    excerpt(&refused.error, 400)
                 ));
             }
             Fact::Warning { message } => self.line(&warning(&message)),

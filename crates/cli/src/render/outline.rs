@@ -12,6 +12,7 @@ fn title(node: &OutlineNode) -> String {
         (Some(child), ..) => child.agent.clone(),
         (_, Some(expand), _) => format!("for each of {}, at most {}", expand.list_name(), expand.max_items),
         (.., Some(until)) => format!("repeat until {until}, at most {} rounds", node.max_rounds.unwrap_or_default()),
+        _ if node.kind == GraphNodeKind::Script => "parses; its calls are checked as it makes them".into(),
         _ => "parallel".into(),
     };
     let parts = [

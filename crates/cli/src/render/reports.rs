@@ -12,6 +12,9 @@ use muster_runner::{Collected, Diagnosis, Export, Health, PatchOutcome, Patches,
 use super::table::{table, table_with_optional};
 use super::{local_time, rate_limited, status_word};
 
+/// Of a script's log, `status` shows this many of the last.
+const LOG_LINES: usize = 5;
+
 fn took(start: Option<Timestamp>, end: Option<Timestamp>) -> String {
     start.zip(end).map(|(start, end)| duration(end.since(start))).unwrap_or_default()
 }
@@ -107,8 +110,10 @@ pub fn status(run: &Document) -> String {
         ]
     });
     let warnings: String = run.warnings.iter().map(|text| format!("warning: {}\n", printable(text))).collect();
+    let latest = run.log.iter().skip(run.log.len().saturating_sub(LOG_LINES));
+    let log: String = latest.map(|line| format!("script: {}\n", excerpt(line, 400))).collect();
     format!(
-        "{}\n{warnings}\n{}",
+        "{}\n{warnings}{log}\n{}",
         ending(run),
         table_with_optional(
             ["STEP", "LABEL", "STATUS", "WHERE", "MODEL", "TIME", "COST", "CACHE", "LATEST"],

@@ -77,7 +77,11 @@ impl<'a> Admission<'a> {
             return self.approval(step, place);
         }
         let name = step.agent.as_deref().or_else(|| self.standing.first(|defaults| defaults.agent.as_deref()));
-        let agent = match (self.agent(name, &place.key("agent")), self.world.catalog.find(DEFAULT_AGENT)) {
+        let of_plugin = name.and_then(|name| self.without_plugin(name));
+        let agent = match (
+            self.agent(of_plugin.as_deref().or(name), &place.key("agent")),
+            self.world.catalog.find(DEFAULT_AGENT),
+        ) {
             (Err(fault), Some(stand_in)) => place.report(fault).map(|()| stand_in)?,
             (agent, _) => agent?,
         };
@@ -143,6 +147,7 @@ impl<'a> Admission<'a> {
             reads: self.reads(&stack, &cwd),
             progress: stack.get(|o| &o.progress).unwrap_or_default(),
             fork: place.or_default(self.fork(&stack))?,
+            continues: false,
             persona: (!prompt.is_empty()).then_some(Persona { text: prompt, mode }),
             skills: place.or_default(self.skills(&stack, &cwd))?,
             model,
@@ -170,6 +175,16 @@ impl<'a> Admission<'a> {
         let place = stack.place.key("cwd");
         let cwd = folder(&self.cwd, stack.get(|o| &o.cwd).as_deref(), &place, self.world.surroundings);
         Ok(place.tolerate(cwd)?.unwrap_or_else(|| self.cwd.clone()))
+    }
+
+    /// Claude Code's scripts call a plugin's agent `plugin:name`. Here it has a `package`, or none.
+    fn without_plugin(&mut self, name: &str) -> Option<String> {
+        let catalog = self.world.catalog;
+        let (_, bare) =
+            name.split_once(':').filter(|_| self.world.caller.in_script.is_some() && catalog.find(name).is_none())?;
+        let found = [name.replace(':', "."), bare.to_owned()].into_iter().find(|it| catalog.find(it).is_some())?;
+        self.warn(format!("the agent `{name}` is taken for `{found}`"));
+        Some(found)
     }
 
     fn agent(&self, name: Option<&str>, place: &Place) -> Result<&'a Agent, Refusal> {

@@ -16,6 +16,7 @@ mod nodes;
 mod pick;
 mod powers;
 mod restrictions;
+mod script;
 mod standing;
 mod templates;
 #[doc(hidden)]
@@ -34,11 +35,11 @@ use crate::Refusal;
 use crate::agent::{Catalog, Ceiling};
 use crate::child::{Models, Powers};
 use crate::config::input::Place;
-use crate::plan::{DEFAULT_MAX_CHILDREN, Host, LimitFlags, MAX_STEPS, Plan, RunOptions, Shape};
+use crate::plan::{DEFAULT_MAX_CALLS, DEFAULT_MAX_CHILDREN, Host, LimitFlags, MAX_STEPS, Plan, RunOptions, Shape};
 use crate::text::excerpt;
 use crate::types::paths::normalized;
 pub use crate::workflow::caller::Caller;
-use crate::workflow::{self, Node, NodeKind, Seed, Skill, Workflow};
+use crate::workflow::{self, Mode, Node, NodeKind, Seed, Skill, Workflow};
 
 const MAX_WARNINGS: usize = 100;
 
@@ -121,7 +122,7 @@ pub fn examine(plan: &Plan, world: World) -> (Result<Admitted, Refusal>, Option<
         Err(fault) => return (root.into_faults().conclude(Err(fault)), None),
     };
     // A plan that joins a run is already under that run's fields.
-    let (options, budget) = &if plan.is_appendix || world.caller.is_child {
+    let (options, budget) = &if plan.is_appendix || world.caller.is_child || world.caller.in_script.is_some() {
         (plan.options.clone(), Vec::new())
     } else {
         standing.run_options(&plan.options, world.caller.limit_flags)
@@ -130,7 +131,7 @@ pub fn examine(plan: &Plan, world: World) -> (Result<Admitted, Refusal>, Option<
     let mut admission = Admission {
         world,
         run: options,
-        project_file: plan.project_file.as_deref(),
+        project_file: plan.project_file.as_deref().or_else(|| world.caller.in_script.as_ref()?.project_file.as_deref()),
         standing: &standing,
         ceiling: ceilings.fold(world.caller.ceiling.clone(), |ceiling, other| ceiling.narrowed_by(other)),
         output_base: options.output_base_dir.as_deref().map(|dir| resolve(&cwd, dir, world.surroundings)),
@@ -173,7 +174,8 @@ impl Admission<'_> {
         self.check_required_args(root)?;
         let (mode, task, nodes) = self.shape(shape, root)?;
         self.check_worktrees(mode, &nodes, root)?;
-        let max_children = options.max_children.map_or(DEFAULT_MAX_CHILDREN, NonZeroU64::get);
+        let by_default = if mode == Mode::Script { DEFAULT_MAX_CALLS } else { DEFAULT_MAX_CHILDREN };
+        let max_children = options.max_children.map_or(by_default, NonZeroU64::get);
         root.tolerate(check_size(&nodes, max_children))?;
         let [timeout_ms, checkpoint] =
             [options.timeout_ms, options.checkpoint_before_deadline_ms].map(|ms| ms.map(NonZeroU64::get));
@@ -223,7 +225,7 @@ fn check_size(nodes: &[std::sync::Arc<Node>], max_children: u64) -> Result<(), R
             NodeKind::FanOut(fan_out) if fan_out.expand.items.is_some() || fan_out.expand.from.arg.is_some() => {
                 fan_out.expand.max_items.saturating_mul(fan_out.count.unwrap_or(1))
             }
-            NodeKind::FanOut(_) => 0,
+            NodeKind::FanOut(_) | NodeKind::Script(_) => 0,
             NodeKind::Repeat { body, .. } => certain(body),
             NodeKind::Step(_) | NodeKind::Group { .. } => node.rows(),
         });

@@ -7,7 +7,7 @@ use crate::Refusal;
 use crate::child::{ModelChoice, Models, Powers};
 use crate::plan::Thinking;
 
-/// Claude Code's names for model families. Only an agent file may use them.
+/// Claude Code's names for model families. Only an agent file or a script may use them.
 const FAMILIES: [&str; 3] = ["sonnet", "opus", "haiku"];
 /// pi's own level when nobody sets one.
 const PI_THINKING: Thinking = Thinking::Medium;
@@ -106,7 +106,9 @@ impl Admission<'_> {
         let of_settings = || self.world.catalog.settings.iter().find_map(|settings| settings.default_provider.clone());
         let preferred = stack.of_agent(|traits| traits.default_provider.clone()).or_else(of_settings);
         let home = preferred.as_deref().or(parent.id.as_deref().map(provider));
-        if named.in_agent_file && FAMILIES.iter().any(|family| family.eq_ignore_ascii_case(name)) {
+        if (named.in_agent_file || self.world.caller.in_script.is_some())
+            && FAMILIES.iter().any(|family| family.eq_ignore_ascii_case(name))
+        {
             let id = newest_of_family(models, &name.to_lowercase(), home);
             if id.is_none() {
                 self.warn(format!("{}: none of your models is a `{name}`, so the parent's model is used", named.place));

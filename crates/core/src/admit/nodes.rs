@@ -127,6 +127,9 @@ impl Admission<'_> {
         self.scope.default_task = seeded;
         Ok(match shape {
             Shape::Single(step) => (Mode::Single, None, only(NodeKind::Step(Arc::new(self.step(step, root)?)))),
+            Shape::Script(script) => {
+                (Mode::Script, script.task.as_deref().map(Arc::from), only(self.script(script, root)?))
+            }
             Shape::Tasks { tasks, group, task, allow_failure } => {
                 let mut node = Node::plain(self.group(tasks, group, &root.key("tasks"))?);
                 node.pick = self.pick(group, &mut node.kind, root)?;
@@ -280,7 +283,7 @@ impl Admission<'_> {
         })))
     }
 
-    fn sharing(&self, options: &GroupOptions) -> Sharing {
+    pub(super) fn sharing(&self, options: &GroupOptions) -> Sharing {
         let concurrency = options.concurrency.or_else(|| self.standing.first(|defaults| defaults.concurrency));
         let fail_fast = options.fail_fast.or_else(|| self.standing.first(|defaults| defaults.fail_fast));
         let most = self.cap(|caps| caps.concurrency).map_or(u64::MAX, NonZeroU64::get);

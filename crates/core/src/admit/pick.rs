@@ -70,7 +70,7 @@ fn candidates(kind: &mut NodeKind) -> Vec<&mut ChildSpec> {
     match kind {
         NodeKind::Group { members, .. } => members.iter_mut().map(|member| Arc::make_mut(&mut member.spec)).collect(),
         NodeKind::FanOut(fan_out) => vec![Arc::make_mut(&mut fan_out.spec)],
-        NodeKind::Step(_) | NodeKind::Repeat { .. } => Vec::new(),
+        NodeKind::Step(_) | NodeKind::Repeat { .. } | NodeKind::Script(_) => Vec::new(),
     }
 }
 

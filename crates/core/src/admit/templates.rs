@@ -37,7 +37,7 @@ impl TaskValue {
             Shape::Chain { chain, .. } if first_task(chain).is_some() => Self::Given,
             _ if plan.awaits_task || caller.plan_awaits_task => Self::Forgotten,
             Shape::Chain { .. } => Self::Absent,
-            Shape::Tasks { .. } | Shape::Single(_) => Self::Literal,
+            Shape::Tasks { .. } | Shape::Single(_) | Shape::Script(_) => Self::Literal,
         }
     }
 }

@@ -14,6 +14,7 @@ mod placeholders;
 mod queries;
 mod results;
 mod rows;
+mod script;
 mod step;
 mod work;
 mod worktrees;
@@ -30,6 +31,7 @@ pub(crate) use self::outputs::Outputs;
 pub(crate) use self::placeholders::Placeholders;
 pub(crate) use self::results::Results;
 pub(crate) use self::rows::Row;
+pub(crate) use self::script::{Script, Told};
 pub(crate) use self::step::{Start, Step, StepState};
 pub use self::work::ModelAttempt;
 pub(crate) use self::work::{AnswerState, Freshness, Work};
@@ -61,6 +63,8 @@ pub struct Ledger {
     announced_resets: Option<BTreeSet<StepIx>>,
     /// Each shared worktree that has been made, and the step that has its patch.
     pub(crate) shared_worktrees: BTreeMap<StepId, StepIx>,
+    /// Set if the plan is a script.
+    pub(crate) script: Option<Script>,
     flows: Vec<Flow>,
     nodes: Vec<Node>,
     steps: Vec<Step>,
@@ -111,6 +115,7 @@ impl Ledger {
             max_children: workflow.max_children,
             open_flows: BTreeSet::new(),
             announced_resets: None,
+            script: None,
             flows: Vec::new(),
             nodes: Vec::new(),
             steps: Vec::new(),

@@ -133,6 +133,7 @@ impl Ledger {
                 }
                 NodeKind::FanOut(fan_out) => name(&fan_out.collect.as_ref().map(|collect| collect.name.clone()), true),
                 NodeKind::Repeat { body, .. } => nodes.extend(body),
+                NodeKind::Script(_) => {}
             }
         }
         let mut worktrees = crate::workflow::specs(&self.workflow.nodes).into_iter().flat_map(|spec| &spec.worktree);

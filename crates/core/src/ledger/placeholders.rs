@@ -34,7 +34,7 @@ impl Placeholders<'_> {
         let outputs = Outputs { ledger: self.ledger, flow: self.ledger.flow_of(self.step) };
         let template = Template { text: &self.ledger[self.step].spec.task, item: None };
         let missing = |placeholder| match placeholder {
-            Placeholder::Output(name, path) if !path.is_empty() => {
+            Placeholder::Output(name, path) if !path.is_empty() && self.ledger.call(self.step).is_none() => {
                 let value = outputs.named(name)?.structured.unwrap_or_default();
                 part_text(&value, path).is_none().then(|| format!("{{outputs.{name}.{path}}}"))
             }
@@ -62,6 +62,10 @@ impl Placeholders<'_> {
     /// An earlier step's output is cut after `value_bytes`.
     fn expand(self, text: &str, value_bytes: usize) -> Option<String> {
         let Self { ledger, step } = self;
+        // A script builds its own text, much of it from what models have written.
+        if ledger.call(step).is_some() {
+            return Some(text.to_owned());
+        }
         let node = &ledger[ledger[step].node];
         let (flow, outputs) = (&ledger[node.flow], Outputs { ledger, flow: node.flow });
         let item = match &node.spec.kind {

@@ -96,7 +96,8 @@ impl Ledger {
         let flow = &self[node.flow];
         let is_set_aside =
             flow.failing.is_some() && !flow.has_ended_for_good() && !flow.remaining.contains(&self[step].node);
-        self[step].is_excused || has_lost || is_set_aside
+        let is_settled_call = self.call(step).is_some_and(|call| call.is_refused || call.told.is_some());
+        self[step].is_excused || has_lost || is_set_aside || is_settled_call
     }
 
     /// A node, and each loop around it, the innermost first.

@@ -27,6 +27,9 @@ impl<'a> Results<'a> {
     /// The same, but it may end anywhere past this many bytes. That spares joining what a view would cut off.
     pub fn text_beyond(self, bytes: usize) -> Arc<str> {
         let node = &self.ledger[self.node];
+        if let Some(script) = self.ledger.script.as_ref().filter(|script| script.node == self.node) {
+            return script.output.clone().unwrap_or_default();
+        }
         if let Some(step) = self.only_step() {
             return self.text_of(step);
         }

@@ -62,6 +62,7 @@ fn tolerates_itself(ledger: &Ledger, ix: NodeIx) -> bool {
     let has_own_failure = matches!(node.state, NodeState::Failed(_));
     match &node.spec.kind {
         NodeKind::Step(_) | NodeKind::Repeat { .. } => node.spec.allow_failure,
+        NodeKind::Script(_) => false,
         NodeKind::Group { .. } | NodeKind::FanOut(_) if node.steps.is_empty() => node.spec.allow_failure,
         // A group that has picked nobody has no answer to go on with.
         NodeKind::Group { .. } | NodeKind::FanOut(_) => {
@@ -95,7 +96,11 @@ fn verdicts_of(ledger: &Ledger, steps: Vec<StepIx>) -> impl Iterator<Item = Verd
         let yields_to_pause = is_paused && may_be_left && ledger.status(*step) != Status::Paused;
         // Once a judge has started, the candidates that failed no longer matter.
         let judge = ledger[ledger[*step].node].judge.filter(|judge| ledger[*judge].start.is_some());
-        !(ledger[*step].is_excused || yields_to_pause || judge.is_some_and(|judge| judge != *step))
+        // What a script's call has come to is for the script to judge, unless no script may go on from it.
+        let is_for_script =
+            ledger.call(*step).is_some() && ledger[*step].end().is_some_and(|end| may_be_passed(&end.verdict));
+        let is_excused = ledger[*step].is_excused || ledger.is_call_excused(*step);
+        !(is_excused || yields_to_pause || is_for_script || judge.is_some_and(|judge| judge != *step))
     };
     steps.into_iter().filter(counts).filter_map(|step| ledger[step].end()).map(|end| blame(&end.verdict, &end.step))
 }

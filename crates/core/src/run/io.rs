@@ -13,6 +13,7 @@ use crate::child::{Background, ChildCommand, ChildEvent, Launch};
 use crate::journal::{Entry, Live, OutputBaseline, Workplace};
 use crate::machine::Machine;
 use crate::plan::Command;
+use crate::script::{Order, Turn};
 use crate::workflow::Workflow;
 use crate::{NodeId, StepId, Timestamp};
 
@@ -55,6 +56,10 @@ pub enum Event {
     #[doc(hidden)]
     #[serde(skip)]
     Balance(Balance),
+    /// The answer to [`Effect::Script`].
+    #[doc(hidden)]
+    #[serde(skip)]
+    Script(Turn),
 }
 
 /// What has become of the way to a step's machine.
@@ -103,6 +108,10 @@ pub enum Effect {
     #[doc(hidden)]
     #[serde(skip)]
     Claim(Claim),
+    /// Pass this to the interpreter of the run's script, then send [`Event::Script`].
+    #[doc(hidden)]
+    #[serde(skip)]
+    Script(Order),
 }
 
 /// What a step needs before its child starts.

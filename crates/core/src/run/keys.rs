@@ -13,11 +13,15 @@ impl Run {
         let ledger = self.ledger();
         let children = ledger[FlowIx::ROOT].nodes.iter().flat_map(|node| children_of(&ledger[*node].spec));
         // A child that delegates may name any model.
-        let mut needed = children.flat_map(|spec| {
+        let needed = children.flat_map(|spec| {
             if spec.spawns.is_empty() { &spec.providers.keyed } else { &ledger.workflow.caller.provider_names.keyed }
         });
+        // So may a script.
+        let of_script = ledger.script.iter().flat_map(|_| &ledger.workflow.caller.provider_names.keyed);
         let at_hand = at_hand.names().keyed;
-        let Some(provider) = needed.find(|provider| !at_hand.contains(*provider)) else { return Ok(()) };
+        let Some(provider) = needed.chain(of_script).find(|provider| !at_hand.contains(*provider)) else {
+            return Ok(());
+        };
         let message = format!("the run uses its parent's `--api-key` for `{provider}`, which muster does not store");
         let hint = format!("start `pi --model {provider}/MODEL --api-key KEY`, and have it resume the run");
         Err(Refusal::new("runId", message, hint))
@@ -31,6 +35,7 @@ fn children_of(node: &Node) -> Vec<&ChildSpec> {
         NodeKind::Group { members, .. } => members.iter().map(|member| &*member.spec).collect(),
         NodeKind::FanOut(fan_out) => [&*fan_out.spec].into_iter().chain(fan_out.check.as_deref()).collect(),
         NodeKind::Repeat { body, .. } => return body.iter().flat_map(|node| children_of(node)).collect(),
+        NodeKind::Script(_) => Vec::new(),
     };
     specs.extend(node.judge().map(|judge| &**judge));
     let reviewers = specs.iter().flat_map(|spec| &spec.checks().reviewers).map(|reviewer| &*reviewer.spec);

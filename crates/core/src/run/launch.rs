@@ -13,7 +13,7 @@ use crate::child::{Ambient, ForkSetup, Launch, Providers, Setup, WorktreeRoots};
 use crate::journal::Purpose;
 use crate::ledger::StepIx;
 use crate::plan::{Command, DEFAULT_MAX_DEPTH, Permission};
-use crate::{Ledger, StepId};
+use crate::{Ledger, NodeId, StepId};
 
 /// With less to save, a fork is better off with a system prompt and a list of tools of its own.
 const MIN_SHARED_TOKENS: u64 = 8000;
@@ -48,7 +48,9 @@ fn worktree_order(ledger: &Ledger, ix: StepIx, setup: Option<Shell>) -> Option<W
     if ledger.made_worktree(ix).is_some() {
         Some(WorktreeOrder::Restore)
     } else if step.spec.worktree.is_some() {
-        Some(WorktreeOrder::Create { group: ledger[step.node].id.clone(), setup })
+        // A script's calls come one after another, and each starts from the checkout as it is then.
+        let group = ledger.call(ix).map_or(ledger[step.node].id.as_str(), |_| step.id.as_str());
+        Some(WorktreeOrder::Create { group: NodeId::new(group), setup })
     } else {
         (ledger.machine_owner(ix) == Some(ix) && ledger.works_in_copy(ix)).then_some(WorktreeOrder::StandIn)
     }
@@ -102,7 +104,7 @@ pub(super) fn launch(ledger: &Ledger, step: StepIx) -> Launch {
             }),
             notes: prompts::notes(ledger, step),
             has_own_folder: roots.is_some() || ledger.works_in_copy(step) || spec.cwd != ledger.workflow.cwd,
-            fork: spec.fork.as_ref().map(|_| ForkSetup {
+            fork: spec.fork.as_ref().filter(|_| !spec.continues).map(|_| ForkSetup {
                 notice: prompts::FORK_NOTICE.into(),
                 open_call_result: prompts::PARENTS_OPEN_CALL.into(),
                 // The parent's system prompt has the project's instructions, which this child may be denied.
@@ -135,7 +137,10 @@ pub(super) fn may_delegate(ledger: &Ledger, step: StepIx) -> bool {
 /// SHA-256 of all that shapes a child's work. The same step in another run has the same digest.
 pub(super) fn digest(ledger: &Ledger, step: StepIx, task: &str) -> String {
     let task = task.replace(&*ledger.dir.path().to_string_lossy(), "");
-    let mut launched = serde_json::json!({"spec": ledger[step].spec, "task": task});
-    launched.sort_all_objects();
-    Sha256::digest(launched.to_string()).iter().map(|byte| format!("{byte:02x}")).collect()
+    sha256(serde_json::json!({"spec": ledger[step].spec, "task": task}))
+}
+
+pub(super) fn sha256(mut value: serde_json::Value) -> String {
+    value.sort_all_objects();
+    Sha256::digest(value.to_string()).iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -19,6 +19,7 @@ mod prompts;
 mod report;
 mod resume;
 mod schedule;
+mod script;
 #[doc(hidden)]
 pub mod shared;
 #[cfg(test)]
@@ -78,6 +79,7 @@ pub struct Run {
     cx: Context,
     children: BTreeMap<StepIx, Child>,
     waiting: Waiting,
+    script: Option<script::Pass>,
 }
 
 impl Run {
@@ -106,7 +108,8 @@ impl Run {
         for flow in cx.ledger.open_flows.clone() {
             cx.set_deadline(flow);
         }
-        let mut run = Self { cx, children: BTreeMap::new(), waiting: Waiting::default() };
+        let script = script::Pass::start(&mut cx);
+        let mut run = Self { cx, children: BTreeMap::new(), waiting: Waiting::default(), script };
         let effects = run.conclude();
         (run, effects)
     }
@@ -130,6 +133,16 @@ impl Run {
             Event::Child(step, event) => self.tell_named(&step, Input::Event(event)),
             Event::Inspected(step, changes) => self.tell_named(&step, Input::Inspected(changes)),
             Event::Verified(step, outcome) => self.tell_named(&step, Input::Verified(outcome)),
+            Event::Script(turn) => {
+                if let Some(pass) = &mut self.script {
+                    pass.take_turn(&mut self.cx, turn);
+                }
+            }
+            Event::Admitted(step, _, plan)
+                if let Some(pass) = self.script.as_mut().filter(|_| step.as_str() == Ledger::SCRIPT_ID) =>
+            {
+                pass.take_admission(&mut self.cx, plan);
+            }
             Event::Admitted(step, request, plan) => self.tell_named(&step, Input::Admitted(request, plan)),
             Event::Saved(step, saved) => self.tell_named(&step, Input::Saved(saved)),
             Event::Machine(step, event) => self.tell_named(&step, Input::Machine(event)),
@@ -211,7 +224,7 @@ impl Run {
                         Verdict::failed(StopReason::Timeout, format!("the run reached its timeoutMs of {limit}")),
                     );
                 }
-                Timer::Gate => self.cx.request_scheduling(),
+                Timer::Gate | Timer::Script => self.cx.request_scheduling(),
                 Timer::Claim => self.cx.gate.shared.claim_again(),
                 Timer::Child(step, timer) => self.tell(step, Input::Timer(timer)),
             }

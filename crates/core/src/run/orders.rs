@@ -53,7 +53,7 @@ impl Run {
         Ok(())
     }
 
-    fn steer(&mut self, step: Option<&str>, text: &str, mode: SteerMode) -> Result<(), Refusal> {
+    pub(super) fn steer(&mut self, step: Option<&str>, text: &str, mode: SteerMode) -> Result<(), Refusal> {
         check_message(text)?;
         let ledger = &self.cx.ledger;
         let listens = |step: &StepIx| {

@@ -45,7 +45,7 @@ impl Effect {
     #[doc(hidden)]
     pub fn step(&self) -> Option<&StepId> {
         match self {
-            Self::Record(_) | Self::Show(_) | Self::Wake(_) | Self::Claim(_) => None,
+            Self::Record(_) | Self::Show(_) | Self::Wake(_) | Self::Claim(_) | Self::Script(_) => None,
             Self::Prepare(step, _)
             | Self::Launch(step, _)
             | Self::Send(step, _)
@@ -68,7 +68,7 @@ impl Effect {
             Self::Verify(..) => OutcomeKind::Verified,
             Self::Admit(_, delegation) => OutcomeKind::Admitted { request: delegation.request.clone() },
             Self::Save(..) => OutcomeKind::Saved,
-            Self::Record(_) | Self::Show(_) | Self::Wake(_) | Self::Claim(_) => return None,
+            Self::Record(_) | Self::Show(_) | Self::Wake(_) | Self::Claim(_) | Self::Script(_) => return None,
             Self::Send(..) | Self::Close(..) | Self::Interrupt(_) => return None,
         };
         Some(Pending { step: self.step()?.clone(), outcome })
@@ -81,7 +81,7 @@ impl Event {
     pub fn step(&self) -> Option<&StepId> {
         match self {
             Self::Tick | Self::Warning(_) | Self::StorageFailed(_) | Self::Suspended | Self::Detached => None,
-            Self::Balance(_) => None,
+            Self::Balance(_) | Self::Script(_) => None,
             Self::Prepared(step, _)
             | Self::Child(step, _)
             | Self::Inspected(step, _)

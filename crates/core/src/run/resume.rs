@@ -2,11 +2,12 @@
 
 use super::context::Context;
 use super::shared::Sharing;
-use super::{Effect, Run, budget, orders};
+use super::{Effect, Run, budget, orders, script};
 use crate::backend::Ability;
 use crate::control::{Resume, ResumeNeeds, SteerMode};
 use crate::journal::Fact;
 use crate::ledger::{Binding, FlowIx, Node, NodeState, Outputs, StepIx};
+use crate::script::Source;
 use crate::workflow::{self, NodeKind, Role};
 use crate::{Ledger, Refusal, Remedy, Status, StopReason, Timestamp};
 
@@ -31,14 +32,19 @@ impl Run {
         sharing: Option<Sharing>,
     ) -> Result<Option<(Self, Vec<Effect>)>, Refusal> {
         let step = resume.step.as_deref().map(|step| orders::find_step(&ledger, step)).transpose()?;
+        let source = resume.script.as_deref().map(|text| edited(&ledger, text, resume)).transpose()?;
+        let retried = script::calls_to_retry(&ledger, source.is_some());
         let listeners = match &resume.message {
+            Some(text) if ledger.script.is_some() => {
+                orders::check_message(text).and_then(|()| calls_that_listen(&ledger, step, retried.as_deref()))?
+            }
             Some(text) => orders::check_message(text).and_then(|()| listeners(&ledger, step))?,
-            None if ledger[FlowIx::ROOT].is_complete() => return Ok(None),
+            None if ledger[FlowIx::ROOT].is_complete() && source.is_none() => return Ok(None),
             None => Vec::new(),
         };
         listeners.iter().try_for_each(|step| orders::check_hears(&ledger, *step))?;
         let usage_budget = resume.usage_budget.unwrap_or_default().over(ledger[FlowIx::ROOT].budget);
-        let needs_budget = ledger.is_over() && !(listeners.is_empty() && goes_on_for_free(&ledger));
+        let needs_budget = ledger.is_over() && !(listeners.is_empty() && goes_on_for_free(&ledger, source.is_some()));
         if let Some(spent) = budget::past_hard(&usage_budget, ledger.usage()).filter(|_| needs_budget) {
             return Err(Refusal::new("usageBudget", spent, "resume it with a larger budget").with(Remedy::RaiseBudget));
         }
@@ -52,6 +58,10 @@ impl Run {
             return Err(refusal);
         }
         cx.is_unattended = resume.unattended;
+        if let Some(retried) = retried {
+            let steps = retried.into_iter().map(|step| cx.ledger[step].id.clone()).collect();
+            cx.record(Fact::ScriptRetrying { steps, source });
+        }
         if let Some(resets) = resets(&cx.ledger) {
             cx.record(resets);
         }
@@ -80,10 +90,13 @@ impl Ledger {
                 let list = Outputs { ledger: self, flow: FlowIx::ROOT }.list(&fan_out.expand)?;
                 (list.len() as u64, node.max_items.unwrap_or(fan_out.expand.max_items), fan_out.count.unwrap_or(1))
             }
+            // How many more calls it will make is not known.
+            (StopReason::MaxChildren, NodeKind::Script(_)) => (self.claimed.max(1), u64::MAX, 1),
             (StopReason::MaxChildren, NodeKind::Step(_) | NodeKind::Group { .. }) => (0, 0, 1),
             _ => return None,
         };
-        let waiting: usize = root.to_resume().iter().map(|node| self[*node].steps.len()).sum();
+        let waiting: usize =
+            root.to_resume().iter().filter(|_| self.script.is_none()).map(|node| self[*node].steps.len()).sum();
         let steps = items.saturating_mul(copies);
         let children = steps.saturating_add(self.claimed + waiting as u64);
         self.has_room_for(steps).then(|| ResumeNeeds {
@@ -113,8 +126,17 @@ fn check_unapproved(ledger: &Ledger, step: StepIx) -> Result<(), Refusal> {
     Err(Refusal::new("step", message, "give the message to a later step, or start a new run"))
 }
 
-/// Whether the next node has only commands, or is an approval.
-fn goes_on_for_free(ledger: &Ledger) -> bool {
+fn edited(ledger: &Ledger, text: &str, resume: &Resume) -> Result<Source, Refusal> {
+    let script =
+        ledger.script.as_ref().ok_or_else(|| Refusal::new("script", "the run is no script", "leave it out"))?;
+    Ok(Source::new(text, Some(resume.script_path.as_deref().unwrap_or(&script.source.file))))
+}
+
+/// Whether the next node has only commands, or is an approval. An edited script may need no new call.
+fn goes_on_for_free(ledger: &Ledger, is_edited: bool) -> bool {
+    if ledger.script.is_some() {
+        return is_edited;
+    }
     let next = ledger[FlowIx::ROOT].to_resume().front().map(|node| std::slice::from_ref(&ledger[*node].spec));
     next.is_some_and(|node| workflow::specs(node).iter().all(|spec| !spec.may_use_model()))
 }
@@ -162,4 +184,27 @@ fn listeners(ledger: &Ledger, named: Option<StepIx>) -> Result<Vec<StepIx>, Refu
         _ => Err(Refusal::new("step", "it is not clear which child the message is for", "name its step")
             .with(Remedy::NameStep)),
     }
+}
+
+/// A script has acted on the answers that it has heard, so only a call that is still to end takes a message.
+fn calls_that_listen(
+    ledger: &Ledger,
+    named: Option<StepIx>,
+    retried: Option<&[StepIx]>,
+) -> Result<Vec<StepIx>, Refusal> {
+    let goes_on = |step: &StepIx| {
+        let is_retried = retried.is_some_and(|steps| steps.binary_search(step).is_ok());
+        let call = ledger.call(*step).filter(|call| !call.is_refused && !call.is_unused);
+        call.is_some_and(|call| call.told.is_none() || is_retried) && ledger.status(*step) != Status::Complete
+    };
+    let has_begun = |step: &StepIx| ledger[*step].start.is_some() && ledger[*step].spec.may_use_model();
+    let steps: Vec<StepIx> = match named {
+        Some(step) => [step].into_iter().filter(goes_on).collect(),
+        None => ledger.all_steps().filter(goes_on).filter(has_begun).collect(),
+    };
+    if steps.is_empty() {
+        let hint = "leave it out; to ask for more, add a call to the script, and resume with that `script`";
+        return Err(Refusal::new("message", "only a script's unfinished calls take a message", hint));
+    }
+    Ok(steps)
 }

@@ -13,7 +13,7 @@ use crate::{Status, StopReason, Verdict};
 
 /// What a flow's first remaining node needs.
 #[allow(clippy::large_enum_variant, reason = "it is returned and matched at once, never stored")]
-enum Next {
+pub(super) enum Next {
     /// Record this fact.
     Record(Fact),
     /// The node fails, and no step is to blame.
@@ -94,7 +94,8 @@ impl Run {
         // A child that was told to wrap up gives the run its reason too.
         let mut ends = ledger
             .all_steps()
-            .filter(|step| flow == FlowIx::ROOT && ledger.flow_of(*step) == flow && !ledger[*step].is_excused)
+            .filter(|step| flow == FlowIx::ROOT && ledger.flow_of(*step) == flow)
+            .filter(|step| !ledger[*step].is_excused && !ledger.is_call_excused(*step))
             .filter_map(|step| ledger[step].end());
         Some(Verdict { stop_reason: ends.find_map(|end| end.verdict.stop_reason), ..Verdict::COMPLETE })
     }
@@ -133,7 +134,9 @@ impl Run {
         let (node, id) = (&ledger[ix], ledger[ix].id.clone());
         let outputs = Outputs { ledger, flow: node.flow };
         match (&node.state, &node.spec.kind) {
+            (NodeState::Failed(verdict), NodeKind::Script(_)) => Next::End(verdict.clone()),
             (NodeState::Failed(verdict), _) => Next::End(blame(verdict, &id)),
+            (_, NodeKind::Script(_)) => self.run_script(),
             (NodeState::Pending, _) if node.spec.when.as_ref().is_some_and(|when| !outputs.satisfy(when)) => {
                 Next::Record(Fact::NodeSkipped { node: id })
             }
@@ -166,7 +169,7 @@ impl Run {
     }
 
     /// A group claims all of its children at once, so that `maxChildren` never stops it halfway.
-    fn may_claim(&self, flow: FlowIx, children: usize) -> Result<(), Verdict> {
+    pub(super) fn may_claim(&self, flow: FlowIx, children: usize) -> Result<(), Verdict> {
         let ledger = &self.cx.ledger;
         let limit = ledger.max_children;
         let left = limit.saturating_sub(ledger.claimed);

@@ -14,6 +14,8 @@ pub(super) enum Timer {
     Child(StepIx, ChildTimer),
     /// A request that got no room in a shared budget asks again.
     Claim,
+    /// A script may look at a child's status again.
+    Script,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -171,6 +171,7 @@ pub(super) fn origin(ledger: &Ledger, step: StepIx) -> Option<Origin> {
                 && [other.spec.name.as_ref(), of_group].contains(&Some(name))
         };
         let source = match ledger[flow].outputs.get(name) {
+            _ if ledger.call(step).is_some() => ledger.step_named(&StepId::new(name))?,
             Some(Binding::Step(source)) => *source,
             _ => ledger.all_steps().find(is_named)?,
         };

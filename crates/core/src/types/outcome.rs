@@ -103,6 +103,10 @@ pub enum StopReason {
     CommandFailed,
     /// A person did not say yes to an approval.
     Declined,
+    /// A script returned, but a call that had no `allowFailure` failed.
+    FailedChildren,
+    /// A script threw, or passed one of its limits.
+    ScriptError,
 }
 
 /// What a child was doing when time ran out.

@@ -43,11 +43,17 @@ pub struct Document {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resume_needs: Option<ResumeNeeds>,
     /// What `{previous}` would be after the last node that ran, cut at `maxOutput`. A structured value that came with
-    /// no words stands alone.
+    /// no words stands alone. For a script, what it has returned.
     pub output: String,
     /// Whether `output` was cut. Each step's `outputPath` has its part whole.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub truncated: bool,
+    /// The lines that its script has logged.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub log: Vec<String>,
+    /// The values that its script has emitted.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub emitted: Vec<serde_json::Value>,
     /// The answers that have names. Their `text` is cut at `maxOutput`, and so is each `text` in a collection.
     pub outputs: BTreeMap<String, NamedOutput>,
     /// All that the run has consumed.

@@ -54,6 +54,8 @@ pub enum GraphNodeKind {
     Agent,
     /// A loop. Its children are the nodes of every round so far.
     Repeat,
+    /// A script. Its children are its calls so far.
+    Script,
 }
 
 /// A node of the graph. One that is a child has the ID of its row in `steps`.
@@ -133,6 +135,7 @@ impl Builder<'_> {
                 (GraphNodeKind::DynamicParallelGroup, format!("expand:{}", fan_out.spec.agent), name)
             }
             NodeKind::Repeat { .. } => (GraphNodeKind::Repeat, "repeat".to_owned(), None),
+            NodeKind::Script(_) => (GraphNodeKind::Script, "script".to_owned(), None),
         };
         let members = node
             .steps

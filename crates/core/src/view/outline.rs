@@ -203,6 +203,11 @@ fn outline(ledger: &Ledger, ix: NodeIx) -> OutlineNode {
             children: node.rounds.iter().flatten().map(|node| outline(ledger, *node)).collect(),
             ..base(GraphNodeKind::Repeat)
         },
+        NodeKind::Script(script) => OutlineNode {
+            concurrency,
+            label: ledger.workflow.name.clone().or_else(|| Some(script.source.file.clone())),
+            ..base(GraphNodeKind::Script)
+        },
     };
     if let Some(pick) = &node.spec.pick {
         outlined.pick = Some(if pick.judge.is_some() { "judge" } else { "first" });

@@ -11,10 +11,10 @@ impl Document {
         let mut rows = Vec::new();
         let mut stack: Vec<_> = self.steps.iter().rev().collect();
         while let Some(row) = stack.pop() {
-            if row.status == Status::Complete && row.picked != Some(false) {
+            if row.status == Status::Complete && !row.is_passed_over() {
                 stack.extend(row.children.iter().rev());
             }
-            if row.status_of_work() == Status::Complete && (row.picked != Some(false) || row.shares_worktree()) {
+            if row.status_of_work() == Status::Complete && (!row.is_passed_over() || row.shares_worktree()) {
                 rows.push(row);
             }
         }
@@ -51,9 +51,7 @@ impl Document {
         let is_under = |outer: &StepRow| {
             row.id.as_str().strip_prefix(outer.id.as_str()).is_some_and(|rest| rest.is_empty() || rest.starts_with('-'))
         };
-        self.all_steps()
-            .into_iter()
-            .any(|outer| outer.picked == Some(false) && !outer.shares_worktree() && is_under(outer))
+        self.all_steps().into_iter().any(|outer| outer.is_passed_over() && !outer.shares_worktree() && is_under(outer))
     }
 
     /// Whether a step's work is unfinished or was rejected, so that applying it needs a second thought.
@@ -65,7 +63,7 @@ impl Document {
     /// What the user should know once a step's patch is in the checkout.
     #[doc(hidden)]
     pub fn warnings_on_applying(&self, row: &StepRow) -> Vec<String> {
-        let whose = if self.has_lost(row) { "was not picked".into() } else { row.standing() };
+        let whose = if self.has_lost(row) && !row.excused { "was not picked".into() } else { row.standing() };
         let unaccepted =
             format!("{} {whose}, and its work is applied all the same; `only: complete` leaves such work out", row.id);
         let kept = row.worktree.iter().filter_map(|tree| Some((tree.path.display(), tree.kept.as_ref()?)));
@@ -87,6 +85,11 @@ impl StepRow {
         self.worktree.as_ref().and_then(|worktree| worktree.shared.as_ref()).unwrap_or(&self.id)
     }
 
+    /// Whether it has lost a `pick`, or is a complete call that its script has done without.
+    fn is_passed_over(&self) -> bool {
+        self.picked == Some(false) || self.excused && self.status == Status::Complete
+    }
+
     fn shares_worktree(&self) -> bool {
         self.worktree_name() != &self.id
     }
@@ -103,6 +106,7 @@ impl StepRow {
         let reason = self.stop_reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
         match (self.status, self.status_of_work()) {
             (_, Status::Complete) if self.picked == Some(false) => "was not picked".into(),
+            (Status::Complete, _) if self.excused => "is not used by the script".into(),
             (_, Status::Complete) => "ran for a step that is not complete".into(),
             (own, work) if own == work => format!("is {own}{reason}"),
             (_, work) => format!("shares the worktree of a chain or loop that is {work}"),
@@ -118,6 +122,7 @@ impl StepRow {
             _ if tree.discarded => ", discarded",
             _ if tree.branched => ", on a branch",
             Status::Complete if self.picked == Some(false) && !self.shares_worktree() => ", not picked",
+            Status::Complete if self.is_passed_over() && self.picked.is_none() => ", not used",
             Status::Complete => "",
             _ => ", not accepted",
         };

@@ -20,6 +20,9 @@ pub struct PlanSummary {
     pub args: Map<String, Value>,
     /// Whether it uses `{task}`.
     pub takes_task: bool,
+    /// Whether it is a script, which takes any `args`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_script: bool,
 }
 
 impl PlanSummary {
@@ -31,7 +34,8 @@ impl PlanSummary {
             name,
             description: excerpt(field("description").and_then(Value::as_str).unwrap_or_default(), 400),
             args: field("args").and_then(Value::as_object).cloned().unwrap_or_default(),
-            takes_task: plan.to_string().contains("{task}"),
+            takes_task: field("script").is_none() && plan.to_string().contains("{task}"),
+            is_script: field("script").is_some(),
         }
     }
 
@@ -41,8 +45,8 @@ impl PlanSummary {
         let arg = |(name, default): (&String, &Value)| {
             if default.is_null() { name.clone() } else { format!("{name}={}", excerpt(&default.to_string(), 40)) }
         };
-        let given: Vec<String> =
-            self.takes_task.then(|| "task".into()).into_iter().chain(self.args.iter().map(arg)).collect();
+        let first = if self.is_script { Some("args") } else { self.takes_task.then_some("task") };
+        let given: Vec<String> = first.map(Into::into).into_iter().chain(self.args.iter().map(arg)).collect();
         excerpt(&format!("{}({})", self.name, given.join(", ")), 300)
     }
 }

@@ -11,6 +11,7 @@ use crate::journal::FORMAT_VERSION;
 use crate::ledger::{Binding, FlowIx, Outputs, Results};
 use crate::plan::MaxOutput;
 use crate::run::Run;
+use crate::script::Note;
 use crate::{Ledger, Status, StepId, Verdict};
 
 impl Run {
@@ -52,7 +53,16 @@ fn document(rows: Rows) -> Document {
     let last_output = Outputs { ledger, flow: FlowIx::ROOT }.last_beyond(limit.max_bytes());
     let output = limit.cut(&last_output);
     let steps = rows.of_flow(FlowIx::ROOT);
+    let (mut log, mut emitted) = (Vec::new(), Vec::new());
+    for note in ledger.script.iter().flat_map(|script| script.notes.clone()) {
+        match note {
+            Note::Log(line) => log.push(line),
+            Note::Emit(value) => emitted.push(value),
+        }
+    }
     Document {
+        log,
+        emitted,
         format_version: FORMAT_VERSION,
         run_id: ledger.run_id.clone(),
         name: ledger.workflow.name.clone(),

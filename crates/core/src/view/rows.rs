@@ -64,7 +64,7 @@ impl Rows<'_> {
             wrapped_up: work.wrap_up.is_some() && plain.status == Status::Complete,
             picked: is_candidate.then_some(picked.is_some()),
             pick_reason: picked.and_then(|picked| picked.reason.clone()),
-            excused: step.is_excused,
+            excused: step.is_excused || ledger.is_call_excused(ix),
             acceptance: acceptance(work),
             worktree: ledger.shown_worktree(ix),
             steers: step.inbox.steers.clone(),

@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use super::Document;
 use crate::text::{cache_hits, dollars, duration, excerpt, printable};
+use crate::workflow::Mode;
 
 impl Document {
     /// The result, for people. A child's text stands in a fence, so it cannot pass for ours.
@@ -13,6 +14,12 @@ impl Document {
         let mut page = format!("# Run {}: {}\n\n{took}, {tokens} tokens, {cost}.\n", self.run_id, self.state);
         for note in self.error.iter().chain(&self.warnings) {
             page.push_str(&fenced(note));
+        }
+        if self.mode == Mode::Script {
+            let emitted = self.emitted.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n");
+            for (heading, text) in [("Result", &self.output), ("Emitted", &emitted), ("Log", &self.log.join("\n"))] {
+                page.extend((!text.is_empty()).then(|| format!("\n{heading}:\n{}", fenced(text))));
+            }
         }
         page.push_str("\n| Step | Label | Model | Status | Turns | Cost |\n|---|---|---|---|---|---|\n");
         for row in &self.steps {

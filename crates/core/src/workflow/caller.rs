@@ -60,6 +60,15 @@ pub struct Caller {
     /// Set when the caller is itself a child. Its plan may then do nothing that its own tools could not.
     #[schemars(skip)]
     pub(crate) is_child: bool,
+    /// Set when the plan is one call of a script's.
+    #[serde(skip)]
+    pub(crate) in_script: Option<InScript>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct InScript {
+    /// The project's file that the script is in, if any.
+    pub project_file: Option<PathBuf>,
 }
 
 impl Caller {

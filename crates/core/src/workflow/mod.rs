@@ -18,6 +18,7 @@ pub use self::seed::Seed;
 pub use self::spec::Skill;
 pub(crate) use self::spec::{Checks, ChildSpec, OutputFile, ReportTerms, Reviewer, ReviewerKind, Role, WorktreeSpec};
 use crate::plan::{Attention, Caption, Collect, Condition, Expand, MaxOutput, UsageBudget};
+use crate::script::Source;
 
 /// An admitted plan, ready to run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -72,6 +73,10 @@ impl Workflow {
         }
     }
 
+    pub(crate) fn script(&self) -> Option<&Arc<Script>> {
+        if let NodeKind::Script(script) = &self.nodes.first()?.kind { Some(script) } else { None }
+    }
+
     /// What admission found that the user should know.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
@@ -89,6 +94,8 @@ pub enum Mode {
     Parallel,
     /// Nodes in order.
     Chain,
+    /// JavaScript that decides which children run.
+    Script,
 }
 
 impl std::fmt::Display for Mode {
@@ -124,9 +131,18 @@ pub(crate) struct Pick {
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub(crate) enum NodeKind {
     Step(Arc<ChildSpec>),
-    Group { members: Vec<Member>, sharing: Sharing },
+    Group {
+        members: Vec<Member>,
+        sharing: Sharing,
+    },
     FanOut(Box<FanOut>),
-    Repeat { body: Vec<Arc<Node>>, until: Box<Condition>, max_rounds: u64 },
+    Repeat {
+        body: Vec<Arc<Node>>,
+        until: Box<Condition>,
+        max_rounds: u64,
+    },
+    /// The only node of its run.
+    Script(Arc<Script>),
 }
 
 impl NodeKind {
@@ -152,6 +168,7 @@ impl Node {
             NodeKind::Step(_) | NodeKind::FanOut(_) => 1,
             NodeKind::Group { members, .. } => members.iter().map(|member| member.count).fold(0, u64::saturating_add),
             NodeKind::Repeat { body, .. } => rows(body),
+            NodeKind::Script(_) => 0,
         }
     }
 
@@ -159,6 +176,7 @@ impl Node {
         match &self.kind {
             NodeKind::Group { sharing, .. } => *sharing,
             NodeKind::FanOut(fan_out) => fan_out.sharing,
+            NodeKind::Script(script) => Sharing { concurrency: script.concurrency, fail_fast: false },
             NodeKind::Step(_) | NodeKind::Repeat { .. } => Sharing { concurrency: 1, fail_fast: false },
         }
     }
@@ -168,13 +186,14 @@ pub(crate) fn rows(nodes: &[Arc<Node>]) -> u64 {
     nodes.iter().map(|node| node.rows()).fold(0, u64::saturating_add)
 }
 
-/// Every kind of child that these nodes can start, reviewers apart.
+/// Every kind of child that these nodes can start, apart from reviewers and the calls of a script.
 pub(crate) fn specs(nodes: &[Arc<Node>]) -> Vec<&ChildSpec> {
     let each = nodes.iter().map(|node| match &node.kind {
         NodeKind::Step(spec) => vec![&**spec],
         NodeKind::Group { members, .. } => members.iter().map(|member| &*member.spec).collect(),
         NodeKind::FanOut(fan_out) => vec![&*fan_out.spec],
         NodeKind::Repeat { body, .. } => specs(body),
+        NodeKind::Script(_) => Vec::new(),
     });
     each.flatten().collect()
 }
@@ -203,4 +222,17 @@ pub(crate) struct FanOut {
     /// Its own acceptance.
     pub check: Option<Arc<ChildSpec>>,
     pub sharing: Sharing,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Script {
+    pub source: Source,
+    pub args: Option<Value>,
+    /// Step fields for each call that does not set them.
+    pub defaults: Map<String, Value>,
+    pub concurrency: u64,
+    pub output_base_dir: Option<PathBuf>,
+    /// The project's file that it is in, if any. Its commands then need trust.
+    pub project_file: Option<PathBuf>,
 }

@@ -30,6 +30,9 @@ pub(crate) struct ChildSpec {
     pub progress: bool,
     /// The session that its conversation is a copy of.
     pub fork: Option<PathBuf>,
+    /// Whether that session is an earlier child's, which it carries on as its own.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub continues: bool,
     pub persona: Option<Persona>,
     pub skills: Vec<Skill>,
     pub model: ModelChoice,

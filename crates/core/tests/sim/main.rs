@@ -31,6 +31,7 @@ mod recovery;
 mod reservations;
 mod resuming;
 mod scenarios;
+mod scripts;
 mod setting;
 mod sharing;
 mod simulator;

@@ -14,6 +14,7 @@ use muster_core::run::{Effect, Event, Identity, MachineEvent, Run};
 use muster_core::view::Document;
 use muster_core::workflow::Workflow;
 use muster_core::{Ledger, Refusal, RunId, StepId, StopReason, Timestamp, Usage};
+use muster_script::Interpreter;
 use serde_json::Value;
 
 use crate::disk::{Disk, Write};
@@ -87,6 +88,7 @@ pub struct Sim<'a> {
     pub provider: Option<Provider>,
     script: Box<dyn FnMut(&Call) -> Act + 'a>,
     keeper: Option<Keeper<'a>>,
+    interpreter: Option<Interpreter>,
     random: fastrand::Rng,
     children: BTreeMap<StepId, Child>,
     /// Outcomes of effects, and events from outside, each with the time that it is due.
@@ -174,6 +176,7 @@ impl<'a> Sim<'a> {
             provider: None,
             script: Box::new(script),
             keeper: None,
+            interpreter: None,
             random: fastrand::Rng::with_seed(seed),
             children: BTreeMap::new(),
             agenda: Vec::new(),
@@ -313,6 +316,10 @@ impl<'a> Sim<'a> {
             Effect::Claim(claim) => {
                 let balance = self.keeper.as_mut().unwrap()(&claim, self.now);
                 self.soon(Event::Balance(balance));
+            }
+            Effect::Script(order) => {
+                let turn = self.interpreter.get_or_insert_with(|| Interpreter::new(Default::default())).take(&order);
+                self.soon(Event::Script(turn));
             }
             Effect::Wake(at) => self.wake = at.map(|at| at.0),
             Effect::Prepare(step, order) if order.machine.is_some() => {

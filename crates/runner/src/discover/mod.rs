@@ -8,6 +8,7 @@ mod front_matter;
 mod markdown;
 mod packages;
 mod plans;
+pub(crate) mod scripts;
 mod skills;
 mod syntax;
 mod unread;

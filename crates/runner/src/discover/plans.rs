@@ -8,13 +8,19 @@ use std::path::{Path, PathBuf};
 use muster_core::Refusal;
 use muster_core::agent::Origin;
 use muster_core::plan::{MAX_PLAN_BYTES, Plan};
+use muster_core::script::Source;
 use muster_core::view::{AgentList, PlanSummary};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::syntax::{self, SyntaxError};
-use super::{Discovery, SearchPath, agents, chains, files, packages, walk};
+use super::{Discovery, SearchPath, agents, chains, files, packages, scripts, walk};
 
 const SAVED: SearchPath = SearchPath { project: &[".pi/workflows"], pi: "workflows", home: &[] };
+const SCRIPTS: SearchPath = SearchPath {
+    project: &[".pi/workflows", ".agents/workflows", ".claude/workflows"],
+    pi: "workflows",
+    home: &[".claude/workflows"],
+};
 const CHAINS: SearchPath = SearchPath { project: &[".pi/chains"], pi: "chains", home: &[] };
 const MAX_LISTED: usize = 200;
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
@@ -24,8 +30,11 @@ pub fn read_plan(reader: impl Read) -> Result<Value, Refusal> {
     parse_plan(&text_of(reader)?)
 }
 
-/// Reads the plan in the file at `path`, which may also be one of pi-subagents' chains.
+/// Reads the plan in the file at `path`, which may also be a script, or one of pi-subagents' chains.
 pub fn read_plan_file(file: File, path: &Path) -> Result<Value, Refusal> {
+    if scripts::is_script(path) {
+        return scripts::read_as_plan(file, path).map_err(|refusal| refusal.within(path.display()));
+    }
     let plan = text_of(file).and_then(|text| match chains::Format::of(path) {
         Some((_, format)) => format.read(&text)?.into_plan(path),
         None => parse_plan(&text),
@@ -67,6 +76,9 @@ pub fn parse_plan(text: &str) -> Result<Value, Refusal> {
 impl Discovery<'_> {
     /// Reads the plan that is saved under this name. Also returns its file, if that is the project's.
     pub fn saved_plan(&self, name: &str, cwd: &Path) -> Result<(Value, Option<PathBuf>), Refusal> {
+        if name.contains('/') || scripts::is_script(name.as_ref()) {
+            return self.script_at(name, cwd);
+        }
         let saved = self.saved_plans(cwd);
         let (path, origin) = saved.get(name).ok_or_else(|| {
             let mut refusal = Refusal::unknown("", "plan", name, saved.keys().map(String::as_str));
@@ -78,10 +90,29 @@ impl Discovery<'_> {
         Ok((read_saved(path)?, (*origin == Origin::Project).then(|| path.clone())))
     }
 
+    /// A script that is named by its path counts as the project's, unless it is in one of the user's own folders.
+    fn script_at(&self, name: &str, cwd: &Path) -> Result<(Value, Option<PathBuf>), Refusal> {
+        let in_home = name.strip_prefix("~/").and_then(|rest| Some(std::env::home_dir()?.join(rest)));
+        let path: PathBuf = in_home.unwrap_or_else(|| cwd.join(name)).components().collect();
+        let Source { text, file } = scripts::read_source(&path)?;
+        let is_inside = |folder: &Path| {
+            folder.canonicalize().is_ok_and(|folder| path.canonicalize().is_ok_and(|path| path.starts_with(folder)))
+        };
+        let is_users =
+            self.existing(cwd, &SCRIPTS).iter().any(|(folder, origin)| *origin == Origin::User && is_inside(folder));
+        Ok((json!({"script": text, "scriptPath": file}), (!is_users).then_some(path)))
+    }
+
     /// Adds the saved plans to a list, and a warning for each that cannot be read.
     pub fn list_plans(&self, cwd: &Path, list: &mut AgentList) {
         for (name, (path, _)) in self.saved_plans(cwd).into_iter().take(MAX_LISTED) {
-            match read_saved(&path) {
+            let described = read_saved(&path).and_then(|mut plan| {
+                if let Some(description) = scripts::header(&plan).transpose()?.and_then(|header| header.description) {
+                    plan["description"] = description.into();
+                }
+                Ok(plan)
+            });
+            match described {
                 Ok(plan) => list.plans.push(PlanSummary::of(name, &plan)),
                 Err(refusal) => list.warnings.push(refusal.to_string()),
             }
@@ -95,10 +126,14 @@ impl Discovery<'_> {
             path.is_file() && EXTENSIONS.iter().any(is_known)
         };
         let folders = |search| self.existing(cwd, search);
-        for (folder, origin) in folders(&SAVED) {
-            for path in walk::entries(&folder).into_iter().filter(is_plan) {
+        let plan_folders = folders(&SAVED);
+        for found @ (folder, origin) in &folders(&SCRIPTS) {
+            let is_saved = |path: &PathBuf| {
+                (scripts::is_script(path) && path.is_file()) || (plan_folders.contains(found) && is_plan(path))
+            };
+            for path in walk::entries(folder).into_iter().filter(is_saved) {
                 let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-                saved.entry(name).or_insert((path, origin));
+                saved.entry(name).or_insert((path, *origin));
             }
         }
         let of_packages = packages::installed(self, cwd)

@@ -1,6 +1,6 @@
 //! Parts of another runner's setup that muster does not read, for `muster doctor` to name.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::{Discovery, agents, packages, read_settings, walk};
 
@@ -26,9 +26,6 @@ pub(crate) fn unread(discovery: &Discovery, cwd: &Path) -> Vec<String> {
             &[("permission", RULES), ("tools", RULES), ("agent", "give each a file of its own")],
         ));
     }
-    let is_script = |path: &PathBuf| path.extension().is_some_and(|extension| extension == "js" || extension == "ts");
-    let scripts = in_project(".pi/workflows").flat_map(|folder| walk::entries(&folder)).filter(is_script);
-    notes.extend(scripts.map(|path| format!("{}: muster runs no workflow scripts (write a plan)", path.display())));
     let schedules = in_project(".pi/subagents/schedules").filter(|folder| !walk::entries(folder).is_empty());
     notes.extend(schedules.map(|path| format!("{}: muster has no schedules (use cron)", path.display())));
     for (file, origin) in discovery.settings_files(cwd) {

@@ -8,6 +8,7 @@ pub(crate) mod health;
 pub(crate) mod local;
 pub mod remote;
 mod router;
+mod script;
 pub(crate) mod slots;
 mod tasks;
 

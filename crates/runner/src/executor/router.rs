@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::Executor;
 use super::local::Local;
 use super::remote::Remote;
+use super::script::ScriptThread;
 use super::tasks::Tasks;
 use crate::error::Error;
 
@@ -19,6 +20,7 @@ pub(crate) type Admit = Box<dyn Fn(Delegation) -> BoxFuture<'static, Result<Work
 pub(crate) struct Router {
     local: Local,
     remote: Remote,
+    script: ScriptThread,
     admit: Admit,
     /// For the children on this machine alone.
     providers: Providers,
@@ -29,7 +31,15 @@ pub(crate) struct Router {
 
 impl Router {
     pub fn new(local: Local, remote: Remote, admit: Admit, providers: Providers) -> Self {
-        Self { local, remote, admit, providers, admissions: Tasks::new(), closed: CancellationToken::new() }
+        Self {
+            local,
+            remote,
+            script: ScriptThread::default(),
+            admit,
+            providers,
+            admissions: Tasks::new(),
+            closed: CancellationToken::new(),
+        }
     }
 }
 
@@ -47,6 +57,7 @@ impl Executor for Router {
                     Event::Admitted(step, request, admitted)
                 });
             }
+            (_, Effect::Script(order)) => self.script.submit(order),
             (_, effect) if self.remote.takes(&effect) => self.remote.submit(effect),
             (_, Effect::Launch(step, mut launch)) => {
                 launch.setup.providers = self.providers.clone();
@@ -60,6 +71,7 @@ impl Executor for Router {
         tokio::select! {
             event = self.local.next() => event,
             event = self.remote.next() => event,
+            event = self.script.next() => event,
             event = self.admissions.next() => event,
         }
     }
@@ -70,6 +82,7 @@ impl Executor for Router {
 
     async fn close(&mut self, jobs: Vec<Launch>) -> Vec<String> {
         self.closed.cancel();
+        self.script = ScriptThread::default();
         let mut warnings = self.remote.close(Vec::new()).await;
         warnings.extend(self.local.close(jobs).await);
         warnings

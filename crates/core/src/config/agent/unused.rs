@@ -228,7 +228,7 @@ fn restriction_inside(value: &Value) -> Option<&str> {
 }
 
 /// How to write an unknown field, if its name or its value shows that it is there to restrict.
-fn restriction_meant(key: &str, value: &Value, known: &[&str]) -> Option<String> {
+pub(crate) fn restriction_meant(key: &str, value: &Value, known: &[&str]) -> Option<String> {
     let name = letters(key);
     let says = |words: &[&str]| value.as_str().is_some_and(|text| words.iter().any(|word| same_name(word, text)));
     let says_no = as_bool(value) == Some(false) || says(&["none", "deny", "ask"]);

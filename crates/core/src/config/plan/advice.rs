@@ -5,7 +5,8 @@ use crate::config::input::{Fields, Place, same_name};
 use crate::{Refusal, Remedy};
 
 /// Other runners' names and ordinary words, our field for them, and how to write that. Each holds where that field does.
-const SYNONYMS: [(&str, &str, &str); 23] = [
+const SYNONYMS: [(&str, &str, &str); 24] = [
+    ("workflowScript source code", "script", "write `script`, or `scriptPath` for a file"),
     ("prompt instructions instruction message goal input query", "task", "write `task`"),
     ("subagentType subagent agentType agentName role type", "agent", "write `agent`"),
     ("name id", "label", "write `label` to name a step for people, or `as` to name its answer"),
@@ -32,8 +33,9 @@ const SYNONYMS: [(&str, &str, &str); 23] = [
 ];
 
 /// What people look for among a step's or a run's fields, and where it is.
-const CONCEPTS: [(&str, &str); 17] = [
+const CONCEPTS: [(&str, &str); 18] = [
     ("agentScope clarify artifacts share includeProgress", "muster has no use for it, so leave it out"),
+    ("reuseFrom resumeFromRunId", "resume that run, and give the resume the edited `script`"),
     ("concurrency failFast", "put it beside `tasks` or `parallel`"),
     ("count", "put it on a member of `tasks` or `parallel`"),
     ("pick", "put it beside `tasks` or `parallel`"),

@@ -7,17 +7,32 @@ use serde_json::{Map, Value, json};
 
 use crate::Refusal;
 use crate::config::input::{Place, Read, as_bool, as_number, same_name, word};
-use crate::plan::{MAX_PLAN_DEPTH, Plan};
+use crate::plan::{MAX_PLAN_DEPTH, Plan, Script};
+use crate::types::markdown::fences;
 
 type Object = Map<String, Value>;
 
 /// Prose, which may well look like JSON.
-const TEXT: [&str; 8] = ["systemPrompt", "task", "message", "text", "label", "command", "run", "approve"];
+const TEXT: [&str; 10] =
+    ["systemPrompt", "task", "message", "text", "label", "command", "run", "approve", "script", "callingMessage"];
 /// The user's own data, in which an empty value means something.
 const FREE_FORM: [&str; 4] = ["args", "items", "outputSchema", "env"];
 const STEP_LISTS: [&str; 4] = ["tasks", "chain", "parallel", "repeat"];
-const NEVER_FALSE: [&str; 11] =
-    ["pick", "action", "id", "step", "agent", "model", "cwd", "context", "as", "options", "outputSchema"];
+const NEVER_FALSE: [&str; 13] = [
+    "workflow",
+    "script",
+    "pick",
+    "action",
+    "id",
+    "step",
+    "agent",
+    "model",
+    "cwd",
+    "context",
+    "as",
+    "options",
+    "outputSchema",
+];
 const NEVER_ZERO: [&str; 8] =
     ["concurrency", "timeoutMs", "maxTurns", "maxTokens", "maxCost", "maxExecutionTimeMs", "costUsd", "tokens"];
 /// The fields that make a step one with no model.
@@ -32,7 +47,7 @@ impl Arguments {
     /// Reads the arguments as the model meant them.
     pub fn read(written: Value) -> Result<Self, Refusal> {
         match unquoted(written) {
-            Value::Object(fields) => object(fields, 0).map(Self),
+            Value::Object(fields) => object(fields, 0).and_then(with_fenced_script).map(Self),
             other => Err(Place::default().expected("an object", &other)),
         }
     }
@@ -61,7 +76,9 @@ impl Arguments {
 
     /// Whether the fields that are left name any work.
     pub fn has_plan(&self) -> bool {
-        self.0.keys().any(|key| is_among(key, &["task", "tasks", "chain", "workflow"])) || has_action(&self.0)
+        self.0.keys().any(|key| is_among(key, &["task", "tasks", "chain", "workflow"]))
+            || has_action(&self.0)
+            || Script::is_shape_of(&self.0)
     }
 
     /// The fields that are left, in the form that a plan file has.
@@ -83,10 +100,36 @@ fn take(fields: &mut Object, name: &str) -> Option<Value> {
     fields.shift_remove(&key)
 }
 
+/// With pi-subagents' `workflow: true`, the script is a fenced block in the message that makes the call.
+fn with_fenced_script(mut fields: Object) -> Result<Object, Refusal> {
+    let message = take(&mut fields, "callingMessage");
+    if fields.get("workflow").and_then(as_bool) != Some(true) {
+        return Ok(fields);
+    }
+    fields.shift_remove("workflow");
+    if !Script::is_shape_of(&fields) {
+        let blocks = fences(message.as_ref().and_then(Value::as_str).unwrap_or_default());
+        let tagged = |tags: [&str; 2]| blocks.iter().filter(|block| tags.contains(&block.tag)).collect::<Vec<_>>();
+        let (marked, plain) = (tagged(["js workflow", "javascript workflow"]), tagged(["js", "javascript"]));
+        let (([block], _) | ([], [block])) = (marked.as_slice(), plain.as_slice()) else {
+            let message = "your message does not have exactly one block that is tagged `js workflow`";
+            return Err(Refusal::new("workflow", message, "give the source in `script`, and leave this out"));
+        };
+        fields.insert("script".into(), block.body.into());
+    }
+    Ok(fields)
+}
+
 /// The tool's schema offers the fields of every shape at once. This moves or drops those that the chosen one lacks.
 fn plan(mut fields: Object) -> Value {
+    let is_script = Script::is_shape_of(&fields);
+    if is_script || fields.contains_key("workflow") {
+        take(&mut fields, "label");
+    }
     if !fields.contains_key("tasks") {
-        take(&mut fields, "concurrency");
+        if !is_script {
+            take(&mut fields, "concurrency");
+        }
         take(&mut fields, "failFast");
         fields.retain(|key, value| key != "allowFailure" || value != false);
     }

@@ -8,6 +8,7 @@ mod limits;
 mod options;
 mod pick;
 mod read;
+mod script;
 mod source;
 mod standing;
 mod worktree;
@@ -28,6 +29,7 @@ pub use self::limits::{Limits, Thresholds, ToolBudget, UsageBudget};
 pub(crate) use self::options::{ChildOptions, Context, OutputMode, OutputTarget, Permission};
 pub use self::options::{Host, Thinking};
 pub(crate) use self::pick::{Judge, Pick};
+pub(crate) use self::script::{CallNode, Script};
 #[doc(hidden)]
 pub use self::source::Written;
 #[doc(hidden)]
@@ -45,9 +47,10 @@ pub const MAX_PLAN_DEPTH: usize = 16;
 /// The most steps that a run may have, started or not.
 pub(crate) const MAX_STEPS: u64 = 100_000;
 pub(crate) const DEFAULT_MAX_CHILDREN: u64 = 64;
+pub(crate) const DEFAULT_MAX_CALLS: u64 = 1000;
 pub(crate) const DEFAULT_MAX_DEPTH: u64 = 2;
 
-/// What to run: one child, children side by side, or a chain.
+/// What to run: one child, children side by side, a chain, or a script.
 #[derive(Clone, Debug, JsonSchema)]
 #[non_exhaustive]
 pub struct Plan {
@@ -96,6 +99,19 @@ impl Plan {
         Self { project_file, ..self }
     }
 
+    /// Its source, if it is a script.
+    #[doc(hidden)]
+    pub fn script(&self) -> Option<crate::script::Source> {
+        let Shape::Script(script) = &self.shape else { return None };
+        Some(crate::script::Source::new(script.script.as_deref()?, script.script_path.as_deref()))
+    }
+
+    /// Gives it the name that its script's header has, unless it has its own.
+    #[doc(hidden)]
+    pub fn name_by_default(&mut self, name: Option<String>) {
+        self.options.name = self.options.name.take().or(name);
+    }
+
     /// Its `fromRun`: the run whose result is needed as [`crate::admit::World::seed`].
     pub fn earlier_run(&self) -> Option<&str> {
         self.options.from_run.as_deref()
@@ -114,7 +130,7 @@ impl Plan {
     }
 }
 
-/// The three shapes of a plan.
+/// The four shapes of a plan.
 #[derive(Clone, Debug, JsonSchema)]
 #[serde(untagged)]
 #[schemars(inline)]
@@ -143,6 +159,8 @@ pub(crate) enum Shape {
         #[serde(rename = "allowFailure")]
         allow_failure: Option<bool>,
     },
+    /// JavaScript that decides which children run.
+    Script(Box<Script>),
     /// One child.
     Single(Box<Step>),
 }
@@ -155,7 +173,8 @@ pub(crate) struct RunOptions {
     pub name: Option<String>,
     /// What the plan is for.
     pub description: Option<String>,
-    /// The values of `{args.NAME}`, which a caller can replace. One that is null must be given.
+    /// The values of `{args.NAME}`, which a caller can replace. One that is null must be given. A script takes any JSON.
+    #[schemars(with = "Option<Value>")]
     pub args: Option<Map<String, Value>>,
     /// The folder to work in. Default: the caller's.
     pub cwd: Option<PathBuf>,
@@ -169,7 +188,7 @@ pub(crate) struct RunOptions {
     pub max_depth: Option<NonZeroU64>,
     /// When a child asks for attention.
     pub control: Option<Attention>,
-    /// How many children the run may start in all. Default 64.
+    /// How many children the run may start in all. Default 64, or 1,000 for a script.
     pub max_children: Option<NonZeroU64>,
     /// The folder for relative `output` paths.
     pub output_base_dir: Option<PathBuf>,

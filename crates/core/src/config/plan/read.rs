@@ -36,6 +36,11 @@ pub(super) fn plan(value: &Value, advice: Advice) -> Result<Plan, Refusal> {
 fn top_level(fields: &mut Fields) -> Result<(RunOptions, Shape), Refusal> {
     fields.take::<Value>("$schema")?;
     let (name, description) = (fields.take("name")?, fields.take("description")?);
+    if fields.has("script") || fields.has("scriptPath") {
+        let mut options = RunOptions { name, description, ..RunOptions::take_from(fields)? };
+        options.max_children = options.max_children.or(fields.take("maxSubagentSpawnsPerRun")?);
+        return Ok((options, Shape::Script(Box::new(Script::take_from(fields)?))));
+    }
     let args = fields.take::<Args>("args")?.map(|args| args.0);
     Ok((RunOptions { name, description, args, ..RunOptions::take_from(fields)? }, shape(fields)?))
 }

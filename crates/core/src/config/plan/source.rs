@@ -4,7 +4,7 @@ use std::mem::discriminant;
 
 use serde_json::{Map, Value, json};
 
-use super::{Plan, advice, read};
+use super::{Plan, Script, advice, read};
 use crate::Refusal;
 use crate::config::input::same_name;
 
@@ -18,14 +18,17 @@ pub struct Written {
 
 impl Written {
     /// Takes a plan, a name, or an object with `workflow: NAME`, whose other fields replace the saved plan's.
-    /// `load` returns the saved plan of a name.
+    /// `load` returns the saved plan of a name. A script's file is named in the same way, by a path that has a `/`.
     pub fn resolve(value: Value, load: impl FnOnce(&str) -> Result<Value, Refusal>) -> Result<Self, Refusal> {
         let (name, overrides) = match value {
             Value::String(name) => (name, Map::new()),
-            Value::Object(mut fields) => match fields.shift_remove("workflow") {
+            Value::Object(mut fields) => match fields.shift_remove("workflow").filter(|name| !name.is_null()) {
                 Some(Value::String(name)) => (name, fields),
-                Some(Value::Null) | None => return Ok(Self { plan: fields.into(), awaits_task: false }),
                 Some(_) => return Err(Refusal::new("workflow", "it is not a name", "write the name of a saved plan")),
+                None => match take_script_path(&mut fields) {
+                    Some(path) => (path, fields),
+                    None => return Ok(Self { plan: fields.into(), awaits_task: false }),
+                },
             },
             other => return Ok(Self { plan: other, awaits_task: false }),
         };
@@ -39,11 +42,13 @@ impl Written {
     /// around `{task}`.
     pub fn give(plan: &mut Value, given: Map<String, Value>) -> Result<(), Refusal> {
         let Some(fields) = plan.as_object_mut() else { return Ok(()) };
+        let is_script = Script::is_shape_of(fields);
         let is_one_step = !fields.keys().any(|key| ["chain", "tasks", "workflow"].iter().any(|it| same_name(key, it)));
         for (name, mut value) in given {
             let own =
                 fields.keys().find(|key| same_name(key, &name)).cloned().and_then(|key| fields.shift_remove(&key));
             match (name.as_str(), own, &mut value) {
+                _ if is_script => {}
                 ("args", own, Value::Object(args)) => {
                     let mut all = if let Some(Value::Object(own)) = own { own } else { Map::new() };
                     // A saved plan that this one only names has its own say later.
@@ -96,6 +101,15 @@ fn like_default(given: Value, default: Option<&Value>) -> Value {
         !parsed.is_string() && !parsed.is_null() && default.map(discriminant) == Some(discriminant(parsed))
     };
     parsed.filter(is_like).unwrap_or(given)
+}
+
+/// A `scriptPath` that has no `script` beside it, as a name for `load`.
+fn take_script_path(fields: &mut Map<String, Value>) -> Option<String> {
+    let is_set = |name| fields.iter().find(|(key, value)| same_name(key, name) && !value.is_null());
+    let (key, path) = is_set("scriptPath").filter(|_| is_set("script").is_none())?;
+    let (key, path) = (key.clone(), path.as_str()?.to_owned());
+    fields.shift_remove(&key);
+    Some(if path.contains('/') { path } else { format!("./{path}") })
 }
 
 fn check_declared(arg: &str, declared: &Map<String, Value>) -> Result<(), Refusal> {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::journal::Item;
-use crate::ledger::{Flow, FlowIx, Ledger, Node, NodeIx, Owner, Step, StepIx};
+use crate::ledger::{Flow, FlowIx, Ledger, Node, NodeIx, Owner, Script, Step, StepIx};
 use crate::workflow::{self, ChildSpec, NodeKind, Role, Workflow};
 use crate::{NodeId, StepId, Timestamp};
 
@@ -23,7 +23,10 @@ pub(in crate::ledger) fn add_flow(
 
 pub(super) fn extend_flow(ledger: &mut Ledger, flow: FlowIx, specs: &[Arc<workflow::Node>]) {
     for spec in specs {
-        let id = format!("{}-{}", ledger[flow].id, ledger[flow].nodes.len() + 1);
+        let id = match spec.kind {
+            NodeKind::Script(_) => Ledger::SCRIPT_ID.to_owned(),
+            _ => format!("{}-{}", ledger[flow].id, ledger[flow].nodes.len() + 1),
+        };
         let node = add_node(ledger, Node::new(NodeId::new(id), spec.clone(), flow, None));
         ledger[flow].nodes.push(node);
         ledger[flow].remaining.push_back(node);
@@ -56,6 +59,7 @@ pub(super) fn add_node(ledger: &mut Ledger, node: Node) -> NodeIx {
         }
         NodeKind::FanOut(_) => {}
         NodeKind::Repeat { body, .. } => add_round(ledger, ix, body),
+        NodeKind::Script(script) => ledger.script = Some(Script::new(ix, script)),
     }
     ix
 }
@@ -68,13 +72,24 @@ pub(super) fn add_judge(ledger: &mut Ledger, node: NodeIx) {
 }
 
 pub(super) fn add_step(ledger: &mut Ledger, node: NodeIx, suffix: &str, spec: &Arc<ChildSpec>, item: Option<Item>) {
-    let (ix, id) = (StepIx(ledger.steps.len()), StepId::new(format!("{}{suffix}", ledger[node].id)));
-    ledger.step_by_id.insert(id.clone(), ix);
-    ledger.steps.push(Step::new(id, node, spec.clone(), item));
+    add_named_step(ledger, node, StepId::new(format!("{}{suffix}", ledger[node].id)), spec.clone(), item);
+}
+
+pub(super) fn add_named_step(
+    ledger: &mut Ledger,
+    node: NodeIx,
+    id: StepId,
+    spec: Arc<ChildSpec>,
+    item: Option<Item>,
+) -> StepIx {
+    let ix = StepIx(ledger.steps.len());
     match spec.role {
         Role::Child => ledger[node].steps.push(ix),
         Role::GroupCheck => ledger[node].check = Some(ix),
         Role::Judge => ledger[node].judge = Some(ix),
     }
     ledger[node].waiting.insert(ix);
+    ledger.step_by_id.insert(id.clone(), ix);
+    ledger.steps.push(Step::new(id, node, spec, item));
+    ix
 }

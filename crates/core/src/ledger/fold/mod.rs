@@ -5,6 +5,7 @@ mod flows;
 mod layout;
 mod nodes;
 mod resume;
+mod script;
 mod steps;
 
 pub(super) use self::layout::add_flow;
@@ -76,6 +77,14 @@ pub(super) fn apply(ledger: &mut Ledger, fact: &Fact, at: Timestamp) -> Result<(
             ledger[node].state = NodeState::Failed(verdict.clone());
         }
 
+        Fact::ScriptAdmitted { child } => script::admit(ledger, child)?,
+        Fact::ScriptCalled(called) => script::call(ledger, called, at)?,
+        Fact::ScriptAnswered { step } => script::answer(ledger, known(ledger, step)?, at)?,
+        Fact::ScriptReplied { digest, reply } => script::reply(ledger, digest, reply, at)?,
+        Fact::ScriptNoted { after, notes } => script::note(ledger, *after, notes)?,
+        Fact::ScriptReturned { output, unused } => script::finish(ledger, output, unused)?,
+        Fact::ScriptRetrying { steps, source } => script::announce_retry(ledger, steps, source.as_ref())?,
+
         Fact::StepStarted { step, label, host, launch_digest, .. } => {
             let start = Start { at, label: label.clone(), host: *host, launch_digest: launch_digest.clone() };
             nodes::start_step(ledger, known(ledger, step)?, start)?;
@@ -135,9 +144,8 @@ pub(super) fn apply(ledger: &mut Ledger, fact: &Fact, at: Timestamp) -> Result<(
 fn may_follow_the_end(fact: &Fact) -> bool {
     match fact {
         Fact::RunCompleted { verdict, .. } => verdict.status == Status::Stopped,
-        Fact::RunResuming { .. } | Fact::RunResumed { .. } | Fact::Warning { .. } | Fact::WorktreeSettled { .. } => {
-            true
-        }
+        Fact::RunResuming { .. } | Fact::ScriptRetrying { .. } | Fact::RunResumed { .. } => true,
+        Fact::Warning { .. } | Fact::WorktreeSettled { .. } => true,
         _ => false,
     }
 }

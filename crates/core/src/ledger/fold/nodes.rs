@@ -93,7 +93,11 @@ pub(super) fn complete(ledger: &mut Ledger, node: NodeIx) -> Result<(), Problem>
     if ledger[node].spec.pick.is_some() && ledger[node].state == NodeState::Open && is_decided {
         excuse_the_rest_of(ledger, node)?;
     }
-    ensure(ledger[node].are_steps_complete(), "the node has steps that are not complete")?;
+    let is_done = match ledger.script.as_ref().filter(|script| script.node == node) {
+        Some(script) => script.output.is_some() && ledger.failed_calls().all(|step| ledger.is_call_excused(step)),
+        None => ledger[node].are_steps_complete(),
+    };
+    ensure(is_done, "the node has steps that are not complete")?;
     publish(ledger, node);
     leave(ledger, node, NodeState::Complete);
     Ok(())

@@ -2,7 +2,7 @@
 //!
 //! Stored journals depend on every rule here. A choice that may change belongs in `run/resume.rs`, which records it.
 
-use super::{failures, flows, steps};
+use super::{failures, flows, script, steps};
 use crate::ledger::{FlowIx, Ledger, NodeState, StepIx, StepState};
 use crate::{Status, StopReason, Timestamp, Verdict};
 
@@ -16,6 +16,7 @@ const IMPLIED_RESETS: [StopReason; 5] = [
 ];
 
 pub(super) fn reopen(ledger: &mut Ledger, follow_up: Option<StepIx>, at: Timestamp) {
+    script::rewind(ledger);
     // An owner comes before its flows, so one pass is enough.
     for flow in (0..ledger.flows.len()).map(FlowIx) {
         if goes_on(ledger, flow) {

@@ -1,0 +1,54 @@
+import { copy, log, world } from "./host.js";
+const SystemDate = Date;
+const URL_PARTS = /^([a-z][a-z\d+.-]*:)\/\/(?:[^/?#@]*@)?(\[[^\]]+\]|[^/?#:\s]+)(?::(\d*))?(\/[^?#]*)?(\?[^#]*)?(#.*)?$/i;
+export const race = { hasBeenRun: false };
+export function install(seed, hasClock) {
+    const refuse = (what) => () => {
+        throw new Error(`${what} is not there in a script with \`meta\`; pass the value in \`args\``);
+    };
+    const now = hasClock ? () => world.moment.now : refuse("the clock");
+    Math.random = hasClock ? randomFrom(seed) : refuse("Math.random()");
+    SystemDate.now = now;
+    const StillDate = new Proxy(SystemDate, {
+        construct: (date, given, target) => Reflect.construct(date, given.length > 0 ? given : [now()], target),
+        apply: () => new SystemDate(now()).toString(),
+    });
+    SystemDate.prototype.constructor = StillDate;
+    for (const name of ["WeakRef", "FinalizationRegistry"])
+        Reflect.deleteProperty(globalThis, name);
+    Reflect.deleteProperty(globalThis, "performance");
+    Object.assign(globalThis, {
+        Date: StillDate,
+        performance: { now },
+        console: { log, info: log, warn: log, error: log, debug: log },
+        structuredClone: copy,
+        URL: ReadOnlyUrl,
+    });
+    for (const name of ["race", "any"]) {
+        const original = Promise[name].bind(Promise);
+        const noted = (promises) => {
+            race.hasBeenRun = true;
+            return original(promises);
+        };
+        Object.assign(Promise, { [name]: noted });
+    }
+}
+function randomFrom(seed) {
+    let state = [...seed].reduce((sum, letter) => sum * 131n + BigInt(letter.charCodeAt(0)), 0n);
+    return () => {
+        state = BigInt.asUintN(64, state * 6364136223846793005n + 1442695040888963407n);
+        return Number(state >> 11n) / 2 ** 53;
+    };
+}
+function ReadOnlyUrl(text) {
+    const parts = URL_PARTS.exec(String(text).trim());
+    if (!parts)
+        throw new TypeError(`Invalid URL: ${text}`);
+    const [, scheme = "", name = "", port = "", pathname = "/", search = "", hash = ""] = parts;
+    const [protocol, hostname] = [scheme.toLowerCase(), name.toLowerCase()];
+    const host = port ? `${hostname}:${port}` : hostname;
+    const origin = `${protocol}//${host}`;
+    const href = origin + pathname + search + hash;
+    const asText = { toString: () => href, toJSON: () => href };
+    return Object.freeze({ protocol, hostname, port, host, origin, pathname, search, hash, href, ...asText });
+}

@@ -1,0 +1,57 @@
+/** Starts a script, and passes it the run's answers. Every script has the globals of both dialects. */
+
+import { install, race } from "./builtins.ts";
+import { agent, budget, parallel, pipeline, run } from "./claude.ts";
+import * as host from "./host.ts";
+import { runs, state } from "./runs.ts";
+import { phase } from "./steps.ts";
+
+interface Start {
+  order: "start";
+  source: host.Source;
+  args: unknown;
+  task: string | null;
+  seed: string;
+}
+
+type Order = (Start | { order: "answer"; request: number; value: host.Reply }) & { moment: host.Moment };
+
+const MAX_OUTPUT_CHARS = 16 << 20;
+const { parse } = JSON;
+
+function take(json: string): void {
+  const order: Order = parse(json);
+  host.world.moment = order.moment;
+  if (order.order === "answer") host.answer(order.request, order.value);
+  else void start(order);
+}
+
+async function start({ source, args, task, seed }: Start): Promise<void> {
+  const hasMeta = host.native.hasMeta(source.text);
+  host.world.file = source.file;
+  install(seed, !hasMeta);
+  Object.assign(globalThis, { agent, parallel, pipeline, phase, budget, runs, state, log: host.log, emit: host.emit });
+  try {
+    const value = await run(source, argsOf(args, task, hasMeta));
+    const output = typeof value === "string" ? value.toWellFormed() : value === undefined ? "" : host.toJson(value);
+    if (output.length > MAX_OUTPUT_CHARS) throw new RangeError("it has returned over 16 MiB; have a call write a file");
+    host.end({ returned: { output, hasRaced: race.hasBeenRun } });
+  } catch (thrown) {
+    host.end({ failed: host.native.describe(thrown, source.file) });
+  }
+}
+
+/** A task alone is the whole of `args` in Claude Code's dialect, as the text after a slash command is there. */
+function argsOf(args: unknown, task: string | null, hasMeta: boolean): unknown {
+  if (task === null) return args ?? (hasMeta ? undefined : {});
+  if (args === null) return hasMeta ? task : { task };
+  if (!host.isObject(args)) throw new TypeError("a `task` can only join `args` that are an object");
+  return { ...args, task };
+}
+
+Object.defineProperty(globalThis, "$muster", {
+  value: Object.freeze({ take, turn: host.takeTurn }),
+  configurable: false,
+  enumerable: false,
+  writable: false,
+});
