@@ -3,7 +3,7 @@
 export const TOOL = {
   "name": "subagent",
   "summary": "Delegate work to child agents: one, several in parallel, or a chain",
-  "description": "Delegate to child agents and get their answers. A child sees only its task, so make that self-contained. Give one of:\n- task: one child\n- tasks: children side by side\n- chain: steps in order; a failure ends it. A task may hold {previous}, {outputs.NAME} and {task}.\nOr give an action, with a run's id. Action \"guide\" explains fan-out, best of N, loops, conditions, structured output, reviews, limits and all other fields.\nAgents (default: delegate):\n",
+  "description": "Delegate to child agents and get their answers. A child sees only its task, so make that self-contained. Give one of:\n- task: one child\n- tasks: children side by side\n- chain: steps in order; a failure ends it. A task may hold {previous}, {outputs.NAME} and {task}.\n- script: JavaScript that awaits agent(prompt) and returns a result; read the guide first.\nOr give an action, with a run's id. Action \"guide\" explains fan-out, best of N, loops, conditions, structured output, reviews, limits and all other fields.\nAgents (default: delegate):\n",
   "unknownAgents": "Action \"list\" names them.",
   "parameters": {
     "type": "object",
@@ -130,9 +130,12 @@ export const TOOL = {
           }
         }
       },
+      "script": {
+        "type": "string"
+      },
       "concurrency": {
         "type": "integer",
-        "description": "For tasks; default 8"
+        "description": "Default 8"
       },
       "usageBudget": {
         "type": "object",
@@ -160,6 +163,7 @@ export const TOOL = {
         "description": "Default: run. wait without id waits for all your runs",
         "enum": [
           "run",
+          "validate",
           "list",
           "status",
           "wait",

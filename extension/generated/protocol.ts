@@ -9,7 +9,7 @@ export type Thinking = "off" | "minimal" | "low" | "medium" | "high" | "xhigh" |
  */
 export type Origin = "project" | "user" | "builtin";
 /**
- * What to run: one child, children side by side, or a chain.
+ * What to run: one child, children side by side, a chain, or a script.
  */
 export type Plan = Plan1 & {
   /**
@@ -21,11 +21,9 @@ export type Plan = Plan1 & {
    */
   description?: string | null;
   /**
-   * The values of `{args.NAME}`, which a caller can replace. One that is null must be given.
+   * The values of `{args.NAME}`, which a caller can replace. One that is null must be given. A script takes any JSON.
    */
-  args?: {
-    [k: string]: unknown;
-  } | null;
+  args?: unknown;
   /**
    * The folder to work in. Default: the caller's.
    */
@@ -51,7 +49,7 @@ export type Plan = Plan1 & {
    */
   control?: Attention | null;
   /**
-   * How many children the run may start in all. Default 64.
+   * How many children the run may start in all. Default 64, or 1,000 for a script.
    */
   maxChildren?: number | null;
   /**
@@ -160,6 +158,7 @@ export type Plan1 =
        */
       allowFailure?: boolean | null;
     }
+  | Script
   | Step;
 /**
  * One link of a chain.
@@ -346,7 +345,7 @@ export type Pick = "first" | Judge;
 /**
  * The shape of the plan that a run came from.
  */
-export type Mode = "single" | "parallel" | "chain";
+export type Mode = "single" | "parallel" | "chain" | "script";
 /**
  * Names a node of the plan within a run. A node that is one step shares that step's ID.
  */
@@ -354,7 +353,7 @@ export type NodeId = string;
 /**
  * What a node of the graph is.
  */
-export type GraphNodeKind = "step" | "parallel-group" | "dynamic-parallel-group" | "agent" | "repeat";
+export type GraphNodeKind = "step" | "parallel-group" | "dynamic-parallel-group" | "agent" | "repeat" | "script";
 /**
  * Names a run, and its folder.
  */
@@ -392,7 +391,9 @@ export type StopReason =
   | "internal_error"
   | "rate_limited"
   | "command_failed"
-  | "declined";
+  | "declined"
+  | "failed_children"
+  | "script_error";
 /**
  * Names one child within a run. It never changes and is never reused.
  */
@@ -752,6 +753,14 @@ export interface Protocol {
          * Replaces the run's budget. What is spent already counts.
          */
         usageBudget?: UsageBudget | null;
+        /**
+         * Replaces the run's script. Every call whose content is unchanged is reused.
+         */
+        script?: string | null;
+        /**
+         * The file to read that from. Beside `script`, only its name in errors.
+         */
+        scriptPath?: string | null;
         /**
          * Replaces the `maxItems` of the fan-out that had too many.
          */
@@ -1169,6 +1178,10 @@ export interface PlanSummary {
    * Whether it uses `{task}`.
    */
   takesTask: boolean;
+  /**
+   * Whether it is a script, which takes any `args`.
+   */
+  isScript: boolean;
 }
 /**
  * One child for each item of an earlier structured output.
@@ -1888,6 +1901,27 @@ export interface Step {
   machine?: string | null;
 }
 /**
+ * JavaScript that decides which children run.
+ */
+export interface Script {
+  /**
+   * The source: the body of an async function.
+   */
+  script?: string | null;
+  /**
+   * The file to read it from. Beside `script`, only its name in errors.
+   */
+  scriptPath?: string | null;
+  /**
+   * Text for the script's `args`.
+   */
+  task?: string | null;
+  /**
+   * How many of its calls run at once. Default 8.
+   */
+  concurrency?: number | null;
+}
+/**
  * What a run may spend, with every reviewer and nested run.
  */
 export interface UsageBudget {
@@ -2229,13 +2263,21 @@ export interface Document {
   resumeNeeds?: ResumeNeeds | null;
   /**
    * What `{previous}` would be after the last node that ran, cut at `maxOutput`. A structured value that came with
-   * no words stands alone.
+   * no words stands alone. For a script, what it has returned.
    */
   output: string;
   /**
    * Whether `output` was cut. Each step's `outputPath` has its part whole.
    */
   truncated?: boolean;
+  /**
+   * The lines that its script has logged.
+   */
+  log?: string[];
+  /**
+   * The values that its script has emitted.
+   */
+  emitted?: unknown[];
   /**
    * The answers that have names. Their `text` is cut at `maxOutput`, and so is each `text` in a collection.
    */

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 
 use serde_json::Value;
 
-use crate::template::{Placeholder, Template, item_text};
+use crate::template::{Placeholder, Template, part_text};
 
 pub fn check(bytes: &[u8]) {
     let input = String::from_utf8_lossy(bytes);
@@ -22,6 +22,9 @@ pub fn check(bytes: &[u8]) {
     assert_eq!(filled, template.placeholders().collect::<Vec<_>>());
     assert_eq!(filled.iter().filter(|it| **it == Placeholder::Previous).count(), text.matches("{previous}").count());
 
+    assert_eq!(template.as_written().count(), filled.len());
+    assert!(template.other_braces().all(|name| holes.contains(name)), "other braces stay as written");
+
     // What is inserted is never scanned again.
     assert_eq!(template.expand(|_| Some(inserted.into())), Some(holes.replace('\0', inserted)));
 
@@ -34,7 +37,7 @@ pub fn check(bytes: &[u8]) {
         if let Placeholder::Item(path) = placeholder
             && let Some(Value::String(part)) = item.get(path).filter(|_| !path.is_empty() && !path.contains('.'))
         {
-            assert_eq!(item_text(&item, path).as_deref(), Some(part.as_str()));
+            assert_eq!(part_text(&item, path).as_deref(), Some(part.as_str()));
         }
     }
 }
@@ -44,7 +47,10 @@ fn spelling(placeholder: Placeholder) -> String {
         Placeholder::Task => "{task}".into(),
         Placeholder::Previous => "{previous}".into(),
         Placeholder::ChainDir => "{chain_dir}".into(),
-        Placeholder::Output(name) => format!("{{outputs.{name}}}"),
+        Placeholder::Output(name, "") => format!("{{outputs.{name}}}"),
+        Placeholder::Output(name, path) => format!("{{outputs.{name}.{path}}}"),
+        Placeholder::Arg(name, "") => format!("{{args.{name}}}"),
+        Placeholder::Arg(name, path) => format!("{{args.{name}.{path}}}"),
         Placeholder::Item("") => "{item}".into(),
         Placeholder::Item(path) => format!("{{item.{path}}}"),
     }

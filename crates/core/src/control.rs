@@ -57,6 +57,10 @@ pub struct Resume {
     pub script: Option<String>,
     /// The file to read that from. Beside `script`, only its name in errors.
     pub script_path: Option<String>,
+    /// Set if the engine has read that file. It may then be the project's, whose commands need trust.
+    #[doc(hidden)]
+    #[schemars(skip)]
+    pub project_file: Option<std::path::PathBuf>,
 }
 
 /// What a [`Resume`] must hold to get a run past the node that has failed.

@@ -297,6 +297,7 @@ pub enum Fact {
         steps: Vec<StepId>,
         #[schemars(with = "Value")]
         source: Option<Source>,
+        project_file: Option<PathBuf>,
     },
 }
 

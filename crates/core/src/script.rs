@@ -121,6 +121,14 @@ pub struct Call {
     pub fields: Map<String, Value>,
     #[serde(flatten)]
     pub links: Links,
+    /// Why its dialect could make no step of it.
+    pub fault: Option<String>,
+}
+
+impl Call {
+    pub(crate) fn is_approval(&self) -> bool {
+        self.fields.get("approve").is_some_and(|question| !question.is_null())
+    }
 }
 
 /// The earlier steps that a call goes on from.

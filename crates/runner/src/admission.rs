@@ -183,6 +183,7 @@ pub(crate) fn with_checked_script(mut resume: Resume) -> Result<Resume, Refusal>
         (None, None) => return Ok(resume),
     };
     Header::of(&source)?;
+    resume.project_file = resume.script.is_none().then(|| source.file.into());
     resume.script = Some(source.text.to_string());
     Ok(resume)
 }

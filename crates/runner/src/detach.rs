@@ -25,7 +25,7 @@ pub const SUPERVISE_COMMAND: &str = "__supervise";
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Work {
     Start(Box<Workflow>),
-    Resume(RunId, Resume),
+    Resume(RunId, Box<Resume>),
 }
 
 #[derive(Serialize, Deserialize)]

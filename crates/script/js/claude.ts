@@ -1,6 +1,6 @@
 /** The dialect of Claude Code and of @tintinweb/pi-subagents. */
 
-import { isObject, native, request, type Source, unsupported, warn, world } from "./host.ts";
+import { isObject, native, request, type Source, warn, world } from "./host.ts";
 import { start } from "./steps.ts";
 
 type Stage = (previous: unknown, item: unknown, index: number) => unknown;
@@ -8,12 +8,10 @@ type Stage = (previous: unknown, item: unknown, index: number) => unknown;
 /** The answer, or with a schema the value. `null` if the call has failed. */
 export async function agent(prompt: unknown, options: unknown = {}): Promise<unknown> {
   if (options !== null && !isObject(options)) throw new TypeError("agent() takes a prompt, and an object of options");
-  // `sharedHeadLength` marks a prefix for the cache, which muster finds by itself.
-  const { bashCommandClamp, sharedHeadLength: _, ...rest } = options ?? {};
-  if (bashCommandClamp) unsupported("`bashCommandClamp`", "write `permissions: {bash: 'ask'}`, or deny `bash`");
-  const outcome = await start(prompt, rest).outcome;
+  const given = options ?? {};
+  const outcome = await start(prompt, given).outcome;
   // A command's exit status is its result, also when that is not 0.
-  const hasResult = outcome.status === "complete" || (rest.run !== undefined && rest.allowFailure === true);
+  const hasResult = outcome.status === "complete" || (given.run !== undefined && given.allowFailure === true);
   if (!hasResult) return null;
   return "value" in outcome ? outcome.value : outcome.output;
 }

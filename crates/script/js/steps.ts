@@ -1,6 +1,6 @@
 /** One call as a step of muster's, in either dialect. */
 
-import { type Fields, isObject, request } from "./host.ts";
+import { type Fields, isObject, request, unsupported } from "./host.ts";
 
 /** Where a step stands. */
 export interface Standing {
@@ -15,6 +15,8 @@ export interface Standing {
 export interface Outcome extends Standing {
   output: string;
   value?: unknown;
+  /** What its last verify command has printed. */
+  checkOutput: string | null;
   outputPath: string;
   savedPath: string | null;
   hasWorktree: boolean;
@@ -70,23 +72,38 @@ export function phase(title: unknown): void {
 
 /** `options` are in either dialect, or are step fields. */
 export function start(task: unknown, options: Fields): Started {
-  const { label, phase = currentPhase, resume, gate, ...rest } = options;
-  const own = withGate(translated(rest), gate);
+  const { label, phase = currentPhase, ...rest } = options;
+  const caption = { label: text(label), phase: text(phase) };
+  const { whole, ...call } = stepOrFault(task, rest);
+  const sent = request({ call: { ...call, ...caption } });
+  const outcome = sent.reply.then(({ value }) => {
+    const result = { fields: whole, outcome: value as Outcome };
+    for (const name of [caption.label, text(whole.as), result.outcome.step]) if (name) ended.set(name, result);
+    const { gate } = options;
+    return isObject(gate) && gate.output === "json" ? withGatesValue(result, gate, caption) : result.outcome;
+  });
+  return { request: sent.id, outcome };
+}
+
+/** A call that makes no sense fails like any other. If it threw, `parallel` would hide that from the run's verdict. */
+function stepOrFault(task: unknown, options: Fields): Fields & { whole: Fields } {
+  try {
+    return step(task, options);
+  } catch (thrown) {
+    const { agent = options.agentType, allowFailure, approve } = options;
+    const fault = thrown instanceof Error ? thrown.message : String(thrown);
+    return { task: text(task) ?? "", fields: { agent, allowFailure, approve }, fault, whole: {} };
+  }
+}
+
+function step(task: unknown, { resume, gate, ...options }: Fields): Fields & { whole: Fields } {
+  const own = withGate(translated(options), gate);
   if (typeof task !== "string" || (task.trim() === "" && own.run === undefined && own.approve === undefined)) {
     throw new TypeError("a call needs its task, as text that is not blank");
   }
   const earlier = resume === undefined || resume === null ? undefined : find(resume, "resume");
-  const fields = earlier ? { ...inherited(earlier), ...own } : own;
-  const caption = { label: text(label), phase: text(phase) };
-  const sent = request({
-    call: { task: text(own.approve) ?? task, ...caption, ...linked(fields), continues: earlier?.outcome.step },
-  });
-  const outcome = sent.reply.then(({ value }) => {
-    const result = { fields, outcome: value as Outcome };
-    for (const name of [caption.label, text(fields.as), result.outcome.step]) if (name) ended.set(name, result);
-    return isObject(gate) && gate.output === "json" ? throughJsonGate(result, gate, caption) : result.outcome;
-  });
-  return { request: sent.id, outcome };
+  const whole = earlier ? { ...inherited(earlier), ...own } : own;
+  return { task: text(own.approve) ?? task, ...linked(whole), continues: earlier?.outcome.step, whole };
 }
 
 function text(value: unknown): string | undefined {
@@ -99,7 +116,9 @@ function find(name: unknown, option: string): Ended {
   return found;
 }
 
-function translated({ isolation, baseRef, ...options }: Fields): Fields {
+/** `sharedHeadLength` marks a prefix for the cache, which muster finds by itself. */
+function translated({ isolation, baseRef, bashCommandClamp, sharedHeadLength: _, ...options }: Fields): Fields {
+  if (bashCommandClamp) unsupported("`bashCommandClamp`", "write `permissions: {bash: 'ask'}`, or deny `bash`");
   const given = Object.entries(options).filter(([, value]) => value !== undefined);
   const fields = Object.fromEntries(
     given.map(([name, value]) => [Object.hasOwn(RENAMED, name) ? RENAMED[name] : name, value]),
@@ -112,25 +131,23 @@ function translated({ isolation, baseRef, ...options }: Fields): Fields {
 
 /** A gate fails its child at once, with no repair. */
 function withGate(fields: Fields, gate: unknown): Fields {
-  if (gate === undefined || gate === null || (isObject(gate) && gate.output === "json")) return fields;
+  if (gate === undefined || gate === null) return fields;
   if (fields.acceptance) throw new TypeError("`gate` cannot stand beside `acceptance`; put it in `acceptance.verify`");
   const { command, timeoutMs }: Gate = isObject(gate) ? gate : { command: gate };
   if (typeof command !== "string") throw new TypeError("a `gate` is a command, or `{command}`");
   return { ...fields, acceptance: { verify: [{ command, timeoutMs }], maxFinalizationTurns: 0 } };
 }
 
-/** A gate whose output is the call's value is a shell step of its own, on the child's files. */
-async function throughJsonGate({ fields, outcome }: Ended, gate: Gate, caption: Fields): Promise<Outcome> {
+/** What the gate has printed is held to its schema by a step of its own. */
+async function withGatesValue({ fields, outcome }: Ended, gate: Gate, caption: Fields): Promise<Outcome> {
   if (outcome.status !== "complete") return outcome;
-  const { status, stopReason, error, value } = await start("", {
-    run: String(gate.command),
+  const { status, stopReason, error, value } = await start(outcome.checkOutput ?? "", {
+    run: "cat",
     label: `${caption.label ?? outcome.step} gate`,
     phase: caption.phase,
     outputSchema: gate.schema ?? { type: ["object", "array", "number", "boolean", "null"] },
-    timeoutMs: gate.timeoutMs,
-    cwd: fields.cwd,
     allowFailure: fields.allowFailure,
-    worktree: outcome.hasWorktree && { from: outcome.step },
+    worktree: false,
   }).outcome;
   return { ...outcome, status, stopReason, error, value };
 }

@@ -62,8 +62,6 @@ fn an_error_has_its_place_and_its_cause() {
         ("const a = []; a.push(a); return a", "circular"),
         ("await runs.host('k', {})", "does not have `runs.host`"),
         ("await state.get('k')", "does not have `state`"),
-        ("await agent('t', {bashCommandClamp: ['git']})", "does not have `bashCommandClamp`"),
-        ("await agent(' ')", "needs its task"),
     ] {
         let error = end(text).unwrap_err();
         assert!(error.contains(words), "{text}: {error}");

@@ -92,9 +92,10 @@ fn the_tool_takes_a_script_in_each_way_and_a_call_carries_on_a_conversation() {
 #[test]
 fn a_saved_script_is_listed_and_a_projects_needs_trust_for_commands() {
     let lab = Lab::new();
-    let touch = "export const meta = {name: 't', description: 'Touches'}\nawait agent('', {run: 'touch ran'})";
+    let touch = "export const meta = {name: 't', description: 'Touches'}\nawait agent('touch ran', {run: 'sh'})";
     lab.write(".claude/workflows/touch.js", touch);
-    lab.write(lab.agent_dir.join("workflows/mine.js"), "await workflow('touch')");
+    let mine = "await agent('true', {run: 'sh'}); await workflow('touch')";
+    lab.write(lab.agent_dir.join("workflows/mine.js"), mine);
     assert_has!(lab.muster(&["agents"]).stdout, "touch(args)", "Touches", "mine(args)");
     for name in ["touch", "mine"] {
         assert_has!(lab.muster(&["run", name]).exited(1).stderr, "touch.js:2", "not trusted");

@@ -43,8 +43,8 @@ pub fn memory(subject: &Subject) -> Result<Table> {
 
 /// Whole runs of more and more steps, eight at a time.
 pub fn by_steps(subject: &Subject) -> Result<Table> {
-    let columns = ["Fake steps", "Plan", "Time (s)", "Peak RSS (MB)", "Written (MB)", "Run folder (MB)"];
-    let mut table = Table::new("By number of steps", &columns);
+    let columns = &["Fake steps", "Plan", "Time (s)", "Peak RSS (MB)", "Written (MB)", "Run folder (MB)"];
+    let mut table = Table::new("By number of steps", columns);
     for steps in [100, 1000, 10_000] {
         let tasks: Vec<String> = (0..steps).map(|number| format!("work {number}")).collect();
         let fan_out = json!({"chain": [{"expand": {"items": tasks}, "parallel": {}}], "maxChildren": steps});

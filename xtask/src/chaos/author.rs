@@ -3,8 +3,7 @@
 use fastrand::Rng;
 use serde_json::{Map, Value, json};
 
-use super::case::{Mode, REINSTALL};
-use super::fault::{Fault, LITTER};
+use super::fault::{Fault, LITTER, Mode, REINSTALL};
 use super::job::{Answer, Job, JobId, Need, task};
 
 pub struct Author<'a> {

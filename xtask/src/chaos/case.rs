@@ -4,26 +4,15 @@ use fastrand::Rng;
 use serde_json::Value;
 
 use super::author::Author;
-use super::fault::{Fault, Strike};
+use super::fault::{Fault, Mode, Strike};
 use super::job::{Job, JobId};
 
 /// Makes the checkout a workspace whose `node_modules` has a link to the project itself, and a package.
 pub const WORKSPACE: &str = "echo node_modules > .gitignore; mkdir node_modules; ln -s .. node_modules/self
     echo installed > node_modules/package; git add .; git commit --quiet --message Workspace";
 
-/// In a worktree, overwrites an installed package, as an install does.
-pub const REINSTALL: &str = "{ test -d .git || echo reinstalled > node_modules/package; }";
-
 /// About how many entries of the journal a job makes.
 const ENTRIES_PER_JOB: usize = 5;
-
-/// Who supervises the run.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Mode {
-    Attached,
-    Detached,
-    Rpc,
-}
 
 pub struct Case {
     pub seed: u64,

@@ -9,8 +9,8 @@ use fastrand::Rng;
 use muster_testkit::{Lab, Rpc, Running, Signal, wait_for, wait_until};
 use serde_json::{Value, json};
 
-use super::case::{Case, Mode};
-use super::fault::{Disk, Fault, Strike};
+use super::case::Case;
+use super::fault::{Disk, Fault, Mode, Strike};
 use super::journal::Journal;
 use super::oracles::{self, Evidence};
 use super::script::{Script, now_ms};

@@ -15,6 +15,17 @@ use super::journal::Journal;
 /// Leaves a process behind in a session of its own, as a careless command does.
 pub const LITTER: &str = "(setsid sleep 900 >/dev/null 2>&1 &)";
 
+/// In a worktree, overwrites an installed package, as an install does.
+pub const REINSTALL: &str = "{ test -d .git || echo reinstalled > node_modules/package; }";
+
+/// Who supervises the run.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mode {
+    Attached,
+    Detached,
+    Rpc,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
     KillSupervisor,

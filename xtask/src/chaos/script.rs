@@ -10,9 +10,8 @@ use fastrand::Rng;
 use muster_testkit::{Gate, Lab, Request, Turn, bash, call, fail, say, structured};
 use serde_json::json;
 
-use super::case::{Case, REINSTALL};
-use super::fault::Fault;
-use super::fault::LITTER;
+use super::case::Case;
+use super::fault::{Fault, LITTER, REINSTALL};
 use super::job::{Answer, Job, JobId};
 use super::journal::Journal;
 

@@ -44,7 +44,11 @@ pub async fn resume(engine: &Engine, args: ResumeArgs, output: Output) -> Result
     resume.message = args.message;
     resume.max_items = args.max_items;
     resume.max_children = args.max_children;
-    resume.script_path = args.script;
+    if let Some(path) = args.script {
+        let not_a_script = || Refusal::new(&path, "it is no script", "name a file that ends in .js");
+        resume.script = Some(read_file(path.as_ref())?["script"].as_str().ok_or_else(not_a_script)?.to_owned());
+        resume.script_path = Some(path);
+    }
     resume.usage_budget = Some(budget.try_into()?);
     resume.unattended = !Prompt::new().can_ask();
     let (attachment, interrupts) = (attachment(args.detach), Interrupts::catch()?);

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use super::Admission;
 use crate::Refusal;
 use crate::config::input::Place;
-use crate::plan::{self, GroupOptions};
+use crate::config::tools::tool_name;
+use crate::plan::{self, GroupOptions, Permission};
 use crate::script::{MAX_SOURCE_BYTES, Source};
 use crate::workflow::{self, NodeKind};
 
@@ -23,6 +24,10 @@ impl Admission<'_> {
         } else if text.trim().is_empty() && !place.is_doubted() {
             root.report(Refusal::new(&place, "it is empty", "write JavaScript, such as `return await agent(TASK)`"))?;
         }
+        // Its calls are admitted in the run's folder, whose trust must not stand in for that of its own project.
+        if self.project_trusted() {
+            root.tolerate(self.plan_may_run_code("cwd"))?;
+        }
         let (defaults, as_step) = &script.defaults;
         // Otherwise a wrong default would fail every call, one after another.
         if !defaults.is_empty() {
@@ -33,9 +38,16 @@ impl Admission<'_> {
             source: Source::new(text, script.script_path.as_deref()),
             args: script.args.clone(),
             defaults: defaults.clone(),
+            denied_tools: denied_to_all(as_step),
             concurrency: self.sharing(&options).concurrency,
             output_base_dir: self.output_base.clone(),
             project_file: self.project_file.map(Path::to_owned),
         })))
     }
+}
+
+fn denied_to_all(defaults: &plan::Step) -> Vec<String> {
+    let rules = defaults.options.permissions.iter().flatten();
+    let by_rule = rules.filter(|(tool, rule)| **rule == Permission::Deny && !tool.contains('*'));
+    by_rule.map(|(tool, _)| tool_name(tool)).chain(defaults.options.denied_tools()).collect()
 }

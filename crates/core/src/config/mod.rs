@@ -7,6 +7,7 @@ pub(crate) mod faults;
 pub(crate) mod input;
 pub mod machine;
 pub mod plan;
+mod restricting;
 pub(crate) mod schema;
 mod schema_faults;
 pub(crate) mod template;

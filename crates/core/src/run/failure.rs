@@ -99,7 +99,8 @@ fn verdicts_of(ledger: &Ledger, steps: Vec<StepIx>) -> impl Iterator<Item = Verd
         // What a script's call has come to is for the script to judge, unless no script may go on from it.
         let is_for_script =
             ledger.call(*step).is_some() && ledger[*step].end().is_some_and(|end| may_be_passed(&end.verdict));
-        let is_excused = ledger[*step].is_excused || ledger.is_call_excused(*step);
+        let has_returned = ledger.script.as_ref().is_some_and(|script| script.output.is_some());
+        let is_excused = ledger[*step].is_excused || has_returned && ledger.is_call_excused(*step);
         !(is_excused || yields_to_pause || is_for_script || judge.is_some_and(|judge| judge != *step))
     };
     steps.into_iter().filter(counts).filter_map(|step| ledger[step].end()).map(|end| blame(&end.verdict, &end.step))

@@ -60,7 +60,7 @@ impl Run {
         cx.is_unattended = resume.unattended;
         if let Some(retried) = retried {
             let steps = retried.into_iter().map(|step| cx.ledger[step].id.clone()).collect();
-            cx.record(Fact::ScriptRetrying { steps, source });
+            cx.record(Fact::ScriptRetrying { steps, source, project_file: resume.project_file.clone() });
         }
         if let Some(resets) = resets(&cx.ledger) {
             cx.record(resets);

@@ -231,6 +231,8 @@ pub(crate) struct Script {
     pub args: Option<Value>,
     /// Step fields for each call that does not set them.
     pub defaults: Map<String, Value>,
+    /// What those deny. It is a ceiling, so no call gets it back.
+    pub denied_tools: Vec<String>,
     pub concurrency: u64,
     pub output_base_dir: Option<PathBuf>,
     /// The project's file that it is in, if any. Its commands then need trust.

@@ -244,3 +244,65 @@ fn after_a_crash_at_any_entry_it_takes_the_same_branches_and_pays_for_no_answer_
         }
     });
 }
+
+#[test]
+fn a_call_that_makes_no_sense_fails_and_parallel_does_not_hide_it() {
+    for (call, words) in [
+        ("'A', {bashCommandClamp: ['ls']}", "bashCommandClamp"),
+        ("' '", "not blank"),
+        ("'A', {resume: 'x'}", "is named"),
+    ] {
+        let (run, sim) = run(&format!("return parallel([() => agent({call})])"));
+        assert_eq!((ending(&run).as_str(), sim.calls.len()), ("partial failed_children", 0));
+        assert!(run.error.unwrap().contains(words), "{call}");
+    }
+}
+
+#[test]
+fn an_approval_is_never_skipped_and_holds_only_for_what_came_before_it() {
+    let (refused, sim) = run("await agent('', {approve: 'Go?', model: 'p/a', allowFailure: true}); await agent('A')");
+    assert_eq!((ending(&refused).as_str(), sim.calls.len()), ("failed script_error", 0));
+
+    let source = "await agent('A'); await agent('', {approve: 'Ship it?'}); await agent('B')";
+    let asked = |sim: &Sim| sim.facts().filter(|fact| matches!(fact, Fact::QuestionAsked { .. })).count();
+    let (_, sim) = run(source);
+    for (edit, times) in [("'B'", 1), ("'A'", 2)] {
+        let mut resumed = sim.resume(json!({"script": source.replace(edit, "'NEW'")}), model);
+        assert_eq!((resumed.finish().success, asked(&resumed)), (true, times));
+    }
+}
+
+#[test]
+fn what_is_denied_beside_a_script_stays_denied() {
+    let source = "await agent('A', {disallowedTools: ['edit']}); await agent('', {run: 'cat'})";
+    let (run, sim) = play(&json!({"script": source, "excludeTools": ["bash"]}), model);
+    assert_eq!(statuses(&run), "complete failed");
+    assert!(sim.launches[0].1.powers.exclude_tools.starts_with(&["bash".into(), "edit".into()]));
+}
+
+#[test]
+fn a_retry_keeps_the_winner_of_a_race_and_leaves_its_loser_alone() {
+    let source = "const calls = [agent('SLOW'), agent('X', {agent: 'nobody'}), agent('A')]
+        const won = await Promise.race([calls[0], calls[2]])
+        return [won, await agent('BAD')]";
+    for source in [source.to_owned(), source.replace("return", "await calls[0]; return")] {
+        let mut resumed = run(&source).1.resume(json!({}), mended);
+        assert_eq!((resumed.finish().output.as_str(), tasks(&resumed)), (r#"["a","bad"]"#, vec!["BAD"]));
+    }
+}
+
+#[test]
+fn a_call_that_was_unused_can_be_awaited_and_paused_after_an_edit() {
+    let mut resumed = run("await Promise.race([agent('SLOW'), agent('A')])")
+        .1
+        .resume(json!({"script": "await agent('SLOW')"}), model);
+    let soon = resumed.now + 1000;
+    assert_eq!(ending(&resumed.until_time(soon).order(json!({"order": "pause", "step": "step-1"})).finish()), "paused");
+}
+
+#[test]
+fn polling_does_not_keep_a_result_from_the_script() {
+    let source = "let done; runs.run('a', {task: 'A'}).then(() => done = true); while (!done) await runs.status('a')";
+    let (run, sim) = run(source);
+    assert!(run.success && sim.journal.len() < 30);
+}

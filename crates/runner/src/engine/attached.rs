@@ -91,7 +91,7 @@ impl AttachedRuns {
                 Some(supervisor::start(lease.await, *workflow, sharing, executor, attachment).await?)
             }
             Work::Resume(_, resume) => {
-                supervisor::resume(lease.await, resume, sharing, providers, executor, attachment).await?
+                supervisor::resume(lease.await, *resume, sharing, providers, executor, attachment).await?
             }
         };
         Ok(RunHandle { id, dir, supervisor, config: Arc::clone(&self.config) })

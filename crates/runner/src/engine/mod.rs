@@ -91,7 +91,7 @@ impl Engine {
     /// Continues a run under the same ID, and returns once that is on record. A complete run is left as it is.
     pub async fn resume(&self, id: &str, resume: Resume, attachment: Attachment) -> Result<RunHandle, Error> {
         let resume = blocking(move || admission::with_checked_script(resume)).await?;
-        self.begin(Work::Resume(self.find(id).await?.id, resume), attachment).await
+        self.begin(Work::Resume(self.find(id).await?.id, Box::new(resume)), attachment).await
     }
 
     async fn begin(&self, work: Work, attachment: Attachment) -> Result<RunHandle, Error> {

@@ -1,13 +1,11 @@
-import { isObject, native, request, unsupported, warn, world } from "./host.js";
+import { isObject, native, request, warn, world } from "./host.js";
 import { start } from "./steps.js";
 export async function agent(prompt, options = {}) {
     if (options !== null && !isObject(options))
         throw new TypeError("agent() takes a prompt, and an object of options");
-    const { bashCommandClamp, sharedHeadLength: _, ...rest } = options ?? {};
-    if (bashCommandClamp)
-        unsupported("`bashCommandClamp`", "write `permissions: {bash: 'ask'}`, or deny `bash`");
-    const outcome = await start(prompt, rest).outcome;
-    const hasResult = outcome.status === "complete" || (rest.run !== undefined && rest.allowFailure === true);
+    const given = options ?? {};
+    const outcome = await start(prompt, given).outcome;
+    const hasResult = outcome.status === "complete" || (given.run !== undefined && given.allowFailure === true);
     if (!hasResult)
         return null;
     return "value" in outcome ? outcome.value : outcome.output;

@@ -1,4 +1,4 @@
-import { isObject, request } from "./host.js";
+import { isObject, request, unsupported } from "./host.js";
 const RENAMED = {
     agentType: "agent",
     disallowedTools: "excludeTools",
@@ -23,25 +23,38 @@ export function phase(title) {
     currentPhase = String(title);
 }
 export function start(task, options) {
-    const { label, phase = currentPhase, resume, gate, ...rest } = options;
-    const own = withGate(translated(rest), gate);
+    const { label, phase = currentPhase, ...rest } = options;
+    const caption = { label: text(label), phase: text(phase) };
+    const { whole, ...call } = stepOrFault(task, rest);
+    const sent = request({ call: { ...call, ...caption } });
+    const outcome = sent.reply.then(({ value }) => {
+        const result = { fields: whole, outcome: value };
+        for (const name of [caption.label, text(whole.as), result.outcome.step])
+            if (name)
+                ended.set(name, result);
+        const { gate } = options;
+        return isObject(gate) && gate.output === "json" ? withGatesValue(result, gate, caption) : result.outcome;
+    });
+    return { request: sent.id, outcome };
+}
+function stepOrFault(task, options) {
+    try {
+        return step(task, options);
+    }
+    catch (thrown) {
+        const { agent = options.agentType, allowFailure, approve } = options;
+        const fault = thrown instanceof Error ? thrown.message : String(thrown);
+        return { task: text(task) ?? "", fields: { agent, allowFailure, approve }, fault, whole: {} };
+    }
+}
+function step(task, { resume, gate, ...options }) {
+    const own = withGate(translated(options), gate);
     if (typeof task !== "string" || (task.trim() === "" && own.run === undefined && own.approve === undefined)) {
         throw new TypeError("a call needs its task, as text that is not blank");
     }
     const earlier = resume === undefined || resume === null ? undefined : find(resume, "resume");
-    const fields = earlier ? { ...inherited(earlier), ...own } : own;
-    const caption = { label: text(label), phase: text(phase) };
-    const sent = request({
-        call: { task: text(own.approve) ?? task, ...caption, ...linked(fields), continues: earlier?.outcome.step },
-    });
-    const outcome = sent.reply.then(({ value }) => {
-        const result = { fields, outcome: value };
-        for (const name of [caption.label, text(fields.as), result.outcome.step])
-            if (name)
-                ended.set(name, result);
-        return isObject(gate) && gate.output === "json" ? throughJsonGate(result, gate, caption) : result.outcome;
-    });
-    return { request: sent.id, outcome };
+    const whole = earlier ? { ...inherited(earlier), ...own } : own;
+    return { task: text(own.approve) ?? task, ...linked(whole), continues: earlier?.outcome.step, whole };
 }
 function text(value) {
     return value === undefined || value === null ? undefined : String(value);
@@ -52,7 +65,9 @@ function find(name, option) {
         throw new TypeError(`${option}: no call of this script that has ended is named ${JSON.stringify(name)}`);
     return found;
 }
-function translated({ isolation, baseRef, ...options }) {
+function translated({ isolation, baseRef, bashCommandClamp, sharedHeadLength: _, ...options }) {
+    if (bashCommandClamp)
+        unsupported("`bashCommandClamp`", "write `permissions: {bash: 'ask'}`, or deny `bash`");
     const given = Object.entries(options).filter(([, value]) => value !== undefined);
     const fields = Object.fromEntries(given.map(([name, value]) => [Object.hasOwn(RENAMED, name) ? RENAMED[name] : name, value]));
     if (isolation === "worktree")
@@ -64,7 +79,7 @@ function translated({ isolation, baseRef, ...options }) {
     return fields;
 }
 function withGate(fields, gate) {
-    if (gate === undefined || gate === null || (isObject(gate) && gate.output === "json"))
+    if (gate === undefined || gate === null)
         return fields;
     if (fields.acceptance)
         throw new TypeError("`gate` cannot stand beside `acceptance`; put it in `acceptance.verify`");
@@ -73,18 +88,16 @@ function withGate(fields, gate) {
         throw new TypeError("a `gate` is a command, or `{command}`");
     return { ...fields, acceptance: { verify: [{ command, timeoutMs }], maxFinalizationTurns: 0 } };
 }
-async function throughJsonGate({ fields, outcome }, gate, caption) {
+async function withGatesValue({ fields, outcome }, gate, caption) {
     if (outcome.status !== "complete")
         return outcome;
-    const { status, stopReason, error, value } = await start("", {
-        run: String(gate.command),
+    const { status, stopReason, error, value } = await start(outcome.checkOutput ?? "", {
+        run: "cat",
         label: `${caption.label ?? outcome.step} gate`,
         phase: caption.phase,
         outputSchema: gate.schema ?? { type: ["object", "array", "number", "boolean", "null"] },
-        timeoutMs: gate.timeoutMs,
-        cwd: fields.cwd,
         allowFailure: fields.allowFailure,
-        worktree: outcome.hasWorktree && { from: outcome.step },
+        worktree: false,
     }).outcome;
     return { ...outcome, status, stopReason, error, value };
 }

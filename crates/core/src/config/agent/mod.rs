@@ -9,7 +9,6 @@ mod other_runners;
 mod settings;
 mod unused;
 
-pub(crate) use self::unused::restriction_meant;
 use std::path::PathBuf;
 use std::sync::Arc;
 

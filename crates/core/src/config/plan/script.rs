@@ -7,8 +7,8 @@ use serde_json::{Map, Value};
 
 use super::{Step, read};
 use crate::Refusal;
-use crate::config::agent::restriction_meant;
 use crate::config::input::{Fields, same_name};
+use crate::config::restricting::restriction_meant;
 
 /// These say what one step is, so no call can take them as a default.
 const OF_ONE_STEP: [&str; 6] = ["run", "approve", "env", "as", "label", "phase"];
@@ -83,6 +83,12 @@ impl CallNode {
             let applies = !is_approval && (!is_command || FOR_COMMANDS.iter().any(|name| same_name(name, key)));
             if applies && !has(&node, key) {
                 node.insert(key.clone(), value.clone());
+            } else if let (Some(Value::Object(own)), Value::Object(rules)) = (node.get_mut("permissions"), value)
+                && same_name(key, "permissions")
+            {
+                let limits =
+                    rules.iter().filter(|(tool, rule)| *rule != "allow" && own.get(*tool) != Some(&"deny".into()));
+                own.extend(limits.map(|(tool, rule)| (tool.clone(), rule.clone())).collect::<Vec<_>>());
             }
         }
         // A stand-in, so that calls which differ only in their tasks are admitted once.

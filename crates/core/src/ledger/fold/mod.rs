@@ -83,7 +83,10 @@ pub(super) fn apply(ledger: &mut Ledger, fact: &Fact, at: Timestamp) -> Result<(
         Fact::ScriptReplied { digest, reply } => script::reply(ledger, digest, reply, at)?,
         Fact::ScriptNoted { after, notes } => script::note(ledger, *after, notes)?,
         Fact::ScriptReturned { output, unused } => script::finish(ledger, output, unused)?,
-        Fact::ScriptRetrying { steps, source } => script::announce_retry(ledger, steps, source.as_ref())?,
+        Fact::ScriptRetrying { steps, source, project_file } => {
+            script::announce_retry(ledger, steps, source.as_ref())?;
+            script::take_in(ledger, project_file.as_ref())?;
+        }
 
         Fact::StepStarted { step, label, host, launch_digest, .. } => {
             let start = Start { at, label: label.clone(), host: *host, launch_digest: launch_digest.clone() };

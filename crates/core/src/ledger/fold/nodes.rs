@@ -14,6 +14,9 @@ pub(super) fn start_step(ledger: &mut Ledger, step: StepIx, start: Start) -> Res
     enter(ledger, node);
     steps::set_state(ledger, step, StepState::Running);
     ledger[step].start = Some(start);
+    if let Some(call) = ledger.script.as_mut().and_then(|script| script.calls.get_mut(&step)) {
+        call.is_unused = false;
+    }
     Ok(())
 }
 

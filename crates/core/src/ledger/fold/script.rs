@@ -1,5 +1,6 @@
 //! What a script's facts change.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::{Problem, ensure, ensure_room, known, layout, steps};
@@ -64,12 +65,16 @@ pub(super) fn answer(ledger: &mut Ledger, step: StepIx, at: Timestamp) -> Result
 
 pub(super) fn reply(ledger: &mut Ledger, digest: &str, reply: &Reply, at: Timestamp) -> Result<(), Problem> {
     let told = ledger.told_at(at);
-    let script = script(ledger)?;
-    if let Reply::Loaded { project_file: Some(file), .. } = reply {
-        script.project_file.get_or_insert_with(|| file.clone());
+    if let Reply::Loaded { project_file, .. } = reply {
+        take_in(ledger, project_file.as_ref())?;
     }
-    script.replies.push(GivenReply { digest: digest.to_owned(), reply: reply.clone(), told });
+    script(ledger)?.replies.push(GivenReply { digest: digest.to_owned(), reply: reply.clone(), told });
     Ok(())
+}
+
+/// Code from this file of the project's has joined the script.
+pub(super) fn take_in(ledger: &mut Ledger, project_file: Option<&PathBuf>) -> Result<(), Problem> {
+    script(ledger).map(|script| script.project_file = script.project_file.take().or(project_file.cloned()))
 }
 
 pub(super) fn note(ledger: &mut Ledger, after: usize, notes: &[Note]) -> Result<(), Problem> {

@@ -6,14 +6,16 @@ use std::task::Poll;
 
 use serde_json::{Map, Value, json};
 
+use crate::agent::Ceiling;
 use crate::backend::Recipe;
 use crate::config::input::same_name;
 use crate::journal::{Admitted, Fact, Refused};
-use crate::plan::CallNode;
+use crate::plan::{CallNode, UsageBudget};
 use crate::run::context::Context;
 use crate::run::{Delegation, Effect};
 use crate::script::{Call, Reply};
-use crate::workflow::caller::{Caller, InScript};
+use crate::text::excerpt;
+use crate::workflow::caller::InScript;
 use crate::workflow::{ChildSpec, NodeKind, Workflow};
 use crate::{Ledger, StepId};
 
@@ -40,16 +42,20 @@ impl Admissions {
 
     /// The kind of child that a call is.
     pub fn kind(&mut self, cx: &mut Context, call: &Call, place: &str) -> Poll<Result<usize, Refused>> {
-        let key = json!(call.fields).to_string();
-        let kind = match self.kinds.get(&key) {
-            Some(kind) => kind.clone(),
-            None => std::task::ready!(self.admit_call(cx, call, place)),
+        let is_projects = cx.ledger.script.as_ref().is_some_and(|script| script.project_file.is_some());
+        let key = json!([call.fields, is_projects]).to_string();
+        let kind = match (&call.fault, self.kinds.get(&key)) {
+            (Some(fault), _) => Err(excerpt(fault, 1000)),
+            (None, Some(kind)) => kind.clone(),
+            (None, None) => {
+                let kind = std::task::ready!(self.admit_call(cx, call, place));
+                self.kinds.entry(key).or_insert(kind).clone()
+            }
         };
-        self.kinds.insert(key, kind.clone());
         let kind = kind.and_then(|kind| unlinkable(&cx.ledger, call, kind).map_or(Ok(kind), Err));
         let field = |name| call.fields.iter().find(|(key, _)| same_name(key, name)).map(|(_, value)| value);
         Poll::Ready(kind.map_err(|why| Refused {
-            agent: crate::text::excerpt(field("agent").and_then(Value::as_str).unwrap_or("none"), 100),
+            agent: excerpt(field("agent").and_then(Value::as_str).unwrap_or("none"), 100),
             allow_failure: field("allowFailure") == Some(&Value::Bool(true)),
             error: format!("{place}: {why}"),
         }))
@@ -57,13 +63,12 @@ impl Admissions {
 
     /// The script that these fields of a plan name.
     pub fn load(&mut self, cx: &mut Context, name: &Map<String, Value>) -> Poll<Reply> {
-        self.admit(cx, || json!(name)).map(|admitted| match admitted.as_ref().map(|workflow| workflow.script()) {
-            Ok(Some(script)) => {
-                Reply::Loaded { source: script.source.clone(), project_file: script.project_file.clone() }
-            }
-            Ok(None) => Reply::Refused("it is a plan, and a script can only run another script".into()),
-            Err(why) => Reply::Refused(why.clone()),
-        })
+        self.admit(cx, || json!(name))
+            .map(|admitted| admitted.and_then(|it| loaded(&it)).unwrap_or_else(Reply::Refused))
+    }
+
+    pub fn is_under_way(&self) -> bool {
+        !matches!(self.state, State::Idle)
     }
 
     fn admit_call(&mut self, cx: &mut Context, call: &Call, place: &str) -> Poll<Result<usize, String>> {
@@ -92,14 +97,24 @@ impl Admissions {
             }
             State::Asked => {}
             State::Idle => {
-                let project_file = cx.ledger.script.as_ref().and_then(|script| script.project_file.clone());
-                let caller = Caller { in_script: Some(InScript { project_file }), ..cx.ledger.workflow.caller.clone() };
+                let (script, mut caller) = (cx.ledger.script.as_ref(), cx.ledger.workflow.caller.clone());
+                let denied_tools = script.map(|script| script.spec.denied_tools.clone()).unwrap_or_default();
+                caller.ceiling = caller.ceiling.narrowed_by(&Ceiling { denied_tools, ..Ceiling::default() });
+                caller.in_script = Some(InScript { project_file: script.and_then(|it| it.project_file.clone()) });
                 let delegation = Delegation { request: cx.ledger.seq.to_string(), plan: plan(), caller };
                 cx.emit(Effect::Admit(StepId::new(Ledger::SCRIPT_ID), Box::new(delegation)));
             }
         }
         Poll::Pending
     }
+}
+
+/// Only the source is taken, so a plan that sets limits around its script is not run without them.
+fn loaded(workflow: &Workflow) -> Result<Reply, String> {
+    let has_limits = workflow.timeout_ms.is_some() || workflow.usage_budget != UsageBudget::default();
+    let script = workflow.script().filter(|script| script.defaults.is_empty() && !has_limits);
+    let script = script.ok_or("it is a plan, and a script can only run another script")?;
+    Ok(Reply::Loaded { source: script.source.clone(), project_file: script.project_file.clone() })
 }
 
 /// A call is admitted as the first node of a chain, which its author never wrote.

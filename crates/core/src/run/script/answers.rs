@@ -1,6 +1,7 @@
 //! Which result a script hears next, and what it is told of it.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::path::Path;
 
 use serde_json::{Value, json};
 
@@ -18,6 +19,8 @@ pub(super) struct Answers {
     /// The results whose order is on record. They go first, so that a replay hears them as the first pass did.
     recorded: BTreeMap<u64, (RequestId, Subject, Told)>,
     fresh: VecDeque<(RequestId, StepIx)>,
+    /// Where in the journal the newest of the results that the script has heard is.
+    pub latest_seq: u64,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -61,7 +64,7 @@ impl Answers {
     pub fn collect(&mut self, cx: &mut Context) {
         self.watched.retain(|&(request, step)| {
             let Some(verdict) = cx.ledger[step].end().map(|end| end.verdict.clone()) else { return true };
-            if cx.ledger[step].spec.is_approval() && verdict.status == Status::Stopped {
+            if cx.ledger[step].spec.is_approval() && !matches!(verdict.status, Status::Complete | Status::Paused) {
                 cx.halt(FlowIx::ROOT, failure::blame(&verdict, &cx.ledger[step].id));
             } else if failure::may_be_passed(&verdict) {
                 self.fresh.push_back((request, step));
@@ -78,6 +81,7 @@ impl Answers {
             cx.ledger.call(step).and_then(|call| call.told).inspect(|told| self.retell_step(request, step, *told));
         }
         let Some((_, (request, subject, told))) = self.recorded.pop_first() else { return false };
+        self.latest_seq = self.latest_seq.max(told.seq);
         let value = match subject {
             Subject::Step(step) => json!({"value": result(&cx.ledger, step)}),
             Subject::Reply(index) => json!(cx.ledger.script.as_ref().map(|script| &script.replies[index].reply)),
@@ -106,10 +110,12 @@ fn result(ledger: &Ledger, ix: StepIx) -> Value {
     if let Some(value) = &step.work.structured {
         result["value"] = json!(value);
     }
-    let path = |path: &std::path::Path| json!(path.to_string_lossy());
-    result["outputPath"] = path(&ledger.dir.step(&step.id).output(0));
-    result["savedPath"] = step.end().and_then(|end| end.saved_path.as_deref()).map_or(Value::Null, path);
-    result["hasWorktree"] = json!(step.shown_worktree().is_some());
-    result["patchPath"] = step.shown_worktree().and_then(|tree| tree.patch_path.as_deref()).map_or(Value::Null, path);
+    let last_check = step.work.rounds.last().and_then(|round| round.verify_runs.last());
+    result["checkOutput"] = json!(last_check.map(|run| &run.stdout));
+    let (worktree, saved) = (step.shown_worktree(), step.end().and_then(|end| end.saved_path.as_deref()));
+    result["outputPath"] = json!(ledger.dir.step(&step.id).output(0).to_string_lossy());
+    result["savedPath"] = json!(saved.map(Path::to_string_lossy));
+    result["hasWorktree"] = json!(worktree.is_some());
+    result["patchPath"] = json!(worktree.and_then(|tree| tree.patch_path.as_deref()).map(Path::to_string_lossy));
     result
 }

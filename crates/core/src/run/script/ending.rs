@@ -16,7 +16,7 @@ use crate::{Ledger, StopReason, Verdict};
 /// Only the losers of a race may be left behind. Any other call that was not awaited is a mistake.
 pub(super) fn returned(pass: &mut Pass, cx: &mut Context, output: Arc<str>, has_raced: bool) {
     let unmade = pass.requests.waiting.drain(..).filter(|request| matches!(request.wants, Wanted::Call(_))).count();
-    let open = unmade + pass.queued.len() + pass.answers.untold().count();
+    let open = unmade + pass.queued.len() + pass.deferred.len() + pass.answers.untold().count();
     let calls = if open == 1 { "a call".to_owned() } else { format!("{open} calls") };
     if open > 0 && !has_raced {
         let advice = "put `await` before each, and use `parallel` or `Promise.all` in place of `forEach`";
@@ -30,7 +30,8 @@ pub(super) fn returned(pass: &mut Pass, cx: &mut Context, output: Arc<str>, has_
 
 /// Once nothing is at work any more.
 pub(super) fn conclude(pass: &Pass, cx: &mut Context, output: &Arc<str>) -> Next {
-    let untold: BTreeSet<_> = pass.answers.untold().chain(pass.queued.iter().map(|(request, _)| *request)).collect();
+    let unstarted = pass.queued.iter().chain(&pass.deferred).map(|(request, _)| *request);
+    let untold: BTreeSet<_> = pass.answers.untold().chain(unstarted).collect();
     let used: BTreeSet<StepIx> = pass.calls.iter().filter(|it| !untold.contains(it.0)).map(|(_, step)| *step).collect();
     let unused = cx.ledger[pass.node].steps.iter().filter(|step| !used.contains(step));
     let unused = unused.map(|step| cx.ledger[*step].id.clone()).collect();

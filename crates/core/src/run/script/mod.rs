@@ -41,6 +41,8 @@ pub(super) struct Pass {
     calls: BTreeMap<RequestId, StepIx>,
     /// The calls whose steps have not had their turn to start.
     queued: VecDeque<(RequestId, StepIx)>,
+    /// Those that the script has returned without before, as in a race. They start only if it gets nowhere else.
+    deferred: Vec<(RequestId, StepIx)>,
     answers: Answers,
     notes: Notes,
 }
@@ -77,6 +79,7 @@ impl Pass {
             admissions: Admissions::default(),
             calls: BTreeMap::new(),
             queued: VecDeque::new(),
+            deferred: Vec::new(),
             answers: Answers::default(),
             notes: Notes::default(),
         };
@@ -149,7 +152,9 @@ impl Run {
         if self.cx.ledger[FlowIx::ROOT].halt.is_some() {
             return Next::Wait;
         }
-        if pass.state == State::Waiting && !pass.requests.is_far_behind() && pass.answers.tell_next(&mut self.cx) {
+        // Behind an admission may wait a request whose result the script has to hear first.
+        let is_behind = pass.admissions.is_under_way() || pass.requests.is_far_behind();
+        if pass.state == State::Waiting && !is_behind && pass.answers.tell_next(&mut self.cx) {
             pass.state = State::Computing;
         }
         match (&pass.state, hindrance) {
@@ -157,6 +162,11 @@ impl Run {
             _ if is_at_work(self, pass) => Next::Wait,
             (_, Some(Hindrance::Budget(spent))) => Next::End(spent),
             (State::CutOff(verdict), None) => Next::Fail(verdict.clone()),
+            _ if !pass.deferred.is_empty() && !is_behind => {
+                pass.queued.extend(pass.deferred.drain(..));
+                self.cx.request_scheduling();
+                Next::Wait
+            }
             _ if !pass.requests.waiting.is_empty() => Next::Wait,
             // Such a step is paused or out of budget, and the run takes its verdict.
             _ if pass.answers.unfinished().next().is_some() => Next::End(Verdict::COMPLETE),

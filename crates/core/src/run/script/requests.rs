@@ -20,7 +20,7 @@ use crate::{StopReason, Timestamp, Verdict};
 const MAX_WAITING: usize = 10_000;
 /// Steers, looks at a status and loads. No `maxChildren` holds these.
 const MAX_REPLIES: usize = 10_000;
-/// A script has no timers, so one that polls a running child is slowed to this.
+/// A script has no timers, so one that polls a child is slowed to this.
 const POLL_MS: u64 = 1000;
 const MAX_CAPTION_CHARS: usize = 200;
 
@@ -70,8 +70,14 @@ impl Run {
     }
 
     fn call(&mut self, pass: &mut Pass, request: &Request, call: &Call) -> Poll<Result<(), Verdict>> {
-        let digest = launch::sha256(json!([call.task, call.fields, call.links]));
-        let step = match pass.requests.earlier_calls.get_mut(&digest).and_then(VecDeque::pop_front) {
+        let digest = launch::sha256(json!([call.task, call.fields, call.links, call.fault]));
+        let mut earlier = std::iter::from_fn(|| pass.requests.earlier_calls.get_mut(&digest)?.pop_front());
+        // A yes does not hold for results that have come since it was given.
+        let is_outdated = |step: &StepIx| {
+            let told = self.cx.ledger.call(*step).and_then(|call| call.told);
+            call.is_approval() && told.is_some_and(|told| told.seq < pass.answers.latest_seq)
+        };
+        let step = match earlier.find(|step| !is_outdated(step)) {
             Some(step) => step,
             None => ready!(self.add_call(pass, &request.place, call, digest))?,
         };
@@ -79,6 +85,9 @@ impl Run {
         match self.cx.ledger.call(step).and_then(|call| call.told) {
             Some(told) => pass.answers.retell_step(request.id, step, told),
             None if self.cx.ledger[step].end().is_some() => pass.answers.watch(request.id, step),
+            None if self.cx.ledger.call(step).is_some_and(|call| call.is_unused) => {
+                pass.deferred.push((request.id, step))
+            }
             None => pass.queued.push_back((request.id, step)),
         }
         Poll::Ready(Ok(()))
@@ -90,6 +99,10 @@ impl Run {
             Verdict { error: Some(format!("{place}: this call would pass the maxChildren of {limit}")), ..verdict }
         })?;
         let kind = ready!(pass.admissions.kind(&mut self.cx, call, place));
+        // As a failed call, it would let the script go on unapproved.
+        if let Some(refused) = kind.as_ref().err().filter(|_| call.is_approval()) {
+            return Poll::Ready(Err(Verdict::failed(StopReason::ScriptError, &refused.error)));
+        }
         let short = |text: &Option<String>| text.as_deref().map(|text| excerpt(text, MAX_CAPTION_CHARS));
         let (step, caption) =
             (self.cx.ledger.next_call_id(), Caption { label: short(&call.label), phase: short(&call.phase) });
@@ -137,7 +150,7 @@ impl Run {
             }
             Wanted::Status { call } if let Some(step) = pass.calls.get(&call) => {
                 let due = pass.requests.next_polls.entry(*step).or_default();
-                if self.cx.now < *due && self.cx.ledger[*step].end().is_none() {
+                if self.cx.now < *due {
                     self.cx.timers.set(Timer::Script, *due);
                     return Poll::Pending;
                 }
