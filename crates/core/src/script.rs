@@ -79,8 +79,8 @@ impl Turn {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum End {
-    /// A script that has raced promises may leave the losers unawaited.
-    Returned { output: Arc<str>, has_raced: bool },
+    /// `forgotten` has the place of each call that is still open, and was not left behind by a race.
+    Returned { output: Arc<str>, forgotten: Vec<String> },
     /// With its place.
     Failed(String),
 }
@@ -126,6 +126,10 @@ pub struct Call {
 }
 
 impl Call {
+    pub(crate) fn may_fail(&self) -> bool {
+        self.fields.get("allowFailure") == Some(&Value::Bool(true))
+    }
+
     pub(crate) fn is_approval(&self) -> bool {
         self.fields.get("approve").is_some_and(|question| !question.is_null())
     }

@@ -96,8 +96,10 @@ impl OpenRpc {
         let object = P::json_schema(&mut self.schemas).to_value();
         let required = |name: &String| object["required"].as_array().is_some_and(|names| names.contains(&json!(name)));
         let fields = object["properties"].as_object().into_iter().flatten();
-        let params: Vec<_> =
+        let mut params: Vec<_> =
             fields.map(|(name, schema)| json!({"name": name, "required": required(name), "schema": schema})).collect();
+        // OpenRPC wants the required ones first.
+        params.sort_by_key(|param| param["required"] != true);
         let result = json!({"name": "result", "schema": self.schemas.subschema_for::<R>()});
         self.methods.push(
             json!({"name": name, "summary": summary, "paramStructure": "by-name", "params": params, "result": result}),

@@ -35,9 +35,8 @@ export function gateModelCalls(pi: ExtensionAPI, ask: Ask): void {
         kind: "model_request",
         purpose,
         model: `${model?.provider}/${model?.id}`,
-        promptTokens: tokens(messages),
         prices: model && model.api !== VIRTUAL_API ? model.cost : null,
-        prefix: prefix(messages),
+        ...measured(messages),
       },
       signal,
     );
@@ -86,6 +85,15 @@ export function gateModelCalls(pi: ExtensionAPI, ask: Ask): void {
   });
 }
 
+/** pi only logs a hook that throws, and sends the request all the same. So the run is asked in any case. */
+function measured(messages: Message[]): { promptTokens: number; prefix: Prefix | null } {
+  try {
+    return { promptTokens: tokens(messages), prefix: prefix(messages) };
+  } catch {
+    return { promptTokens: 0, prefix: null };
+  }
+}
+
 function tokens(messages: Message[]): number {
   if (!has("estimateTokens")) return Math.ceil(JSON.stringify(messages).length / 4);
   return messages.reduce((sum, message) => sum + sdk.estimateTokens(message), 0);
@@ -93,7 +101,7 @@ function tokens(messages: Message[]): number {
 
 function prefix(messages: Message[]): Prefix | null {
   // A fork's first system message is its parent's, and its own follow.
-  const system = ai.getCurrentSystemMessage(messages);
+  const system = has("getCurrentSystemMessage") && ai.getCurrentSystemMessage(messages);
   if (!system) return null;
   const text = JSON.stringify({ ...system, timestamp: 0 });
   return { hash: createHash("sha256").update(text).digest("hex"), tokens: tokens([system]) };

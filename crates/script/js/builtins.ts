@@ -1,12 +1,10 @@
 /** Makes JavaScript's own globals repeatable, and adds the few of the web's that scripts use. */
 
-import { copy, log, world } from "./host.ts";
+import { copy, endRace, log, world } from "./host.ts";
 
 const SystemDate = Date;
 const URL_PARTS =
   /^([a-z][a-z\d+.-]*:)\/\/(?:[^/?#@]*@)?(\[[^\]]+\]|[^/?#:\s]+)(?::(\d*))?(\/[^?#]*)?(\?[^#]*)?(#.*)?$/i;
-
-export const race = { hasBeenRun: false };
 
 export function install(seed: string, hasClock: boolean): void {
   const refuse = (what: string) => () => {
@@ -30,13 +28,20 @@ export function install(seed: string, hasClock: boolean): void {
     structuredClone: copy,
     URL: ReadOnlyUrl,
   });
-  for (const name of ["race", "any"] as const) {
+  for (const name of ["race", "any", "all"] as const) {
     const original: (promises: unknown[]) => Promise<unknown> = Promise[name].bind(Promise);
-    const noted = (promises: unknown[]) => {
-      race.hasBeenRun = true;
-      return original(promises);
-    };
-    Object.assign(Promise, { [name]: noted });
+    const watched = (promises: unknown[]) =>
+      original(promises).then(
+        (value) => {
+          if (name !== "all") endRace();
+          return value;
+        },
+        (reason) => {
+          endRace();
+          throw reason;
+        },
+      );
+    Object.assign(Promise, { [name]: watched });
   }
 }
 

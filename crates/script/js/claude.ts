@@ -46,6 +46,8 @@ async function orNull(name: string, work: () => Promise<unknown>): Promise<unkno
   try {
     return await work();
   } catch (thrown) {
+    // No data can cause this one.
+    if (thrown instanceof ReferenceError) throw thrown;
     warn(`${native.describe(thrown, world.file)} (${name} has made that item null)`);
     return null;
   }

@@ -30,7 +30,7 @@ interface Native {
   describe(thrown: unknown, file: string): string;
 }
 
-type End = { returned: { output: string; hasRaced: boolean } } | { failed: string };
+type End = { returned: { output: string; forgotten: string[] } } | { failed: string };
 
 interface Turn {
   requests: { id: number; place: string; wants: Fields }[];
@@ -50,6 +50,12 @@ export const native = (globalThis as unknown as { $muster: Native }).$muster;
 const { parse, stringify } = JSON;
 
 const waiting = new Map<number, (reply: Reply) => void>();
+/** The place of each open call. Those that a race has left behind are in `raced` too. */
+const open = new Map<number, string>();
+const raced = new Set<number>();
+/** Whether this turn began with a loser's result, so that its calls are that loser's too. */
+let isLosersTurn = false;
+const unhandled = new Map<unknown, unknown>();
 const warned = new Set<string>();
 let turn: Turn = { requests: [], notes: [], warnings: [] };
 let requests = 0;
@@ -65,12 +71,17 @@ export function here(): string {
 
 export function request(wants: Fields): { id: number; reply: Promise<Reply> } {
   const id = requests++;
+  const place = here();
+  if (wants.call) open.set(id, place);
+  if (isLosersTurn) raced.add(id);
   // A copy, since the script may change its object before the turn ends.
-  turn.requests.push({ id, place: here(), wants: copy(wants) });
+  turn.requests.push({ id, place, wants: copy(wants) });
   return { id, reply: new Promise((resolve) => waiting.set(id, resolve)) };
 }
 
 export function answer(id: number, reply: Reply): void {
+  open.delete(id);
+  isLosersTurn = raced.delete(id);
   waiting.get(id)?.(reply);
   waiting.delete(id);
 }
@@ -90,11 +101,30 @@ export function warn(warning: string): void {
   turn.warnings.push(warning.toWellFormed());
 }
 
-export function end(how: End): void {
-  turn.end ??= how;
+/** A race is over, or `Promise.all` has rejected. The script may now leave the open calls behind. */
+export function endRace(): void {
+  for (const id of open.keys()) raced.add(id);
+}
+
+export function trackRejection(promise: unknown, reason: unknown, isHandled: boolean): void {
+  if (isHandled) unhandled.delete(promise);
+  else unhandled.set(promise, reason);
+}
+
+export function fail(thrown: unknown): void {
+  turn.end ??= { failed: native.describe(thrown, world.file) };
+}
+
+export function finish(output: string): void {
+  const forgotten = [...open].filter(([id]) => !raced.has(id)).map(([, place]) => place);
+  turn.end ??= { returned: { output, forgotten } };
 }
 
 export function takeTurn(): string {
+  // Until the script is over, or can go no further, it may still await a promise that has been rejected.
+  const isOver = turn.end ? "returned" in turn.end : waiting.size === 0;
+  const [rejected] = unhandled.values();
+  if (isOver && unhandled.size > 0) turn.end = { failed: native.describe(rejected, world.file) };
   const taken = turn;
   turn = { requests: [], notes: [], warnings: [] };
   return stringify(taken);

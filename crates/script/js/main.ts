@@ -1,6 +1,6 @@
 /** Starts a script, and passes it the run's answers. Every script has the globals of both dialects. */
 
-import { install, race } from "./builtins.ts";
+import { install } from "./builtins.ts";
 import { agent, budget, parallel, pipeline, run } from "./claude.ts";
 import * as host from "./host.ts";
 import { runs, state } from "./runs.ts";
@@ -35,9 +35,9 @@ async function start({ source, args, task, seed }: Start): Promise<void> {
     const value = await run(source, argsOf(args, task, hasMeta));
     const output = typeof value === "string" ? value.toWellFormed() : value === undefined ? "" : host.toJson(value);
     if (output.length > MAX_OUTPUT_CHARS) throw new RangeError("it has returned over 16 MiB; have a call write a file");
-    host.end({ returned: { output, hasRaced: race.hasBeenRun } });
+    host.finish(output);
   } catch (thrown) {
-    host.end({ failed: host.native.describe(thrown, source.file) });
+    host.fail(thrown);
   }
 }
 
@@ -50,7 +50,7 @@ function argsOf(args: unknown, task: string | null, hasMeta: boolean): unknown {
 }
 
 Object.defineProperty(globalThis, "$muster", {
-  value: Object.freeze({ take, turn: host.takeTurn }),
+  value: Object.freeze({ take, turn: host.takeTurn, rejected: host.trackRejection }),
   configurable: false,
   enumerable: false,
   writable: false,

@@ -45,6 +45,7 @@ const RENAMED: Record<string, string> = {
   agentType: "agent",
   disallowedTools: "excludeTools",
   effort: "thinking",
+  maxRuntimeMs: "maxExecutionTimeMs",
   schema: "outputSchema",
   skill: "skills",
   timeoutMs: "maxExecutionTimeMs",
@@ -103,7 +104,9 @@ function step(task: unknown, { resume, gate, ...options }: Fields): Fields & { w
   }
   const earlier = resume === undefined || resume === null ? undefined : find(resume, "resume");
   const whole = earlier ? { ...inherited(earlier), ...own } : own;
-  return { task: text(own.approve) ?? task, ...linked(whole), continues: earlier?.outcome.step, whole };
+  // A gate fails its child after the child's last turn, so it has not heard why.
+  const rejection = earlier?.outcome.stopReason === "acceptance_rejected" ? `${earlier.outcome.error}\n\n` : "";
+  return { task: text(own.approve) ?? rejection + task, ...linked(whole), continues: earlier?.outcome.step, whole };
 }
 
 function text(value: unknown): string | undefined {

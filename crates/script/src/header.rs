@@ -28,6 +28,14 @@ impl Header {
         if source.text.len() > MAX_SOURCE_BYTES {
             return Err(Source::too_large().within(&source.file));
         }
+        // To JavaScript, a fence is a template that is called on an empty one.
+        if source.text.trim_start().starts_with("```") {
+            return Err(Refusal::new(
+                &source.file,
+                "it is inside a Markdown fence",
+                "remove the two lines of backticks",
+            ));
+        }
         let no_engine = |error: rquickjs::Error| Refusal::new(&source.file, error.to_string(), "free some memory");
         let runtime = Runtime::new().map_err(no_engine)?;
         runtime.set_memory_limit(HEAP_BYTES);
@@ -67,7 +75,9 @@ fn syntax_error(Thrown { place, message }: Thrown, source: &Source) -> Refusal {
     let code = line.and_then(|line| source.text.lines().nth(line.checked_sub(1)?)).unwrap_or_default().trim_start();
     let (message, hint) = match line {
         // The parser has run into the code that we put after the script.
-        Some(line) if line > lines => ("it ends too early".to_owned(), "close every bracket, quote and comment"),
+        Some(line) if line > lines => {
+            ("its brackets do not match".to_owned(), "close each bracket, quote and comment once")
+        }
         _ if code.starts_with("import") => (message, "remove it: a script has no modules, files or network"),
         _ if code.starts_with("export") => {
             (message, "export only `const meta`, as the first statement; the script itself is an async function's body")

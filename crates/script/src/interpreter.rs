@@ -25,7 +25,7 @@ const MODULES: [(&str, &str); 6] = [
     ("builtins.js", include_str!("../js/generated/builtins.js")),
     ("main.js", include_str!("../js/generated/main.js")),
 ];
-/// Where `main.js` leaves its two functions.
+/// Where `main.js` leaves its functions.
 const ENTRY: &str = "$muster";
 
 pub struct Interpreter {
@@ -42,6 +42,7 @@ impl Interpreter {
             runtime.set_memory_limit(HEAP_BYTES);
             runtime.set_max_stack_size(STACK_BYTES);
             runtime.set_interrupt_handler(Some(Box::new(move || flag.load(Ordering::Relaxed))));
+            runtime.set_host_promise_rejection_tracker(Some(Box::new(track_rejection)));
             Context::full(&runtime)
         });
         Self { context, is_overdue, file: String::new() }
@@ -64,7 +65,7 @@ impl Interpreter {
     /// What to report of a script that does not even notice `is_overdue`.
     pub fn overdue(place: &str) -> String {
         format!(
-            "{place}: it has computed for over {MAX_TURN_SECONDS} s without waiting for a call; look for an endless loop"
+            "{place}: it has computed for over {MAX_TURN_SECONDS} s without waiting for a call; look for an endless loop from that line on"
         )
     }
 
@@ -101,6 +102,14 @@ impl Interpreter {
             true => Self::overdue(&place),
             false => with_advice(&format!("{place}: {message}")),
         }
+    }
+}
+
+fn track_rejection<'js>(ctx: Ctx<'js>, promise: Value<'js>, reason: Value<'js>, is_handled: bool) {
+    let track = ctx.globals().get::<_, Object>(ENTRY).and_then(|entry| entry.get::<_, Function>("rejected"));
+    // That fails only with no stack or heap left, which the script runs into by itself.
+    if track.and_then(|track| track.call::<_, ()>((promise, reason, is_handled))).is_err() {
+        ctx.catch();
     }
 }
 

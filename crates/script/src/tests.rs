@@ -37,6 +37,7 @@ fn a_result_is_text_or_json() {
     for (text, output) in [
         ("return 'a'", "a"),
         ("", ""),
+        ("const late = Promise.reject(1); await 0; try { await late } catch { return 'caught' }", "caught"),
         ("const args = 1, log = 2; return [args, log, undefined, {a: undefined}] // the end", "[1,2,null,{}]"),
         ("return [new Set([1]), new Map([['a', 2]]), '😀'.slice(0, 1)]", "[[1],{\"a\":2},\"\u{fffd}\"]"),
         ("return new URL('HTTPS://u@Example.org:8/a?b#c').host", "example.org:8"),
@@ -58,6 +59,8 @@ fn an_error_has_its_place_and_its_cause() {
         ("await import('node:fs')", "no Node, files, network or modules"),
         ("require('fs')", "no Node, files, network or modules"),
         ("setTimeout(() => {})", "no timers"),
+        ("async function main() {\nthrow new Error('bad') }\nmain()", "a (1).js:2: Error: bad"),
+        ("return pipeline([1], () => agnet('A'))", "agnet is not defined"),
         ("return [Promise.resolve()]", "put `await` before it"),
         ("const a = []; a.push(a); return a", "circular"),
         ("await runs.host('k', {})", "does not have `runs.host`"),
@@ -123,7 +126,8 @@ fn the_header_is_read_and_nothing_after_it_runs() {
 fn a_script_that_does_not_parse_is_refused_at_its_line() {
     for (text, words) in [
         (format!("{META}\nconst = 1"), "a.js:3: SyntaxError"),
-        ("if (a) {\n  b()\n".into(), "a.js:2: it ends too early"),
+        ("if (a) {\n  b()\n".into(), "a.js:2: its brackets do not match"),
+        ("```js\nreturn 1\n```".into(), "Markdown fence"),
         ("import fs from 'fs'".into(), "has no modules"),
         (format!("let a\n{META}"), "as the first statement"),
         ("export const meta = {name: agent('x')}".into(), "not an object of literals"),

@@ -103,6 +103,9 @@ pub(crate) fn how_to_resume(run: &Document, parent: &Parent) -> Option<String> {
             more = " Give the whole corrected script. Every call that is unchanged is reused, at no cost.";
         }
         (None, Some(StopReason::FailedChildren)) => more = " That tries only the failed calls again.",
+        (None, Some(StopReason::UsageBudget)) if larger_budget(run).is_none() => {
+            more = " That works only once the budget that stopped it has room again, so tell the user first."
+        }
         (None, Some(StopReason::RateLimited)) => more = " That helps only once the limit has passed.",
         (None, Some(StopReason::SpawnError)) => {
             more = " Remove the cause first, or correct the plan and start a new run."

@@ -62,7 +62,8 @@ fn a_projects_saved_plan_needs_trust_for_its_commands() {
     let lab = without_pi();
     lab.write(".pi/workflows/shell.yaml", "run: touch ran");
     lab.write(".pi/workflows/checked.yaml", "task: t\nacceptance: {verify: touch ran}");
-    for name in ["shell", "checked"] {
+    lab.write(".pi/workflows/shared.yaml", "worktree: {setup: touch ran}\nchain: [task: t]");
+    for name in ["shell", "checked", "shared"] {
         assert_has!(lab.muster(&["run", name]).exited(2).stderr, "not trusted", "--approve");
     }
     assert!(!lab.has("ran"));

@@ -58,6 +58,14 @@ fn what_pi_has_renamed_is_named_and_done_without() {
     }
 }
 
+#[test]
+fn a_budget_holds_when_a_request_cannot_be_measured() {
+    let lab = with_changed_pi(Lab::new(), &[("getCurrentSystemMessage", "currentSystemMessage")]);
+    lab.model.on("", [call("ls", json!({}))]);
+    let run = lab.run(json!({"task": "work", "maxTurns": 9, "usageBudget": {"costUsd": 0.2}}));
+    assert_eq!((ending(&run).as_str(), lab.model.requests().len()), ("partial/usage_budget", 2));
+}
+
 /// This pi passes every check, but does not use the function that the warm-up puts in place of the model.
 #[test]
 fn the_warm_up_reaches_no_provider_even_if_pi_ignores_it() {

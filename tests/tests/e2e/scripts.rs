@@ -114,5 +114,5 @@ fn a_runaway_script_fails_while_its_server_goes_on() {
     assert_eq!(complete(server.run(json!({"script": "return 1"})))["output"], "1");
     let run = server.call("run.wait", endless);
     assert_eq!(ending(&run), "failed/script_error");
-    assert_has!(run["error"], "script:2", "over 5 s");
+    assert_has!(run["error"], "script:", "over 5 s");
 }

@@ -112,7 +112,7 @@ impl<'a> Author<'a> {
     fn actions(&mut self) -> Vec<Value> {
         let mut nodes = Vec::new();
         if self.chance(15, "a shell step") {
-            nodes.push(command("cat", json!({"task": "{previous}"})));
+            nodes.push(command("$SHOW", json!({"task": "{previous}", "env": {"SHOW": "cat"}})));
         }
         // An attached run has no terminal here.
         if self.mode != Mode::Attached && self.chance(15, "an approval") {
@@ -222,7 +222,9 @@ impl<'a> Author<'a> {
         let needs_git = self.faults.iter().any(|fault| fault.needs_git());
         if !self.shares_a_worktree && self.chance(if needs_git { 70 } else { 20 }, "a worktree") {
             fields["worktree"] =
-                if self.rng.bool() { json!(true) } else { json!({"setup": format!("{LITTER}; {REINSTALL}")}) };
+                [json!(true), json!({"baseRef": "HEAD"}), json!({"setup": format!("{LITTER}; {REINSTALL}")})]
+                    [self.rng.usize(..3)]
+                .take();
         }
         let mut amends = None;
         if self.chance(25, "a verify command") {

@@ -1,5 +1,6 @@
 //! `muster run` and `resume`: read the plan, follow the run, print its result.
 
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::ErrorKind;
 use std::path::Path;
@@ -22,6 +23,8 @@ use crate::prompt::Prompt;
 use crate::render;
 use crate::signals::Interrupts;
 
+/// Any other dot may be a part of a saved plan's name.
+const FILE_EXTENSIONS: [&str; 6] = ["json", "yaml", "yml", "md", "js", "mjs"];
 const PRINT_GRACE: Duration = Duration::from_secs(1);
 
 pub fn attachment(detach: bool) -> Attachment {
@@ -113,7 +116,8 @@ pub fn read_file(path: &Path) -> Result<Value, Refusal> {
     if path == Path::new("-") {
         return read_plan(std::io::stdin().lock());
     }
-    let is_name = path.components().count() == 1 && path.extension().is_none();
+    let is_of_a_file = |extension: &OsStr| FILE_EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known));
+    let is_name = path.components().count() == 1 && !path.extension().is_some_and(is_of_a_file);
     if is_name && (path.is_dir() || !path.exists()) {
         return Ok(json!({"workflow": path.to_string_lossy()}));
     }

@@ -71,6 +71,14 @@ impl Admission<'_> {
         let covers = |patterns: &[String]| patterns.iter().any(|pattern| matches(pattern, "bash"));
         let rules = self.permissions(stack);
         let is_denied = covers(&self.denied_tools(stack, &rules)) || rule_on("bash", &rules) == Some(Permission::Deny);
+        if rule_on("bash", &rules) == Some(Permission::Ask) {
+            let hint = "have an agent run it, which asks, or allow `bash` there";
+            return Err(Refusal::new(
+                stack.place.key("run"),
+                "the settings have `bash` ask first, which a command cannot",
+                hint,
+            ));
+        }
         if is_denied || !self.ceiling.allowed_tools.as_deref().is_none_or(covers) {
             let message = "a command needs `bash`, which the capability ceiling or the settings deny";
             return Err(Refusal::new(stack.place.key("run"), message, "allow `bash` there, or leave the step out"));

@@ -31,6 +31,12 @@ impl Admission<'_> {
                     "run `git init` there, or set `sharedFiles` if it has that folder",
                 ));
             }
+            if repository.is_some_and(|root| surroundings.exists(&root.join(".worktreeinclude"))) {
+                self.warn(format!(
+                    "{place}: `.worktreeinclude` has no effect there, as `{}` gets no ignored files",
+                    machine.name
+                ));
+            }
             // pi's saved trust covers the checkout, and a copy lies outside it.
             spec.powers.project_trusted =
                 spec.powers.project_trusted.or(surroundings.trusts(&spec.cwd).then_some(true));

@@ -82,7 +82,7 @@ pub struct World<'a> {
 impl<'a> World<'a> {
     /// A world with unchecked models and no earlier run, whose children are pooled.
     pub fn new(caller: &'a Caller, catalog: &'a Catalog, surroundings: &'a dyn Surroundings) -> Self {
-        static NO_SEED: Seed = Seed { previous: None, outputs: BTreeMap::new(), worktree: None };
+        static NO_SEED: Seed = Seed { previous: None, outputs: BTreeMap::new(), worktree: None, args: None };
         Self { caller, catalog, models: None, seed: &NO_SEED, default_host: Host::default(), surroundings }
     }
 }
@@ -123,7 +123,13 @@ pub fn examine(plan: &Plan, world: World) -> (Result<Admitted, Refusal>, Option<
     };
     // A plan that joins a run is already under that run's fields.
     let (options, budget) = &if plan.is_appendix || world.caller.is_child || world.caller.in_script.is_some() {
-        (plan.options.clone(), Vec::new())
+        (
+            RunOptions {
+                args: plan.options.args.clone().or(world.seed.args.as_deref().cloned()),
+                ..plan.options.clone()
+            },
+            Vec::new(),
+        )
     } else {
         standing.run_options(&plan.options, world.caller.limit_flags)
     };

@@ -273,6 +273,9 @@ impl Admission<'_> {
             self.scope.bind(&collect.name, true, &place.key("collect"))?;
         }
         let (expand, collect) = (self.with_known_list(expand, &place.key("expand"))?, collect.clone());
+        if expand.items.is_some() || expand.from.arg.is_some() {
+            self.check_group_size(expand.max_items.saturating_mul(count.map_or(1, NonZeroU64::get)), place)?;
+        }
         Ok(NodeKind::FanOut(Box::new(FanOut {
             expand,
             spec: Arc::new(spec),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::Admission;
+use super::worktrees::may_write;
 use crate::Refusal;
 use crate::config::input::Place;
 use crate::plan::{self, GroupOptions, Judge};
@@ -36,8 +37,8 @@ impl Admission<'_> {
             spec.baseline |= judge.is_some() && spec.worktree.is_some();
             are_structured &= spec.has_value();
             let can_edit = spec.may_use_model() && ["edit", "write"].iter().any(|tool| spec.powers.allow(tool));
-            if can_edit && spec.worktree.as_ref().is_some_and(|worktree| worktree.is_shared()) {
-                let message = "the candidates would all edit the one worktree of their chain or loop";
+            if may_write(spec) && spec.worktree.as_ref().is_some_and(|worktree| worktree.is_shared()) {
+                let message = "the candidates could all edit the one worktree of their chain or loop";
                 let hint = "move `worktree` beside `pick`, and go on from its `as` with `worktree: {from: NAME}`";
                 place.report(Refusal::new(place.key("pick"), message, hint))?;
             } else if can_edit && spec.worktree.is_none() {

@@ -42,15 +42,19 @@ impl TaskValue {
     }
 }
 
-/// `{task}` in a chain that has no `task` of its own. A first step that asks for it cannot give it.
+/// `{task}` in a chain that has no `task` of its own. A first step that asks for it cannot give it,
+/// and nor can a command or a list.
 pub(super) fn first_task(nodes: &[plan::Node]) -> Option<&str> {
     let step = match &nodes.first()?.kind {
         plan::NodeKind::Step(step) => step,
         plan::NodeKind::Group { parallel, .. } => &parallel.first()?.step,
+        plan::NodeKind::FanOut(fan_out) if fan_out.expand.items.is_some() || fan_out.expand.from.arg.is_some() => {
+            return None;
+        }
         plan::NodeKind::FanOut(fan_out) => &fan_out.parallel.step,
         plan::NodeKind::Repeat(repeat) => return first_task(&repeat.repeat),
     };
-    step.task.as_deref().filter(|task| !task.contains("{task}"))
+    step.task.as_deref().filter(|task| step.action.is_none() && !task.contains("{task}"))
 }
 
 impl Admission<'_> {

@@ -32,7 +32,7 @@ impl Admission<'_> {
             (Some(isolation), None) => {
                 let spec = WorktreeSpec { shared_at_depth: Some(loop_depth), ..WorktreeSpec::of(isolation) };
                 if spec.setup.is_some() {
-                    place.tolerate(self.caller_has("bash", &place.key("setup").to_string()))?;
+                    place.tolerate(self.may_give_command(&place.key("setup").to_string()))?;
                 }
                 self.shared_worktree = Some(spec);
             }
@@ -95,7 +95,8 @@ impl Admission<'_> {
             return Ok(());
         }
         let names = specs.into_iter().filter_map(|spec| Some((spec.name.as_deref()?, Named::Later)));
-        let mut walk = Walk { names: names.collect(), last_writer: None };
+        let of_picks = nodes.iter().filter_map(|node| Some((node.pick.as_ref()?.name.as_deref()?, Named::Later)));
+        let mut walk = Walk { names: names.chain(of_picks).collect(), last_writer: None };
         match (mode, nodes) {
             (Mode::Single | Mode::Parallel, [node]) => self.walk_node(&mut walk, node, root, ""),
             _ => self.walk_nodes(&mut walk, nodes, &root.key("chain"), ""),
@@ -155,6 +156,10 @@ impl Admission<'_> {
             walk.last_writer = Some((here, shared_by(writer)));
         }
         walk.note_names(&specs);
+        if let Some(name) = node.pick.as_ref().and_then(|pick| pick.name.as_deref()) {
+            let have_worktrees = specs.iter().all(|spec| spec.worktree.is_some());
+            walk.names.insert(name, if have_worktrees { Named::InWorktree } else { Named::InCheckout });
+        }
         if let NodeKind::FanOut(fan_out) = &node.kind {
             walk.names.extend(fan_out.collect.iter().map(|collect| (collect.name.as_str(), Named::List)));
         }
@@ -196,7 +201,7 @@ impl<'n> Walk<'n> {
     }
 }
 
-fn may_write(spec: &ChildSpec) -> bool {
+pub(super) fn may_write(spec: &ChildSpec) -> bool {
     spec.recipe != Recipe::Pi || ["edit", "write", "bash"].iter().any(|tool| spec.powers.allow(tool))
 }
 

@@ -138,7 +138,10 @@ impl Ledger {
         }
         let mut worktrees = crate::workflow::specs(&self.workflow.nodes).into_iter().flat_map(|spec| &spec.worktree);
         let worktree = worktrees.find(|worktree| worktree.shared_at_depth == Some(0)).cloned();
-        (self.workflow.caller.clone(), Seed { previous: Some("".into()), outputs, worktree })
+        (
+            self.workflow.caller.clone(),
+            Seed { previous: Some("".into()), outputs, worktree, args: self.workflow.args.clone() },
+        )
     }
 
     /// What a run that starts from this one gets. `None` unless this one is complete.
@@ -148,7 +151,7 @@ impl Ledger {
         root.is_complete().then(|| Seed {
             previous: outputs.previous_beyond(usize::MAX),
             outputs: named.collect(),
-            worktree: None,
+            ..Seed::default()
         })
     }
 }

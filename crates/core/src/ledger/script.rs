@@ -36,6 +36,10 @@ pub(crate) struct Call {
     /// Whether admission refused it. Its step then never starts.
     pub is_refused: bool,
     pub told: Option<Told>,
+    /// The time that the script reads after any try, so that the calls which follow keep their content.
+    pub(super) first_told_at: Option<Timestamp>,
+    /// How often a resume has tried it again.
+    pub retries: u64,
     /// Whether the script has returned without it: it lost a race, or is no longer made.
     pub is_unused: bool,
 }

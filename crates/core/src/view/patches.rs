@@ -2,6 +2,7 @@
 
 use super::{Document, StepRow};
 use crate::acceptance::{AcceptanceStatus, VerifyRun, VerifyStatus};
+use crate::workflow::Mode;
 use crate::{Status, StepId};
 
 impl Document {
@@ -51,7 +52,9 @@ impl Document {
         let is_under = |outer: &StepRow| {
             row.id.as_str().strip_prefix(outer.id.as_str()).is_some_and(|rest| rest.is_empty() || rest.starts_with('-'))
         };
-        self.all_steps().into_iter().any(|outer| outer.is_passed_over() && !outer.shares_worktree() && is_under(outer))
+        let has_lost_a_race = |row: &StepRow| self.mode == Mode::Script && row.excused && row.status == Status::Stopped;
+        let is_loser = |row: &StepRow| row.is_passed_over() && !row.shares_worktree() || has_lost_a_race(row);
+        self.all_steps().into_iter().any(|outer| is_loser(outer) && is_under(outer))
     }
 
     /// Whether a step's work is unfinished or was rejected, so that applying it needs a second thought.

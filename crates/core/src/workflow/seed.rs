@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 /// What a run starts from: the result of an earlier one.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -15,6 +15,9 @@ pub struct Seed {
     /// For nodes that are appended to a run: the worktree that its chain shares.
     #[serde(skip)]
     pub(crate) worktree: Option<super::WorktreeSpec>,
+    /// For those too: the run's arguments.
+    #[serde(skip)]
+    pub(crate) args: Option<Arc<Map<String, Value>>>,
 }
 
 /// An answer that has a name.

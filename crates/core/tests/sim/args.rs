@@ -108,6 +108,12 @@ fn a_forgotten_task_is_refused_in_a_file_and_near_misses_are_warned_of() {
     let mut file = Setting::new();
     file.caller.plan_awaits_task = true;
     let chain = json!({"chain": [{"parallel": [{"task": "Review {task}"}]}]});
+    let after = |first: Value| json!({"chain": [first, {"task": "Do {task}"}]});
+    for first in
+        [json!({"run": "cat", "task": "input"}), json!({"expand": {"items": [1]}, "parallel": {"task": "{item}"}})]
+    {
+        assert!(file.admit(&after(first)).unwrap_err().message.contains("was given none"));
+    }
     for plan in [&chain, &json!({"task": "Review {task}"}), &json!({"tasks": [{"task": "Review {task}"}]})] {
         assert!(file.admit(plan).unwrap_err().message.contains("was given none"), "{plan}");
     }

@@ -85,6 +85,7 @@ fn step(room: Room) -> impl Strategy<Value = Value> {
         vec![
             ("fallbackModels", vec![json!("p/b"), json!("p/b, p/c")]),
             ("host", vec![json!("process")]),
+            ("systemPrompt", vec![json!("You are here once.")]),
             ("completionGuard", vec![json!(true)]),
             ("worktree", vec![json!(true), json!({"baseRef": "main"})]),
             ("spawns", vec![json!("*")]),
@@ -122,7 +123,7 @@ fn members(room: Room) -> impl Strategy<Value = Vec<Value>> {
 }
 
 fn done(equals: bool) -> Value {
-    json!({"output": "data", "path": "/done", "equals": equals})
+    with(json!({"output": "data", "path": "/done"}), json!({if equals { "equals" } else { "notEquals" }: true}))
 }
 
 /// The steps of a chain or a loop that shares a worktree can have none of their own, and so cannot compete.
@@ -147,7 +148,13 @@ fn sharing_a_worktree(mut node: Value, shares: bool) -> Value {
 fn node(room: Room) -> impl Strategy<Value = Value> {
     let group = (members(room), sharing()).prop_map(|(members, sharing)| with(json!({"parallel": members}), sharing));
     let from_data = |most: u8| json!({"from": {"output": "data", "path": "/items"}, "maxItems": most});
-    let lists = select(vec![from_data(2), from_data(3), from_data(4), json!({"items": ["a"]})]);
+    let lists = select(vec![
+        from_data(2),
+        from_data(3),
+        from_data(4),
+        json!({"items": ["a"]}),
+        json!({"from": {"arg": "list"}}),
+    ]);
     let fan_out = (step(room), sharing(), (lists, select(vec![1, 1, 2])), prop::option::of(acceptance()));
     let fan_out = fan_out.prop_map(|(step, sharing, (list, count), acceptance)| {
         let step = with(step, json!({"count": count}));
@@ -192,7 +199,7 @@ pub fn plan(room: Room) -> impl Strategy<Value = Value> {
         ],
     );
     (prop_oneof![2 => step(room), 3 => tasks, 6 => chain], limits)
-        .prop_map(|(plan, limits)| with(with(plan, json!({"maxChildren": 1000})), limits))
+        .prop_map(|(plan, limits)| with(with(plan, json!({"maxChildren": 1000, "args": {"list": ["a"]}})), limits))
 }
 
 /// The reviewers' tasks start with this.

@@ -114,6 +114,10 @@ fn a_mistake_is_an_error_and_never_a_hang_or_a_success() {
     for (source, words) in [
         ("await agent('A'); await new Promise(() => {})", "can never settle"),
         ("['A', 'B'].forEach(async (task) => await agent(task))", "without waiting for 2 calls"),
+        (
+            "await Promise.race([agent('A'), agent('SLOW')])\nagent('B')",
+            "script:2: it returned without waiting for a call",
+        ),
         ("agent('SLOW'); await agent('A')\nnull.x", "script:2: TypeError"),
         ("\nawait runs.run('k', {task: 'BAD'})", "script:2: Error: \"k\" failed: 400"),
         ("for (;;) emit('x'.repeat(1e5)), await agent('A')", "emitted over 1 MiB"),
@@ -123,7 +127,7 @@ fn a_mistake_is_an_error_and_never_a_hang_or_a_success() {
         assert_eq!(ending(&run), "failed script_error", "{source}");
         assert!(run.error.as_ref().unwrap().contains(words), "{:?}", run.error);
     }
-    assert!(run("return pipeline([1], () => agnet('A'))").0.warnings[0].contains("agnet is not defined"));
+    assert!(run("return pipeline([null], (item) => item.x)").0.warnings[0].contains("has made that item null"));
 }
 
 #[test]
@@ -208,7 +212,7 @@ fn after_a_crash_at_any_entry_it_takes_the_same_branches_and_pays_for_no_answer_
         let source = format!(
             "const seen = []
             const note = (call) => call.then((it) => (log(it?.slice(0, 5), Date.now(), Math.random()), seen.push(it?.length), it))
-            await {expression}; return seen"
+            await Promise.race([{expression}]); return seen"
         );
         let mut whole = Sim::new(Setting::new().admit(&json!({"script": source})).unwrap(), seed, model);
         let expected = whole.finish();
@@ -305,4 +309,27 @@ fn polling_does_not_keep_a_result_from_the_script() {
     let source = "let done; runs.run('a', {task: 'A'}).then(() => done = true); while (!done) await runs.status('a')";
     let (run, sim) = run(source);
     assert!(run.success && sim.journal.len() < 30);
+}
+
+#[test]
+fn a_retry_pays_for_nothing_that_the_script_has_made_good_itself() {
+    let mut fails = true;
+    let flaky =
+        |call: &Call| if std::mem::take(&mut fails) { Act::End(ReplyEnd::Error("400".into())) } else { model(call) };
+    let source = "let answer; while (!answer) answer = await agent('A'); return agent('THEN ' + answer)";
+    let (run, sim) = play(&json!({"script": source}), flaky);
+    let mut resumed = sim.resume(json!({}), model);
+    assert_eq!(
+        (ending(&run).as_str(), resumed.finish().success, resumed.calls.len()),
+        ("partial failed_children", true, 0)
+    );
+}
+
+#[test]
+fn neither_the_clock_nor_allow_failure_makes_a_finished_call_new() {
+    let mut resumed = run("await agent('BAD'); await agent('AT ' + Date.now())").1.resume(json!({}), mended);
+    assert_eq!((resumed.finish().success, tasks(&resumed)), (true, vec!["BAD"]));
+    let mut resumed =
+        run("await agent('A')").1.resume(json!({"script": "await agent('A', {allowFailure: true})"}), model);
+    assert_eq!((resumed.finish().success, resumed.calls.len()), (true, 0));
 }

@@ -1,4 +1,4 @@
-//! The acceptance verdict, against a table that is written from the contract and not from the code.
+//! The acceptance verdict, against a table that is written from the manual and not from the code.
 
 use proptest::collection::vec;
 use proptest::prelude::*;

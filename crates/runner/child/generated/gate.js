@@ -13,9 +13,8 @@ export function gateModelCalls(pi, ask) {
             kind: "model_request",
             purpose,
             model: `${model?.provider}/${model?.id}`,
-            promptTokens: tokens(messages),
             prices: model && model.api !== VIRTUAL_API ? model.cost : null,
-            prefix: prefix(messages),
+            ...measured(messages),
         }, signal);
         if (answer.kind === "granted" && purpose !== "cache_warming")
             bytes.expect();
@@ -60,13 +59,21 @@ export function gateModelCalls(pi, ask) {
         }
     });
 }
+function measured(messages) {
+    try {
+        return { promptTokens: tokens(messages), prefix: prefix(messages) };
+    }
+    catch {
+        return { promptTokens: 0, prefix: null };
+    }
+}
 function tokens(messages) {
     if (!has("estimateTokens"))
         return Math.ceil(JSON.stringify(messages).length / 4);
     return messages.reduce((sum, message) => sum + sdk.estimateTokens(message), 0);
 }
 function prefix(messages) {
-    const system = ai.getCurrentSystemMessage(messages);
+    const system = has("getCurrentSystemMessage") && ai.getCurrentSystemMessage(messages);
     if (!system)
         return null;
     const text = JSON.stringify({ ...system, timestamp: 0 });

@@ -25,7 +25,7 @@ const OPTIONAL = {
     },
     getCurrentSystemMessage: {
         isPresent: () => ["SystemMessage", "SystemPrompt", "Tools"].every((part) => isFunction(ai, `getCurrent${part}`)),
-        otherwise: "a fork does not read its parent's cache",
+        otherwise: "a fork does not read its parent's cache, and siblings do not wait for each other's",
     },
     getRegisteredProviderConfig: {
         isPresent: () => ["ProviderConfig", "NativeProvider"].every((kind) => isFunction(sdk.ModelRegistry.prototype, `getRegistered${kind}`)),

@@ -93,11 +93,11 @@ impl<E: Executor> Executor for Claiming<E> {
         }
     }
 
-    /// The run's result waits for its last claim, so that whoever reads the result finds its cost counted.
     async fn clear_away(&mut self, vacated: Vec<Vacated>) -> Vec<String> {
         self.executor.clear_away(vacated).await
     }
 
+    /// The run's result waits for its last claim, so that whoever reads the result finds its cost counted.
     async fn close(&mut self, jobs: Vec<Launch>) -> Vec<String> {
         self.claims = None;
         let counted = tokio::time::timeout(LAST_CLAIM_LIMIT, async { while self.balances.recv().await.is_some() {} });

@@ -328,8 +328,8 @@ impl StepWorktree {
         let branches = self.tree().own_branches(&self.git)?;
         Ok((!branches.is_empty()).then(|| {
             format!(
-                "the branches that it made or moved ({}) are not in your repository, but in {}; `apply` with `branch` \
-                 brings the commits of its result",
+                "the branches that it made or moved ({}) are not in your repository, but in {}, unless that was a \
+                 copy on another machine; `apply` with `branch` brings the commits of a worktree's result",
                 muster_git::named(&branches),
                 self.tree().git_dir().display()
             )

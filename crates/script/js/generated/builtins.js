@@ -1,7 +1,6 @@
-import { copy, log, world } from "./host.js";
+import { copy, endRace, log, world } from "./host.js";
 const SystemDate = Date;
 const URL_PARTS = /^([a-z][a-z\d+.-]*:)\/\/(?:[^/?#@]*@)?(\[[^\]]+\]|[^/?#:\s]+)(?::(\d*))?(\/[^?#]*)?(\?[^#]*)?(#.*)?$/i;
-export const race = { hasBeenRun: false };
 export function install(seed, hasClock) {
     const refuse = (what) => () => {
         throw new Error(`${what} is not there in a script with \`meta\`; pass the value in \`args\``);
@@ -24,13 +23,17 @@ export function install(seed, hasClock) {
         structuredClone: copy,
         URL: ReadOnlyUrl,
     });
-    for (const name of ["race", "any"]) {
+    for (const name of ["race", "any", "all"]) {
         const original = Promise[name].bind(Promise);
-        const noted = (promises) => {
-            race.hasBeenRun = true;
-            return original(promises);
-        };
-        Object.assign(Promise, { [name]: noted });
+        const watched = (promises) => original(promises).then((value) => {
+            if (name !== "all")
+                endRace();
+            return value;
+        }, (reason) => {
+            endRace();
+            throw reason;
+        });
+        Object.assign(Promise, { [name]: watched });
     }
 }
 function randomFrom(seed) {

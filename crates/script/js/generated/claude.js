@@ -39,6 +39,8 @@ async function orNull(name, work) {
         return await work();
     }
     catch (thrown) {
+        if (thrown instanceof ReferenceError)
+            throw thrown;
         warn(`${native.describe(thrown, world.file)} (${name} has made that item null)`);
         return null;
     }

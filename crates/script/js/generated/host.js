@@ -4,6 +4,10 @@ const MAX_WARNINGS = 20;
 export const native = globalThis.$muster;
 const { parse, stringify } = JSON;
 const waiting = new Map();
+const open = new Map();
+const raced = new Set();
+let isLosersTurn = false;
+const unhandled = new Map();
 const warned = new Set();
 let turn = { requests: [], notes: [], warnings: [] };
 let requests = 0;
@@ -14,10 +18,17 @@ export function here() {
 }
 export function request(wants) {
     const id = requests++;
-    turn.requests.push({ id, place: here(), wants: copy(wants) });
+    const place = here();
+    if (wants.call)
+        open.set(id, place);
+    if (isLosersTurn)
+        raced.add(id);
+    turn.requests.push({ id, place, wants: copy(wants) });
     return { id, reply: new Promise((resolve) => waiting.set(id, resolve)) };
 }
 export function answer(id, reply) {
+    open.delete(id);
+    isLosersTurn = raced.delete(id);
     waiting.get(id)?.(reply);
     waiting.delete(id);
 }
@@ -35,10 +46,28 @@ export function warn(warning) {
     warned.add(warning);
     turn.warnings.push(warning.toWellFormed());
 }
-export function end(how) {
-    turn.end ??= how;
+export function endRace() {
+    for (const id of open.keys())
+        raced.add(id);
+}
+export function trackRejection(promise, reason, isHandled) {
+    if (isHandled)
+        unhandled.delete(promise);
+    else
+        unhandled.set(promise, reason);
+}
+export function fail(thrown) {
+    turn.end ??= { failed: native.describe(thrown, world.file) };
+}
+export function finish(output) {
+    const forgotten = [...open].filter(([id]) => !raced.has(id)).map(([, place]) => place);
+    turn.end ??= { returned: { output, forgotten } };
 }
 export function takeTurn() {
+    const isOver = turn.end ? "returned" in turn.end : waiting.size === 0;
+    const [rejected] = unhandled.values();
+    if (isOver && unhandled.size > 0)
+        turn.end = { failed: native.describe(rejected, world.file) };
     const taken = turn;
     turn = { requests: [], notes: [], warnings: [] };
     return stringify(taken);

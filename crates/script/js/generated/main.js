@@ -1,4 +1,4 @@
-import { install, race } from "./builtins.js";
+import { install } from "./builtins.js";
 import { agent, budget, parallel, pipeline, run } from "./claude.js";
 import * as host from "./host.js";
 import { runs, state } from "./runs.js";
@@ -23,10 +23,10 @@ async function start({ source, args, task, seed }) {
         const output = typeof value === "string" ? value.toWellFormed() : value === undefined ? "" : host.toJson(value);
         if (output.length > MAX_OUTPUT_CHARS)
             throw new RangeError("it has returned over 16 MiB; have a call write a file");
-        host.end({ returned: { output, hasRaced: race.hasBeenRun } });
+        host.finish(output);
     }
     catch (thrown) {
-        host.end({ failed: host.native.describe(thrown, source.file) });
+        host.fail(thrown);
     }
 }
 function argsOf(args, task, hasMeta) {
@@ -39,7 +39,7 @@ function argsOf(args, task, hasMeta) {
     return { ...args, task };
 }
 Object.defineProperty(globalThis, "$muster", {
-    value: Object.freeze({ take, turn: host.takeTurn }),
+    value: Object.freeze({ take, turn: host.takeTurn, rejected: host.trackRejection }),
     configurable: false,
     enumerable: false,
     writable: false,

@@ -3,6 +3,7 @@ const RENAMED = {
     agentType: "agent",
     disallowedTools: "excludeTools",
     effort: "thinking",
+    maxRuntimeMs: "maxExecutionTimeMs",
     schema: "outputSchema",
     skill: "skills",
     timeoutMs: "maxExecutionTimeMs",
@@ -54,7 +55,8 @@ function step(task, { resume, gate, ...options }) {
     }
     const earlier = resume === undefined || resume === null ? undefined : find(resume, "resume");
     const whole = earlier ? { ...inherited(earlier), ...own } : own;
-    return { task: text(own.approve) ?? task, ...linked(whole), continues: earlier?.outcome.step, whole };
+    const rejection = earlier?.outcome.stopReason === "acceptance_rejected" ? `${earlier.outcome.error}\n\n` : "";
+    return { task: text(own.approve) ?? rejection + task, ...linked(whole), continues: earlier?.outcome.step, whole };
 }
 function text(value) {
     return value === undefined || value === null ? undefined : String(value);

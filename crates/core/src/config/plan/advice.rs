@@ -93,7 +93,7 @@ fn home_of(key: &str, known: &[&str]) -> Option<String> {
     } else if key == "as" && known.contains(&"collect") {
         Some("name the list of results with `collect: {as}`".into())
     } else if is_one_of(key, &Fields::asked_by(read::step)) {
-        Some("put it on each step".into())
+        Some("put it on each step, or leave it out".into())
     } else if is_one_of(key, &Fields::asked_by(RunOptions::take_from)) {
         Some("put it at the top of the plan".into())
     } else {

@@ -51,15 +51,23 @@ pub(super) fn call(ledger: &mut Ledger, called: &Called, at: Timestamp) -> Resul
         let end = ledger[step].cut_off(Verdict::failed(StopReason::SpawnError, &refused.error));
         steps::set_state(ledger, step, StepState::Ended(Box::new(end), at));
     }
-    let call = Call { digest: called.digest.clone(), is_refused: called.kind.is_err(), told: None, is_unused: false };
+    let call = Call {
+        digest: called.digest.clone(),
+        is_refused: called.kind.is_err(),
+        told: None,
+        first_told_at: None,
+        retries: 0,
+        is_unused: false,
+    };
     self::script(ledger)?.calls.insert(step, call);
     Ok(())
 }
 
 pub(super) fn answer(ledger: &mut Ledger, step: StepIx, at: Timestamp) -> Result<(), Problem> {
     ensure(ledger[step].end().is_some(), "the step has not ended")?;
-    let told = ledger.told_at(at);
-    script(ledger)?.calls.get_mut(&step).ok_or("the step is no call")?.told = Some(told);
+    let told = ledger.told_at(ledger.call(step).and_then(|call| call.first_told_at).unwrap_or(at));
+    let call = script(ledger)?.calls.get_mut(&step).ok_or("the step is no call")?;
+    (call.told, call.first_told_at) = (Some(told), Some(told.moment.now));
     Ok(())
 }
 
@@ -107,7 +115,7 @@ pub(super) fn rewind(ledger: &mut Ledger) {
     script.output = None;
     if let Some((steps, source)) = script.retry.take() {
         for step in steps {
-            script.calls.entry(step).and_modify(|call| call.told = None);
+            script.calls.entry(step).and_modify(|call| (call.told, call.retries) = (None, call.retries + 1));
         }
         script.replies.retain(|given| match given.reply {
             Reply::Value(_) => true,

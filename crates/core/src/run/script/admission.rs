@@ -56,7 +56,7 @@ impl Admissions {
         let field = |name| call.fields.iter().find(|(key, _)| same_name(key, name)).map(|(_, value)| value);
         Poll::Ready(kind.map_err(|why| Refused {
             agent: excerpt(field("agent").and_then(Value::as_str).unwrap_or("none"), 100),
-            allow_failure: field("allowFailure") == Some(&Value::Bool(true)),
+            allow_failure: call.may_fail(),
             error: format!("{place}: {why}"),
         }))
     }

@@ -14,16 +14,16 @@ use crate::text::excerpt;
 use crate::{Ledger, StopReason, Verdict};
 
 /// Only the losers of a race may be left behind. Any other call that was not awaited is a mistake.
-pub(super) fn returned(pass: &mut Pass, cx: &mut Context, output: Arc<str>, has_raced: bool) {
+pub(super) fn returned(pass: &mut Pass, cx: &mut Context, output: Arc<str>, forgotten: &[String]) {
+    let calls = |count| if count == 1 { "a call".to_owned() } else { format!("{count} calls") };
+    if let Some(place) = forgotten.first() {
+        let advice = "put `await` before each, and use `parallel` or `Promise.all` in place of `forEach`";
+        return fail(cx, format!("{place}: it returned without waiting for {}; {advice}", calls(forgotten.len())));
+    }
     let unmade = pass.requests.waiting.drain(..).filter(|request| matches!(request.wants, Wanted::Call(_))).count();
     let open = unmade + pass.queued.len() + pass.deferred.len() + pass.answers.untold().count();
-    let calls = if open == 1 { "a call".to_owned() } else { format!("{open} calls") };
-    if open > 0 && !has_raced {
-        let advice = "put `await` before each, and use `parallel` or `Promise.all` in place of `forEach`";
-        return fail(cx, format!("{}: it returned without waiting for {calls}; {advice}", file(&cx.ledger)));
-    }
     if open > 0 {
-        cx.warn(format!("the script returned after a race, so it does without {calls}"));
+        cx.warn(format!("the script returned after a race, so it does without {}", calls(open)));
     }
     pass.state = State::Returned(output);
 }

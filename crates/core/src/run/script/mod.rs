@@ -96,7 +96,7 @@ impl Pass {
         self.notes.take(cx, turn.notes, turn.end.is_some());
         turn.warnings.into_iter().for_each(|warning| cx.warn(warning));
         match turn.end {
-            Some(End::Returned { output, has_raced }) => ending::returned(self, cx, output, has_raced),
+            Some(End::Returned { output, forgotten }) => ending::returned(self, cx, output, &forgotten),
             Some(End::Failed(error)) => fail(cx, error),
             None => {}
         }

@@ -14,7 +14,7 @@ use crate::run::timers::Timer;
 use crate::run::{Run, launch};
 use crate::script::{Call, Reply, Request, RequestId, Wanted};
 use crate::text::excerpt;
-use crate::{StopReason, Timestamp, Verdict};
+use crate::{Status, StopReason, Timestamp, Verdict};
 
 /// With this many requests still to take up, the script hears nothing that could make it ask for more.
 const MAX_WAITING: usize = 10_000;
@@ -23,6 +23,8 @@ const MAX_REPLIES: usize = 10_000;
 /// A script has no timers, so one that polls a child is slowed to this.
 const POLL_MS: u64 = 1000;
 const MAX_CAPTION_CHARS: usize = 200;
+/// A call with no label is named by the start of its task.
+const MAX_TASK_CHARS: usize = 40;
 
 #[derive(Debug, Default)]
 pub(super) struct Requests {
@@ -37,7 +39,11 @@ impl Requests {
     pub fn after(script: &Script) -> Self {
         let mut requests = Self::default();
         // A call that was refused is admitted anew, unless the script has already gone on from the refusal.
-        for (step, call) in script.calls.iter().filter(|(_, call)| !call.is_refused || call.told.is_some()) {
+        let mut calls: Vec<_> =
+            script.calls.iter().filter(|(_, call)| !call.is_refused || call.told.is_some()).collect();
+        // A script that has tried a call again by itself gets the try that worked first.
+        calls.sort_by_key(|(_, call)| call.retries);
+        for (step, call) in calls {
             requests.earlier_calls.entry(call.digest.clone()).or_default().push_back(*step);
         }
         for (index, given) in script.replies.iter().enumerate() {
@@ -70,12 +76,17 @@ impl Run {
     }
 
     fn call(&mut self, pass: &mut Pass, request: &Request, call: &Call) -> Poll<Result<(), Verdict>> {
-        let digest = launch::sha256(json!([call.task, call.fields, call.links, call.fault]));
+        let mut fields = call.fields.clone();
+        fields.shift_remove("allowFailure");
+        let digest = launch::sha256(json!([call.task, fields, call.links, call.fault]));
         let mut earlier = std::iter::from_fn(|| pass.requests.earlier_calls.get_mut(&digest)?.pop_front());
-        // A yes does not hold for results that have come since it was given.
+        let ledger = &self.cx.ledger;
         let is_outdated = |step: &StepIx| {
-            let told = self.cx.ledger.call(*step).and_then(|call| call.told);
-            call.is_approval() && told.is_some_and(|told| told.seq < pass.answers.latest_seq)
+            // A yes does not hold for results that have come since it was given.
+            let is_old =
+                ledger.call(*step).and_then(|call| call.told).is_some_and(|it| it.seq < pass.answers.latest_seq);
+            let may_still_fail = ledger.status(*step) != Status::Complete;
+            call.is_approval() && is_old || may_still_fail && ledger[*step].spec.allow_failure != call.may_fail()
         };
         let step = match earlier.find(|step| !is_outdated(step)) {
             Some(step) => step,
@@ -104,8 +115,11 @@ impl Run {
             return Poll::Ready(Err(Verdict::failed(StopReason::ScriptError, &refused.error)));
         }
         let short = |text: &Option<String>| text.as_deref().map(|text| excerpt(text, MAX_CAPTION_CHARS));
+        let (label, is_redacted) = (short(&call.label), self.cx.ledger.workflow.redact_tasks);
+        let by_task =
+            || Some(excerpt(call.task.trim(), MAX_TASK_CHARS)).filter(|start| !is_redacted && !start.is_empty());
         let (step, caption) =
-            (self.cx.ledger.next_call_id(), Caption { label: short(&call.label), phase: short(&call.phase) });
+            (self.cx.ledger.next_call_id(), Caption { label: label.or_else(by_task), phase: short(&call.phase) });
         let called =
             Called { step: step.clone(), digest, kind, task: call.task.clone(), caption, links: call.links.clone() };
         self.cx.record(Fact::ScriptCalled(Box::new(called)));

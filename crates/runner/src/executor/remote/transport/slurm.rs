@@ -29,12 +29,16 @@ pub(super) fn srun(machine: &Machine, resources: &Resources, job_name: &str, own
     outside_any_job().into_iter().chain(srun).chain([muster, REMOTE_COMMAND.into()]).collect()
 }
 
+/// Slurm sets the other variables of its prefix for a job.
+const OF_THE_USER: [&str; 4] = ["SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_ACCOUNT", "SLURM_PARTITION"];
+
 /// Inside a job, `srun` would start a step of that job, and to cancel the child would cancel muster.
 fn outside_any_job() -> Vec<OsString> {
     if ["SLURM_JOB_ID", "SLURM_JOBID"].iter().all(|name| std::env::var_os(name).is_none()) {
         return Vec::new();
     }
-    let of_job = |name: &OsString| name.to_str().is_some_and(|name| name.starts_with("SLURM_") && name != "SLURM_CONF");
+    let of_job =
+        |name: &OsString| name.to_str().is_some_and(|name| name.starts_with("SLURM_") && !OF_THE_USER.contains(&name));
     let unset = std::env::vars_os().map(|(name, _)| name).filter(of_job).flat_map(|name| ["-u".into(), name]);
     ["env".into()].into_iter().chain(unset).collect()
 }

@@ -114,9 +114,10 @@ struct Ssh<'a> {
 }
 
 impl Ssh<'_> {
-    /// It never asks a question, and lends the machine neither the user's keys nor their display.
+    /// It never asks a question, and lends the machine none of the user's keys, their display or their ports.
     fn command(&self, options: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
-        let always = ["ssh", "-T", "-a", "-x", "-oBatchMode=yes", "-oRemoteCommand=none"].map(OsString::from);
+        let always = ["ssh", "-T", "-a", "-x", "-oBatchMode=yes", "-oRemoteCommand=none", "-oClearAllForwardings=yes"]
+            .map(OsString::from);
         let users = self.machine.args.iter().map(Into::into);
         always.into_iter().chain(options).chain(users).chain(["--".into(), self.host.into()]).collect()
     }
