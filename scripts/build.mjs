@@ -35,7 +35,7 @@ function build() {
   const { status } = spawnSync("cargo", install, { cwd: ROOT, env, stdio: "inherit" });
   rmSync(scratch, { recursive: true, force: true });
   if (status !== 0) {
-    refuse("cargo failed", "It needs a C linker (`cc`) and access to crates.io. Fix what it reports above");
+    refuse("cargo failed", "It needs a C compiler (`cc`) and access to crates.io. Fix what it reports above");
   }
 }
 

@@ -682,13 +682,13 @@ export interface Protocol {
          */
         runId: string;
         /**
-         * One step's ID, or a label that only it has.
-         */
-        step?: string | null;
-        /**
          * The message.
          */
         text: string;
+        /**
+         * One step's ID, or a label that only it has.
+         */
+        step?: string | null;
         /**
          * When a steer reaches its child.
          */
@@ -706,13 +706,13 @@ export interface Protocol {
          */
         runId: string;
         /**
-         * One step's ID, or a label that only it has.
-         */
-        step?: string | null;
-        /**
          * The message.
          */
         text: string;
+        /**
+         * One step's ID, or a label that only it has.
+         */
+        step?: string | null;
       };
       result: Document;
     };

@@ -81,7 +81,7 @@ fn pi_says_what_is_missing_and_installs_nothing() {
     for (cargo, problem) in [
         ("echo cargo 1.9.0", format!("needs {needed}, and cargo is 1.9.0")),
         ("echo no default toolchain >&2; exit 1", "failed (no default toolchain)".into()),
-        (r#"test "$1" = --version && echo cargo 1.1000.0"#, "cargo failed.\nIt needs a C linker".into()),
+        (r#"test "$1" = --version && echo cargo 1.1000.0"#, "cargo failed.\nIt needs a C compiler".into()),
     ] {
         lab = lab.with_program("cargo", cargo);
         assert_has!(sh(&lab, &install).exited(1).stderr, problem);

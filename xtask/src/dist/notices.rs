@@ -46,6 +46,7 @@ fn linked_packages() -> Result<Vec<Value>> {
     Ok(packages)
 }
 
+/// A crate that bundles a C library, as that of QuickJS does, has the library's licence one folder down.
 fn licence_files(manifest: &Path) -> Result<Vec<PathBuf>> {
     let folder = manifest.parent().context("cargo named a manifest without a folder")?;
     let mut files = Vec::new();
@@ -53,6 +54,8 @@ fn licence_files(manifest: &Path) -> Result<Vec<PathBuf>> {
         let (path, name) = entry.map(|entry| (entry.path(), entry.file_name().to_string_lossy().to_uppercase()))?;
         if path.is_file() && ["LICEN", "COPY", "NOTICE"].iter().any(|start| name.starts_with(start)) {
             files.push(path);
+        } else if path.join("LICENSE").is_file() {
+            files.push(path.join("LICENSE"));
         }
     }
     Ok(files)

@@ -32,6 +32,7 @@ struct Row {
     name: String,
     started_at: Timestamp,
     usage: Usage,
+    model: Option<String>,
     tool: Option<String>,
     bar: Option<ProgressBar>,
 }
@@ -92,8 +93,11 @@ impl Progress {
             }
             Fact::QuestionAsked { step, question } => self.line(&asks(&self.run, &step, &question)),
             Fact::StepProgress { step, text } => self.line(&format!("{step} says: {}", excerpt(&text, 200))),
-            Fact::AttemptFailed { step, error } => {
-                self.line(&format!("{step}: its model has failed: {}", excerpt(&error, 200)))
+            Fact::AttemptStarted { step, model } => {
+                let earlier = self.rows.get_mut(&step).and_then(|row| row.model.replace(model.clone()));
+                if earlier.is_some_and(|earlier| earlier != model) {
+                    self.line(&format!("{step} goes on with {}", excerpt(&model, 100)));
+                }
             }
             Fact::StepWrappingUp { step, .. } => self.line(&format!("{step} is told to wrap up")),
             Fact::StepChecked { step, round, .. } => {
@@ -138,7 +142,8 @@ impl Progress {
         if bar.is_none() {
             self.line(&format!("started  {name}"));
         }
-        self.rows.insert(step.clone(), Row { name, started_at: at, usage: Usage::default(), tool: None, bar });
+        self.rows
+            .insert(step.clone(), Row { name, started_at: at, usage: Usage::default(), model: None, tool: None, bar });
         self.change(&step, |_| {});
     }
 

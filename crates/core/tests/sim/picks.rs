@@ -123,3 +123,10 @@ fn a_judge_that_fails_is_the_reason_and_no_loser_is() {
     let (run, _) = play(&chain(group(&["BAD", "SLOW", "QUICK"], json!({"agent": "critic"}))), script);
     assert_eq!(run.error.unwrap(), "step-1-judge: no judge");
 }
+
+#[test]
+fn a_paused_candidate_loses_like_any_other() {
+    let mut sim = start(&chain(group(&["SLOW", "QUICK"], json!("first"))), model);
+    let run = sim.order(json!({"order": "pause", "step": "slow"})).finish();
+    assert_eq!((run.success, picked(&run)), (true, vec!["quick"]));
+}

@@ -351,10 +351,11 @@ mod tests {
     #[test]
     fn the_schema_and_the_reader_know_the_same_fields() {
         let schema = schemars::schema_for!(Plan).to_value();
-        let single = &schema["anyOf"][2];
+        let single = &schema["anyOf"][3];
         let step = single["$ref"].as_str().map_or(single, |target| schema.pointer(&target[1..]).unwrap());
         let fields = [&schema, step].into_iter().flat_map(|part| part["properties"].as_object().unwrap().keys());
-        let in_schema: BTreeSet<&str> = fields.map(String::as_str).chain(["$schema", "chain", "tasks"]).collect();
+        let in_schema: BTreeSet<&str> =
+            fields.map(String::as_str).chain(["$schema", "chain", "tasks", "script", "scriptPath"]).collect();
         assert_eq!(BTreeSet::from_iter(Fields::asked_by(top_level)), in_schema);
     }
 }

@@ -9,7 +9,10 @@ use crate::{Status, Timestamp, Usage, Verdict};
 /// The only way that a step's state changes, so its node's counts cannot drift.
 pub(super) fn set_state(ledger: &mut Ledger, ix: StepIx, state: StepState) {
     let step = &mut ledger.steps[ix.0];
-    ledger.nodes[step.node.0].step_changed(ix, &step.state, &state);
+    // Its node no longer counts a step that it has gone on without.
+    if !step.is_excused {
+        ledger.nodes[step.node.0].step_changed(ix, &step.state, &state);
+    }
     step.state = state;
     // A child that has only just started, or is not running, asks nothing and needs no attention.
     step.inbox.questions.clear();
