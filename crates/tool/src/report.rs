@@ -1,13 +1,14 @@
 //! A run, in words for the parent model: the answers, what went wrong, and the call that comes next.
 
 use std::path::Path;
+use std::time::SystemTime;
 
 use muster_core::acceptance::{AcceptanceStatus, VerifyStatus};
 use muster_core::control::Activity;
-use muster_core::text::{cache_hits, dollars, excerpt, head, tail};
+use muster_core::text::{cache_hits, dollars, duration, excerpt, head, tail};
 use muster_core::view::{Document, StepRow};
 use muster_core::workflow::Mode;
-use muster_core::{RunId, Status, StopReason};
+use muster_core::{RunId, Status, StopReason, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -140,11 +141,18 @@ fn is_stuck(step: &StepRow) -> bool {
     step.status == Status::Running && step.activity_state == Some(Activity::NeedsAttention)
 }
 
+/// Says how long, not until when: a model has no clock.
+fn rate_limited(until: Timestamp, now: SystemTime) -> String {
+    let now = now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis() as u64;
+    let left = duration(until.0.saturating_sub(now));
+    format!("It waits another {left} for a provider's rate limit, and then goes on by itself.")
+}
+
 fn progress(run: &Document, parent: &Parent) -> String {
     let done = run.steps.iter().filter(|step| step.status == DONE).count();
     let hits = cache_hits(run.cache_hit_rate);
     let mut lines = vec![format!("{}{hits}, {done} of {} steps done", headline(run), run.steps.len())];
-    lines.extend(run.waiting_until.map(|_| "It waits for a provider's rate limit, and goes on by itself.".to_owned()));
+    lines.extend(run.waiting_until.map(|until| rate_limited(until, SystemTime::now())));
     lines.extend(run.steps.iter().take(STEPS_SHOWN).map(|step| {
         let doing = step.current_tool.iter().chain(&step.progress).map(|text| format!(", {}", excerpt(text, 200)));
         format!("{}: {}{}", title(step), verdict(step.status, step.stop_reason), doing.collect::<String>())
@@ -354,6 +362,13 @@ mod tests {
         let second = show(&question);
         assert!(!second.contains("END") && second.ends_with("before you have read all of it, in status.json]"));
         assert_eq!(show("Red or blue?"), "Red or blue?");
+    }
+
+    #[test]
+    fn a_wait_for_a_rate_limit_says_how_much_is_left() {
+        let now = SystemTime::UNIX_EPOCH + std::time::Duration::from_secs(60);
+        assert!(rate_limited(Timestamp(5_460_000), now).contains("another 1h30m"));
+        assert!(rate_limited(Timestamp(0), now).contains("another 0ms"));
     }
 
     #[test]
