@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Serialize;
 
 use super::GraphNodeKind;
@@ -49,6 +49,7 @@ pub struct OutlineNode {
     pub output_name: Option<String>,
     /// It is skipped unless this holds.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(default, schema_with = "as_written::<Option<Condition>>")]
     pub when: Option<Condition>,
     /// Whether the plan would go on if it failed.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -64,12 +65,14 @@ pub struct OutlineNode {
     pub concurrency: Option<u64>,
     /// A fan-out's.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(default, schema_with = "as_written::<Option<Expand>>")]
     pub expand: Option<Expand>,
     /// How many steps each of a fan-out's items gets, if that is more than one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub count: Option<u64>,
     /// A loop's.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(default, schema_with = "as_written::<Option<Condition>>")]
     pub until: Option<Condition>,
     /// A loop's.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -80,6 +83,12 @@ pub struct OutlineNode {
     /// The nodes inside it. A loop shows one round, and a fan-out one item.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub children: Vec<OutlineNode>,
+}
+
+/// A field that a plan may leave out is still always written here, with its default.
+fn as_written<T: JsonSchema>(generator: &mut SchemaGenerator) -> Schema {
+    let settings = generator.settings().clone().for_serialize().with(|settings| settings.inline_subschemas = true);
+    settings.into_generator().subschema_for::<T>()
 }
 
 /// How a child would be started.
