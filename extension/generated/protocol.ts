@@ -2066,7 +2066,28 @@ export interface OutlineNode {
   /**
    * It is skipped unless this holds.
    */
-  when?: Condition | null;
+  when?: {
+    /**
+     * The output's name, unless `arg` is given.
+     */
+    output: string;
+    /**
+     * The argument's name.
+     */
+    arg?: string | null;
+    /**
+     * A JSON Pointer into it. Default: all of it.
+     */
+    path: string;
+    /**
+     * The value, unless `notEquals` is given.
+     */
+    equals: unknown;
+    /**
+     * The value that it must not have.
+     */
+    notEquals?: unknown;
+  } | null;
   /**
    * Whether the plan would go on if it failed.
    */
@@ -2086,7 +2107,45 @@ export interface OutlineNode {
   /**
    * A fan-out's.
    */
-  expand?: Expand | null;
+  expand?: {
+    /**
+     * Where the list is, unless `items` is given.
+     */
+    from: {
+      /**
+       * The output's name, unless `arg` is given.
+       */
+      output: string;
+      /**
+       * The argument's name.
+       */
+      arg?: string | null;
+      /**
+       * A JSON Pointer into it. Default: all of it.
+       */
+      path: string;
+    };
+    /**
+     * The list itself.
+     */
+    items?: unknown[] | null;
+    /**
+     * The item's name in templates. `{item}` always works.
+     */
+    item: string | null;
+    /**
+     * A JSON Pointer to each item's unique key. Default: its index.
+     */
+    key: string | null;
+    /**
+     * With more items than this the fan-out fails, and starts none. A list that is known beforehand needs no limit.
+     */
+    maxItems: number;
+    /**
+     * What an empty list means.
+     */
+    onEmpty: "skip" | "fail";
+  } | null;
   /**
    * How many steps each of a fan-out's items gets, if that is more than one.
    */
@@ -2094,7 +2153,28 @@ export interface OutlineNode {
   /**
    * A loop's.
    */
-  until?: Condition | null;
+  until?: {
+    /**
+     * The output's name, unless `arg` is given.
+     */
+    output: string;
+    /**
+     * The argument's name.
+     */
+    arg?: string | null;
+    /**
+     * A JSON Pointer into it. Default: all of it.
+     */
+    path: string;
+    /**
+     * The value, unless `notEquals` is given.
+     */
+    equals: unknown;
+    /**
+     * The value that it must not have.
+     */
+    notEquals?: unknown;
+  } | null;
   /**
    * A loop's.
    */
