@@ -2,12 +2,13 @@
 
 import type { ExtensionAPI, ExtensionCommandContext } from "@earendil-works/pi-coding-agent";
 import { total } from "./account.ts";
+import { sendToBackground } from "./background.ts";
 import { errorText } from "./connection.ts";
 import type { Conversation } from "./conversation.ts";
 import type { Command } from "./index.ts";
 import { launch } from "./launch.ts";
-import { dollars, printable, runName, tokens } from "./views/format.ts";
-import { inspect } from "./views/inspector.ts";
+import { clip, dollars, oneLine, printable, tokens } from "./views/format.ts";
+import { inspect } from "./views/inspector/index.ts";
 
 export interface Invocation {
   text: string;
@@ -20,10 +21,11 @@ export interface Invocation {
 const HANDLERS: Record<Command, (invocation: Invocation) => Promise<string | undefined>> = {
   async subagents({ ctx, conversation }) {
     if (ctx.mode !== "tui") throw new Error("The inspector needs pi's interactive mode. Use `muster watch`.");
-    if (conversation.runs.own.length === 0) return "This conversation has no runs yet. Start one with /run AGENT TASK.";
     await inspect(ctx, conversation);
     return undefined;
   },
+
+  "subagents-background": ({ conversation }) => sendToBackground(conversation),
 
   run: launch,
 
@@ -32,11 +34,23 @@ const HANDLERS: Record<Command, (invocation: Invocation) => Promise<string | und
     await conversation.load(own.filter((run) => !run.document));
     const rows = own.flatMap(({ id, document, account }) => {
       const usage = document?.usage ?? account?.billed;
-      return usage ? [{ usage, name: document ? `${id}  ${document.state}  ${runName(document)}` : id }] : [];
+      return usage
+        ? [
+            {
+              usage,
+              name: document
+                ? `${id}  ${document.state}  ${clip(oneLine(document.name ?? document.task ?? ""), 40)}`
+                : id,
+            },
+          ]
+        : [];
     });
     const sum = { usage: total(rows.map((row) => row.usage)), name: "in all" };
     return [...rows, sum]
-      .map(({ usage, name }) => `${dollars(usage.cost).padStart(8)}  ${tokens(usage).padStart(9)}  ${name}`)
+      .map(
+        ({ usage, name }) =>
+          `${dollars(usage.cost).padStart(8)}  ${tokens(usage.input + usage.output + usage.cacheWrite).padStart(9)}  ${name}`,
+      )
       .join("\n");
   },
 

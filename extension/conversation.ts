@@ -6,6 +6,7 @@
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { addCharges, loadAccounts, saveAccount } from "./account.ts";
 import { type Connection, errorText } from "./connection.ts";
+import { RunEvents } from "./events.ts";
 import type { Begun, Delivery, Pending } from "./generated/protocol.ts";
 import type { Arguments } from "./parameters.ts";
 import { isHeadless } from "./program.ts";
@@ -20,6 +21,7 @@ export class Conversation {
   readonly server = new Server();
   readonly runs = new Runs();
   readonly #pi: ExtensionAPI;
+  readonly #events: RunEvents;
   /** Each settles once that server has the accounts, and sends its changes. */
   readonly #joined = new WeakMap<Connection, Promise<void>>();
   #sessionId = "";
@@ -29,11 +31,16 @@ export class Conversation {
 
   constructor(pi: ExtensionAPI) {
     this.#pi = pi;
+    this.#events = new RunEvents(pi.events);
+    this.runs.onChange(() => {
+      for (const { document } of this.runs.own) if (document) this.#events.seen(document);
+    });
   }
 
   /** Picks up where this session left off. It starts a server only if a run's end is still untold. */
   async restore(ctx: ExtensionContext): Promise<void> {
     for (const account of loadAccounts(ctx)) this.runs.keep(account);
+    for (const { id } of this.runs.open) this.#events.expect(id);
     this.#sessionId = ctx.sessionManager.getSessionId();
     if (this.runs.open.length > 0) await this.#join().catch(() => {});
     void this.#stayJoined();
@@ -44,8 +51,13 @@ export class Conversation {
     this.#sessionId = ctx.sessionManager.getSessionId();
     const [, connection] = await Promise.all([this.server.connect(ctx), this.#join()]);
     const updates = isHeadless(ctx) ? "on_request" : "pushed";
+    const askedAt = Date.now();
     const begun = await connection.call("conversation.begin", { arguments: written, updates });
     if (begun.delivery.isError) throw new Error(begun.delivery.text);
+    for (const { runId, background } of begun.delivery.accounts) {
+      const run = begun.delivery.runs.find((it) => it.runId === runId);
+      if (run) this.#events.started(run, background, askedAt);
+    }
     this.#store(begun.delivery);
     return begun;
   }
@@ -72,6 +84,13 @@ export class Conversation {
     } finally {
       signal?.removeEventListener("abort", abort);
     }
+  }
+
+  /** Ends the waiting of the calls that have runs in the foreground. Returns the IDs of those runs. */
+  async sendToBackground(): Promise<string[]> {
+    if (this.runs.open.length === 0) return [];
+    const delivery = this.#store(await (await this.#join()).call("conversation.background", {}));
+    return delivery.accounts.map((account) => account.runId);
   }
 
   /** A message to wake the parent with. From here on it counts as told, and is paid for. */
@@ -115,6 +134,7 @@ export class Conversation {
     for (const account of delivery.accounts) {
       if (this.runs.keep(account)) saveAccount(this.#pi, this.#sessionId, account);
     }
+    for (const run of delivery.runs) this.#events.seen(run);
     this.runs.changed();
     void this.#stayJoined();
     return delivery;

@@ -2,6 +2,7 @@
 
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { askForApprovals } from "./approvals.ts";
+import { mentionLeftBehind, offerBackground } from "./background.ts";
 import { Conversation } from "./conversation.ts";
 import { TOOL } from "./generated/constants.ts";
 import { isHeadless } from "./program.ts";
@@ -10,7 +11,8 @@ import { subagentTool } from "./tool.ts";
 import { wakeParent } from "./wake.ts";
 
 const COMMANDS = {
-  subagents: "Watch, steer and apply this conversation's subagent runs",
+  subagents: "Watch, steer and apply this folder's subagent runs",
+  "subagents-background": "Stop waiting for the foreground runs, and let them go on",
   run: "Start an agent or a saved plan in the background: /run NAME TASK",
   "subagent-cost": "Show what this conversation's subagents have cost",
   "subagents-doctor": "Check that subagents can run",
@@ -24,11 +26,12 @@ export default async function muster(pi: ExtensionAPI): Promise<void> {
 
   const conversation = new Conversation(pi);
   // Views and commands are loaded only where they can be used.
-  const card = process.stdout.isTTY ? (await import("./views/index.ts")).showRuns(pi, conversation.runs) : {};
+  const card = process.stdout.isTTY ? (await import("./views/index.ts")).showRuns(pi, conversation) : {};
   const registerTool = (agents?: string) => pi.registerTool({ ...subagentTool(conversation, agents), ...card });
   registerTool();
   wakeParent(pi, conversation);
   askForApprovals(pi, conversation);
+  offerBackground(pi, conversation);
 
   // pi gives a completion no context of its own.
   let session: ExtensionContext | undefined;
@@ -55,8 +58,7 @@ export default async function muster(pi: ExtensionAPI): Promise<void> {
     if (call?.type === "toolCall" && call.name === TOOL.name) conversation.server.warm(ctx);
   });
 
-  pi.on("session_shutdown", async (_event, ctx) => {
-    const leftBehind = await conversation.close();
-    if (isHeadless(ctx)) process.stderr.write(leftBehind);
+  pi.on("session_shutdown", async ({ reason }, ctx) => {
+    mentionLeftBehind(await conversation.close(), reason, isHeadless(ctx));
   });
 }

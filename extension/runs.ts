@@ -1,12 +1,14 @@
 /** What the extension knows of this conversation's runs: the accounts that it stores, and the documents that it draws. */
 
-import type { Account, Change, Document } from "./generated/protocol.ts";
+import type { Account, Change, Document, Row } from "./generated/protocol.ts";
 
 export interface Run {
   id: string;
   /** Absent for another parent's run. */
   account?: Account;
   document?: Document;
+  /** The document as the rows of a view. */
+  rows: Row[];
   /** The document in words, or why there is none. */
   text?: string;
   underWay: boolean;
@@ -30,7 +32,7 @@ export class Runs {
   }
 
   get(id: string): Run {
-    const run = this.#runs.get(id) ?? { id, underWay: false, cards: 0 };
+    const run = this.#runs.get(id) ?? { id, rows: [], underWay: false, cards: 0 };
     this.#runs.set(id, run);
     return run;
   }
@@ -44,9 +46,9 @@ export class Runs {
   }
 
   apply({ runs, hasNews }: Change): void {
-    for (const { runId, run, text, underWay } of runs) {
+    for (const { runId, run, rows, text, underWay } of runs) {
       const known = this.get(runId);
-      Object.assign(known, { document: run ?? known.document, text, underWay });
+      Object.assign(known, { text, underWay }, run && { document: run, rows });
     }
     this.hasNews = hasNews;
     this.changed();

@@ -4,12 +4,12 @@ import type { AgentToolResult, ExtensionContext, ToolDefinition } from "@earendi
 import { piUsage, total } from "./account.ts";
 import type { Conversation } from "./conversation.ts";
 import { TOOL } from "./generated/constants.ts";
-import type { Delivery, Document } from "./generated/protocol.ts";
+import type { Delivery, Document, Row } from "./generated/protocol.ts";
 import { type Arguments, shield, unshield } from "./parameters.ts";
 import type { Runs } from "./runs.ts";
 
-/** The run document. A call that is about several runs has the rest in `otherRuns`. */
-export type Details = (Document & { otherRuns?: Document[] }) | undefined;
+/** The run document, and the rows of its card. A call that is about several runs has the rest in `otherRuns`. */
+export type Details = (Document & { otherRuns?: Document[]; rows?: Row[] }) | undefined;
 export type Tool = ToolDefinition<{ type: "object" }, Details>;
 type Result = AgentToolResult<Details>;
 
@@ -48,7 +48,9 @@ function showProgress(runs: Runs, ids: string[], onUpdate: ((partial: Result) =>
     // The call's result follows at once, and shows the same.
     if (!shown.some((run) => run.underWay)) return;
     const text = shown.flatMap((run) => run.text ?? []).join("\n\n");
-    onUpdate?.(result({ text, runs: shown.flatMap((run) => run.document ?? []) }));
+    onUpdate?.(
+      result({ text, runs: shown.flatMap((run) => run.document ?? []), rows: shown.flatMap((run) => run.rows) }),
+    );
   });
   for (const run of shown) run.cards++;
   runs.changed();
@@ -59,10 +61,10 @@ function showProgress(runs: Runs, ids: string[], onUpdate: ((partial: Result) =>
   };
 }
 
-export function details([first, ...otherRuns]: Document[]): Details {
-  return first && otherRuns.length > 0 ? { ...first, otherRuns } : first;
+export function details({ runs: [first, ...otherRuns], rows }: Pick<Delivery, "runs" | "rows">): Details {
+  return first && { ...first, ...(otherRuns.length > 0 && { otherRuns }), rows };
 }
 
-function result({ text, runs }: Pick<Delivery, "text" | "runs">): Result {
-  return { content: [{ type: "text", text }], details: details(runs) };
+function result({ text, ...shown }: Pick<Delivery, "text" | "runs" | "rows">): Result {
+  return { content: [{ type: "text", text }], details: details(shown) };
 }

@@ -31,7 +31,7 @@ export function wakeParent(pi: ExtensionAPI, conversation: Conversation): void {
 
   const send = (options: { triggerTurn: boolean }) => {
     if (!held) return;
-    pi.sendMessage({ customType: NEWS_TYPE, content: held.text, display: true, details: details(held.runs) }, options);
+    pi.sendMessage({ customType: NEWS_TYPE, content: held.text, display: true, details: details(held) }, options);
     held = undefined;
   };
 

@@ -200,4 +200,61 @@ export const TOOL = {
   }
 } as const;
 
-export const DONE = "complete" as const;
+export const OFFERS = [
+  {
+    "action": "reply",
+    "key": "r",
+    "name": "reply",
+    "asks": "message",
+    "question": "Reply to"
+  },
+  {
+    "action": "steer",
+    "key": "s",
+    "name": "steer",
+    "asks": "message",
+    "question": "Steer"
+  },
+  {
+    "action": "pause",
+    "key": "p",
+    "name": "pause",
+    "asks": "nothing",
+    "question": ""
+  },
+  {
+    "action": "stop",
+    "key": "x",
+    "name": "stop",
+    "asks": "consent",
+    "question": "Stop"
+  },
+  {
+    "action": "resume",
+    "key": "c",
+    "name": "resume",
+    "asks": "message",
+    "question": "Resume, with a message or none,"
+  },
+  {
+    "action": "follow_up",
+    "key": "c",
+    "name": "follow up",
+    "asks": "message",
+    "question": "Follow up on"
+  },
+  {
+    "action": "diff",
+    "key": "d",
+    "name": "diff",
+    "asks": "nothing",
+    "question": ""
+  },
+  {
+    "action": "apply",
+    "key": "a",
+    "name": "apply",
+    "asks": "consent",
+    "question": "Apply the complete work of"
+  }
+] as const;

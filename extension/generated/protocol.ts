@@ -435,6 +435,10 @@ export type SteerState = "queued" | "delivered" | "failed";
  */
 export type Activity = "active_long_running" | "needs_attention";
 /**
+ * Why a child's request to its model is held back.
+ */
+export type WaitReason = "rate_limit" | "cache" | "budget";
+/**
  * One step's patch.
  */
 export type PatchReport = {
@@ -483,6 +487,37 @@ export type PatchReport1 =
  * Which steps' patches `apply` takes.
  */
 export type Only = "complete";
+/**
+ * The colour of a row.
+ */
+export type Tone = "quiet" | "busy" | "good" | "warning" | "bad";
+/**
+ * What a person can do with a row.
+ */
+export type Action = "reply" | "steer" | "pause" | "stop" | "resume" | "follow_up" | "diff" | "apply";
+/**
+ * What an entry of a transcript is.
+ */
+export type EntryKind =
+  | "task"
+  | "prompt"
+  | "reply"
+  | "tool"
+  | "output"
+  | "check"
+  | "review"
+  | "steer"
+  | "question"
+  | "answer"
+  | "retry"
+  | "wait"
+  | "error"
+  | "end"
+  | "note";
+/**
+ * How a call, a check or a step went.
+ */
+export type Mark = "running" | "ok" | "failed" | "interrupted";
 /**
  * How a check went.
  */
@@ -852,6 +887,50 @@ export interface Protocol {
       result: RunList;
     };
     /**
+     * Returns runs and their steps as an inspector shows them.
+     */
+    "run.rows": {
+      params: {
+        /**
+         * Those that work in this folder, or below it.
+         */
+        cwd?: string | null;
+        /**
+         * And these.
+         */
+        runIds?: string[] | null;
+        /**
+         * A run whose steps are wanted even if it has ended.
+         */
+        unfold?: string | null;
+      };
+      result: Overview;
+    };
+    /**
+     * Returns a part of a step's transcript, as typed entries.
+     */
+    "run.transcript": {
+      params: {
+        /**
+         * A run's ID, or a unique prefix of it.
+         */
+        runId: string;
+        /**
+         * One step's ID, or a label that only it has. Without it, `current` describes the run as a whole.
+         */
+        step?: string | null;
+        /**
+         * Entries up to this `seq` are left out.
+         */
+        after?: number | null;
+        /**
+         * So are all but this many of the last.
+         */
+        last?: number | null;
+      };
+      result: Transcript;
+    };
+    /**
      * Checks the machine, as `muster doctor` does.
      */
     "host.doctor": {
@@ -954,6 +1033,13 @@ export interface Protocol {
         callId: number;
       };
       result: Nothing;
+    };
+    /**
+     * Sends the runs that calls wait for to the background, and has those calls return.
+     */
+    "conversation.background": {
+      params: {};
+      result: Delivery;
     };
     /**
      * Returns a message to wake the parent with. It then counts as told.
@@ -2318,6 +2404,10 @@ export interface Document {
    */
   name?: string | null;
   /**
+   * What it was asked, within 4,000 bytes: its plan's `task`, or else those of its first steps.
+   */
+  task?: string | null;
+  /**
    * The shape of its plan.
    */
   mode: Mode;
@@ -2493,6 +2583,10 @@ export interface StepRow {
    */
   label: string;
   /**
+   * The start of its task, on one line.
+   */
+  task?: string | null;
+  /**
    * The stage of the workflow that it belongs to.
    */
   phase?: string | null;
@@ -2593,6 +2687,10 @@ export interface StepRow {
    */
   worktree?: Worktree | null;
   /**
+   * Without a worktree: the first 200 files that its file tools have changed, and its commands if git was asked.
+   */
+  editedFiles?: string[];
+  /**
    * The messages that were sent to it, with their receipts.
    */
   steers: Steer[];
@@ -2616,6 +2714,14 @@ export interface StepRow {
    * The tool that is running now.
    */
   currentTool?: string | null;
+  /**
+   * While it runs: its latest tool calls, the newest last.
+   */
+  calls?: ToolCall[];
+  /**
+   * Why its request to its model is held back.
+   */
+  waitingFor?: WaitReason | null;
   /**
    * Where it runs.
    */
@@ -2644,6 +2750,10 @@ export interface StepRow {
    * Its session: pi's own file, or one that names another backend's.
    */
   sessionFile: string;
+  /**
+   * When a script called for it.
+   */
+  calledAt?: Timestamp | null;
   /**
    * When it started.
    */
@@ -2883,6 +2993,31 @@ export interface Question {
   approval?: boolean;
 }
 /**
+ * One of a running child's latest tool calls, or the verify command that is running.
+ */
+export interface ToolCall {
+  /**
+   * The tool's name, or `verify`.
+   */
+  tool: string;
+  /**
+   * Its command or path, on one short line.
+   */
+  subject: string;
+  /**
+   * When it started.
+   */
+  startedAt: Timestamp;
+  /**
+   * When it ended.
+   */
+  endedAt?: Timestamp | null;
+  /**
+   * Whether it gave an error.
+   */
+  failed?: boolean;
+}
+/**
  * Work as a scheduler knows it.
  */
 export interface Job {
@@ -3039,6 +3174,177 @@ export interface RunSummary {
   startedAt: Timestamp;
   endedAt?: Timestamp | null;
   waitingUntil?: Timestamp | null;
+  /**
+   * The start of its task, on one line.
+   */
+  task?: string | null;
+  /**
+   * Whether it has an open question.
+   */
+  asking?: boolean;
+  /**
+   * The start of the first.
+   */
+  question?: string | null;
+  /**
+   * How many rows its `steps` has. 0 if an earlier release listed it.
+   */
+  steps?: number;
+  /**
+   * How many of those are complete.
+   */
+  done?: number;
+  /**
+   * How many patches of complete work are neither applied nor discarded.
+   */
+  patches?: number;
+}
+/**
+ * Runs, each followed by its steps if it is under way or unfolded. Those that need somebody come first.
+ */
+export interface Overview {
+  rows: Row[];
+  /**
+   * Runs that could not be read, and why.
+   */
+  warnings: string[];
+}
+/**
+ * One line of a view. Its texts are short, and hold no control characters.
+ */
+export interface Row {
+  runId: RunId;
+  /**
+   * Absent in a run's own row.
+   */
+  step?: StepId | null;
+  /**
+   * 0 for a run, 1 for its steps, and more for their reviewers and nested children.
+   */
+  depth: number;
+  /**
+   * A run's task, or a step's label.
+   */
+  name: string;
+  /**
+   * A step's task, where its label does not tell it from others.
+   */
+  task: string;
+  /**
+   * Its status; or `asking`, `waiting` or `stuck` for one that is running.
+   */
+  state: string;
+  /**
+   * One character for that.
+   */
+  symbol: string;
+  tone: Tone;
+  /**
+   * Whether it is under way, so that its time moves on.
+   */
+  live: boolean;
+  /**
+   * What it is doing, or how it ended.
+   */
+  note: string;
+  /**
+   * When it began to do that.
+   */
+  noteSince?: Timestamp | null;
+  /**
+   * When a rate limit lets it go on.
+   */
+  waitingUntil?: Timestamp | null;
+  model: string;
+  /**
+   * A run's total, or a step's own, without the rows below it.
+   */
+  tokens: number;
+  /**
+   * The same, in dollars.
+   */
+  cost: number;
+  /**
+   * A run's budget in dollars.
+   */
+  budget?: number | null;
+  /**
+   * A run's folder.
+   */
+  cwd?: string | null;
+  startedAt?: Timestamp | null;
+  endedAt?: Timestamp | null;
+  /**
+   * A running child's latest tool calls.
+   */
+  calls: ToolCall[];
+  actions: Action[];
+}
+/**
+ * A part of a transcript.
+ */
+export interface Transcript {
+  /**
+   * Finished entries, in the order in which they ended. They never change.
+   */
+  entries: TranscriptEntry[];
+  /**
+   * What is under way after them, such as a running tool or the reply so far. It replaces any earlier `current`.
+   */
+  current: TranscriptEntry[];
+  /**
+   * The `after` for the next call.
+   */
+  next: number;
+  /**
+   * Whether further entries are there already.
+   */
+  more: boolean;
+}
+/**
+ * One thing that happened in a step. Its texts are as a child or a command wrote them, so escape them.
+ */
+export interface TranscriptEntry {
+  /**
+   * Its position, from 1. One that is under way has none.
+   */
+  seq?: number | null;
+  /**
+   * When it began.
+   */
+  at: Timestamp;
+  /**
+   * What it is.
+   */
+  type: EntryKind;
+  /**
+   * A word or two for that, such as a tool's name.
+   */
+  label: string;
+  /**
+   * What it is about, on one line: a command, a path, a model.
+   */
+  subject?: string;
+  /**
+   * A tool's or a check's command or arguments, if `subject` does not have them whole.
+   */
+  input?: string;
+  /**
+   * The words, or the output. A long one has its middle left out.
+   */
+  text?: string;
+  /**
+   * An edit, as the hunks of a unified diff.
+   */
+  diff?: string;
+  /**
+   * How it went.
+   */
+  mark?: Mark | null;
+  /**
+   * How long it took.
+   */
+  durationMs?: number | null;
 }
 /**
  * What `muster doctor` found.
@@ -3212,6 +3518,10 @@ export interface Delivery {
    */
   runs: Document[];
   /**
+   * The same, as the rows of a view.
+   */
+  rows: Row[];
+  /**
    * What to add to the parent's own spend.
    */
   charges: Charge[];
@@ -3289,6 +3599,10 @@ export interface RunView {
    * Its document, if that can be read.
    */
   run?: Document | null;
+  /**
+   * The same, as the rows of a view.
+   */
+  rows: Row[];
   /**
    * The same, in words.
    */

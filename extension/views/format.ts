@@ -1,8 +1,8 @@
 /** Numbers and text as the views show them. Every text from a run passes through `printable` or `oneLine`. */
 
-import type { Theme, ThemeColor } from "@earendil-works/pi-coding-agent";
-import { type Component, sliceByColumn, visibleWidth, wrapTextWithAnsi } from "@earendil-works/pi-tui";
-import type { Document, Usage } from "../generated/protocol.ts";
+import { stripVTControlCharacters } from "node:util";
+import { getMarkdownTheme, type Theme, type ThemeColor } from "@earendil-works/pi-coding-agent";
+import { type Component, Markdown, sliceByColumn, visibleWidth, wrapTextWithAnsi } from "@earendil-works/pi-tui";
 
 export type Paint = (color: ThemeColor, text: string) => string;
 
@@ -40,18 +40,32 @@ export function dollars(cost: number): string {
   return `$${cost.toFixed(cost > 0 && cost < 0.01 ? 4 : 2)}`;
 }
 
-export function tokens({ input, output }: Usage): string {
-  const count = input + output;
+export function tokens(count: number): string {
   if (count < 1000) return `${count} tok`;
   return count < 1e6 ? `${(count / 1e3).toFixed(1)}k tok` : `${(count / 1e6).toFixed(1)}M tok`;
 }
 
-export function elapsed({ startedAt, endedAt }: { startedAt?: number | null; endedAt?: number | null }): string {
-  if (!startedAt) return "";
-  const seconds = Math.max(0, Math.floor(((endedAt ?? Date.now()) - startedAt) / 1000));
-  return seconds < 60 ? `${seconds}s` : `${Math.floor(seconds / 60)}m${String(seconds % 60).padStart(2, "0")}s`;
+/** For a time that moves on, in whole seconds. */
+export function seconds(ms: number): string {
+  const all = Math.max(0, Math.floor(ms / 1000));
+  const pair = (large: number, small: number) => [Math.floor(large), String(Math.floor(small) % 60).padStart(2, "0")];
+  if (all < 60) return `${all}s`;
+  return all < 3600 ? `${pair(all / 60, all).join("m")}s` : `${pair(all / 3600, all / 60).join("h")}m`;
 }
 
-export function runName({ steps }: Document): string {
-  return clip(oneLine([...new Set(steps.map((step) => step.label))].join(", ")), 40);
+export function duration(ms: number): string {
+  if (ms < 1000) return `${Math.max(0, ms)}ms`;
+  return ms < 60_000 ? `${(Math.floor(ms / 100) / 10).toFixed(1)}s` : seconds(ms);
+}
+
+export function markdown(text: string, width: number): readonly string[] {
+  if (!text.trim()) return [];
+  const lines = new Markdown(printable(text), 0, 0, getMarkdownTheme()).render(Math.max(4, width));
+  return process.env.NO_COLOR ? lines.map(stripVTControlCharacters) : lines;
+}
+
+/** At most `size` items, with the one at `position` in their middle where that can be. */
+export function around<T>(items: T[], position: number, size: number): T[] {
+  const first = Math.max(0, Math.min(position - Math.floor(size / 2), items.length - size));
+  return items.slice(first, first + size);
 }

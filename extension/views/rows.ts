@@ -1,102 +1,81 @@
-/** The lines that all views share: one for a run, and one for each child. */
+/** Lays out the server's rows. What a row says, and what it allows, is decided there. */
 
 import type { ThemeColor } from "@earendil-works/pi-coding-agent";
 import { visibleWidth } from "@earendil-works/pi-tui";
-import { DONE } from "../generated/constants.ts";
-import type { Document, Status, StepRow } from "../generated/protocol.ts";
-import { clip, dollars, elapsed, oneLine, type Paint, tokens } from "./format.ts";
+import type { Row, Tone, ToolCall } from "../generated/protocol.ts";
+import { clip, dollars, duration, type Paint, seconds, tokens } from "./format.ts";
 
-const MARKS: Record<Status, [string, ThemeColor]> = {
-  pending: ["·", "dim"],
-  running: ["●", "accent"],
-  complete: ["✓", "success"],
-  partial: ["◐", "warning"],
-  failed: ["✗", "error"],
-  paused: ["‖", "warning"],
-  stopped: ["■", "warning"],
-  skipped: ["-", "dim"],
-  lost: ["✗", "error"],
+export const TONES: Record<Tone, ThemeColor> = {
+  quiet: "dim",
+  busy: "accent",
+  good: "success",
+  warning: "warning",
+  bad: "error",
 };
 
-const VERDICT_ROOM = 20;
+/** Figures give way until a row's note has this much room. */
+const NOTE_ROOM = 28;
+const GAP = "  ";
 
-export interface Child {
-  step: StepRow;
-  depth: number;
+export function needsSomebody(row: Row): boolean {
+  return row.state === "asking" || row.state === "stuck";
 }
 
-/** Every child, each followed by its reviewers and its own children. */
-export function children(steps: StepRow[], depth = 0): Child[] {
-  return steps.flatMap((step) => [{ step, depth }, ...children(step.children ?? [], depth + 1)]);
+function elapsed({ startedAt, endedAt, live }: Row): string {
+  const end = endedAt ?? (live ? Date.now() : undefined);
+  return startedAt && end ? seconds(end - startedAt) : "";
 }
 
-export function wantsAttention(step: StepRow): boolean {
-  return step.status === "running" && (Boolean(step.question) || step.activityState === "needs_attention");
+/** What it is doing, with how long that has held or will hold; or how it ended. */
+function note(row: Row): string {
+  const until = row.waitingUntil && new Date(row.waitingUntil).toLocaleTimeString();
+  if (until) return row.note.replace("rate-limited", `rate-limited until ${until}`);
+  return row.noteSince ? `${seconds(Date.now() - row.noteSince)} ${row.note}` : row.note;
 }
 
-export function runLine(run: Document, paint: Paint): string {
-  const [mark, color] = MARKS[run.state];
-  const done = run.steps.filter((step) => step.status === DONE).length;
-  const limit = run.usageBudget?.costUsd?.hard ?? run.usageBudget?.costUsd?.soft;
-  const cost = limit ? `${dollars(run.usage.cost)} of ${dollars(limit)}` : dollars(run.usage.cost);
-  const time = run.state === "lost" ? "" : elapsed(run);
-  const wait = run.waitingUntil && `rate-limited until ${new Date(run.waitingUntil).toLocaleTimeString()}`;
-  const figures = [`${done}/${run.steps.length} done`, wait, cost, time, tokens(run.usage)].filter(Boolean).join(" · ");
-  return `${paint(color, `${mark} ${run.state}`)} ${paint("muted", `· ${figures}`)}`;
+/** A run's own row, as the heading of a card. */
+export function runLine(run: Row, paint: Paint): string {
+  const cost = run.budget ? `${dollars(run.cost)} of ${dollars(run.budget)}` : dollars(run.cost);
+  // The child's row has the question.
+  const figures = [run.state === "asking" ? "" : note(run), cost, elapsed(run), tokens(run.tokens)].filter(Boolean);
+  return `${paint(TONES[run.tone], `${run.symbol} ${run.state}`)} ${paint("muted", `· ${figures.join(" · ")}`)}`;
 }
 
-/** Aligned rows. A narrow screen loses the model first, then the tokens. */
-export function childLines(rows: Child[], width: number, paint: Paint): string[] {
-  const column = (cell: (child: Child) => string, most: number, side: "left" | "right") => {
+/** Aligned rows, indented by how much deeper than `top` they are. A narrow screen loses the model, then the tokens. */
+export function table(rows: Row[], top: number, width: number, paint: Paint): string[] {
+  const column = (cell: (row: Row) => string, most: number, side: "left" | "right") => {
     const cells = rows.map((row) => clip(cell(row), most));
-    const size = Math.max(0, ...cells.map(visibleWidth));
+    const size = cells.reduce((widest, text) => Math.max(widest, visibleWidth(text)), 0);
     const gap = (text: string) => " ".repeat(size - visibleWidth(text));
     return { size, cells: cells.map((text) => (side === "left" ? text + gap(text) : gap(text) + text)) };
   };
-  const ifStarted = (cell: (step: StepRow) => string) => (child: Child) =>
-    child.step.startedAt ? cell(child.step) : "";
-  const label = column(({ step, depth }) => "  ".repeat(depth) + oneLine(step.label), Math.floor(width * 0.3), "left");
+  const figure = (cell: (row: Row) => string) => column((row) => (row.startedAt ? cell(row) : ""), 10, "right");
+  const lead = (row: Row) => `${GAP.repeat(Math.max(0, row.depth - top))}${row.symbol} `;
+  const names = column(
+    (row) => lead(row) + [row.name, row.task].filter(Boolean).join(": "),
+    Math.floor(width * 0.38),
+    "left",
+  );
   const figures = [
-    column(({ step }) => oneLine(step.model ?? ""), 32, "left"),
-    column(
-      ifStarted((step) => tokens(step.usage)),
-      10,
-      "right",
-    ),
-    column(ifStarted(elapsed), 8, "right"),
-    column(
-      ifStarted((step) => dollars(step.usage.cost)),
-      9,
-      "right",
-    ),
+    column((row) => row.model ?? (row.step ? "" : row.runId), 32, "left"),
+    figure((row) => tokens(row.tokens)),
+    figure(elapsed),
+    figure((row) => dollars(row.cost)),
   ];
-  const used = () => figures.reduce((sum, { size }) => sum + size + 2, label.size + 4);
-  while (figures.length > 2 && used() + VERDICT_ROOM > width) figures.shift();
+  const used = () => figures.reduce((sum, { size }) => sum + size + GAP.length, names.size + GAP.length);
+  while (figures.length > 2 && used() + NOTE_ROOM > width) figures.shift();
 
-  return rows.map(({ step }, row) => {
-    const [mark, color] = wantsAttention(step) ? (["?", "warning"] as const) : MARKS[step.status];
-    const middle = paint("muted", figures.map(({ cells }) => cells[row]).join("  "));
-    return `${paint(color, mark)} ${label.cells[row]}  ${middle}  ${paint(color, clip(verdict(step), width - used()))}`;
+  return rows.map((row, index) => {
+    const [color, name] = [TONES[row.tone], names.cells[index]?.slice(lead(row).length) ?? ""];
+    const middle = paint("muted", figures.map(({ cells }) => cells[index]).join(GAP));
+    const isPlain = row.state === "asking" || (row.state === "running" && row.step);
+    const words = [isPlain ? "" : row.state, note(row)].filter(Boolean).join(", ");
+    return [paint(color, lead(row)) + name, middle, paint(color, clip(words, width - used()))].join(GAP);
   });
 }
 
-/** What a child is doing, or how it ended. */
-export function verdict(step: StepRow): string {
-  if (step.question) return `asks: ${oneLine(step.question.text)}`;
-  if (wantsAttention(step)) return "needs attention";
-  if (step.status === "running") return oneLine(step.currentTool ?? step.progress ?? "thinking");
-  const tree = step.worktree?.filesChanged ? `+${step.worktree.insertions} -${step.worktree.deletions}` : undefined;
-  const fate = step.worktree?.applied
-    ? "applied"
-    : step.worktree?.discarded
-      ? "discarded"
-      : step.worktree?.branched && "on a branch";
-  const notes = [
-    step.picked && "picked",
-    step.stopReason ?? step.acceptance?.status,
-    tree,
-    tree && fate,
-    step.error,
-  ].filter(Boolean);
-  return oneLine([step.status, ...notes].join(", "));
+export function callLine({ tool, subject, startedAt, endedAt, failed }: ToolCall, width: number, paint: Paint): string {
+  const mark = endedAt ? paint(failed ? "error" : "success", failed ? "✗" : "✓") : paint("accent", "●");
+  const took = endedAt ? duration(endedAt - startedAt) : seconds(Date.now() - startedAt);
+  return `${mark} ${paint("muted", clip(`${tool} ${subject}`, width - took.length - 4))}  ${paint("dim", took)}`;
 }

@@ -39,23 +39,30 @@ pub enum Command {
         #[arg(long)]
         mermaid: bool,
     },
-    /// List runs, the newest first
-    List {
-        /// Show at most this many [default: 20, or all with --json]
-        #[arg(short = 'n', long)]
-        limit: Option<usize>,
-    },
+    /// List runs: first those that need you or are under way, then the newest
+    List(ListArgs),
     /// Show a run and its steps
-    Status(RunArg),
-    /// Wait for a run to end, and print its output
-    Wait(RunArg),
+    Status(RunOrLatest),
+    /// Follow a run to its end, and print its output
+    Wait(RunOrLatest),
     /// Print the transcripts of a run's steps
     Logs {
         #[command(flatten)]
-        target: Target,
+        target: Subject,
+        /// Fold no output
+        #[arg(long)]
+        full: bool,
         /// Keep printing lines as they come, until the run ends
         #[arg(short, long, conflicts_with = "json")]
         follow: bool,
+    },
+    /// Print a run as Markdown, for a pull request or a CI summary
+    Report {
+        #[command(flatten)]
+        run: RunOrLatest,
+        /// Write one page instead, with a timeline, diffs and transcripts. `-` is stdout
+        #[arg(long, value_name = "FILE")]
+        html: Option<PathBuf>,
     },
     /// Inspect and control runs in the terminal
     Watch {
@@ -89,7 +96,7 @@ pub enum Command {
     /// Print the changes made in a run's worktrees
     Diff {
         #[command(flatten)]
-        target: Target,
+        target: Subject,
         /// Print only their size, file by file
         #[arg(long)]
         stat: bool,
@@ -116,7 +123,7 @@ pub enum Command {
     /// Write a child's session as HTML
     Export {
         #[command(flatten)]
-        target: Target,
+        target: Subject,
         /// The file to write [default: session.html in the step's folder]
         #[arg(short, long)]
         output: Option<PathBuf>,
@@ -198,6 +205,41 @@ pub struct Target {
     #[arg(long, value_name = "STEP_ID")]
     pub step: Option<String>,
 }
+
+#[derive(Args)]
+pub struct RunOrLatest {
+    /// The run's ID, or a unique prefix of it [default: this folder's latest run]
+    pub id: Option<String>,
+}
+
+/// What a command that only looks is about.
+#[derive(Args)]
+pub struct Subject {
+    #[command(flatten)]
+    pub run: RunOrLatest,
+    /// Only this step: its ID, or a label that only it has
+    #[arg(long, value_name = "STEP_ID")]
+    pub step: Option<String>,
+}
+
+#[derive(Args)]
+pub struct ListArgs {
+    /// Show at most this many [default: 20, or all with --json]
+    #[arg(short = 'n', long)]
+    pub limit: Option<usize>,
+    /// Only the runs of this folder, and of those below it
+    #[arg(long, conflicts_with = "cwd")]
+    pub here: bool,
+    /// The same, for another folder
+    #[arg(long, alias = "folder", value_name = "DIR")]
+    pub cwd: Option<PathBuf>,
+    /// Only those in these states. `running` includes `asking` and `waiting`
+    #[arg(long, value_delimiter = ',', value_parser = STATES)]
+    pub state: Vec<String>,
+}
+
+const STATES: [&str; 9] =
+    ["running", "asking", "waiting", "complete", "partial", "failed", "paused", "stopped", "lost"];
 
 #[derive(Args)]
 pub struct Message {

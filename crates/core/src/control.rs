@@ -32,6 +32,9 @@ pub enum Control {
     /// Record what has become of a step's patch.
     #[doc(hidden)]
     Settle { step: StepId, fate: Fate },
+    /// As [`crate::run::Event::Detached`], for a run that has begun with a caller waiting.
+    #[doc(hidden)]
+    Detach,
 }
 
 /// How a run that has ended, or was lost, goes on.

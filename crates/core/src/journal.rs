@@ -3,6 +3,7 @@
 //! A fact records what was decided, not what led to it, so an old journal means the same after a
 //! policy has changed.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -250,6 +251,9 @@ pub enum Fact {
     /// A shell step's command has ended. If that is its `answer`, a resumed run does not run it again.
     #[serde(rename = "step.exited")]
     StepExited { step: StepId, text: Arc<str>, value: Option<Arc<Value>>, answer: bool },
+    /// A child that has no worktree has changed these files. Those under the run's `cwd` are named from there.
+    #[serde(rename = "step.edited")]
+    StepEdited { step: StepId, paths: BTreeSet<String> },
     /// A resume has replaced the run's `maxChildren`.
     #[serde(rename = "run.max_children")]
     MaxChildrenSet { max_children: u64 },

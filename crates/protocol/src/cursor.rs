@@ -7,7 +7,8 @@ use muster_core::backend::Recipe;
 use muster_core::child::{ChildCommand, ChildEvent, Launch, Reply, ReplyEnd, SandboxMode};
 use serde_json::Value;
 
-use crate::dialect::{Action, Actions, Dialect, content_text, count, main_argument, string};
+use crate::dialect::{Action, Actions, Dialect, content_text, count, string};
+use crate::tool;
 
 const SANDBOX_HINT: &str =
     " (if its sandbox cannot start here, set `subagents.backends.cursor.sandbox` to false in your pi settings)";
@@ -75,8 +76,12 @@ impl Cursor {
             fields.find(|(_, call)| call.is_object()).map_or(("tool", line), |(kind, call)| (kind, call));
         let id = string(&line["call_id"]);
         if line["subtype"] != "started" {
-            return out
-                .emit(ChildEvent::ToolEnded { call: id.into(), failed: call["result"].get("success").is_none() });
+            let (result, success) = (&call["result"], call["result"].get("success"));
+            let output = success.map_or_else(
+                || result.to_string(),
+                |success| ["content", "stdout", "stderr"].map(|name| string(&success[name])).concat(),
+            );
+            return out.emit_all(tool::ended(id, success.is_none(), &output, ""));
         }
         if let Some(text) = self.message.as_mut().map(std::mem::take).filter(|text| !text.is_empty()) {
             out.emit(ChildEvent::Reply(Reply::new(text, ReplyEnd::ToolUse, Usage::default()).by(self.model.clone())));
@@ -86,7 +91,7 @@ impl Cursor {
             "glob" => "find",
             other => other,
         };
-        out.tool_started(id, tool, main_argument(&call["args"]));
+        out.emit_all(tool::started(id, tool, &call["args"]));
         if let ("edit" | "write", Some(path)) = (tool, call["args"]["path"].as_str()) {
             out.emit(ChildEvent::Writing(path.into()));
         }

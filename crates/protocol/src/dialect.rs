@@ -91,9 +91,8 @@ impl Actions {
         self.emit(ChildEvent::Asked { id: id.into(), request });
     }
 
-    pub(crate) fn tool_started(&mut self, call: &str, tool: &str, summary: &str) {
-        let summary = text::excerpt(summary, SUMMARY_CHARS);
-        self.emit(ChildEvent::ToolStarted { call: call.into(), tool: tool.into(), summary });
+    pub(crate) fn emit_all(&mut self, events: impl IntoIterator<Item = ChildEvent>) {
+        self.0.extend(events.into_iter().map(Action::Emit));
     }
 
     /// A reply that was not paid for, or whose tokens are counted some other way.
@@ -148,20 +147,7 @@ pub(crate) fn content_text(content: &Value) -> String {
     content.as_str().map_or_else(|| list(content).iter().map(|block| string(&block["text"])).collect(), str::to_owned)
 }
 
-/// The argument that says most about a tool call.
-pub(crate) fn main_argument(arguments: &Value) -> &str {
-    let names = ["command", "pattern", "query", "file_path", "path", "url"];
-    names.into_iter().find_map(|name| arguments[name].as_str()).unwrap_or_default()
-}
-
 /// How much `total` has grown since `earlier`, in tokens and dollars.
 pub(crate) fn growth(total: Usage, earlier: Usage) -> Usage {
-    Usage {
-        input: total.input.saturating_sub(earlier.input),
-        output: total.output.saturating_sub(earlier.output),
-        cache_read: total.cache_read.saturating_sub(earlier.cache_read),
-        cache_write: total.cache_write.saturating_sub(earlier.cache_write),
-        cost: Some(total.cost - earlier.cost).filter(|more| *more > 1e-12).unwrap_or_default(),
-        turns: 0,
-    }
+    Usage { turns: 0, ..total.since(earlier) }
 }

@@ -29,6 +29,7 @@ mod framer;
 pub mod job;
 mod json;
 pub mod pi;
+mod tool;
 
 pub use framer::{Frame, Framer};
 pub use json::parse as parse_json;

@@ -10,15 +10,15 @@ use muster_core::admit::Caller;
 use muster_core::control::{Control, Destination};
 use muster_core::journal::FORMAT_VERSION;
 use muster_core::view::Document;
-use muster_runner::{Attachment, Engine, Error, blocking, parse_plan};
+use muster_runner::{Attachment, Engine, Error, Window, blocking, parse_plan};
 use muster_tool::{Change, Conversation, Delivery, Parent};
 use serde_json::Value;
 use tokio::sync::watch;
 
 use crate::conversation::{Abort, Aborts, Begin, Finish, Restore, TakenNews};
 use crate::params::{
-    Append, Apply, Diff, InFolder, Initialize, Initialized, Nothing, Reply, Resume, RunEvent, Start, Steer, Subscribe,
-    Unsubscribe, WithPlan, WithRun, WithStep,
+    Append, Apply, Diff, InFolder, Initialize, Initialized, Nothing, OfTranscript, Reply, Resume, RunEvent, Start,
+    Steer, Subscribe, Unsubscribe, WithPlan, WithRun, WithStep,
 };
 use crate::table::{Module, OpenRpc, Table, parse, rpc_error};
 use crate::tool;
@@ -107,6 +107,19 @@ fn table(table: &mut impl Table<Connection>) {
     table.method("run.list", "Lists the stored runs, the newest first.", |connection, Nothing {}| async move {
         blocking(move || connection.engine.list()).await
     });
+    table.method(
+        "run.rows",
+        "Returns runs and their steps as an inspector shows them.",
+        |connection, scope| async move { connection.engine.overview(scope).await },
+    );
+    table.method(
+        "run.transcript",
+        "Returns a part of a step's transcript, as typed entries.",
+        |connection, OfTranscript { run_id, step, after, last }| async move {
+            let window = Window { after: after.unwrap_or_default(), last };
+            connection.engine.find(&run_id).await?.transcript(step.as_deref(), window).await
+        },
+    );
     table.method("host.doctor", "Checks the machine, as `muster doctor` does.", |connection, Nothing {}| async move {
         connection.engine.diagnose(&connection.caller_in(None)).await
     });
@@ -153,6 +166,11 @@ fn conversation_methods(table: &mut impl Table<Connection>) {
             connection.aborts.abort(call_id);
             async { Ok(Nothing {}) }
         },
+    );
+    table.method(
+        "conversation.background",
+        "Sends the runs that calls wait for to the background, and has those calls return.",
+        |connection, Nothing {}| async move { Ok(connection.conversation.send_to_background().await) },
     );
     table.method(
         "conversation.takeNews",

@@ -223,3 +223,18 @@ pub enum RunEvent {
     /// News of a running child.
     Live(Live),
 }
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct OfTranscript {
+    /// A run's ID, or a unique prefix of it.
+    #[serde(alias = "run_id")]
+    pub run_id: String,
+    /// One step's ID, or a label that only it has. Without it, `current` describes the run as a whole.
+    #[serde(alias = "stepId", alias = "step_id")]
+    pub step: Option<String>,
+    /// Entries up to this `seq` are left out.
+    pub after: Option<u64>,
+    /// So are all but this many of the last.
+    pub last: Option<u64>,
+}

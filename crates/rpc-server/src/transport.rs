@@ -22,6 +22,8 @@ const MAX_OPEN_LINES: usize = 2048;
 const DRAIN_LIMIT: Duration = Duration::from_secs(5);
 
 /// Serves until `input` ends, `output` fails or `interrupt` fires. Then it stops the engine's runs.
+///
+/// Only `interrupt` stops those that the client has sent to the background. Otherwise this returns when they have ended.
 pub async fn serve(
     engine: Engine,
     input: impl AsyncRead + Unpin,
@@ -33,16 +35,31 @@ pub async fn serve(
     let (outbox, outgoing) = mpsc::channel(MESSAGES_QUEUED);
     let writer = tokio::spawn(write_lines(output, outgoing));
     let mut tasks = JoinSet::new();
+    let mut interrupt = std::pin::pin!(interrupt);
+    let mut is_interrupted = false;
     let read = tokio::select! {
         read = read_lines(input, &dispatcher, &outbox, &mut tasks) => read,
         () = outbox.closed() => Ok(()),
-        () = interrupt => Ok(()),
+        () = &mut interrupt => {
+            is_interrupted = true;
+            Ok(())
+        }
     };
-    engine.stop_all().await;
+    if is_interrupted {
+        engine.stop_all().await
+    } else {
+        engine.stop_foreground().await
+    }
     close.send_replace(true);
     drop(outbox);
     let _ = tokio::time::timeout(DRAIN_LIMIT, writer).await;
     tasks.shutdown().await;
+    if !is_interrupted {
+        tokio::select! {
+            () = engine.until_idle() => {}
+            () = interrupt => {}
+        }
+    }
     engine.shutdown().await;
     read
 }

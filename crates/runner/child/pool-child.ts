@@ -10,6 +10,9 @@ import { createSession, type Shared } from "./pool-session.ts";
 import type { Ending } from "./protocol.ts";
 
 const LOG_CHARS = 2000;
+/** More than pi's own tools return. The run folds it further. */
+const RESULT_END_CHARS = 64_000;
+const RESULT_BLOCKS = 32;
 const FAILURE_LIMIT_MS = 2000;
 
 export class PooledChild implements Scope {
@@ -217,7 +220,7 @@ function essentials(event: AgentSessionEvent): object | undefined {
         : undefined;
     }
     case "tool_execution_end":
-      return { type, toolCallId: event.toolCallId, isError: event.isError };
+      return { type, toolCallId: event.toolCallId, isError: event.isError, result: shownResult(event.result) };
     case "entry_appended":
       return event.entry.type === "usage" ? event : undefined;
     case "turn_start":
@@ -231,4 +234,17 @@ function essentials(event: AgentSessionEvent): object | undefined {
     default:
       return undefined;
   }
+}
+
+/** What a transcript shows of a tool's result: its text and an edit's patch. An extension's tool can return anything. */
+function shownResult(result: { content?: unknown; details?: { patch?: unknown } } | undefined): object {
+  const ends = (text: unknown) => {
+    if (typeof text !== "string") return undefined;
+    return text.length > 2 * RESULT_END_CHARS
+      ? `${text.slice(0, RESULT_END_CHARS)}\n…\n${text.slice(-RESULT_END_CHARS)}`
+      : text;
+  };
+  const blocks: ({ type?: unknown; text?: unknown } | null)[] = Array.isArray(result?.content) ? result.content : [];
+  const content = blocks.slice(0, RESULT_BLOCKS).map((block) => ({ type: ends(block?.type), text: ends(block?.text) }));
+  return { content, details: { patch: ends(result?.details?.patch) } };
 }

@@ -40,3 +40,10 @@ pub use handle::{Commit, Feed, PatchOutcome, PatchReport, Patches, RunHandle, Up
 pub use muster_protocol::pi::scripts::interface as child_script_interface;
 #[doc(hidden)]
 pub use {blocking::blocking, config::SHIM_COMMAND, detach::SUPERVISE_COMMAND, executor::remote, handle::select_steps};
+#[doc(hidden)]
+pub use {
+    engine::{Order, Overview, Scope},
+    handle::{transcript_of, whole_transcript},
+    supervisor::store::transcript::Window,
+    supervisor::wall_clock,
+};

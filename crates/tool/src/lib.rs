@@ -23,4 +23,4 @@ pub use self::definition::Definition;
 pub use self::menu::agent_menu;
 pub use self::parent::{Parent, Updates};
 pub use self::perform::{Called, perform};
-pub use self::report::{DONE, Heading, News, NewsKind, Report};
+pub use self::report::{Heading, News, NewsKind, Report};

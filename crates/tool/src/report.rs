@@ -31,9 +31,6 @@ const STEPS_SHOWN: usize = 200;
 /// Of a script's log, the last.
 const LOG_LINES: usize = 20;
 
-/// The steps that count in "2 of 5 done", for a model and on a screen. A failed or skipped step is over, but not done.
-pub const DONE: Status = Status::Complete;
-
 /// A run, and what its parent is told of it.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
@@ -109,15 +106,21 @@ pub(crate) fn started_in_background(run: &RunId, parent: &Parent) -> String {
     format!("Run {run} is under way in the background. {advice}")
 }
 
-/// A line for the person whose parent agent leaves this run behind. `state` is `None` if the run cannot be read.
-pub(crate) fn parting_note(id: &str, started: Waiting, state: Option<Status>) -> String {
-    let (state, advice) = match state {
+/// What follows the report of a run that a call no longer waits for.
+pub(crate) fn sent_to_background(id: &str, parent: &Parent) -> String {
+    format!("\n\nThe user has chosen not to wait. {}", started_in_background(&RunId::new(id), parent))
+}
+
+/// A line for the person whose parent agent leaves this run behind. `run` is `None` if it cannot be read.
+pub(crate) fn parting_note(id: &str, started: Waiting, run: Option<&Document>) -> String {
+    let task = run.map(|run| format!("  {}\n", excerpt(&run.summary().title(), 76))).unwrap_or_default();
+    let (state, advice) = match run.map(|run| run.state) {
         None => ("unreadable".into(), "See why: muster status"),
         Some(state) if !state.is_over() => ("still running".into(), "Get its result: muster wait"),
         Some(state) if started == Waiting::Background => (state.to_string(), "Get its result: muster wait"),
         Some(state) => (state.to_string(), "Continue it: muster resume"),
     };
-    format!("muster: run {id} is {state}. {advice} {id}\n")
+    format!("muster: run {id} is {state}. {advice} {id}\n{task}")
 }
 
 pub(crate) fn news(run: &Document) -> Vec<News> {
@@ -149,12 +152,14 @@ fn rate_limited(until: Timestamp, now: SystemTime) -> String {
 }
 
 fn progress(run: &Document, parent: &Parent) -> String {
-    let done = run.steps.iter().filter(|step| step.status == DONE).count();
+    let done = run.steps.iter().filter(|step| step.status == Status::Complete).count();
     let hits = cache_hits(run.cache_hit_rate);
     let mut lines = vec![format!("{}{hits}, {done} of {} steps done", headline(run), run.steps.len())];
     lines.extend(run.waiting_until.map(|until| rate_limited(until, SystemTime::now())));
     lines.extend(run.steps.iter().take(STEPS_SHOWN).map(|step| {
-        let doing = step.current_tool.iter().chain(&step.progress).map(|text| format!(", {}", excerpt(text, 200)));
+        let call =
+            step.calls.iter().rfind(|call| call.ended_at.is_none()).map(|it| format!("{} {}", it.tool, it.subject));
+        let doing = call.iter().chain(&step.progress).map(|text| format!(", {}", excerpt(text, 200)));
         format!("{}: {}{}", title(step), verdict(step.status, step.stop_reason), doing.collect::<String>())
     }));
     lines.extend(run.log.last().map(|line| format!("Its script says: {}", excerpt(line, 200))));

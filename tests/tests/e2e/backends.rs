@@ -158,7 +158,7 @@ fn cursor_is_resumed_for_a_repair() {
         "--mode ask --resume s-1 -- Your",
         "key=k other=\n"
     );
-    assert_has!(lab.muster(&["logs", run["runId"].text()]).stdout, "[bash] ls -l");
+    assert_has!(lab.muster(&["logs", run["runId"].text()]).stdout, "bash ls -l");
 
     let broken = lab.run(json!({"backend": "cursor", "task": "BREAK"}));
     assert_eq!(

@@ -12,6 +12,7 @@ macro_rules! snapshot {
         let filters = vec![
             (r"\b[0-9a-f]{8,}\b", "[ID]"),
             (r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d)?", "[DATE]"),
+            (r"\d\d:\d\d:\d\d", "[CLOCK]"),
             (r"\b(\d+m ?)?\d+(\.\d)?m?s\b", "[TIME]"),
             // A table's padding depends on how long its times are.
             (r"([\w\]]) {2,}", "$1  "),

@@ -65,12 +65,12 @@ fn a_person_starts_watches_steers_and_applies_a_background_run() {
     screen.wait_for_line(&["Reloaded"]);
     screen.wait_for_line(&["1 in the background"]);
     enter(&screen, "/subagents");
-    screen.wait_for_line(&["[bash]", "until test"]);
+    screen.wait_for_line(&["● bash", "until test"]);
     screen.keys(&["s"]);
     enter(&screen, "Use a roller");
     screen.wait_for_line(&["queued"]);
     lab.write(lab.home.join("go"), "");
-    screen.wait_for_line(&["[asks] Red or blue?"]);
+    screen.wait_for_line(&["asks: Red or blue?"]);
     screen.keys(&["r"]);
     enter(&screen, "Blue, please");
     screen.wait_for_line(&["complete", "+1 -0"]);
@@ -118,14 +118,17 @@ fn the_card_holds_at_any_width_and_children_cannot_control_the_terminal() {
     screen.wait_for_line(&["漢字", "lab/a", "110 tok", "$0.11", "bash"]);
     screen.wait_for_line(&["1/100 done", "$0.22 of $5.00"]);
     let coloured = screen.with_styles();
-    assert_lacks!(coloured.lines().find(|line| line.contains("$0.11  bash")).unwrap().to_owned(), "\x1b[3");
+    assert_lacks!(
+        coloured.lines().find(|line| line.contains("110 tok") && line.contains("bash")).unwrap().to_owned(),
+        "\x1b[3"
+    );
     screen.resize(60);
     screen.wait_for_line(&["漢字", "…", "$0.11", "bash"]);
     screen.wait_for_line(&["bad", "failed"]);
     screen.wait_for_line(&["90 more"]);
 
     enter(&screen, "/subagents");
-    screen.wait_for_line(&["[bash]"]);
+    screen.wait_for_line(&["s steer", "x stop"]);
     screen.keys(&["Down"]);
     screen.wait_for_line(&["the answer"]);
     screen.keys(&["Up"]);
@@ -145,6 +148,53 @@ fn the_card_holds_at_any_width_and_children_cannot_control_the_terminal() {
     screen.wait_for_line(&["Resume"]);
     screen.keys(&["Enter"]);
     screen.wait_for_line(&["›", "running", "1/100 done"]);
+}
+
+#[test]
+fn a_person_opens_a_child_by_arrow_keys_sends_its_run_to_the_background_and_leaves() {
+    let lab = Lab::new();
+    let listener = r#"import { appendFileSync } from "node:fs";
+        export default (pi) => ["started", "ended"].forEach((it) =>
+            pi.events.on(`muster:run-${it}`, ({ run }) => appendFileSync("events", `${it} ${run.task}\n`)));"#;
+    lab.extension("listener", listener);
+    lab.model.on(
+        "PARENT",
+        [
+            call("subagent", json!({"task": "QUICK"})),
+            call("subagent", json!({"task": "SLOW", "label": "tortoise"})),
+            say("I do something else."),
+        ],
+    );
+    lab.model.on("QUICK", [say("a **bold** answer")]);
+    lab.model.on("SLOW", [bash("echo first"), bash(&format!("echo once >> began; {WAIT}")), say("at last")]);
+    let screen = start_pi(&lab, 80);
+
+    enter(&screen, "PARENT");
+    screen.wait_for_line(&["a bold answer"]);
+    screen.wait_for_line(&["tortoise", "s bash echo once"]);
+    screen.keys(&["C-o"]);
+    screen.wait_for_line(&["✓ bash echo first"]);
+    screen.keys(&["Down"]);
+    screen.wait_for_line(&["›", "tortoise"]);
+    screen.keys(&["Enter"]);
+    screen.wait_for_line(&["│ first"]);
+    screen.keys(&["q"]);
+    screen.wait_for_line(&["to stop waiting"]);
+    screen.keys(&["C-M-b"]);
+    screen.wait_for_line(&["I do something else."]);
+    assert_has!(lab.model.last("PARENT").last_tool_result(), "chosen not to wait");
+    assert_eq!(lab.read("events"), "started QUICK\nended QUICK\nstarted SLOW\n");
+
+    enter(&screen, "/new");
+    screen.wait_for_line(&["is still running"]);
+    enter(&screen, "/subagents");
+    screen.wait_for_line(&["started elsewhere"]);
+    screen.wait_for_line(&["QUICK", "complete"]);
+    drop(screen);
+    lab.write(lab.home.join("go"), "");
+    assert_eq!(lab.muster(&["wait"]).exited(0).stdout, "at last\n");
+    assert_eq!(lab.read("began"), "once\n", "the child was never interrupted");
+    lab.wait_until_quiet();
 }
 
 #[test]

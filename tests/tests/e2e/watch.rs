@@ -16,20 +16,21 @@ fn detach(lab: &Lab, plan: &Value) -> String {
 fn a_person_answers_steers_and_applies_a_run_from_the_inspector() {
     let lab = Lab::new();
     let question = call("contact_supervisor", json!({"reason": "need_decision", "message": "red or blue?"}));
-    lab.model.on("GREENER", [say("painted \x1b]0;TITLE\x07")]);
+    lab.model.on("GREENER", [say("**painted** &#27;]0;TITLE\x07")]);
     lab.model.on("PAINT", [question, bash(&format!("echo wet > wall.txt; {WAIT}"))]);
     let id = detach(&lab, &json!({"task": "PAINT", "label": "壁を塗る", "worktree": true}));
-    let screen = Tmux::start(&lab, (60, 20), &[lab.binary().to_str().unwrap(), "watch"]);
+    let screen = Tmux::start(&lab, (80, 24), &[lab.binary().to_str().unwrap(), "watch"]);
 
-    screen.wait_for_line(&["壁を塗る", "running", "asks: red"]);
-    screen.keys(&["j", "r", "blue", "Enter"]);
-    screen.wait_for_line(&["[bash] echo wet"]);
+    screen.wait_for_line(&["壁を塗る", "asking", "asks: red"]);
+    screen.keys(&["r", "blue", "Enter"]);
+    screen.wait_for_line(&["● bash echo wet"]);
     assert_eq!(lab.model.last("PAINT").last_tool_result(), "blue");
     screen.keys(&["s", "GREENER", "Enter"]);
-    screen.wait_for_line(&["[steer, queued] GREENER"]);
+    screen.wait_for_line(&["steer queued"]);
     lab.write(lab.home.join("go"), "");
-    screen.wait_for_line(&[&id, "complete"]);
+    screen.wait_for_line(&["PAINT", "complete", "patch"]);
     screen.wait_for_line(&["painted \u{fffd}]0;TITLE"]);
+    screen.wait_for_line(&["─", &id, "step-1"]);
 
     screen.keys(&["d"]);
     screen.wait_for_line(&["+wet"]);
@@ -65,7 +66,7 @@ fn a_lost_run_is_replayed_once_however_long_it_is_watched() {
     let lost = detach(&lab, &json!({"chain": vec![step(WAIT); 25]}));
     let journal = std::fs::metadata(lab.status(&lost)["runDir"].path().join("events.jsonl")).unwrap().len();
     lab.supervisor(&lost).signal(Signal::KILL);
-    let screen = Tmux::start(&lab, (100, 100), &[lab.binary().to_str().unwrap(), "watch"]);
+    let screen = Tmux::start(&lab, (140, 100), &[lab.binary().to_str().unwrap(), "watch"]);
     screen.wait_for_line(&["> ", &lost, "lost"]);
 
     let watcher = lab.running(&format!("{} watch", lab.binary().display())).pop().unwrap();
@@ -89,12 +90,27 @@ fn logs_follow_a_run_of_another_process_to_its_end() {
     let following = Running::start(&mut follow, b"");
 
     let seen = || std::fs::read_to_string(lab.home.join("seen")).unwrap_or_default();
-    wait_until("the running tool's line", || seen().contains("step-1 | [bash] until"));
+    wait_until("the running tool's line", || seen().contains("● bash until"));
     lab.write(lab.home.join("go"), "");
     assert_eq!(following.finish().code, Some(0));
-    let rest: Vec<String> = seen().lines().skip(1).map(str::to_owned).collect();
-    assert_eq!(
-        rest,
-        ["step-1 | one", "step-1 | two", "step-1 | [complete]", "step-2 | the end", "step-2 | [complete]"]
-    );
+    let is_a_time = |word: &&str| word.starts_with(|c: char| c.is_ascii_digit());
+    let gist =
+        |line: &str| line.split_whitespace().filter(|word| !is_a_time(word)).take(4).collect::<Vec<_>>().join(" ");
+    let expected = [
+        "1 | › task",
+        "1 | WORK",
+        "1 | ● bash",
+        "1 | ✓ bash",
+        "1 | │ (no",
+        "1 | › reply",
+        "1 | one",
+        "1 | two",
+        "1 | ✓ complete",
+        "2 | › task",
+        "2 | NEXT",
+        "2 | › reply",
+        "2 | the end",
+        "2 | ✓ complete",
+    ];
+    assert_eq!(seen().lines().map(gist).collect::<Vec<_>>(), expected.map(|line| format!("step-{line}")));
 }

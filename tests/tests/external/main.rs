@@ -9,6 +9,7 @@
 mod support;
 
 mod agents;
+mod browser;
 mod cluster;
 mod isolation;
 mod machines;

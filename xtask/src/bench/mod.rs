@@ -5,6 +5,7 @@ mod delegation;
 mod host;
 mod list;
 mod provider;
+mod report;
 mod supervisor;
 mod table;
 mod worktree;
@@ -57,6 +58,8 @@ enum Part {
     Host,
     /// Time to make a worktree of a large project
     Worktree,
+    /// Time to write and to open the HTML report of a large run; needs Chromium
+    Report,
 }
 
 /// Builds what is needed, and prints a table for each part.
@@ -84,6 +87,7 @@ pub fn run(options: &Options) -> Result<()> {
             Part::List => vec![list::by_runs(&subject)?],
             Part::Idle => vec![supervisor::idle(&subject)?],
             Part::Worktree => vec![worktree::readiness(&subject)?],
+            Part::Report => vec![report::page(&subject)?],
             Part::Host => vec![host::memory_over_time(&subject)?],
         };
         tables.iter().for_each(|table| println!("{table}"));

@@ -14,7 +14,7 @@ use super::{Subject, Table, ensure_complete, pss_mb, status_mb};
 const MB: f64 = (1 << 20) as f64;
 /// Long enough for a coalesced write of `status.json` to be done with.
 const SETTLE: Duration = Duration::from_secs(2);
-const LONGEST_RUN: Duration = Duration::from_secs(900);
+pub const LONGEST_RUN: Duration = Duration::from_secs(900);
 const IDLE_WINDOW: Duration = Duration::from_secs(10);
 
 /// Memory while all children wait for their model.

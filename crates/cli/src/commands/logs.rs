@@ -1,99 +1,132 @@
 //! `muster logs`: the steps' transcripts, as they are or as they grow.
 
-use std::collections::HashMap;
-use std::io::{Read, Seek, SeekFrom};
+use std::collections::{HashMap, HashSet};
+use std::time::{Duration, Instant};
 
-use muster_core::StepId;
-use muster_core::journal::{Entry, Fact, Live};
-use muster_core::text::printable;
-use muster_core::view::StepRow;
-use muster_runner::{Error, RunHandle, Update, select_steps};
+use muster_core::view::{EntryKind, Mark, StepRow, TranscriptEntry};
+use muster_core::{Status, StepId};
+use muster_runner::{Error, RunHandle, Window, select_steps, transcript_of, wall_clock, whole_transcript};
+use ratatui::text::{Line, Span};
 use serde_json::json;
 
 use crate::output::{Output, print};
+use crate::render::screen_width;
+use crate::render::styled::{BOLD, DIM, safe, to_text};
+use crate::render::transcript::{Layout, Length, after};
 
-pub async fn logs(run: &RunHandle, step: Option<&str>, output: Output) -> Result<(), Error> {
+/// Any number of events cause one look in this time.
+const PAUSE: Duration = Duration::from_millis(100);
+
+pub async fn logs(run: &RunHandle, step: Option<&str>, length: Length, output: Output) -> Result<(), Error> {
     let document = run.document().await?;
     let rows = select_steps(&document, step, |row| row.started_at.is_some())?;
-    let log = |row: &StepRow| String::from_utf8_lossy(&read_from(run, &row.id, 0)).into_owned();
     if output == Output::Json {
-        let steps: Vec<_> = rows.iter().map(|row| json!({"id": row.id, "label": row.label, "log": log(row)})).collect();
+        let of_step = |row: &&StepRow| {
+            let log = std::fs::read(run.dir().step(&row.id).log()).unwrap_or_default();
+            let (log, entries) = (String::from_utf8_lossy(&log), whole_transcript(run.dir(), row)?);
+            Ok(json!({"id": row.id, "label": row.label, "log": log, "entries": entries}))
+        };
+        let steps = rows.iter().map(of_step).collect::<Result<Vec<_>, Error>>()?;
         return print(&json!({"runId": run.id(), "steps": steps}).to_string());
     }
-    rows.iter().try_for_each(|row| {
-        print(&format!("== {} {} ({}) ==\n{}", row.id, row.label, row.status, printable(&log(row))))
-    })
-}
-
-/// A step that has not started has no log.
-fn read_from(run: &RunHandle, step: &StepId, offset: u64) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    if let Ok(mut file) = std::fs::File::open(run.dir().step(step).log()) {
-        let _ = file.seek(SeekFrom::Start(offset)).and_then(|_| file.read_to_end(&mut bytes));
+    let (layout, now) = (Layout { width: screen_width(), length }, wall_clock());
+    for (index, row) in rows.iter().enumerate() {
+        let title =
+            Span::styled(format!("== {} {} ({}) ==", row.id, safe(&row.label), row.shown_standing().word()), BOLD);
+        let mut lines = Vec::from_iter((index > 0).then(Line::default).into_iter().chain([title.into()]));
+        lines.extend(whole_transcript(run.dir(), row)?.iter().flat_map(|entry| layout.entry(entry, now)));
+        print(&to_text(&lines))?;
     }
-    bytes
+    Ok(())
 }
 
-/// Prints whole lines, each after its step's ID, until the run ends. Events say when to look, so nothing polls.
-pub async fn follow(run: &RunHandle, only: Option<&str>) -> Result<(), Error> {
-    let document = run.document().await?;
-    let only = only.map(|name| document.step(name)).transpose()?.map(|row| &row.id);
-    let (mut feed, mut tails) = (run.subscribe(0).await?, Tails { run, only, offsets: HashMap::new() });
-    while let Some(update) = feed.next().await? {
-        match update {
-            Update::Live(Live::Text { step, text }) if text.contains('\n') => tails.catch_up(&step, Rest::Wait)?,
-            Update::Live(Live::Tool { step, .. }) => tails.catch_up(&step, Rest::Wait)?,
-            Update::Live(_) => {}
-            Update::Recorded(json) => match serde_json::from_str::<Entry>(json.get()).map(|entry| entry.fact) {
-                Ok(Fact::StepStarted { step, .. } | Fact::StepSpent { step, .. }) => {
-                    tails.catch_up(&step, Rest::Wait)?
-                }
-                Ok(Fact::StepCompleted(end) | Fact::StepFailed(end)) => {
-                    tails.catch_up(&end.step, Rest::Print)?;
-                    tails.line(
-                        &end.step,
-                        &format!("[{}] {}", end.verdict.status, end.verdict.error.unwrap_or_default()),
-                    )?;
-                }
-                Ok(Fact::QuestionAsked { step, question }) => {
-                    tails.line(&step, &format!("[asks] {}", question.text))?
-                }
-                _ => {}
-            },
+/// Prints each entry after its step's ID, until the run ends. Events say when to look, so nothing polls.
+pub async fn follow(run: &RunHandle, only: Option<&str>, length: Length) -> Result<(), Error> {
+    let only = match only {
+        Some(name) => Some(run.document().await?.step(name)?.id.clone()),
+        None => None,
+    };
+    let (mut feed, mut is_last_look) = (run.subscribe(0).await?, false);
+    let mut followers = HashMap::<StepId, Follower>::new();
+    loop {
+        let began = Instant::now();
+        for row in run.document().await?.all_steps() {
+            if row.started_at.is_some() && only.as_ref().is_none_or(|only| *only == row.id) {
+                followers.entry(row.id.clone()).or_default().catch_up(run, row, length)?;
+            }
         }
-    }
-    // A lost run records no end for its running steps, so their last lines are printed here.
-    tails.offsets.clone().keys().try_for_each(|step| tails.catch_up(step, Rest::Print))
-}
-
-struct Tails<'a> {
-    run: &'a RunHandle,
-    only: Option<&'a StepId>,
-    offsets: HashMap<StepId, u64>,
-}
-
-/// What becomes of a last line that has no end yet.
-#[derive(PartialEq)]
-enum Rest {
-    Wait,
-    Print,
-}
-
-impl Tails<'_> {
-    fn catch_up(&mut self, step: &StepId, rest: Rest) -> Result<(), Error> {
-        let offset = self.offsets.entry(step.clone()).or_default();
-        let mut bytes = read_from(self.run, step, *offset);
-        if rest == Rest::Wait {
-            bytes.truncate(bytes.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1));
-        }
-        *offset += bytes.len() as u64;
-        self.line(step, &String::from_utf8_lossy(&bytes))
-    }
-
-    fn line(&self, step: &StepId, text: &str) -> Result<(), Error> {
-        if self.only.is_some_and(|only| only != step) {
+        // A large run takes its supervisor long to describe.
+        let pause = PAUSE.max(began.elapsed() * 5);
+        if std::mem::replace(&mut is_last_look, feed.next().await?.is_none()) {
             return Ok(());
         }
-        print(&printable(text).lines().map(|line| format!("{step} | {}\n", line.trim_end())).collect::<String>())
+        let rest_of_burst = async { while let Ok(Some(_)) = feed.next().await {} };
+        let _ = tokio::time::timeout(pause, rest_of_burst).await;
+    }
+}
+
+/// What has been printed of one step.
+#[derive(Default)]
+struct Follower {
+    after: u64,
+    /// The headings of the calls and waits that were announced as they began.
+    announced: HashSet<(u64, String)>,
+    /// How much has been printed of the text that was still growing.
+    streamed_bytes: usize,
+    /// How the step stood when it was last read to its end.
+    read_as: Option<(Status, Option<muster_core::Timestamp>)>,
+}
+
+impl Follower {
+    fn catch_up(&mut self, run: &RunHandle, row: &StepRow, length: Length) -> Result<(), Error> {
+        let standing = Some((row.status, row.ended_at));
+        if row.status != Status::Running && self.read_as == standing {
+            return Ok(());
+        }
+        let prefix = format!("{} | ", row.id);
+        let layout = Layout { width: screen_width().map(|width| width.saturating_sub(prefix.len())), length };
+        loop {
+            let part = transcript_of(run.dir(), row, Window { after: self.after, last: None })?;
+            let mut lines: Vec<_> = part.entries.iter().flat_map(|entry| self.finished(entry, layout)).collect();
+            lines.extend(part.current.iter().flat_map(|entry| self.under_way(entry, row, layout)));
+            self.announced.retain(|(at, _)| part.current.iter().any(|entry| entry.at.0 == *at));
+            let lines: Vec<_> = lines.into_iter().map(|line| after(Span::styled(prefix.clone(), DIM), line)).collect();
+            print(&to_text(&lines))?;
+            self.after = part.next;
+            if !part.more {
+                // The end is stored a moment after the row says that it has come.
+                let has_end = part.entries.last().is_some_and(|entry| entry.kind == EntryKind::End) || part.next == 0;
+                self.read_as = standing.filter(|_| has_end || row.ended_at.is_none());
+                return Ok(());
+            }
+        }
+    }
+
+    fn finished(&mut self, entry: &TranscriptEntry, layout: Layout) -> Vec<Line<'static>> {
+        if entry.kind == EntryKind::Output && entry.label == "output" {
+            return layout.output(entry.text.get(std::mem::take(&mut self.streamed_bytes)..).unwrap_or_default());
+        }
+        layout.entry(entry, wall_clock())
+    }
+
+    /// A call is announced, and a program's output is printed line by line. A reply waits until it is whole.
+    fn under_way(&mut self, entry: &TranscriptEntry, row: &StepRow, layout: Layout) -> Vec<Line<'static>> {
+        let is_last_chance = row.status != Status::Running;
+        match entry.kind {
+            // A note is the plain log of a supervisor of muster 0.1.0.
+            EntryKind::Output | EntryKind::Note => {
+                let rest = entry.text.get(self.streamed_bytes..).unwrap_or_default();
+                let lines = if is_last_chance { rest } else { &rest[..rest.rfind('\n').map_or(0, |end| end + 1)] };
+                self.streamed_bytes += lines.len();
+                layout.output(lines)
+            }
+            EntryKind::Steer => Vec::new(),
+            EntryKind::Reply if !is_last_chance => Vec::new(),
+            _ if self.announced.insert((entry.at.0, format!("{}{}", entry.label, entry.subject))) => {
+                let is_news = entry.mark == Some(Mark::Running);
+                layout.entry(entry, if is_news { entry.at } else { wall_clock() })
+            }
+            _ => Vec::new(),
+        }
     }
 }

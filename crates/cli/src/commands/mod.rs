@@ -1,8 +1,10 @@
 //! What each command does.
 
 mod control;
+mod list;
 mod logs;
 mod patches;
+mod report;
 mod run;
 mod schema;
 
@@ -13,13 +15,13 @@ use muster_core::admit::Caller;
 use muster_core::control::{Control, Destination, SteerMode};
 use muster_runner::{Config, Engine, Error, Sweep};
 
-use crate::args::{Cli, Command, Message};
+use crate::args::{Cli, Command, Message, RunOrLatest};
 use crate::output::{Output, print, say, warning};
 use crate::render;
+use crate::render::transcript::Length;
 use crate::signals::Interrupts;
 
 const DAY: std::time::Duration = std::time::Duration::from_secs(24 * 3600);
-const RUNS_LISTED: usize = 20;
 
 pub async fn execute(command: Command, output: Output) -> Result<ExitCode, Error> {
     let engine = Engine::new(Config::from_env()?);
@@ -32,6 +34,7 @@ pub async fn execute(command: Command, output: Output) -> Result<ExitCode, Error
 async fn dispatch(engine: &Engine, command: Command, output: Output) -> Result<ExitCode, Error> {
     let warn =
         |warnings: &[String]| warnings.iter().filter(|_| output == Output::Text).for_each(|text| say(&warning(text)));
+    let open = |run: &RunOrLatest| list::open_or_latest(engine, run.id.as_deref());
     match command {
         Command::Run { plan, detach } => return run::run(engine, plan, run::attachment(detach), output).await,
         Command::Resume(args) => return run::resume(engine, args, output).await,
@@ -48,10 +51,10 @@ async fn dispatch(engine: &Engine, command: Command, output: Output) -> Result<E
             output.result(&engine.append(&engine.open(&run.id)?, run::read_file(&plan)?).await?, render::status)?;
         }
         Command::Diff { target, stat: false } => {
-            patches::diff(&engine.open(&target.id)?.diff(target.step.as_deref()).await?, output)?
+            patches::diff(&open(&target.run)?.diff(target.step.as_deref()).await?, output)?
         }
         Command::Diff { target, stat: true } => {
-            output.result(&engine.open(&target.id)?.diff_stat(target.step.as_deref()).await?, render::patches)?
+            output.result(&open(&target.run)?.diff_stat(target.step.as_deref()).await?, render::patches)?
         }
         Command::Apply { target, only, branch, commit, three_way } => {
             return patches::apply(engine, target, only, Destination::of(branch, commit, three_way)?, output).await;
@@ -60,7 +63,7 @@ async fn dispatch(engine: &Engine, command: Command, output: Output) -> Result<E
             output.result(&engine.open(&target.id)?.discard(target.step.as_deref()).await?, render::patches)?
         }
         Command::Export { target, output: file, share } => {
-            let page = engine.export(&engine.open(&target.id)?, target.step.as_deref(), file.as_deref()).await?;
+            let page = engine.export(&open(&target.run)?, target.step.as_deref(), file.as_deref()).await?;
             output.result(&if share { engine.share(page).await? } else { page }, render::export)?;
         }
         Command::Gc { older_than, dry_run } => {
@@ -74,28 +77,29 @@ async fn dispatch(engine: &Engine, command: Command, output: Output) -> Result<E
             print(&String::from_utf8_lossy(&script))?;
         }
         Command::Supervise => engine.serve_detached(Interrupts::catch()?.next()).await,
-        Command::Wait(run) => {
-            let run = engine.open(&run.id)?;
-            return run::report(&run, &run.wait().await?, output);
-        }
+        Command::Wait(run) => return run::wait(&open(&run)?, output).await,
         Command::Check { plan, mermaid } => {
             let (plan, caller) = run::read(plan)?;
             let outline = engine.check(plan, &caller).await?;
             warn(&outline.warnings);
             output.result(&outline, if mermaid { render::mermaid } else { render::tree })?;
         }
-        Command::List { limit } => {
-            let mut list = engine.list()?;
-            list.runs.truncate(limit.unwrap_or(if output == Output::Json { usize::MAX } else { RUNS_LISTED }));
-            warn(&list.warnings);
-            output.result(&list, render::runs)?;
+        Command::List(args) => list::list(engine, args, output)?,
+        Command::Status(run) => output.result(&open(&run)?.document().await?, render::status)?,
+        Command::Report { run, html } => report::report(&open(&run)?, html.as_deref(), output).await?,
+        Command::Watch { id } => {
+            let latest = list::open_or_latest(engine, None).ok().map(|run| run.id().clone());
+            crate::watch::watch(engine, id.as_deref(), latest).await?
         }
-        Command::Status(run) => output.result(&engine.open(&run.id)?.document().await?, render::status)?,
-        Command::Watch { id } => crate::watch::watch(engine, id.as_deref()).await?,
-        Command::Logs { target, follow: true } => {
-            logs::follow(&engine.open(&target.id)?, target.step.as_deref()).await?
+        Command::Logs { target, full, follow } => {
+            let (run, step) = (open(&target.run)?, target.step.as_deref());
+            let length = if full { Length::Full } else { Length::Folded };
+            if follow {
+                logs::follow(&run, step, length).await?
+            } else {
+                logs::logs(&run, step, length, output).await?
+            }
         }
-        Command::Logs { target, .. } => logs::logs(&engine.open(&target.id)?, target.step.as_deref(), output).await?,
         Command::Agents => {
             let list = engine.agents(&Caller::default())?;
             warn(&list.warnings);

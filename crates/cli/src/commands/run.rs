@@ -1,4 +1,4 @@
-//! `muster run` and `resume`: read the plan, follow the run, print its result.
+//! `muster run`, `resume` and `wait`: read the plan, follow the run, print its result.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -13,7 +13,7 @@ use muster_core::control::{Control, Resume};
 use muster_core::journal::Entry;
 use muster_core::plan::{LimitFlags, Written};
 use muster_core::view::Document;
-use muster_runner::{Attachment, Engine, Error, RunHandle, Update, read_plan, read_plan_file};
+use muster_runner::{Attachment, Engine, Error, RunHandle, Update, read_plan, read_plan_file, wall_clock};
 use serde_json::{Map, Value, json};
 
 use crate::args::{PlanArgs, ResumeArgs};
@@ -70,7 +70,7 @@ async fn attend(
         return output.result(&run.document().await?, render::status).map(|()| ExitCode::SUCCESS);
     }
     say(&format!("run {}", run.id()));
-    let document = follow(run, &mut interrupts).await?;
+    let document = follow(run, Progress::new(run.id()), Some(&mut interrupts)).await?;
 
     // stdout may be full. While the result waits for its reader, the pool must still end, and Ctrl-C must still work.
     let run = run.clone();
@@ -128,15 +128,29 @@ pub fn read_file(path: &Path) -> Result<Value, Refusal> {
     read_plan_file(file.map_err(|refusal| refusal.within(path.display()))?, path)
 }
 
-async fn follow(run: &RunHandle, interrupts: &mut Interrupts) -> Result<Document, Error> {
-    let (mut feed, mut progress) = (run.subscribe(0).await?, Progress::new(run.id()));
-    let mut prompt = Prompt::new();
+/// Follows another process's run from where it stands. Ctrl-C ends only the wait.
+pub async fn wait(run: &RunHandle, output: Output) -> Result<ExitCode, Error> {
+    let (since, document) = (wall_clock(), run.document().await?);
+    if document.state.is_over() {
+        return report(run, &run.wait().await?, output);
+    }
+    let progress = Progress::joining(&document, since);
+    report(run, &follow(run, progress, None).await?, output)
+}
+
+/// Shows a run's progress, and takes the answers to its questions. With `interrupts`, Ctrl-C stops it.
+async fn follow(
+    run: &RunHandle,
+    mut progress: Progress,
+    mut interrupts: Option<&mut Interrupts>,
+) -> Result<Document, Error> {
+    let (mut feed, mut prompt) = (run.subscribe(0).await?, Prompt::new());
     loop {
         progress.keep_still(prompt.is_asking());
         tokio::select! {
             // An answer is taken only once the prompt has caught up with the run.
             biased;
-            () = interrupts.next() => {
+            Some(()) = async { Some(interrupts.as_mut()?.next().await) } => {
                 progress.line("stopping");
                 run.control(Control::Stop { step: None }).await?;
             }
@@ -161,7 +175,7 @@ async fn follow(run: &RunHandle, interrupts: &mut Interrupts) -> Result<Document
 }
 
 /// Prints an ended run: its whole output on stdout, and how it ended on stderr.
-pub fn report(run: &RunHandle, document: &Document, output: Output) -> Result<ExitCode, Error> {
+fn report(run: &RunHandle, document: &Document, output: Output) -> Result<ExitCode, Error> {
     say(&render::ending(document));
     output.result(document, |document| {
         let whole = document.truncated.then(|| run.whole_output().ok()).flatten();

@@ -10,7 +10,9 @@ use muster_core::control::Activity;
 use muster_core::journal::{Entry, Fact, Live, StepEnd};
 use muster_core::script::Note;
 use muster_core::text::{dollars, duration, excerpt};
+use muster_core::view::Document;
 use muster_core::{RunId, Status, StepId, Timestamp, Usage};
+use muster_runner::wall_clock;
 
 use self::terminal::QueuedTerminal;
 use crate::output::{say, warning};
@@ -26,6 +28,9 @@ pub struct Progress {
     /// `None` when stderr is not a terminal.
     screen: Option<MultiProgress>,
     rows: HashMap<StepId, Row>,
+    /// What was recorded before this is history, which is taken in but not told.
+    since: Timestamp,
+    is_in_history: bool,
 }
 
 struct Row {
@@ -45,11 +50,28 @@ impl Progress {
     pub fn new(run: &RunId) -> Self {
         let screen =
             (!ProgressDrawTarget::stderr().is_hidden()).then(|| MultiProgress::with_draw_target(on_terminal()));
-        Self { run: run.clone(), screen, rows: HashMap::new() }
+        Self { run: run.clone(), screen, rows: HashMap::new(), since: Timestamp::default(), is_in_history: false }
+    }
+
+    /// For a run that has been under way. It first says where that stands, by a document that was read at `since`.
+    pub fn joining(run: &Document, since: Timestamp) -> Self {
+        let progress = Self { since, ..Self::new(&run.run_id) };
+        let own = run.summary().row();
+        let figures = format!("{}/{} done, {}", run.summary().done, run.steps.len(), dollars(own.cost));
+        progress.line(&format!("run {} is {} ({figures}): {}", run.run_id, own.state, excerpt(&own.name, 100)));
+        run.waiting_until.into_iter().for_each(|until| progress.line(&rate_limited(until)));
+        for step in run.all_steps().into_iter().filter(|step| step.status == Status::Running) {
+            if progress.screen.is_none() {
+                progress.line(&format!("running  {} {}", step.id, excerpt(&step.label, 32)));
+            }
+            step.question.iter().for_each(|question| progress.line(&asks(&run.run_id, &step.id, question)));
+        }
+        progress
     }
 
     pub fn line(&self, line: &str) {
         match &self.screen {
+            _ if self.is_in_history => {}
             Some(screen) => screen.suspend(|| say(line)),
             None => say(line),
         }
@@ -81,6 +103,12 @@ impl Progress {
     }
 
     pub fn recorded(&mut self, entry: Entry) {
+        self.is_in_history = entry.at < self.since;
+        self.take(entry);
+        self.is_in_history = false;
+    }
+
+    fn take(&mut self, entry: Entry) {
         match entry.fact {
             Fact::StepStarted { step, label, .. } => self.started(step, &label, entry.at),
             Fact::StepSpent { step, usage, .. } | Fact::StepCharged { step, usage, .. } => {
@@ -135,10 +163,10 @@ impl Progress {
     fn started(&mut self, step: StepId, label: &str, at: Timestamp) {
         let name = format!("{step} {}", excerpt(label, 32));
         let style = ProgressStyle::with_template("{spinner:.cyan} running  {prefix}  {elapsed}  {wide_msg}");
-        let bar =
-            self.screen.as_ref().zip(style.ok()).map(|(screen, style)| {
-                screen.add(ProgressBar::new_spinner().with_style(style).with_prefix(name.clone()))
-            });
+        let bar = self.screen.as_ref().zip(style.ok()).map(|(screen, style)| {
+            let elapsed = Duration::from_millis(wall_clock().since(at));
+            screen.add(ProgressBar::new_spinner().with_style(style).with_prefix(name.clone()).with_elapsed(elapsed))
+        });
         if bar.is_none() {
             self.line(&format!("started  {name}"));
         }

@@ -1,23 +1,15 @@
-//! Runs, agents and diagnoses as text.
+//! A run's ending, agents, diagnoses and patches as text.
 
 use console::style;
 use muster_core::control::Question;
 use muster_core::control::ResumeNeeds;
 use muster_core::text::{cache_hits, dollars, duration, excerpt, printable};
-use muster_core::view::{AgentList, Document, RunList, StepRow};
+use muster_core::view::{AgentList, Document, StepRow};
 use muster_core::{RunId, StepId};
-use muster_core::{Status, Timestamp};
 use muster_runner::{Collected, Diagnosis, Export, Health, PatchOutcome, Patches, Sweep};
 
-use super::table::{table, table_with_optional};
-use super::{local_time, rate_limited, status_word};
-
-/// Of a script's log, `status` shows this many of the last.
-const LOG_LINES: usize = 5;
-
-fn took(start: Option<Timestamp>, end: Option<Timestamp>) -> String {
-    start.zip(end).map(|(start, end)| duration(end.since(start))).unwrap_or_default()
-}
+use super::rate_limited;
+use super::table::Table;
 
 /// A question, and how to answer it from any terminal.
 pub fn asks(run: &RunId, step: &StepId, question: &Question) -> String {
@@ -63,7 +55,7 @@ fn candidates(run: &Document) -> String {
         return String::new();
     }
     let reasons: String = run.pick_reasons().map(|reason| reason + "\n").collect();
-    format!("\n{}\n{reasons}\n", table(Document::CANDIDATE_COLUMNS, lines.into_iter()).trim_end())
+    format!("\n{}\n{reasons}\n", Table::new(Document::CANDIDATE_COLUMNS, lines.into_iter()).text().trim_end())
 }
 
 /// A step's patch, with the command that comes next. Only complete work is offered for `apply`.
@@ -84,62 +76,6 @@ fn patch_notes(run: &Document, row: &StepRow) -> String {
         notes += &format!("{step} keeps its worktree: {}\n  {}\n", printable(why), worktree.path.display());
     }
     notes
-}
-
-/// A step's machine and its job, if it has either.
-fn place(row: &StepRow) -> String {
-    let waits = row.machine.is_some() && row.status == Status::Running;
-    let job =
-        row.job.as_ref().map(|job| if waits && job.node.is_none() { format!("{job} queued") } else { job.to_string() });
-    row.machine.iter().cloned().chain(job).collect::<Vec<_>>().join(", ")
-}
-
-pub fn status(run: &Document) -> String {
-    let rows = run.all_steps().into_iter().map(|row| {
-        let note = row.current_tool.as_deref().or(row.error.as_deref()).unwrap_or(&row.output);
-        [
-            row.id.to_string(),
-            excerpt(&row.label, 32),
-            status_word(row.status).to_string(),
-            excerpt(&place(row), 60),
-            excerpt(row.model.as_deref().unwrap_or_default(), 40),
-            took(row.started_at, row.ended_at),
-            dollars(row.usage.cost),
-            row.cache_hit_rate.map(|rate| format!("{:.0}%", rate * 100.0)).unwrap_or_default(),
-            excerpt(note, 60),
-        ]
-    });
-    let warnings: String = run.warnings.iter().map(|text| format!("warning: {}\n", printable(text))).collect();
-    let latest = run.log.iter().skip(run.log.len().saturating_sub(LOG_LINES));
-    let log: String = latest.map(|line| format!("script: {}\n", excerpt(line, 400))).collect();
-    format!(
-        "{}\n{warnings}{log}\n{}",
-        ending(run),
-        table_with_optional(
-            ["STEP", "LABEL", "STATUS", "WHERE", "MODEL", "TIME", "COST", "CACHE", "LATEST"],
-            &["WHERE", "CACHE"],
-            rows
-        )
-    )
-}
-
-pub fn runs(list: &RunList) -> String {
-    if list.runs.is_empty() {
-        return "No runs yet. Start one with `muster run -t TASK`.".into();
-    }
-    let rows = list.runs.iter().map(|run| {
-        [
-            run.run_id.to_string(),
-            status_word(run.state).to_string(),
-            excerpt(run.name.as_deref().unwrap_or_default(), 40),
-            run.mode.to_string(),
-            local_time(run.started_at, "%F %R"),
-            took(Some(run.started_at), run.ended_at),
-            dollars(run.usage.cost),
-            excerpt(&run.cwd.to_string_lossy(), 80),
-        ]
-    });
-    table_with_optional(["RUN", "STATE", "NAME", "MODE", "STARTED", "TIME", "COST", "FOLDER"], &["NAME"], rows)
 }
 
 pub(super) fn tools(allowed: Option<&[String]>, excluded: &[String]) -> String {

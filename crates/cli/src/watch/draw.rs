@@ -1,174 +1,124 @@
 //! The inspector's screen: the tree, a pane for the selection, and a line for keys and input.
 
-use muster_core::control::{Activity, SteerState};
-use muster_core::text::{dollars, duration, excerpt, printable};
-use muster_core::view::StepRow;
-use muster_core::{Status, Timestamp, Usage};
+use console::truncate_str;
+use muster_core::Timestamp;
+use muster_core::text::{dollars, excerpt, tokens};
+use muster_core::view::{Asks, Row};
+use muster_runner::wall_clock;
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
-use ratatui::style::{Color, Modifier, Style};
+use ratatui::style::Modifier;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, Borders, Cell, Paragraph, Row as TableRow, Table, TableState};
 
-use super::keys::HELP;
-use super::view::{Confirmation, Mode, Prompt, Row, View};
-use crate::render;
-use crate::render::rate_limited;
+use super::view::{Mode, View};
+use crate::render::styled::{self, BOLD, DIM, of_tone, safe};
+use crate::render::transcript::{self, Length, diff_style};
+use crate::render::{elapsed, folder_name, name, note};
 
-/// Narrower than this, the model and the tokens give way to the rest.
-const WIDE: u16 = 100;
+/// Narrower than this, the ID or model and the tokens give way to the rest.
+const WIDE: u16 = 120;
+const FOOTER_LINES: usize = 3;
 
-pub fn screen(frame: &mut Frame, view: &View) {
-    let (rows, area) = (view.rows(), frame.area());
-    let footer = wrap(&footer(view), area.width);
-    let footer = &footer[footer.len().saturating_sub(3)..];
-    let tree_height = u16::try_from(rows.len()).unwrap_or(u16::MAX).clamp(1, (area.height * 2 / 5).max(1));
+/// It also keeps the view's scroll within the pane's lines.
+pub fn screen(frame: &mut Frame, view: &mut View) {
+    let area = frame.area();
+    let footer: Vec<_> = footer(view).iter().flat_map(|line| styled::wrap(line, area.width.into())).collect();
+    let footer = footer[footer.len().saturating_sub(FOOTER_LINES)..].to_vec();
+    let tree_height = u16::try_from(view.rows.len()).unwrap_or(u16::MAX).clamp(1, (area.height * 2 / 5).max(1));
     let heights = [Constraint::Length(tree_height), Constraint::Fill(1), Constraint::Length(footer.len() as u16)];
     let [top, middle, bottom] = Layout::vertical(heights).areas(area);
-    tree(frame, top, view, &rows);
+    tree(frame, top, view);
     pane(frame, middle, view);
-    frame.render_widget(Paragraph::new(footer.join("\n")).style(Modifier::BOLD), bottom);
+    frame.render_widget(Paragraph::new(footer), bottom);
 }
 
-fn paint(colour: Color) -> Style {
-    let plain = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
-    if plain { Style::new() } else { Style::new().fg(colour) }
-}
-
-fn tree(frame: &mut Frame, area: Rect, view: &View, rows: &[Row]) {
-    if rows.is_empty() {
+fn tree(frame: &mut Frame, area: Rect, view: &View) {
+    if view.rows.is_empty() {
         return frame.render_widget("No runs yet. Start one with `muster run --detach -t TASK`.", area);
     }
-    let wide = area.width >= WIDE;
-    let details = if wide { vec![Constraint::Fill(2), Constraint::Length(12)] } else { Vec::new() };
-    let widths = [
-        vec![Constraint::Fill(3), Constraint::Length(8)],
-        details,
-        vec![Constraint::Length(7), Constraint::Length(7), Constraint::Fill(3)],
-    ];
-    let table = Table::new(rows.iter().map(|row| cells(row).into_row(wide)), widths.concat());
+    let origins = view.rows.iter().map(|row| origin(row).len()).max().unwrap_or_default().min(36) as u16;
+    let figures = if area.width >= WIDE { vec![8, origins, 10, 7, 7] } else { vec![8, 7, 7] };
+    let room = area.width.saturating_sub(figures.iter().map(|width| width + 1).sum::<u16>() + 3);
+    let longest = view.rows.iter().map(|row| Span::raw(name(row)).width() + 4).max().unwrap_or_default();
+    let names = u16::try_from(longest).unwrap_or(u16::MAX).min(room / 2);
+    let (now, widths) = (wall_clock(), [vec![names], figures, vec![room - names]].concat());
+    let rows = view.rows.iter().map(|row| cells(row, now, &widths));
+    let table = Table::new(rows, widths.iter().copied().map(Constraint::Length));
     let table = table.highlight_symbol("> ").row_highlight_style(Modifier::REVERSED);
-    frame.render_stateful_widget(table, area, &mut TableState::new().with_selected(view.position(rows)));
+    frame.render_stateful_widget(table, area, &mut TableState::new().with_selected(view.position()));
 }
 
-struct Cells {
-    name: String,
-    status: Status,
-    model: String,
-    usage: Usage,
-    times: (Option<Timestamp>, Option<Timestamp>),
-    note: String,
+/// A run's ID and folder, or a step's model.
+fn origin(row: &Row) -> String {
+    row.cwd.as_ref().map_or_else(|| row.model.clone(), |cwd| format!("{} {}", row.run_id, folder_name(cwd)))
 }
 
-fn cells(row: &Row) -> Cells {
-    match row {
-        Row::Run(run) => Cells {
-            name: run.run_id.to_string(),
-            status: run.state,
-            model: run.mode.to_string(),
-            usage: run.usage,
-            times: (Some(run.started_at), run.ended_at),
-            note: match run.waiting_until {
-                Some(until) => rate_limited(until),
-                None => run.cwd.file_name().unwrap_or_default().to_string_lossy().into_owned(),
-            },
-        },
-        Row::Step { step, depth, .. } => Cells {
-            name: format!("{}{}", "  ".repeat(*depth), excerpt(&step.label, 200)),
-            status: step.status,
-            model: step.model.clone().unwrap_or_default(),
-            usage: step.usage,
-            times: (step.started_at, step.ended_at),
-            note: note(step),
-        },
-    }
-}
-
-/// A step's last column: its question, else its need for attention, its tool, why it stopped, or its patch.
-fn note(step: &StepRow) -> String {
-    let asks = step.question.as_ref().map(|question| format!("asks: {}", question.text));
-    let stuck = (step.activity_state == Some(Activity::NeedsAttention)).then(|| "needs attention".to_owned());
-    let patch = step.worktree.as_ref().filter(|tree| tree.files_changed > 0).map(|tree| {
-        let fate = [(tree.applied, "applied"), (tree.discarded, "discarded"), (tree.branched, "on a branch")]
-            .into_iter()
-            .find(|it| it.0);
-        format!("{} +{} -{}", fate.map_or("patch", |it| it.1), tree.insertions, tree.deletions)
-    });
-    let reason = step.stop_reason.map(|reason| reason.to_string());
-    asks.or(stuck).or_else(|| step.current_tool.clone()).or(reason).or(patch).unwrap_or_default()
-}
-
-impl Cells {
-    fn into_row(self, wide: bool) -> TableRow<'static> {
-        let colour = match self.status {
-            Status::Complete => Color::Green,
-            Status::Failed | Status::Lost => Color::Red,
-            Status::Running => Color::Cyan,
-            Status::Pending | Status::Skipped => Color::Reset,
-            _ => Color::Yellow,
-        };
-        let now = || Timestamp(jiff::Timestamp::now().as_millisecond().unsigned_abs());
-        let end = self.times.1.or_else(|| (self.status == Status::Running).then(now));
-        let time = self.times.0.zip(end).map(|(start, end)| duration(end.since(start))).unwrap_or_default();
-        let right = |text: String| Cell::from(Line::from(text).right_aligned());
-        let mut cells = vec![Cell::from(self.name), Cell::from(Span::styled(self.status.to_string(), paint(colour)))];
-        if wide {
-            cells.extend([Cell::from(excerpt(&self.model, 100)), right(format!("{} tok", self.usage.tokens()))]);
-        }
-        cells.extend([right(time), right(dollars(self.usage.cost)), Cell::from(excerpt(&self.note, 200))]);
-        TableRow::new(cells)
-    }
-}
-
-fn pane(frame: &mut Frame, area: Rect, view: &View) {
-    let (title, text) = match (&view.mode, view.selected_step(), &view.document) {
-        (Mode::Diff(patch), ..) => ("diff".into(), if patch.is_empty() { "No changes.".into() } else { patch.clone() }),
-        (_, Some(step), _) => {
-            let steers = step.steers.iter().filter(|steer| steer.state != SteerState::Delivered);
-            let steers = steers.map(|steer| format!("[steer, {}] {}\n", steer.state, excerpt(&steer.text, 200)));
-            let question = step.question.iter().map(|question| format!("[asks] {}\n", question.text));
-            let error = step.error.iter().map(|error| format!("[{}] {error}\n", step.status));
-            let transcript = view.transcript.lines().map(|line| format!("{line}\n"));
-            (step.id.to_string(), transcript.chain(steers).chain(question).chain(error).collect())
-        }
-        (_, None, Some(run)) => {
-            let output = if run.state.is_over() { run.output.as_str() } else { "" };
-            (run.run_id.to_string(), format!("{output}\n\n{}", render::ending(run)))
-        }
-        (_, None, None) => Default::default(),
+fn cells(row: &Row, now: Timestamp, widths: &[u16]) -> TableRow<'static> {
+    let cut = |text: &str, width: Option<&u16>, used: usize| {
+        truncate_str(text, usize::from(width.copied().unwrap_or_default()).saturating_sub(used).max(1), "…")
+            .into_owned()
     };
-    let block = Block::new().borders(Borders::TOP).title(format!("─ {title} "));
-    let (lines, height) = (wrap(text.trim(), area.width), usize::from(block.inner(area).height));
-    let (is_diff, last_page) = (matches!(view.mode, Mode::Diff(_)), lines.len().saturating_sub(height));
-    let first = if is_diff { view.scroll.min(last_page) } else { last_page.saturating_sub(view.scroll) };
-    let styled = lines.into_iter().skip(first).take(height).map(|line| match line.chars().next().filter(|_| is_diff) {
-        Some('+') => Line::styled(line, paint(Color::Green)),
-        Some('-') => Line::styled(line, paint(Color::Red)),
-        _ => Line::from(line),
-    });
-    frame.render_widget(Paragraph::new(styled.collect::<Vec<_>>()).block(block), area);
-}
-
-fn footer(view: &View) -> String {
-    let target = view
-        .selection
-        .as_ref()
-        .map(|chosen| chosen.step.as_ref().map_or(format!("run {}", chosen.run), ToString::to_string));
-    let target = target.unwrap_or_default();
-    match &view.mode {
-        Mode::Typing(Prompt::Steer, text) => format!("Steer {target}: {text}▏"),
-        Mode::Typing(Prompt::Reply, text) => format!("Reply to {target}: {text}▏"),
-        Mode::Typing(Prompt::Resume, text) => format!("Resume, with a message or none: {text}▏"),
-        Mode::Confirming(Confirmation::Stop) => format!("Stop {target}? y/n"),
-        Mode::Confirming(Confirmation::Apply) => format!("Apply the complete work of {target} to the checkout? y/n"),
-        _ if !view.message.is_empty() => view.message.trim().to_owned(),
-        Mode::Diff(_) => "q back  ↑↓ PgUp PgDn scroll  a apply".into(),
-        Mode::Browse => HELP.into(),
+    let figure = |text: String| {
+        Cell::from(Line::from(if row.started_at.is_some() { text } else { String::new() }).right_aligned())
+    };
+    let (tone, indent) = (of_tone(row.tone), "  ".repeat(row.depth));
+    let name = cut(name(row).trim_start(), widths.first(), indent.len() + 2);
+    let name = if row.depth == 0 { Span::styled(name, BOLD) } else { Span::raw(name) };
+    let mut cells = vec![
+        Cell::from(Line::from_iter([Span::styled(format!("{indent}{} ", row.symbol), tone), name])),
+        Cell::from(Span::styled(row.state.clone(), tone)),
+    ];
+    if widths.len() > 5 {
+        cells.extend([Cell::from(Span::styled(origin(row), DIM)), figure(format!("{} tok", tokens(row.tokens)))]);
     }
+    cells.extend([figure(elapsed(row, now)), figure(dollars(row.cost))]);
+    cells.push(Cell::from(format!(" {}", cut(&note(row, now), widths.last(), 1))));
+    TableRow::new(cells)
 }
 
-/// Lines that fit, with nothing in them that a terminal would act on. A pane counts them to scroll to its end.
-fn wrap(text: &str, width: u16) -> Vec<String> {
-    let text = printable(text).replace('\t', "    ");
-    textwrap::wrap(&text, usize::from(width.max(1))).into_iter().map(String::from).collect()
+fn pane(frame: &mut Frame, area: Rect, view: &mut View) {
+    let Some(row) = view.shown() else { return };
+    let step = row.step.iter().map(|step| format!(" · {step} {}", excerpt(&row.name, 40))).collect::<String>();
+    let block = Block::new().borders(Borders::TOP).border_style(DIM).title(format!("─ {}{step} ", row.run_id));
+    let (width, height) = (usize::from(area.width), usize::from(block.inner(area).height));
+    let page: Vec<Line> = if let Mode::Diff(patch) = &view.mode {
+        view.scroll = view.scroll.min(patch.lines().count().saturating_sub(height / 2));
+        let lines = patch.lines().skip(view.scroll).take(height);
+        lines.flat_map(|line| styled::wrap(&Span::styled(safe(line), diff_style(line)).into(), width)).collect()
+    } else {
+        // Drawn from the end, and only as far back as can be seen.
+        let (layout, now) = (transcript::Layout { width: Some(width), length: view.length }, wall_clock());
+        let latest_first = view.pane.entries.iter().chain(&view.pane.current).rev();
+        let lines = latest_first.flat_map(|entry| layout.entry(entry, now).into_iter().rev());
+        let lines: Vec<_> = lines.take(view.scroll.saturating_add(height)).collect();
+        view.scroll = view.scroll.min(lines.len().saturating_sub(height));
+        lines.into_iter().skip(view.scroll).rev().collect()
+    };
+    frame.render_widget(Paragraph::new(page).block(block), area);
+}
+
+fn footer(view: &View) -> Vec<Line<'static>> {
+    let said = |text: &str| safe(text.trim()).lines().map(|line| Span::styled(line.to_owned(), BOLD).into()).collect();
+    let offers = view.selected().into_iter().flat_map(|row| &row.actions).map(|action| action.offer());
+    let mut keys: Vec<(String, &str)> = offers.map(|offer| (offer.key.to_string(), offer.name)).collect();
+    match &view.mode {
+        Mode::Asking(offer, row, text) => {
+            let subject = if row.step.is_some() { excerpt(&row.name, 40) } else { "the whole run".into() };
+            let end = if offer.asks == Asks::Consent { "? y/n".into() } else { format!(": {text}▏") };
+            return said(&format!("{} {subject}{end}", offer.question));
+        }
+        _ if !view.message.is_empty() => return said(&view.message),
+        Mode::Diff(_) => {
+            keys.retain(|(key, _)| key == "a");
+            keys.extend([("↑↓ PgUp PgDn".into(), "scroll"), ("q".into(), "back")]);
+        }
+        Mode::Browse => {
+            let length = if view.length == Length::Full { "fold" } else { "expand" };
+            keys.extend([("e".into(), length), ("PgUp".into(), "scroll"), ("q".into(), "quit")]);
+        }
+    }
+    let spans =
+        keys.into_iter().flat_map(|(key, name)| [Span::styled(key, BOLD), Span::styled(format!(" {name}  "), DIM)]);
+    vec![spans.collect()]
 }

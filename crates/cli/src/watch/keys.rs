@@ -1,95 +1,85 @@
 //! What each key does.
 
 use muster_core::control::MAX_MESSAGE_BYTES;
+use muster_core::view::{Action, Asks, Row};
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
 
-use super::view::{Confirmation, Mode, Prompt, View};
+use super::view::{Mode, View};
+use crate::render::transcript::Length;
 
-const PAGE: usize = 10;
+const PAGE: isize = 10;
 
-pub const HELP: &str = "q quit  s steer  r reply  x stop  p pause  c resume  d diff  a apply";
-
-pub enum Action {
+pub enum Request {
     Quit,
     /// The selection has moved.
     Look,
-    Request(Request),
+    /// With its message, if it takes one.
+    Act(Action, Box<Row>, String),
 }
 
-/// For the selected run or step.
-pub enum Request {
-    Steer(String),
-    Reply(String),
-    Resume(String),
-    Pause,
-    Stop,
-    Diff,
-    Apply,
-}
-
-pub fn press(view: &mut View, key: KeyEvent) -> Option<Action> {
+pub fn press(view: &mut View, key: KeyEvent) -> Option<Request> {
     if key.kind == KeyEventKind::Release {
         return None;
     }
     if key.modifiers.contains(KeyModifiers::CONTROL) {
-        return (key.code == KeyCode::Char('c')).then_some(Action::Quit);
+        return (key.code == KeyCode::Char('c')).then_some(Request::Quit);
     }
     view.message.clear();
-    let request = match (std::mem::replace(&mut view.mode, Mode::Browse), key.code) {
+    match (std::mem::replace(&mut view.mode, Mode::Browse), key.code) {
         (Mode::Browse, code) => return browse(view, code),
-        (Mode::Confirming(Confirmation::Stop), KeyCode::Char('y')) => Request::Stop,
-        (Mode::Confirming(Confirmation::Apply), KeyCode::Char('y')) => Request::Apply,
-        (Mode::Typing(Prompt::Steer, text), KeyCode::Enter) => Request::Steer(text),
-        (Mode::Typing(Prompt::Reply, text), KeyCode::Enter) => Request::Reply(text),
-        (Mode::Typing(Prompt::Resume, text), KeyCode::Enter) => Request::Resume(text),
-        (mode, code) => {
-            view.mode = edit(view, mode, code);
-            return None;
-        }
-    };
-    Some(Action::Request(request))
-}
-
-/// The mode after a key that sends nothing.
-fn edit(view: &mut View, mode: Mode, code: KeyCode) -> Mode {
-    match (mode, code) {
-        (Mode::Confirming(_) | Mode::Browse, _) | (_, KeyCode::Esc) | (Mode::Diff(_), KeyCode::Char('q' | 'd')) => {
-            view.scroll = 0;
-            Mode::Browse
-        }
-        (Mode::Diff(_), KeyCode::Char('a')) => Mode::Confirming(Confirmation::Apply),
-        (Mode::Diff(patch), code) => {
-            let distance = distance(code) + page(code);
-            view.scroll = view.scroll.saturating_add_signed(distance).min(patch.lines().count());
-            Mode::Diff(patch)
-        }
-        (Mode::Typing(prompt, mut text), code) => {
-            match code {
-                KeyCode::Char(c) if text.len() < MAX_MESSAGE_BYTES => text.push(c),
-                KeyCode::Backspace => drop(text.pop()),
-                _ => {}
+        (Mode::Asking(offer, row, text), code) => match (offer.asks, code) {
+            (Asks::Consent, KeyCode::Char('y')) | (Asks::Message, KeyCode::Enter) => {
+                return Some(Request::Act(offer.action, row, text));
             }
-            Mode::Typing(prompt, text)
+            (Asks::Message, code) if code != KeyCode::Esc => view.mode = Mode::Asking(offer, row, typed(text, code)),
+            _ => {}
+        },
+        (Mode::Diff(_), KeyCode::Esc | KeyCode::Char('q' | 'd')) => view.scroll = 0,
+        (Mode::Diff(_), KeyCode::Char('a')) => return choose(view, 'a'),
+        (Mode::Diff(patch), code) => {
+            view.scroll = view.scroll.saturating_add_signed(distance(code) + page(code));
+            view.mode = Mode::Diff(patch);
         }
     }
+    None
 }
 
-fn browse(view: &mut View, code: KeyCode) -> Option<Action> {
+fn typed(mut text: String, code: KeyCode) -> String {
     match code {
-        KeyCode::Char('q') | KeyCode::Esc => return Some(Action::Quit),
-        KeyCode::Char('p') => return Some(Action::Request(Request::Pause)),
-        KeyCode::Char('d') => return Some(Action::Request(Request::Diff)),
-        KeyCode::Char('s') => view.mode = Mode::Typing(Prompt::Steer, String::new()),
-        KeyCode::Char('r') => view.mode = Mode::Typing(Prompt::Reply, String::new()),
-        KeyCode::Char('c') => view.mode = Mode::Typing(Prompt::Resume, String::new()),
-        KeyCode::Char('x') => view.mode = Mode::Confirming(Confirmation::Stop),
-        KeyCode::Char('a') => view.mode = Mode::Confirming(Confirmation::Apply),
+        KeyCode::Char(c) if text.len() < MAX_MESSAGE_BYTES => text.push(c),
+        KeyCode::Backspace => drop(text.pop()),
+        _ => {}
+    }
+    text
+}
+
+fn browse(view: &mut View, code: KeyCode) -> Option<Request> {
+    match code {
+        KeyCode::Char('q') | KeyCode::Esc => return Some(Request::Quit),
         code if distance(code) != 0 => {
             view.move_by(distance(code));
-            return Some(Action::Look);
+            return Some(Request::Look);
         }
+        KeyCode::Char('e') => view.length = if view.length == Length::Full { Length::Folded } else { Length::Full },
+        KeyCode::Char(key) => return choose(view, key),
         code => view.scroll = view.scroll.saturating_add_signed(-page(code)),
     }
+    None
+}
+
+/// Takes up the selected row's action of this key, if it has one.
+fn choose(view: &mut View, key: char) -> Option<Request> {
+    let row = Box::new(view.selected()?.clone());
+    let Some(offer) = row.actions.iter().map(|action| action.offer()).find(|offer| offer.key == key) else {
+        let meant = Action::ALL.into_iter().map(Action::offer).find(|offer| offer.key == key)?;
+        view.message = format!("Nothing to {} here.", meant.name);
+        return None;
+    };
+    view.scroll = 0;
+    if offer.asks == Asks::Nothing {
+        return Some(Request::Act(offer.action, row, String::new()));
+    }
+    view.mode = Mode::Asking(offer, row, String::new());
     None
 }
 
@@ -105,8 +95,8 @@ fn distance(code: KeyCode) -> isize {
 
 fn page(code: KeyCode) -> isize {
     match code {
-        KeyCode::PageUp => -(PAGE as isize),
-        KeyCode::PageDown => PAGE as isize,
+        KeyCode::PageUp => -PAGE,
+        KeyCode::PageDown => PAGE,
         _ => 0,
     }
 }

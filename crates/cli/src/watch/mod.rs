@@ -7,31 +7,34 @@ mod view;
 use std::io::IsTerminal;
 use std::time::Duration;
 
-use muster_core::Refusal;
 use muster_core::control::{Control, Only, Resume, SteerMode};
+use muster_core::view::{Action, Row};
+use muster_core::{Refusal, RunId};
 use muster_runner::{Attachment, Engine, Error, PatchOutcome};
 use ratatui::DefaultTerminal;
 use ratatui::crossterm::event::{self, Event};
 use tokio::sync::mpsc;
 
-use self::keys::{Action, Request};
+use self::keys::Request;
 use self::view::{Mode, View};
 use crate::render;
 use crate::signals::Interrupts;
 
 const REFRESH: Duration = Duration::from_millis(400);
 
-pub async fn watch(engine: &Engine, run: Option<&str>) -> Result<(), Error> {
+/// Shows only `run`, or else every run, with `first` selected.
+pub async fn watch(engine: &Engine, run: Option<&str>, first: Option<RunId>) -> Result<(), Error> {
     let only = run.map(|id| engine.open(id)).transpose()?.map(|run| run.id().clone());
     if !std::io::stdout().is_terminal() || !std::io::stdin().is_terminal() {
         return Err(
             Refusal::new("", "`watch` needs a terminal", "use `muster status` or `muster logs --follow`").into()
         );
     }
+    let view = View::open(engine, only, first).await;
     let mut interrupts = Interrupts::catch()?;
     let mut terminal = ratatui::try_init().map_err(terminal_failed)?;
     let outcome = tokio::select! {
-        outcome = inspect(engine, &mut terminal, View::new(only)) => outcome,
+        outcome = inspect(engine, &mut terminal, view) => outcome,
         () = interrupts.next() => Ok(()),
     };
     let _ = (terminal.show_cursor(), ratatui::try_restore());
@@ -52,10 +55,11 @@ async fn inspect(engine: &Engine, terminal: &mut DefaultTerminal, mut view: View
             _ = ticks.tick() => view.refresh(engine).await,
             event = events.recv() => match event {
                 Some(Event::Key(key)) => match keys::press(&mut view, key) {
-                    Some(Action::Quit) => return Ok(()),
-                    Some(Action::Look) => view.refresh_selection(engine).await,
-                    Some(Action::Request(request)) => {
-                        view.message = perform(engine, &mut view, request).await.unwrap_or_else(|error| error.to_string());
+                    Some(Request::Quit) => return Ok(()),
+                    Some(Request::Look) => view.refresh(engine).await,
+                    Some(Request::Act(action, row, text)) => {
+                        let outcome = perform(engine, &mut view, action, &row, text).await;
+                        view.message = outcome.unwrap_or_else(|error| error.to_string());
                         view.refresh(engine).await;
                     }
                     None => {}
@@ -64,36 +68,35 @@ async fn inspect(engine: &Engine, terminal: &mut DefaultTerminal, mut view: View
                 None => return Ok(()),
             },
         }
-        terminal.draw(|frame| draw::screen(frame, &view)).map_err(terminal_failed)?;
+        terminal.draw(|frame| draw::screen(frame, &mut view)).map_err(terminal_failed)?;
     }
 }
 
 /// Returns what to tell the user.
-async fn perform(engine: &Engine, view: &mut View, request: Request) -> Result<String, Error> {
-    let Some(selection) = view.selection.clone() else { return Ok("There is no run.".into()) };
-    let (run, step) = (engine.open(selection.run.as_str())?, selection.step.map(|step| step.to_string()));
-    let (order, done) = match request {
-        Request::Steer(text) => (Control::Steer { step, text, mode: SteerMode::Steer }, "The steer is queued."),
-        Request::Reply(text) => (Control::Reply { step, text }, "Replied."),
-        Request::Pause => (Control::Pause { step }, "Pausing."),
-        Request::Stop => (Control::Stop { step }, "Stopping."),
-        Request::Resume(message) => {
+async fn perform(engine: &Engine, view: &mut View, action: Action, row: &Row, text: String) -> Result<String, Error> {
+    let (run, step) = (engine.open(row.run_id.as_str())?, row.step.as_ref().map(ToString::to_string));
+    let (order, done) = match action {
+        Action::Steer => (Control::Steer { step, text, mode: SteerMode::Steer }, "The steer is queued."),
+        Action::Reply => (Control::Reply { step, text }, "Replied."),
+        Action::Pause => (Control::Pause { step }, "Pausing."),
+        Action::Stop => (Control::Stop { step }, "Stopping."),
+        Action::Resume | Action::FollowUp => {
             let mut resume = Resume::default();
-            resume.message = Some(message).filter(|message| !message.trim().is_empty());
+            resume.message = Some(text).filter(|text| action == Action::FollowUp || !text.trim().is_empty());
             resume.step = step.filter(|_| resume.message.is_some());
             return engine.resume(run.id().as_str(), resume, Attachment::Detached).await.map(|_| "Resumed.".into());
         }
-        Request::Apply => {
+        Action::Apply => {
             let patches = run.apply_only(step.as_deref(), Some(Only::Complete)).await?;
             return Ok(render::patches(&patches) + &patches.warnings.join("\n"));
         }
-        Request::Diff => {
+        Action::Diff => {
             let shown = run.diff(step.as_deref()).await?.steps.into_iter().map(|step| match step.outcome {
                 PatchOutcome::Shown { patch, .. } => patch,
                 _ => String::new(),
             });
-            view.mode = Mode::Diff(shown.collect());
-            view.scroll = 0;
+            let patch: String = shown.collect();
+            view.mode = Mode::Diff(if patch.is_empty() { "No changes.".into() } else { patch });
             return Ok(String::new());
         }
     };

@@ -1,25 +1,23 @@
-//! What the inspector shows: the runs, the selected run's steps, and the selected step's transcript.
+//! What the inspector shows: the engine's rows, and the selected row's transcript.
 
-use std::io::{Read, Seek, SeekFrom};
-use std::path::Path;
+use std::collections::VecDeque;
 
-use muster_core::view::{Document, RunSummary, StepRow};
-use muster_core::{RunId, Status, StepId};
-use muster_runner::{Engine, Error};
+use muster_core::view::{Offer, Row, TranscriptEntry};
+use muster_core::{RunId, StepId};
+use muster_runner::{Engine, Error, Scope, Window};
 
-const MAX_RUNS: usize = 200;
-const TRANSCRIPT_BYTES: u64 = 64 << 10;
+use crate::render::transcript::Length;
+
+/// The pane has this many of a transcript's last entries.
+const ENTRIES_KEPT: usize = 500;
 
 pub struct View {
     /// Set if only this run is watched.
     only: Option<RunId>,
-    runs: Vec<RunSummary>,
-    /// The selected run, whose steps are unfolded.
-    pub document: Option<Document>,
-    /// The length of that run's journal just before `document` was read.
-    journal_bytes: Option<u64>,
-    pub selection: Option<Selection>,
-    pub transcript: String,
+    pub rows: Vec<Row>,
+    selection: Option<Selection>,
+    pub pane: Pane,
+    pub length: Length,
     pub mode: Mode,
     /// Lines from the transcript's end, or from a diff's start.
     pub scroll: usize,
@@ -28,137 +26,115 @@ pub struct View {
 
 /// The selected row. It is held by ID, so that it stays the same while other rows come and go.
 #[derive(Clone, PartialEq)]
-pub struct Selection {
-    pub run: RunId,
-    pub step: Option<StepId>,
+struct Selection {
+    run: RunId,
+    step: Option<StepId>,
+}
+
+/// The selected row's transcript.
+#[derive(Default)]
+pub struct Pane {
+    pub entries: VecDeque<TranscriptEntry>,
+    pub current: Vec<TranscriptEntry>,
+    of: Option<Selection>,
+    after: u64,
+    /// The row, if it had ended when it was read. It is not read again until it changes.
+    ended_as: Option<Row>,
 }
 
 pub enum Mode {
     Browse,
     Diff(String),
-    Typing(Prompt, String),
-    Confirming(Confirmation),
+    /// The action needs a message or a yes. It is for the row that was selected when it was chosen.
+    Asking(Offer, Box<Row>, String),
 }
 
-#[derive(Clone, Copy)]
-pub enum Prompt {
-    Steer,
-    Reply,
-    Resume,
-}
-
-#[derive(Clone, Copy)]
-pub enum Confirmation {
-    Stop,
-    Apply,
-}
-
-pub enum Row<'a> {
-    Run(&'a RunSummary),
-    Step { run: &'a RunId, step: &'a StepRow, depth: usize },
-}
-
-impl Row<'_> {
-    pub fn selection(&self) -> Selection {
-        match self {
-            Self::Run(run) => Selection { run: run.run_id.clone(), step: None },
-            Self::Step { run, step, .. } => Selection { run: (*run).clone(), step: Some(step.id.clone()) },
-        }
+impl Selection {
+    fn of(row: &Row) -> Self {
+        Self { run: row.run_id.clone(), step: row.step.clone() }
     }
 }
 
 impl View {
-    pub fn new(only: Option<RunId>) -> Self {
-        let selection = only.clone().map(|run| Selection { run, step: None });
-        Self {
+    /// `first` is the run to select, unless another has a question.
+    pub async fn open(engine: &Engine, only: Option<RunId>, first: Option<RunId>) -> Self {
+        let mut view = Self {
+            selection: only.clone().or(first).map(|run| Selection { run, step: None }),
             only,
-            runs: Vec::new(),
-            document: None,
-            journal_bytes: None,
-            selection,
-            transcript: String::new(),
+            rows: Vec::new(),
+            pane: Pane::default(),
+            length: Length::Folded,
             mode: Mode::Browse,
             scroll: 0,
             message: String::new(),
-        }
+        };
+        view.read_rows(engine).await;
+        let asking = view.rows.iter().find(|row| row.step.is_some() && row.state == "asking");
+        view.selection = asking.or(view.selected()).map(Selection::of);
+        view.refresh(engine).await;
+        view
     }
 
-    pub fn rows(&self) -> Vec<Row<'_>> {
-        fn unfold<'a>(run: &'a RunId, steps: &'a [StepRow], depth: usize, rows: &mut Vec<Row<'a>>) {
-            for step in steps {
-                rows.push(Row::Step { run, step, depth });
-                unfold(run, &step.children, depth + 1, rows);
-            }
-        }
-        let mut rows = Vec::new();
-        for run in &self.runs {
-            rows.push(Row::Run(run));
-            if let Some(document) = self.document.as_ref().filter(|document| document.run_id == run.run_id) {
-                unfold(&run.run_id, &document.steps, 1, &mut rows);
-            }
-        }
-        rows
+    pub fn position(&self) -> usize {
+        let place_of = |wanted: &Selection| self.rows.iter().position(|row| Selection::of(row) == *wanted);
+        let Some(selection) = &self.selection else { return 0 };
+        place_of(selection).or_else(|| place_of(&Selection { step: None, ..selection.clone() })).unwrap_or_default()
     }
 
-    pub fn position(&self, rows: &[Row]) -> usize {
-        rows.iter().position(|row| Some(row.selection()) == self.selection).unwrap_or_default()
+    pub fn selected(&self) -> Option<&Row> {
+        self.rows.get(self.position())
+    }
+
+    /// The row whose transcript the pane has. A run with only one step shows that step's.
+    pub fn shown(&self) -> Option<&Row> {
+        let (position, selected) = (self.position(), self.selected()?);
+        let mut steps = self.rows[position + 1..].iter().take_while(|row| row.depth > 0).filter(|row| row.depth == 1);
+        match (selected.depth, steps.next(), steps.next()) {
+            (0, Some(only), None) if only.started_at.is_some() => Some(only),
+            _ => Some(selected),
+        }
     }
 
     pub fn move_by(&mut self, distance: isize) {
-        let rows = self.rows();
-        let target = self.position(&rows).saturating_add_signed(distance).min(rows.len().saturating_sub(1));
-        self.selection = rows.get(target).map(Row::selection);
+        let target = self.position().saturating_add_signed(distance).min(self.rows.len().saturating_sub(1));
+        self.selection = self.rows.get(target).map(Selection::of);
         self.scroll = 0;
     }
 
-    pub fn selected_step(&self) -> Option<&StepRow> {
-        let id = self.selection.as_ref()?.step.as_ref()?;
-        self.document.as_ref()?.all_steps().into_iter().find(|step| step.id == *id)
-    }
-
     pub async fn refresh(&mut self, engine: &Engine) {
-        if self.only.is_none() {
-            self.runs = engine.list().map(|list| list.runs).unwrap_or_default();
-            self.runs.sort_by_key(|run| run.state.is_over());
-            self.runs.truncate(MAX_RUNS);
-            self.selection = self.selection.take().or_else(|| self.rows().first().map(Row::selection));
-        }
-        self.refresh_selection(engine).await;
-    }
-
-    pub async fn refresh_selection(&mut self, engine: &Engine) {
-        let Some(selection) = self.selection.clone() else { return };
-        if let Err(error) = self.read_document(engine, &selection.run).await {
-            self.document = None;
+        self.read_rows(engine).await;
+        self.selection = self.selection.take().or_else(|| self.rows.first().map(Selection::of));
+        if let Err(error) = self.read_pane(engine).await {
             self.message = error.to_string();
         }
-        if let Some(document) = &self.document {
-            match self.runs.iter_mut().find(|run| run.run_id == document.run_id) {
-                Some(run) => *run = document.summary(),
-                None => self.runs.push(document.summary()),
-            }
-        }
-        let log = self.document.as_ref().zip(selection.step.as_ref()).map(|(run, step)| run.run_dir.step(step).log());
-        self.transcript = log.and_then(|log| tail(&log).ok()).unwrap_or_default();
     }
 
-    /// Reading a lost run replays its whole journal, so one is read again only when that has grown.
-    async fn read_document(&mut self, engine: &Engine, id: &RunId) -> Result<(), Error> {
-        let run = engine.open(id.as_str())?;
-        let journal_bytes = std::fs::metadata(run.dir().journal()).ok().map(|journal| journal.len());
-        let is_lost = self.document.as_ref().is_some_and(|shown| shown.run_id == *id && shown.state == Status::Lost);
-        if !is_lost || journal_bytes != self.journal_bytes {
-            self.document = Some(run.document().await?);
-            self.journal_bytes = journal_bytes;
+    async fn read_rows(&mut self, engine: &Engine) {
+        let run_ids = self.only.as_ref().map(|run| vec![run.to_string()]);
+        let unfold = self.selection.as_ref().map(|selection| selection.run.to_string());
+        match engine.overview(Scope { cwd: None, run_ids, unfold }).await {
+            Ok(overview) => self.rows = overview.rows,
+            Err(error) => self.message = error.to_string(),
         }
+    }
+
+    async fn read_pane(&mut self, engine: &Engine) -> Result<(), Error> {
+        let Some(row) = self.shown().cloned() else { return Ok(()) };
+        if self.pane.of != Some(Selection::of(&row)) {
+            self.pane = Pane { of: Some(Selection::of(&row)), ..Pane::default() };
+        }
+        let pane = &mut self.pane;
+        if pane.ended_as.as_ref() == Some(&row) {
+            return Ok(());
+        }
+        let window = Window { after: pane.after, last: Some(ENTRIES_KEPT as u64) };
+        let step = row.step.as_ref().map(StepId::as_str);
+        let part = engine.open(row.run_id.as_str())?.transcript(step, window).await?;
+        let is_whole = part.entries.is_empty() && self.rows.iter().all(|it| it.run_id != row.run_id || !it.live);
+        pane.ended_as = is_whole.then_some(row);
+        pane.entries.extend(part.entries);
+        pane.entries.drain(..pane.entries.len().saturating_sub(ENTRIES_KEPT));
+        (pane.current, pane.after) = (part.current, part.next);
         Ok(())
     }
-}
-
-fn tail(path: &Path) -> std::io::Result<String> {
-    let mut file = std::fs::File::open(path)?;
-    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(TRANSCRIPT_BYTES)))?;
-    let mut bytes = Vec::new();
-    file.take(TRANSCRIPT_BYTES).read_to_end(&mut bytes)?;
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }

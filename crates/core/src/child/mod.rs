@@ -6,6 +6,7 @@ mod launch;
 #[doc(hidden)]
 pub mod model;
 mod providers;
+mod tool;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -20,6 +21,9 @@ pub use self::launch::SandboxMode;
 pub use self::launch::{Ambient, ForkSetup, Launch, ModelChoice, Models, Powers, Setup, WorktreeRoots};
 #[doc(hidden)]
 pub use self::providers::{ProviderNames, Providers, Registration};
+pub use self::tool::ToolCall;
+#[doc(hidden)]
+pub use self::tool::ToolDetail;
 use crate::Usage;
 use crate::plan::Thinking;
 
@@ -104,6 +108,9 @@ pub enum ChildEvent {
     /// A shell step's command has ended, or has been cut off.
     #[doc(hidden)]
     Exited(Exited),
+    /// More about a tool call. It comes after [`ChildEvent::ToolStarted`], or before [`ChildEvent::ToolEnded`].
+    #[doc(hidden)]
+    ToolDetail(Box<ToolDetail>),
 }
 
 /// How a shell step's command ended.

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::outputs::Outputs;
 use super::{Binding, Ledger, Row, StepIx};
 use crate::config::template::{Placeholder, Template, part_text};
-use crate::text::excerpt;
+use crate::text::{excerpt, head};
 use crate::workflow::{Mode, NodeKind};
 
 const LABEL_CHARS: usize = 200;
@@ -59,8 +59,23 @@ impl Placeholders<'_> {
         excerpt(label.as_deref().unwrap_or(&spec.agent), LABEL_CHARS)
     }
 
+    /// The start of its task, on one line. An earlier step's output stays a placeholder, since it would fill the line.
+    pub fn brief(self) -> Option<String> {
+        let Self { ledger, step } = self;
+        let spec = &ledger[step].spec;
+        let text = spec.command().unwrap_or(head(&spec.task, LABEL_VALUE_BYTES, usize::MAX));
+        let is_given =
+            |placeholder: &Placeholder| !matches!(placeholder, Placeholder::Previous | Placeholder::Output(..));
+        let text = self.expand_only(text, LABEL_VALUE_BYTES, is_given).filter(|_| !ledger.workflow.redact_tasks)?;
+        Some(excerpt(&text, LABEL_CHARS)).filter(|brief| !brief.is_empty())
+    }
+
     /// An earlier step's output is cut after `value_bytes`.
     fn expand(self, text: &str, value_bytes: usize) -> Option<String> {
+        self.expand_only(text, value_bytes, |_| true)
+    }
+
+    fn expand_only(self, text: &str, value_bytes: usize, is_wanted: fn(&Placeholder) -> bool) -> Option<String> {
         let Self { ledger, step } = self;
         // A script builds its own text, much of it from what models have written.
         if ledger.call(step).is_some() {
@@ -74,7 +89,8 @@ impl Placeholders<'_> {
         };
         let cut = |text: &str| Cow::Owned(text[..text.floor_char_boundary(value_bytes)].to_owned());
         Template { text, item }.expand(|placeholder| match placeholder {
-            Placeholder::Task => flow.workflow.task.as_deref().map(Cow::Borrowed),
+            _ if !is_wanted(&placeholder) => None,
+            Placeholder::Task => flow.workflow.task.as_deref().map(|task| head(task, value_bytes, usize::MAX).into()),
             Placeholder::Previous => match outputs.previous_beyond(value_bytes) {
                 Some(previous) => Some(cut(&previous)),
                 // Outside a chain nothing comes before, so the word is the user's own text.

@@ -35,6 +35,7 @@ pub(crate) struct Call {
     pub digest: String,
     /// Whether admission refused it. Its step then never starts.
     pub is_refused: bool,
+    pub made_at: Timestamp,
     pub told: Option<Told>,
     /// The time that the script reads after any try, so that the calls which follow keep their content.
     pub(super) first_told_at: Option<Timestamp>,

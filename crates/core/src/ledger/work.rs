@@ -56,6 +56,8 @@ pub(crate) struct Work {
     pub diff: Option<Arc<str>>,
     /// What file tools have written in its worktree, from the worktree's root.
     pub written: BTreeSet<PathBuf>,
+    /// What it is known to have changed outside any worktree.
+    pub edited: BTreeSet<String>,
 }
 
 /// Whether something that a child gave is still its last word.

@@ -6,6 +6,7 @@ mod budget;
 mod child;
 mod claims;
 mod context;
+mod edits;
 mod failure;
 mod fan_out;
 mod gate;
@@ -42,9 +43,11 @@ pub use self::launch::job_launches;
 pub use self::pending::{OutcomeKind, Pending};
 use self::shared::Sharing;
 use self::timers::Timer;
+pub use self::waiting::WaitReason;
 use self::waiting::Waiting;
 #[doc(hidden)]
 pub use self::worktree::vacated_worktrees;
+use crate::child::ToolCall;
 use crate::journal::{Entry, FORMAT_VERSION, Fact};
 use crate::layout::RunDir;
 use crate::ledger::{FlowIx, StepIx};
@@ -125,10 +128,7 @@ impl Run {
         self.advance_clock(now);
         match event {
             Event::Suspended => {}
-            Event::Detached => {
-                self.cx.is_unattended = false;
-                self.waiting.detach();
-            }
+            Event::Detached => self.detach(),
             Event::Prepared(step, outcome) => self.tell_named(&step, Input::Prepared(outcome)),
             Event::Child(step, event) => self.tell_named(&step, Input::Event(event)),
             Event::Inspected(step, changes) => self.tell_named(&step, Input::Inspected(changes)),
@@ -152,6 +152,11 @@ impl Run {
             Event::StorageFailed(error) => self.cx.halt(FlowIx::ROOT, Verdict::failed(StopReason::StorageError, error)),
         }
         self.conclude()
+    }
+
+    fn detach(&mut self) {
+        self.cx.is_unattended = false;
+        self.waiting.detach();
     }
 
     /// A caller that has missed the time it was asked to wake at was not running, whether or not it says so.
@@ -196,6 +201,14 @@ impl Run {
 
     pub(crate) fn current_tool(&self, step: StepIx) -> Option<&str> {
         self.children.get(&step)?.current_tool()
+    }
+
+    pub(crate) fn latest_calls(&self, step: StepIx) -> Vec<ToolCall> {
+        self.children.get(&step).map(Child::latest_calls).unwrap_or_default()
+    }
+
+    pub(crate) fn waiting_for(&self, step: StepIx) -> Option<WaitReason> {
+        self.waiting.held_requests.get(&step).copied()
     }
 
     fn tell_named(&mut self, step: &StepId, input: Input) {

@@ -30,6 +30,7 @@ impl Run {
             Control::Steer { step, text, mode } => self.steer(step.as_deref(), &text, mode)?,
             Control::Reply { step, text } => self.reply(step.as_deref(), text)?,
             Control::Append { workflow } => self.append(*workflow)?,
+            Control::Detach => self.detach(),
             Control::Settle { step, fate } => {
                 let entry = self.cx.ledger.settling_entry(now, &step, fate)?;
                 self.cx.record(entry.fact);

@@ -1,6 +1,9 @@
 //! What waits for a provider or a budget: passing the gate's decisions on, showing the wait, and pausing a long one.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::Run;
 use super::child::Input;
@@ -9,13 +12,47 @@ use super::timers::Timer;
 use crate::journal::Fact;
 use crate::ledger::{FlowIx, StepIx};
 use crate::text::duration;
-use crate::{Status, StopReason, Verdict};
+use crate::{Status, StepId, StopReason, Verdict};
 
 const ATTACHED_MAX_WAIT_MS: u64 = 5 * 60_000;
 const DETACHED_MAX_WAIT_MS: u64 = 6 * 3_600_000;
 
+/// Why a child's request to its model is held back.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum WaitReason {
+    /// Its provider's rate limit.
+    RateLimit,
+    /// A sibling is writing their shared prompt to the provider's cache.
+    Cache,
+    /// The requests in flight may use all that a budget has left.
+    Budget,
+}
+
+impl WaitReason {
+    #[doc(hidden)]
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::RateLimit => "rate-limited",
+            Self::Cache => "for the prompt cache",
+            Self::Budget => "for room in the budget",
+        }
+    }
+
+    fn of(wait: &Wait) -> Self {
+        match wait {
+            Wait::RateLimit(_) | Wait::Width => Self::RateLimit,
+            Wait::Prefix(_) => Self::Cache,
+            Wait::Room => Self::Budget,
+        }
+    }
+}
+
 #[derive(Debug)]
 pub(super) struct Waiting {
+    /// The steps whose requests the gate has held back, in its latest pass.
+    pub held_requests: BTreeMap<StepIx, WaitReason>,
     default_max_wait_ms: u64,
     /// The steps that a rate limit has kept from starting, in the scheduler's latest pass.
     held_starts: Vec<(StepIx, Wait)>,
@@ -25,7 +62,12 @@ pub(super) struct Waiting {
 
 impl Default for Waiting {
     fn default() -> Self {
-        Self { default_max_wait_ms: ATTACHED_MAX_WAIT_MS, held_starts: Vec::new(), held_owners: BTreeSet::new() }
+        Self {
+            held_requests: BTreeMap::new(),
+            default_max_wait_ms: ATTACHED_MAX_WAIT_MS,
+            held_starts: Vec::new(),
+            held_owners: BTreeSet::new(),
+        }
     }
 }
 
@@ -40,6 +82,11 @@ impl Waiting {
 }
 
 impl Run {
+    /// The steps whose requests are held back, and why.
+    pub(crate) fn waits(&self) -> impl Iterator<Item = (&StepId, WaitReason)> {
+        self.waiting.held_requests.iter().map(|(step, reason)| (&self.cx.ledger[*step].id, *reason))
+    }
+
     /// Answers every request that has nothing to wait for, and arranges to look at the others again.
     pub(super) fn open_gate(&mut self) {
         let held_starts = std::mem::take(&mut self.waiting.held_starts);
@@ -51,6 +98,7 @@ impl Run {
         for (step, decision) in decisions {
             self.tell(step, Input::Gate(decision));
         }
+        self.waiting.held_requests = waits.iter().map(|(step, wait)| (*step, WaitReason::of(wait))).collect();
         waits.extend(held_starts);
         self.hold_owners(&waits);
         let waits: Vec<Wait> = waits.into_iter().map(|(_, wait)| wait).collect();

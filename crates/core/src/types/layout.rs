@@ -89,7 +89,19 @@ impl StepDir {
         self.0.join("meta.json")
     }
 
-    /// The transcript: text, tool calls and diagnostics, written as they happen.
+    /// The finished entries of the transcript.
+    #[doc(hidden)]
+    pub fn transcript(&self) -> PathBuf {
+        self.0.join("transcript.jsonl")
+    }
+
+    /// The entries that are under way.
+    #[doc(hidden)]
+    pub fn current_entries(&self) -> PathBuf {
+        self.0.join("current.jsonl")
+    }
+
+    /// The transcript as plain text, written as things happen.
     pub fn log(&self) -> PathBuf {
         self.0.join("transcript.log")
     }

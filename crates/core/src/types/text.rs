@@ -16,6 +16,22 @@ pub fn tail(text: &str, bytes: usize) -> &str {
     &text[text.ceil_char_boundary(text.len().saturating_sub(bytes))..]
 }
 
+/// `text` within about `bytes`. A longer one loses whole lines from its middle, and says how many.
+pub fn fold(text: &str, bytes: usize) -> Cow<'_, str> {
+    if text.len() <= bytes {
+        return text.into();
+    }
+    let (start, end) = (head(text, bytes / 2, usize::MAX), tail(text, bytes / 2));
+    let start = start.rsplit_once('\n').map_or(start, |(lines, _)| lines);
+    let end = end.split_once('\n').filter(|(_, lines)| !lines.is_empty()).map_or(end, |(_, lines)| lines);
+    let middle = &text[start.len()..text.len() - end.len()];
+    let gap = match middle.trim_matches('\n').lines().count() {
+        0 | 1 => format!("{} bytes", middle.len()),
+        lines => format!("{lines} lines"),
+    };
+    format!("{start}\n… {gap} left out …\n{end}").into()
+}
+
 /// `text` on one line of at most `chars` characters, with no control characters.
 pub fn excerpt(text: &str, chars: usize) -> String {
     let mut rest = text.trim().chars().map(|c| if is_unprintable(c) { ' ' } else { c });
@@ -52,6 +68,15 @@ pub fn duration(ms: u64) -> String {
     }
 }
 
+/// A count of tokens for people: `850`, `4.2k`, `1.3M`.
+pub fn tokens(count: u64) -> String {
+    match count {
+        0..1_000 => count.to_string(),
+        1_000..999_950 => format!("{:.1}k", count as f64 / 1e3),
+        _ => format!("{:.1}M", count as f64 / 1e6),
+    }
+}
+
 /// Dollars for people, with more digits where two would hide the amount.
 pub fn dollars(cost: f64) -> String {
     if cost > 0.0 && cost < 0.01 { format!("${cost:.4}") } else { format!("${cost:.2}") }
@@ -74,6 +99,13 @@ mod tests {
         assert_eq!(head("a\nb\n", 100, 2), "a\nb\n");
         assert_eq!(tail("a🦀b", 3), "b");
         assert_eq!(excerpt("one\ntwo three", 8), "one two…");
+    }
+
+    #[test]
+    fn a_fold_keeps_both_ends_and_counts_the_rest() {
+        assert_eq!(fold("one\ntwo\nthree\nfour\nfive\n", 12), "one\n… 3 lines left out …\nfive\n");
+        assert_eq!(fold("🦀🦀🦀🦀", 9), "🦀\n… 8 bytes left out …\n🦀");
+        assert_eq!(fold("short", 5), "short");
     }
 
     #[test]

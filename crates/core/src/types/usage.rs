@@ -30,6 +30,19 @@ impl Usage {
         self.input.saturating_add(self.output).saturating_add(self.cache_write)
     }
 
+    /// What is left of it without an `earlier` total.
+    #[doc(hidden)]
+    pub fn since(self, earlier: Self) -> Self {
+        Self {
+            input: self.input.saturating_sub(earlier.input),
+            output: self.output.saturating_sub(earlier.output),
+            cache_read: self.cache_read.saturating_sub(earlier.cache_read),
+            cache_write: self.cache_write.saturating_sub(earlier.cache_write),
+            cost: Some(self.cost - earlier.cost).filter(|more| *more > 1e-12).unwrap_or_default(),
+            turns: self.turns.saturating_sub(earlier.turns),
+        }
+    }
+
     /// The share of prompt tokens that the provider's cache served, from 0 to 1. `None` if there is no sign of a cache.
     pub fn cache_hit_rate(&self) -> Option<f64> {
         let (read, written) = (self.cache_read as f64, self.cache_write as f64);

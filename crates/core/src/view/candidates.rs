@@ -22,7 +22,7 @@ impl Document {
                 excerpt(row.model.as_deref().unwrap_or_default(), 60),
                 dollars(row.usage.cost),
                 took.unwrap_or_default(),
-                checks(row),
+                row.checks_summary(),
                 row.patch_size().unwrap_or_default(),
             ]
         };
@@ -46,16 +46,19 @@ fn result(row: &StepRow) -> String {
     }
 }
 
-/// How its last round went.
-fn checks(row: &StepRow) -> String {
-    let Some(checks) = &row.acceptance else { return String::new() };
-    let runs: Vec<_> = checks.verify_runs.iter().filter(|run| run.round == checks.rounds.len() as u64).collect();
-    let passed = runs.iter().filter(|run| run.status == VerifyStatus::Passed).count();
-    let commands = (!runs.is_empty()).then(|| format!("{passed}/{} passed", runs.len()));
-    let review = match checks.status {
-        AcceptanceStatus::Reviewed => Some("reviewed".into()),
-        AcceptanceStatus::Rejected if passed == runs.len() => Some("rejected".into()),
-        _ => None,
-    };
-    commands.into_iter().chain(review).collect::<Vec<_>>().join(", ")
+impl StepRow {
+    /// How its last round of acceptance went, as in `2/2 passed, reviewed`.
+    #[doc(hidden)]
+    pub fn checks_summary(&self) -> String {
+        let Some(checks) = &self.acceptance else { return String::new() };
+        let runs: Vec<_> = checks.verify_runs.iter().filter(|run| run.round == checks.rounds.len() as u64).collect();
+        let passed = runs.iter().filter(|run| run.status == VerifyStatus::Passed).count();
+        let commands = (!runs.is_empty()).then(|| format!("{passed}/{} passed", runs.len()));
+        let review = match checks.status {
+            AcceptanceStatus::Reviewed => Some("reviewed".into()),
+            AcceptanceStatus::Rejected if passed == runs.len() => Some("rejected".into()),
+            _ => None,
+        };
+        commands.into_iter().chain(review).collect::<Vec<_>>().join(", ")
+    }
 }

@@ -11,9 +11,12 @@ use crate::control::ResumeNeeds;
 use crate::control::no_open_question;
 use crate::layout::RunDir;
 use crate::plan::UsageBudget;
+use crate::text::excerpt;
 use crate::types::step_name;
 use crate::workflow::Mode;
 use crate::{Refusal, RunId, Status, StopReason, Timestamp, Usage};
+
+const SUMMARY_CHARS: usize = 200;
 
 /// Everything about one run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -27,6 +30,9 @@ pub struct Document {
     /// Its plan's `name`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
+    /// What it was asked, within 4,000 bytes: its plan's `task`, or else those of its first steps.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub task: Option<String>,
     /// The shape of its plan.
     pub mode: Mode,
     /// Where it stands.
@@ -116,6 +122,24 @@ pub struct RunSummary {
     pub ended_at: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub waiting_until: Option<Timestamp>,
+    /// The start of its task, on one line.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub task: Option<String>,
+    /// Whether it has an open question.
+    #[serde(default)]
+    pub asking: bool,
+    /// The start of the first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub question: Option<String>,
+    /// How many rows its `steps` has. 0 if an earlier release listed it.
+    #[serde(default)]
+    pub steps: usize,
+    /// How many of those are complete.
+    #[serde(default)]
+    pub done: usize,
+    /// How many patches of complete work are neither applied nor discarded.
+    #[serde(default)]
+    pub patches: usize,
 }
 
 impl Document {
@@ -154,7 +178,14 @@ impl Document {
     /// This run's line in a list.
     pub fn summary(&self) -> RunSummary {
         let Self { mode, state, stop_reason, usage, started_at, ended_at, waiting_until, .. } = *self;
+        let question = self.all_steps().into_iter().find_map(|row| row.question.as_ref());
         RunSummary {
+            task: self.task.as_deref().map(|task| excerpt(task, SUMMARY_CHARS)),
+            asking: question.is_some(),
+            question: question.map(|question| excerpt(&question.text, SUMMARY_CHARS)),
+            steps: self.steps.len(),
+            done: self.steps.iter().filter(|row| row.status == Status::Complete).count(),
+            patches: self.patches_on_offer().len(),
             run_id: self.run_id.clone(),
             name: self.name.clone(),
             mode,

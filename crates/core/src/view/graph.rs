@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{AcceptanceLedger, StepRow, rows};
+use super::{AcceptanceLedger, StepRow, step_rows};
 use crate::ledger::{FlowIx, NodeIx, NodeState, StepIx};
 use crate::workflow::{Mode, NodeKind};
 use crate::{Ledger, NodeId, RunId, Status};
@@ -154,9 +154,9 @@ impl Builder<'_> {
             NodeState::Complete => (Status::Complete, None),
             NodeState::Failed(verdict) => (verdict.status, verdict.error.clone()),
         };
-        let (label, phase) = (node.spec.caption.label.clone().unwrap_or(label), rows::phase_of(self.ledger, ix));
+        let (label, phase) = (node.spec.caption.label.clone().unwrap_or(label), step_rows::phase_of(self.ledger, ix));
         let id = node.id.clone();
-        let acceptance = node.check.and_then(|check| rows::acceptance(&self.ledger[check].work));
+        let acceptance = node.check.and_then(|check| step_rows::acceptance(&self.ledger[check].work));
         Some(GraphNode {
             id,
             kind,

@@ -5,14 +5,18 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::rows::Rows;
+use super::step_rows::Rows;
 use super::{Document, Graph, NamedOutput, StepRow};
 use crate::journal::FORMAT_VERSION;
-use crate::ledger::{Binding, FlowIx, Outputs, Results};
+use crate::ledger::{Binding, FlowIx, Outputs, Placeholders, Results};
 use crate::plan::MaxOutput;
 use crate::run::Run;
 use crate::script::Note;
+use crate::text::fold;
 use crate::{Ledger, Status, StepId, Verdict};
+
+const TASK_BYTES: usize = 4000;
+const TASKS_NAMED: usize = 5;
 
 impl Run {
     /// The run document, with what each child is doing now.
@@ -38,6 +42,18 @@ impl Ledger {
             document.workflow_graph = Graph::of(self, &document.steps);
         }
         document
+    }
+
+    /// What the run was asked: its plan's `task`, or else those of its first steps.
+    #[doc(hidden)]
+    pub fn task(&self) -> Option<String> {
+        if let Some(task) = self.workflow.task.as_deref().filter(|task| !task.trim().is_empty()) {
+            return (!self.workflow.redact_tasks).then(|| fold(task.trim(), TASK_BYTES).into_owned());
+        }
+        let own = self.all_steps().filter(|step| self.flow_of(*step) == FlowIx::ROOT).take(TASKS_NAMED);
+        let mut briefs: Vec<_> = own.filter_map(|step| Placeholders { ledger: self, step }.brief()).collect();
+        briefs.dedup();
+        (!briefs.is_empty()).then(|| briefs.join(";\n"))
     }
 
     /// One step's row of the document.
@@ -66,6 +82,7 @@ fn document(rows: Rows) -> Document {
         format_version: FORMAT_VERSION,
         run_id: ledger.run_id.clone(),
         name: ledger.workflow.name.clone(),
+        task: ledger.task(),
         mode: ledger.workflow.mode,
         state: verdict.status,
         success: verdict.is_complete(),

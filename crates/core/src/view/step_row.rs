@@ -9,10 +9,11 @@ use serde_json::Value;
 
 use crate::acceptance::{AcceptanceStatus, ReviewResult, VerifyRun, Worktree};
 use crate::backend::{Ability, Backend};
-use crate::child::Job;
+use crate::child::{Job, ToolCall};
 use crate::control::{Activity, Question, Steer};
 use crate::ledger::{ModelAttempt, WholeAnswer};
 use crate::plan::Host;
+use crate::run::WaitReason;
 use crate::{Status, StepId, StopReason, TimeoutPhase, Timestamp, Usage};
 
 /// One child.
@@ -26,6 +27,9 @@ pub struct StepRow {
     pub agent: String,
     /// Its name in views.
     pub label: String,
+    /// The start of its task, on one line.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub task: Option<String>,
     /// The stage of the workflow that it belongs to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub phase: Option<String>,
@@ -94,6 +98,9 @@ pub struct StepRow {
     /// Its worktree, and its patch.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub worktree: Option<Worktree>,
+    /// Without a worktree: the first 200 files that its file tools have changed, and its commands if git was asked.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub edited_files: Vec<String>,
     /// The messages that were sent to it, with their receipts.
     pub steers: Vec<Steer>,
     /// What it waits to be told.
@@ -111,6 +118,12 @@ pub struct StepRow {
     /// The tool that is running now.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub current_tool: Option<String>,
+    /// While it runs: its latest tool calls, the newest last.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<ToolCall>,
+    /// Why its request to its model is held back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waiting_for: Option<WaitReason>,
     /// Where it runs.
     pub host: Host,
     /// The kind of program that it is.
@@ -130,6 +143,9 @@ pub struct StepRow {
     pub launch_digest: Option<String>,
     /// Its session: pi's own file, or one that names another backend's.
     pub session_file: PathBuf,
+    /// When a script called for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub called_at: Option<Timestamp>,
     /// When it started.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub started_at: Option<Timestamp>,
@@ -145,6 +161,12 @@ impl StepRow {
         // A command's value would only repeat its output.
         let value = self.structured_output.as_deref().filter(|_| self.run.is_none());
         WholeAnswer { long_reply: self.long_reply.as_deref(), output: &self.output, value }
+    }
+
+    /// What it has consumed without its reviewers and nested runs, which have rows of their own.
+    #[doc(hidden)]
+    pub fn own_usage(&self) -> Usage {
+        self.usage.since(self.children.iter().map(|child| child.usage).sum())
     }
 
     /// Whether its child, once started, can be told something more.

@@ -37,4 +37,5 @@ mod sharing;
 mod simulator;
 mod standing;
 mod verdicts;
+mod views;
 mod worktrees;

@@ -11,7 +11,7 @@ use muster_core::journal::{Entry, Fact};
 use muster_core::layout::RunDir;
 use muster_core::run::shared::{Balance, Claim, Sharing};
 use muster_core::run::{Effect, Event, Identity, MachineEvent, Run};
-use muster_core::view::Document;
+use muster_core::view::{Document, Recorder};
 use muster_core::workflow::Workflow;
 use muster_core::{Ledger, Refusal, RunId, StepId, StopReason, Timestamp, Usage};
 use muster_script::Interpreter;
@@ -21,6 +21,7 @@ use crate::disk::{Disk, Write};
 use crate::pretend::{Act, Child, Move, State};
 use crate::provider::Provider;
 use crate::setting::Setting;
+use crate::views::Transcripts;
 
 const MAX_EVENTS: usize = 200_000;
 
@@ -86,6 +87,8 @@ pub struct Sim<'a> {
     pub disk: Disk,
     /// With none, children only ask for leave to send a request, as other backends do.
     pub provider: Option<Provider>,
+    pub transcripts: Transcripts,
+    recorder: Recorder,
     script: Box<dyn FnMut(&Call) -> Act + 'a>,
     keeper: Option<Keeper<'a>>,
     interpreter: Option<Interpreter>,
@@ -174,6 +177,8 @@ impl<'a> Sim<'a> {
             conflict: None,
             disk: Disk::default(),
             provider: None,
+            transcripts: Transcripts::default(),
+            recorder: Recorder::default(),
             script: Box::new(script),
             keeper: None,
             interpreter: None,
@@ -212,6 +217,7 @@ impl<'a> Sim<'a> {
 
     /// An event that comes now, before any other.
     pub fn hear(&mut self, event: Event) {
+        self.transcripts.store(self.recorder.event(Timestamp(self.now), &event));
         let effects = self.run.handle(Timestamp(self.now), event);
         self.perform_all(effects);
     }
@@ -246,6 +252,7 @@ impl<'a> Sim<'a> {
         self.until(|_| false);
         assert!(self.children.is_empty(), "a child has outlived its run");
         assert!(!self.agenda.iter().any(|(_, event)| matches!(event, Event::Verified(..))), "so has a command");
+        self.transcripts.assert_closed();
         self.run.document()
     }
 
@@ -280,8 +287,7 @@ impl<'a> Sim<'a> {
             (_, Some(index)) => Some(self.agenda.remove(*index).1),
             _ => self.wake.take().map(|_| Event::Tick),
         };
-        let effects = event.map(|event| self.run.handle(Timestamp(self.now), event));
-        self.perform_all(effects.unwrap_or_default());
+        event.into_iter().for_each(|event| self.hear(event));
     }
 
     /// Once nothing else can happen, a person says yes.
@@ -301,7 +307,11 @@ impl<'a> Sim<'a> {
     }
 
     fn perform_all(&mut self, effects: Vec<Effect>) {
-        effects.into_iter().for_each(|effect| self.perform(effect));
+        self.transcripts.store(self.recorder.waits(Timestamp(self.now), &self.run));
+        for effect in effects {
+            self.transcripts.store(self.recorder.effect(Timestamp(self.now), self.run.ledger(), &effect));
+            self.perform(effect);
+        }
     }
 
     fn perform(&mut self, effect: Effect) {

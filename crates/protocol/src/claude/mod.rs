@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 
 use self::reply::Replies;
 use self::start::{BEFORE_TOOL, tool_name};
-use crate::dialect::{Action, Actions, Dialect, content_text, count, list, main_argument, string};
+use crate::dialect::{Action, Actions, Dialect, content_text, count, list, string};
+use crate::tool;
 
 /// The ID under which the run is asked about a request that no hook held back. A denial interrupts the turn.
 const LATE: &str = "late";
@@ -222,11 +223,7 @@ impl Dialect for Claude {
             "assistant" if line["is_api_error_message"] != true => {
                 self.replies.add_block(content);
                 for call in blocks("tool_use") {
-                    out.tool_started(
-                        string(&call["id"]),
-                        tool_name(string(&call["name"])),
-                        main_argument(&call["input"]),
-                    );
+                    out.emit_all(tool::started(string(&call["id"]), tool_name(string(&call["name"])), &call["input"]));
                 }
             }
             "user" if line["isReplay"] == true => {
@@ -234,9 +231,8 @@ impl Dialect for Claude {
                 out.emit(ChildEvent::Heard(content_text(content)));
             }
             "user" => blocks("tool_result").for_each(|result| {
-                let call = string(&result["tool_use_id"]).into();
-                let failed = result["is_error"] == true;
-                out.emit(ChildEvent::ToolEnded { call, failed });
+                let (output, diff) = (tool::result_text(&result["content"]), diff_of(&line["tool_use_result"]));
+                out.emit_all(tool::ended(string(&result["tool_use_id"]), result["is_error"] == true, &output, &diff));
             }),
             "result" if line.get("startup_failure_reason").is_none() => {
                 let was = std::mem::replace(&mut self.turn, Turn::Idle);
@@ -258,6 +254,17 @@ impl Dialect for Claude {
     fn is_idle(&self) -> bool {
         self.turn == Turn::Idle
     }
+}
+
+/// The edit in a tool's result, as the hunks of a unified diff.
+fn diff_of(result: &Value) -> String {
+    let hunk = |hunk: &Value| {
+        let [old, old_lines, new, new_lines] =
+            ["oldStart", "oldLines", "newStart", "newLines"].map(|it| count(&hunk[it]));
+        let lines: String = list(&hunk["lines"]).iter().map(|line| format!("{}\n", string(line))).collect();
+        format!("@@ -{old},{old_lines} +{new},{new_lines} @@\n{lines}")
+    };
+    list(&result["structuredPatch"]).iter().map(hunk).collect()
 }
 
 fn respond(id: &str, output: Value, out: &mut Actions) {

@@ -9,10 +9,11 @@ use std::collections::BTreeMap;
 use muster_core::Usage;
 use muster_core::backend::Price;
 use muster_core::child::{ChildEvent, Reply, ReplyEnd};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::dialect::{Actions, count, growth, string};
+use crate::dialect::{Actions, count, growth, list, string};
 use crate::pi::LINE_LIMIT;
+use crate::tool;
 
 #[derive(Default)]
 pub(super) struct Replies {
@@ -83,13 +84,15 @@ impl Replies {
 
     pub fn item_started(&mut self, item: &Value, out: &mut Actions) {
         self.release_held(out);
-        match (string(&item["type"]), tool(item)) {
-            (_, Some((tool, summary))) => {
+        match (string(&item["type"]), call_in(item)) {
+            (_, Some((name, arguments))) => {
                 self.draft.used_tools = true;
-                out.tool_started(string(&item["id"]), tool, summary);
-                for change in item["changes"].as_array().into_iter().flatten() {
-                    out.emit(ChildEvent::Writing(string(&change["path"]).into()));
+                let paths = list(&item["changes"]).iter().map(|change| string(&change["path"]).into());
+                let mut events = tool::started(string(&item["id"]), name, &arguments);
+                if let [_, ChildEvent::ToolDetail(detail)] = &mut events {
+                    detail.edits = paths.clone().collect();
                 }
+                out.emit_all(events.into_iter().chain(paths.map(ChildEvent::Writing)));
             }
             ("contextCompaction", _) => {
                 self.compacting = true;
@@ -109,9 +112,11 @@ impl Replies {
                 self.compacting = false;
                 out.emit(ChildEvent::TurnStarted);
             }
-            _ if tool(item).is_some() => {
+            _ if call_in(item).is_some() => {
                 let failed = matches!(string(&item["status"]), "failed" | "declined");
-                out.emit(ChildEvent::ToolEnded { call: string(&item["id"]).into(), failed });
+                let printed = [&item["aggregatedOutput"], &item["error"]["message"]].map(string).concat();
+                let output = printed + &tool::result_text(&item["result"]["content"]);
+                out.emit_all(tool::ended(string(&item["id"]), failed, &output, &diff_of(list(&item["changes"]))));
             }
             _ => {}
         }
@@ -149,13 +154,26 @@ impl Replies {
     }
 }
 
-/// The name that pi has for an item's tool, and its main argument.
-fn tool(item: &Value) -> Option<(&str, &str)> {
+/// The name that pi has for an item's tool, and its arguments.
+fn call_in(item: &Value) -> Option<(&str, Value)> {
     Some(match string(&item["type"]) {
-        "commandExecution" => ("bash", string(&item["command"])),
-        "fileChange" => ("edit", string(&item["changes"][0]["path"])),
-        "imageView" => ("read", string(&item["path"])),
-        "mcpToolCall" | "dynamicToolCall" => (string(&item["tool"]), ""),
+        "commandExecution" => ("bash", json!({"command": item["command"]})),
+        "fileChange" => ("edit", json!({"path": item["changes"][0]["path"]})),
+        "imageView" => ("read", json!({"path": item["path"]})),
+        "mcpToolCall" | "dynamicToolCall" => (string(&item["tool"]), item["arguments"].clone()),
         _ => return None,
     })
+}
+
+/// For a file that is added or deleted, Codex's `diff` is the file's text.
+fn diff_of(changes: &[Value]) -> String {
+    let of_file = |change: &Value| {
+        let name = if changes.len() > 1 { format!("=== {}\n", string(&change["path"])) } else { String::new() };
+        name + &match string(&change["kind"]["type"]) {
+            "add" => tool::marked('+', string(&change["diff"])),
+            "delete" => tool::marked('-', string(&change["diff"])),
+            _ => tool::hunks(string(&change["diff"])).to_owned(),
+        }
+    };
+    changes.iter().map(of_file).collect()
 }

@@ -71,6 +71,9 @@ pub struct Reaction {
     pub reply: Option<Command>,
     /// For the run.
     pub event: Option<ChildEvent>,
+    /// For the run, after that.
+    #[doc(hidden)]
+    pub next_event: Option<ChildEvent>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -158,12 +161,17 @@ impl Client {
 
     /// Takes the child's next message.
     pub fn receive(&mut self, message: Message) -> Reaction {
-        let cancel = |id| Reaction { reply: Some(Command::CancelDialog { id, cancelled: true }), event: None };
+        let cancel =
+            |id| Reaction { reply: Some(Command::CancelDialog { id, cancelled: true }), ..Reaction::default() };
         match message {
             Message::Dialog(id) => cancel(id),
             Message::Event(ChildEvent::Asked { id, .. }) if self.activity == Activity::Halting => cancel(id),
             Message::Event(ChildEvent::Settled) if self.deferred.is_some() => Reaction::default(),
             Message::Event(event) => self.pass_on(event),
+            Message::Tool(events) => {
+                let [first, second] = *events;
+                Reaction { next_event: Some(second), ..self.pass_on(first) }
+            }
             // An extension that starts turn after turn would otherwise keep a child that may do no more from settling.
             Message::Interrupted if self.was_denied && !matches!(self.deferred, Some(Deferred::Prompt(_))) => {
                 self.deferred = None;
@@ -178,7 +186,9 @@ impl Client {
             },
             Message::Idle => match self.deferred.take() {
                 Some(Deferred::Settling) => self.pass_on(ChildEvent::Settled),
-                Some(Deferred::Prompt(text)) => Reaction { reply: Some(self.prompt(None, text)), event: None },
+                Some(Deferred::Prompt(text)) => {
+                    Reaction { reply: Some(self.prompt(None, text)), ..Reaction::default() }
+                }
                 None => Reaction::default(),
             },
             Message::Aborted => {
@@ -190,14 +200,14 @@ impl Client {
     }
 
     fn pass_on(&mut self, event: ChildEvent) -> Reaction {
-        Reaction { reply: self.observe(&event), event: Some(event) }
+        Reaction { reply: self.observe(&event), event: Some(event), next_event: None }
     }
 
     fn defer(&mut self, deferred: Deferred) -> Reaction {
         self.activity = Activity::Working;
         self.deferred = Some(deferred);
         let wait = Command::Prompt { id: Some(IDLE_ID), message: IDLE_COMMAND.into(), streaming_behavior: None };
-        Reaction { reply: Some(wait), event: None }
+        Reaction { reply: Some(wait), ..Reaction::default() }
     }
 
     fn observe(&mut self, event: &ChildEvent) -> Option<Command> {

@@ -5,13 +5,11 @@ use std::sync::LazyLock;
 use memchr::memmem::Finder;
 use muster_core::child::{ChildEvent, Exit, Reply, ReplyEnd};
 use muster_core::{Usage, text};
-use serde_json::Value;
 
 use super::client::{HALT_ID, IDLE_ID, STEER_ID};
 use super::{LINE_LIMIT, Message, wire};
-use crate::Frame;
-use crate::dialect::SUMMARY_CHARS;
 use crate::json::{parse, word_after};
+use crate::{Frame, tool};
 
 /// The title of the dialogs that carry a request from muster's own extension.
 pub(super) const ASK_TITLE: &str = "muster:ask";
@@ -70,6 +68,9 @@ pub fn decode(frame: Frame<'_>) -> Option<Message> {
     decode_child(frame).map(|message| match message {
         Message::Interrupted => Message::Event(ChildEvent::Settled),
         Message::Busy(error) => Message::Event(ChildEvent::Refused(error)),
+        Message::Tool(events) => match *events {
+            [ChildEvent::ToolDetail(_), event] | [event, _] => Message::Event(event),
+        },
         other => other,
     })
 }
@@ -203,20 +204,19 @@ fn reply(message: wire::Assistant) -> Reply {
 
 fn tool_start(line: &[u8]) -> Decoded {
     let start: wire::ToolStart = parse(line)?;
-    let summary = start.args.map(|args| summary(args.get())).unwrap_or_default();
-    event(ChildEvent::ToolStarted { call: start.tool_call_id, tool: start.tool_name, summary })
-}
-
-fn summary(arguments: &str) -> String {
-    let main = parse(arguments.as_bytes()).ok().and_then(|main: wire::MainArguments| {
-        [main.command, main.pattern, main.query, main.path, main.url, main.task].into_iter().flatten().next()
-    });
-    text::excerpt(main.as_ref().and_then(Value::as_str).unwrap_or(arguments), SUMMARY_CHARS)
+    let arguments = start.args.and_then(|args| parse(args.get().as_bytes()).ok()).unwrap_or_default();
+    Ok(Some(Message::Tool(Box::new(tool::started(&start.tool_call_id, &start.tool_name, &arguments)))))
 }
 
 fn tool_end(line: &[u8]) -> Decoded {
     let end: wire::ToolEnd = parse(line)?;
-    event(ChildEvent::ToolEnded { call: end.tool_call_id, failed: end.is_error })
+    // An extension's tool can return anything. What cannot be read is only not shown.
+    let result: wire::ToolResult =
+        end.result.and_then(|result| parse(result.get().as_bytes()).ok()).unwrap_or_default();
+    let edit: Option<wire::Edit> = result.details.and_then(|details| parse(details.get().as_bytes()).ok());
+    let (output, diff) =
+        (tool::result_text(&result.content), edit.as_ref().map_or("", |edit| tool::hunks(&edit.patch)));
+    Ok(Some(Message::Tool(Box::new(tool::ended(&end.tool_call_id, end.is_error, &output, diff)))))
 }
 
 fn entry_appended(line: &[u8]) -> Decoded {

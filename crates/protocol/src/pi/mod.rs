@@ -46,4 +46,7 @@ pub enum Message {
     /// Such work is over.
     #[doc(hidden)]
     Idle,
+    /// A tool's start or end and its details, in the order in which the run takes them.
+    #[doc(hidden)]
+    Tool(Box<[ChildEvent; 2]>),
 }

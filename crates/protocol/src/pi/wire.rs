@@ -99,23 +99,26 @@ pub struct ToolStart {
     pub args: Option<Box<RawValue>>,
 }
 
-/// The arguments that say most about a call, in order of preference.
-#[derive(Deserialize)]
-pub struct MainArguments {
-    pub command: Option<Value>,
-    pub pattern: Option<Value>,
-    pub query: Option<Value>,
-    pub path: Option<Value>,
-    pub url: Option<Value>,
-    pub task: Option<Value>,
-}
-
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ToolEnd {
     pub tool_call_id: String,
     #[serde(default)]
     pub is_error: bool,
+    pub result: Option<Box<RawValue>>,
+}
+
+#[derive(Default, Deserialize)]
+pub struct ToolResult {
+    #[serde(default)]
+    pub content: Value,
+    pub details: Option<Box<RawValue>>,
+}
+
+/// The details of pi's `edit` tool.
+#[derive(Deserialize)]
+pub struct Edit {
+    pub patch: String,
 }
 
 #[derive(Deserialize)]

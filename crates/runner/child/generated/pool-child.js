@@ -4,6 +4,8 @@ import { Outdated, whyModelBlocks } from "./pool-limits.js";
 import { describe, scopes } from "./pool-scope.js";
 import { createSession } from "./pool-session.js";
 const LOG_CHARS = 2000;
+const RESULT_END_CHARS = 64_000;
+const RESULT_BLOCKS = 32;
 const FAILURE_LIMIT_MS = 2000;
 export class PooledChild {
     cwd;
@@ -201,7 +203,7 @@ function essentials(event) {
                 : undefined;
         }
         case "tool_execution_end":
-            return { type, toolCallId: event.toolCallId, isError: event.isError };
+            return { type, toolCallId: event.toolCallId, isError: event.isError, result: shownResult(event.result) };
         case "entry_appended":
             return event.entry.type === "usage" ? event : undefined;
         case "turn_start":
@@ -215,4 +217,16 @@ function essentials(event) {
         default:
             return undefined;
     }
+}
+function shownResult(result) {
+    const ends = (text) => {
+        if (typeof text !== "string")
+            return undefined;
+        return text.length > 2 * RESULT_END_CHARS
+            ? `${text.slice(0, RESULT_END_CHARS)}\n…\n${text.slice(-RESULT_END_CHARS)}`
+            : text;
+    };
+    const blocks = Array.isArray(result?.content) ? result.content : [];
+    const content = blocks.slice(0, RESULT_BLOCKS).map((block) => ({ type: ends(block?.type), text: ends(block?.text) }));
+    return { content, details: { patch: ends(result?.details?.patch) } };
 }

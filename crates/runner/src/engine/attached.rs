@@ -29,13 +29,25 @@ use crate::worktree::Worktrees;
 
 const STOP: Query = Query::Order(Control::Stop { step: None });
 
+struct Supervised {
+    supervisor: SupervisorHandle,
+    /// Whether it outlives whoever started it.
+    is_in_background: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Which {
+    All,
+    Foreground,
+}
+
 pub(super) struct AttachedRuns {
     config: Arc<Config>,
     store: Store,
     backends: LazyBackends,
     admitter: Admitter,
     slots: Arc<Slots>,
-    supervisors: Mutex<HashMap<RunId, SupervisorHandle>>,
+    supervisors: Mutex<HashMap<RunId, Supervised>>,
     /// Whether every run is to be stopped. A run that is being started holds it for reading, so a stop misses none.
     is_closing: RwLock<bool>,
 }
@@ -47,12 +59,12 @@ impl AttachedRuns {
         Self { config, store, backends, admitter, slots, supervisors: Mutex::default(), is_closing: RwLock::default() }
     }
 
-    fn supervisors(&self) -> MutexGuard<'_, HashMap<RunId, SupervisorHandle>> {
+    fn supervisors(&self) -> MutexGuard<'_, HashMap<RunId, Supervised>> {
         self.supervisors.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn supervisor_of(&self, run: &RunId) -> Option<SupervisorHandle> {
-        self.supervisors().get(run).filter(|supervisor| !supervisor.has_ended()).cloned()
+        self.supervisors().get(run).map(|run| &run.supervisor).filter(|supervisor| !supervisor.has_ended()).cloned()
     }
 
     /// Starts or resumes a run. A detached one has this process to itself.
@@ -133,22 +145,39 @@ impl AttachedRuns {
 
     /// Keeps a supervisor's handle until its run has ended.
     fn remember(self: &Arc<Self>, run: &RunId, supervisor: &SupervisorHandle) {
-        self.supervisors().insert(run.clone(), supervisor.clone());
+        self.supervisors().insert(run.clone(), Supervised { supervisor: supervisor.clone(), is_in_background: false });
         let (this, supervisor) = (Arc::clone(self), supervisor.clone());
         tokio::spawn(async move {
             supervisor.ended().await;
             // By now the run may have been resumed, under the same ID.
-            this.supervisors().retain(|_, supervisor| !supervisor.has_ended());
+            this.supervisors().retain(|_, run| !run.supervisor.has_ended());
         });
     }
 
-    pub async fn stop_all(&self) {
+    pub async fn send_to_background(&self, id: &RunId) -> Result<(), Error> {
+        let elsewhere =
+            || Refusal::new("runId", format!("run {id} is not under way in this process"), "leave it as it is");
+        let supervisor = self.supervisor_of(id).ok_or_else(elsewhere)?;
+        self.supervisors().entry(id.clone()).and_modify(|run| run.is_in_background = true);
+        supervisor.ask(Query::Order(Control::Detach)).await;
+        Ok(())
+    }
+
+    fn chosen(&self, which: Which) -> Vec<SupervisorHandle> {
+        let is_chosen = |run: &&Supervised| which == Which::All || !run.is_in_background;
+        self.supervisors().values().filter(is_chosen).map(|run| run.supervisor.clone()).collect()
+    }
+
+    pub async fn stop(&self, which: Which) {
         *self.is_closing.write().await = true;
-        let supervisors: Vec<SupervisorHandle> = self.supervisors().values().cloned().collect();
-        for supervisor in &supervisors {
+        for supervisor in self.chosen(which) {
             supervisor.ask(STOP).await;
         }
-        for supervisor in &supervisors {
+        self.until_ended(which).await;
+    }
+
+    pub async fn until_ended(&self, which: Which) {
+        for supervisor in self.chosen(which) {
             supervisor.ended().await;
         }
     }

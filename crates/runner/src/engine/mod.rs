@@ -1,6 +1,8 @@
 //! The crate's front door. An [`Engine`] only wires the parts together, and passes each call to the one that does it.
 
 mod attached;
+#[allow(missing_docs, reason = "it is no part of the public API")]
+mod overview;
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -16,7 +18,9 @@ use muster_core::view::{AgentList, Document, Outline, RunList};
 use muster_core::workflow::Workflow;
 use serde_json::Value;
 
-use self::attached::AttachedRuns;
+use self::attached::{AttachedRuns, Which};
+use self::overview::EndedRows;
+pub use self::overview::{Order, Overview, Scope};
 use crate::admission::{self, Admitter, callers_cwd};
 use crate::blocking::blocking;
 use crate::config::{Attachment, Config};
@@ -39,6 +43,7 @@ pub struct Engine {
     backends: LazyBackends,
     admitter: Admitter,
     attached: Arc<AttachedRuns>,
+    ended_rows: EndedRows,
 }
 
 impl Engine {
@@ -51,7 +56,7 @@ impl Engine {
         let admitter = Admitter { config: Arc::clone(&config), store: store.clone(), backends: backends.clone() };
         let attached =
             Arc::new(AttachedRuns::new(Arc::clone(&config), store.clone(), backends.clone(), admitter.clone()));
-        Self { config, store, backends, admitter, attached }
+        Self { config, store, backends, admitter, attached, ended_rows: EndedRows::default() }
     }
 
     /// Names the caller's own pi. It is used unless the user has chosen one, or a run has already started.
@@ -143,7 +148,7 @@ impl Engine {
 
     /// Every stored run.
     pub fn list(&self) -> Result<RunList, Error> {
-        self.store.list()
+        self.list_some(|_| true, usize::MAX, Order::NewestFirst)
     }
 
     /// The agents in reach of the caller's folder.
@@ -179,7 +184,25 @@ impl Engine {
 
     /// Stops this engine's runs, and any that it starts later, and waits for them.
     pub async fn stop_all(&self) {
-        self.attached.stop_all().await;
+        self.attached.stop(Which::All).await;
+    }
+
+    /// Treats a run that this engine supervises as a detached one from now on. Its children notice nothing.
+    #[doc(hidden)]
+    pub async fn send_to_background(&self, id: &str) -> Result<(), Error> {
+        self.attached.send_to_background(&RunId::new(id)).await
+    }
+
+    /// As [`Self::stop_all`], but the runs that were sent to the background go on.
+    #[doc(hidden)]
+    pub async fn stop_foreground(&self) {
+        self.attached.stop(Which::Foreground).await;
+    }
+
+    /// Returns once none of this engine's runs is under way.
+    #[doc(hidden)]
+    pub async fn until_idle(&self) {
+        self.attached.until_ended(Which::All).await;
     }
 
     /// Stops every run, and ends the pool. No process of this engine is left when it returns.

@@ -7,6 +7,7 @@ mod feed;
 mod patches;
 mod release;
 mod results;
+mod transcript;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,6 +24,7 @@ pub use self::feed::{Feed, Update};
 use self::patches::with_fates_of_format_1;
 pub use self::patches::{Commit, PatchOutcome, PatchReport, Patches};
 use self::release::released;
+pub use self::transcript::{transcript_of, whole_transcript};
 use crate::blocking::briefly;
 use crate::config::Config;
 use crate::error::Error;

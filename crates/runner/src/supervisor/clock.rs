@@ -35,6 +35,7 @@ pub(super) async fn sleep_until(deadline: Option<Instant>) {
     }
 }
 
-pub(crate) fn wall_clock() -> Timestamp {
+/// The time now, by the machine's clock.
+pub fn wall_clock() -> Timestamp {
     Timestamp(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64)
 }

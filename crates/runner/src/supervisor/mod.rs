@@ -12,7 +12,6 @@ mod lifecycle;
 pub(crate) mod store;
 #[cfg(test)]
 mod tests;
-mod transcript;
 mod write_ahead;
 
 use std::collections::HashMap;
@@ -23,17 +22,17 @@ use muster_core::Status;
 use muster_core::journal::{Entry, Fact, Live};
 use muster_core::run::{Effect, Event, Run};
 use muster_core::run::{job_launches, vacated_worktrees};
+use muster_core::view::Recorder;
 use muster_core::{StepId, text};
 use muster_platform::signals::Suspensions;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 
-pub(crate) use self::clock::wall_clock;
+pub use self::clock::wall_clock;
 use self::clock::{Clock, sleep_until};
 use self::control::{Inbox, Notice, Query, Request, claims};
 pub(crate) use self::lifecycle::{order_in_absence, resume, start};
 use self::store::writer::{Batch, Receipt, Write};
-use self::transcript::Transcripts;
 use self::write_ahead::{Action, Progress, WriteAhead};
 use crate::executor::Executor;
 
@@ -49,7 +48,7 @@ struct Supervisor<E> {
     control: Inbox,
     clock: Clock,
     suspensions: Suspensions,
-    transcripts: Transcripts,
+    transcripts: Recorder,
     /// When the run wants its next [`Event::Tick`].
     wake: Option<Instant>,
     status_due: Option<Instant>,
@@ -69,7 +68,7 @@ impl<E: Executor> Supervisor<E> {
             control,
             clock,
             suspensions: Suspensions::watch(),
-            transcripts: Transcripts::default(),
+            transcripts: Recorder::default(),
             wake: None,
             status_due: None,
             status_delay: STATUS_DELAY,
@@ -136,8 +135,8 @@ impl<E: Executor> Supervisor<E> {
 
     fn handle(&mut self, event: Event) {
         self.note_suspension();
-        if let Some((step, text)) = self.transcripts.text_of_event(&event) {
-            self.queue.write(Write::Transcript(step, text));
+        if let Some((step, changes)) = self.transcripts.event(self.clock.now(), &event) {
+            self.queue.write(Write::Transcript(step, changes));
         }
         let effects = self.run.handle(self.clock.now(), event);
         self.enqueue(effects);
@@ -168,16 +167,16 @@ impl<E: Executor> Supervisor<E> {
 
     /// Sorts effects into writes, and actions that wait for the writes before them.
     fn enqueue(&mut self, effects: Vec<Effect>) {
+        let at = self.clock.now();
+        for (step, changes) in self.transcripts.waits(at, &self.run) {
+            self.queue.write(Write::Transcript(step, changes));
+        }
         for effect in effects {
-            if let Some((step, text)) = self.transcripts.text_of_effect(&effect) {
-                self.queue.write(Write::Transcript(step, text));
+            if let Some((step, changes)) = self.transcripts.effect(at, self.run.ledger(), &effect) {
+                self.queue.write(Write::Transcript(step, changes));
             }
-            match &effect {
-                Effect::Prepare(step, prepare) => {
-                    self.queue.write(Write::StepBegun { step: step.clone(), input: Arc::clone(&prepare.input) });
-                }
-                Effect::Save(step, _) => self.transcripts.forget(step),
-                _ => {}
+            if let Effect::Prepare(step, prepare) = &effect {
+                self.queue.write(Write::StepBegun { step: step.clone(), input: Arc::clone(&prepare.input), at });
             }
             match effect {
                 Effect::Record(entry) => self.record(entry),

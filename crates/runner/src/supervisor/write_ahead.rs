@@ -7,6 +7,7 @@ use std::collections::{HashSet, VecDeque};
 use std::time::Duration;
 
 use muster_core::run::Effect;
+use muster_core::view::Change;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
@@ -62,7 +63,9 @@ impl WriteAhead {
 
     pub fn write(&mut self, write: Write) {
         match &write {
-            Write::Transcript(_, text) => self.gathering.text_bytes += text.len(),
+            Write::Transcript(_, changes) => {
+                self.gathering.text_bytes += changes.iter().map(Change::bytes).sum::<usize>()
+            }
             // Only the newest status is worth writing.
             Write::Status(_) => self.gathering.writes.retain(|older| !matches!(older, Write::Status(_))),
             _ => {}

@@ -63,14 +63,7 @@ impl Account {
 
     /// Marks a run's total as billed, and returns the part that was not.
     pub(super) fn bill(&mut self, spent: Usage) -> Usage {
-        let due = Usage {
-            input: spent.input.saturating_sub(self.billed.input),
-            output: spent.output.saturating_sub(self.billed.output),
-            cache_read: spent.cache_read.saturating_sub(self.billed.cache_read),
-            cache_write: spent.cache_write.saturating_sub(self.billed.cache_write),
-            cost: (spent.cost - self.billed.cost).max(0.0),
-            turns: spent.turns.saturating_sub(self.billed.turns),
-        };
+        let due = spent.since(self.billed);
         self.billed += due;
         self.revise();
         due

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use muster_core::view::Document;
+use muster_core::view::{Document, Row};
 use schemars::JsonSchema;
 use serde::Serialize;
 use tokio::sync::watch;
@@ -33,6 +33,8 @@ pub struct RunView {
     pub run_id: String,
     /// Its document, if that can be read.
     pub run: Option<Arc<Document>>,
+    /// The same, as the rows of a view.
+    pub rows: Vec<Row>,
     /// The same, in words.
     pub text: String,
     /// False once it has ended, and while it cannot be read.
@@ -73,6 +75,7 @@ impl<'a> Changes<'a> {
         let views = latest.iter().filter(|(id, reading)| !is_shown(id, reading)).map(|(id, reading)| RunView {
             run_id: id.clone(),
             run: reading.document().cloned(),
+            rows: reading.document().map(|run| run.rows()).unwrap_or_default(),
             text: reading.text(id, Heading::Always, &self.conversation.parent),
             under_way: reading.is_under_way(),
         });

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use muster_core::Usage;
-use muster_core::view::Document;
+use muster_core::view::{Document, Row};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -21,6 +21,8 @@ pub struct Delivery {
     pub is_error: bool,
     /// The runs that they are about.
     pub runs: Vec<Arc<Document>>,
+    /// The same, as the rows of a view.
+    pub rows: Vec<Row>,
     /// What to add to the parent's own spend.
     pub charges: Vec<Charge>,
     /// The accounts that have changed. Store them.
@@ -49,12 +51,17 @@ impl Delivery {
             self.text.push_str("\n\n");
         }
         self.text.push_str(report);
-        self.runs.extend(reading.document().cloned());
+        reading.document().into_iter().for_each(|run| self.show(Arc::clone(run)));
         // A run that could not be read has told nothing, so its account stays as it is.
         if let Some(account) = account.filter(|_| !matches!(reading, Reading::Unreadable(_))) {
             account.hear(&reading.news());
             self.bill(reading, account);
         }
+    }
+
+    pub(super) fn show(&mut self, run: Arc<Document>) {
+        self.rows.extend(run.rows());
+        self.runs.push(run);
     }
 
     pub(super) fn bill(&mut self, reading: &Reading, account: &mut Account) {

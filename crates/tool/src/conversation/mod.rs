@@ -118,7 +118,7 @@ impl Conversation {
                     let waiting = if next == Next::Background { Waiting::Background } else { Waiting::Foreground };
                     let mut runs = self.runs();
                     delivery.accounts.push(runs.adopt(id, waiting, spent_before));
-                    delivery.runs.push(Arc::new(run));
+                    delivery.show(Arc::new(run));
                     runs.follow(id);
                 }
                 Next::Wait => self.refresh(id).await,
@@ -145,6 +145,23 @@ impl Conversation {
     async fn refresh(&self, id: &str) {
         let reader = self.runs().follow_again(id).reader();
         reader.refresh().await;
+    }
+
+    /// Sends the foreground runs that are under way to the background, at a person's wish. Their calls then return.
+    pub async fn send_to_background(&self) -> Delivery {
+        let mut delivery = Delivery::default();
+        let open = self.runs().own().open;
+        for id in open {
+            let in_foreground = self.runs().get(&id).is_some_and(Run::is_in_foreground);
+            if in_foreground && self.engine.send_to_background(&id).await.is_ok() {
+                let mut runs = self.runs();
+                let Some(account) = &mut runs.entry(&id).account else { continue };
+                account.start(Waiting::Background);
+                delivery.accounts.push(account.clone());
+            }
+        }
+        self.changes.send_replace(());
+        delivery
     }
 
     /// What changes from now on.
@@ -203,7 +220,7 @@ impl Conversation {
             let Some(account) = &mut runs.entry(id).account else { continue };
             account.close_if_heard(&reading.news());
             if account.open {
-                delivery.text += &report::parting_note(id, account.waiting(), reading.document().map(|run| run.state));
+                delivery.text += &report::parting_note(id, account.waiting(), reading.document().map(|run| &**run));
                 delivery.bill(reading, account);
             }
         }

@@ -99,6 +99,10 @@ impl Run {
         self.account.as_ref().is_some_and(|account| !account.background)
     }
 
+    pub fn is_in_background(&self) -> bool {
+        self.account.as_ref().is_some_and(|account| account.background)
+    }
+
     pub fn latest(&self) -> Option<Arc<Reading>> {
         self.follower.as_ref()?.latest()
     }

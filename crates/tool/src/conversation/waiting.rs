@@ -11,7 +11,7 @@ use super::Conversation;
 use super::delivery::Delivery;
 use super::reading::Reading;
 use super::runs::Run;
-use crate::report::Heading;
+use crate::report::{Heading, sent_to_background};
 
 /// What is left of a call. It is plain data, so another process can finish a call that this one began.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -30,7 +30,7 @@ pub struct Pending {
 pub(super) enum Wait {
     /// Nothing. It reports where the runs stand.
     None,
-    /// The end of its own run, or a question. An abort stops the run, and the call still returns what was produced.
+    /// The end of its own run, a question, or that the run is sent to the background. An abort stops the run, and the call still returns what was produced.
     Foreground,
     /// The end of all the runs, a question, an approval or a stuck child. An abort ends only the wait.
     Background,
@@ -51,7 +51,7 @@ impl Conversation {
             Wait::Foreground => tokio::select! {
                 biased;
                 () = abort => waiter.stop_runs().await,
-                () = waiter.until_over_or(Run::asks) => {}
+                () = waiter.until_over_or(|run| run.asks() || run.is_in_background()) => {}
             },
             Wait::Background => tokio::select! {
                 () = abort => {}
@@ -70,7 +70,12 @@ impl Conversation {
         // Nothing is awaited from here on, so a call that is dropped has told nothing.
         let mut delivery = Delivery::default();
         for (id, reading) in pending.run_ids.iter().zip(&readings) {
-            let report = reading.text(id, pending.heading, &self.parent);
+            let mut report = reading.text(id, pending.heading, &self.parent);
+            let was_sent_away =
+                pending.wait == Wait::Foreground && self.runs().get(id).is_some_and(Run::is_in_background);
+            if was_sent_away && reading.is_under_way() {
+                report += &sent_to_background(id, &self.parent);
+            }
             delivery.tell(&report, reading, self.runs().entry(id).account.as_mut());
         }
         delivery.is_error = pending.wait != Wait::None && readings.iter().any(|reading| reading.has_failed());

@@ -31,7 +31,7 @@ fn a_writer_is_repaired_in_its_own_conversation(agent: Agent) {
     assert_eq!(lab.read("env.txt"), "listed/\n");
     assert_has!(last.system_text(), "You are a worker");
     assert_eq!((last.thinking(), last.model()), (Some("high"), step["model"].text()));
-    assert_has!(lab.muster(&["logs", run["runId"].text()]).stdout, "[bash]", "touch mended");
+    assert_has!(lab.muster(&["logs", run["runId"].text()]).stdout, "✓ bash", "touch mended");
     assert_lacks!(lab.read(lab.home.join(".codex/config.toml")), "trust");
     assert!(lab.processes().is_empty());
 }

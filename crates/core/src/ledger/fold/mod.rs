@@ -118,6 +118,7 @@ pub(super) fn apply(ledger: &mut Ledger, fact: &Fact, at: Timestamp) -> Result<(
 
         Fact::StepPrepared { step, workplace } => steps::prepared(ledger, known(ledger, step)?, workplace),
         Fact::WorktreeWritten { step, path } => drop(step_mut(ledger, step)?.work.written.insert(path.clone())),
+        Fact::StepEdited { step, paths } => step_mut(ledger, step)?.work.edited.extend(paths.iter().cloned()),
         Fact::WorktreeSettled { step, fate } => {
             step_mut(ledger, step)?.workplace.worktree.as_mut().ok_or("the step has no worktree")?.settle(*fate);
         }

@@ -54,6 +54,7 @@ pub(super) fn call(ledger: &mut Ledger, called: &Called, at: Timestamp) -> Resul
     let call = Call {
         digest: called.digest.clone(),
         is_refused: called.kind.is_err(),
+        made_at: at,
         told: None,
         first_told_at: None,
         retries: 0,

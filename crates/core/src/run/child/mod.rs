@@ -25,7 +25,7 @@ use super::gate::Decision;
 use super::timers::{ChildTimer, Timer};
 use super::{Effect, MachineEvent, Saved, budget, launch, prompts, worktree};
 use crate::acceptance::{Changes, CommandOutcome};
-use crate::child::{ChildEvent, Exit};
+use crate::child::{ChildEvent, Exit, ToolCall};
 use crate::journal::{Fact, Purpose, Workplace};
 use crate::ledger::{FlowIx, Placeholders, StepIx};
 use crate::plan::Host;
@@ -138,6 +138,11 @@ impl Child {
     /// Whether it can still be told something.
     pub fn listens(&self) -> bool {
         !self.phase.is_ending()
+    }
+
+    /// Its latest tool calls, and then any verify command that is running.
+    pub fn latest_calls(&self) -> Vec<ToolCall> {
+        self.session.latest_calls().into_iter().chain(self.acceptance.running_command().cloned()).collect()
     }
 
     pub fn current_tool(&self) -> Option<&str> {

@@ -97,7 +97,9 @@ pub(super) enum Wait {
     RateLimit(Closure),
     /// A sibling's reply to begin, but only until then.
     Prefix(Timestamp),
-    /// A request in flight to end.
+    /// A request in flight to end, since its provider takes no more at once.
+    Width,
+    /// A request in flight to end, or a keeper's answer, since a budget may have no room for it.
     Room,
 }
 
@@ -106,7 +108,7 @@ impl Wait {
         match self {
             Self::RateLimit(closure) => Some(closure.until),
             Self::Prefix(until) => Some(*until),
-            Self::Room => None,
+            Self::Width | Self::Room => None,
         }
     }
 
@@ -290,7 +292,7 @@ impl Gate {
             };
         }
         if self.rate_limits.width(model).is_some_and(|width| self.in_flight_at(model) >= width) {
-            return Err(Wait::Room);
+            return Err(Wait::Width);
         }
         if let Some(until) = self.prefixes.wait(call, now) {
             return Err(Wait::Prefix(until));

@@ -220,6 +220,12 @@ pub(crate) fn replay(dir: &RunDir) -> Result<Ledger, Error> {
     read(dir).map(|(ledger, _)| ledger)
 }
 
+/// What the run was asked, from the first entry alone.
+pub(crate) fn task(dir: &RunDir) -> Option<String> {
+    let line = Reader::open(dir).ok()?.next_line().ok()??;
+    Ledger::open(&decode(&line, dir.path()).ok()?).ok()?.task()
+}
+
 /// The ledger, and the length of the journal's whole lines.
 fn read(dir: &RunDir) -> Result<(Ledger, u64), Error> {
     let mut reader = Reader::open(dir)?;

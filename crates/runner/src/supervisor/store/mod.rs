@@ -3,7 +3,7 @@
 pub(crate) mod journal;
 mod lease;
 pub(crate) mod stderr_log;
-mod transcript;
+pub(crate) mod transcript;
 pub(super) mod writer;
 
 use std::collections::HashMap;
@@ -14,6 +14,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use muster_core::journal::FORMAT_VERSION;
 use muster_core::layout::RunDir;
+use muster_core::text::excerpt;
 use muster_core::view::{Document, RunList, RunSummary};
 use muster_core::{Refusal, Remedy, RunId, Status};
 use muster_platform::files::create_new_private;
@@ -74,7 +75,7 @@ impl Store {
         let refusal = match ids.as_slice() {
             [id] => return Ok((RunId::new(id), self.dir(&RunId::new(id)))),
             [] => {
-                let message = format!("there is no run `{}`", muster_core::text::excerpt(prefix, 40));
+                let message = format!("there is no run `{}`", excerpt(prefix, 40));
                 Refusal::new("runId", message, "check the ID").with(Remedy::ListRuns)
             }
             [first, second, ..] => {
@@ -97,6 +98,13 @@ impl Store {
         }
         list.runs.sort_by_key(|run| std::cmp::Reverse(run.started_at));
         Ok(list)
+    }
+
+    /// Adds the task to a listing of muster 0.1.0, which has none.
+    pub fn complete_listing(&self, run: &mut RunSummary) {
+        if run.steps == 0 && run.task.is_none() {
+            run.task = journal::task(&self.dir(&run.run_id)).map(|task| excerpt(&task, 200));
+        }
     }
 
     fn summary(&self, dir: &RunDir) -> Result<RunSummary, Error> {
@@ -130,7 +138,11 @@ pub(crate) fn document(dir: &RunDir) -> Result<Document, Error> {
     // A folder that was moved has a document whose paths are no longer true.
     let is_current = |document: &Document| document.format_version == FORMAT_VERSION && document.run_dir == *dir;
     match read_json(&dir.status()).ok().flatten().filter(is_current) {
-        Some(document) if live || document.state.is_over() => Ok(document),
+        Some(mut document) if live || document.state.is_over() => {
+            // muster 0.1.0 stored none.
+            document.task = document.task.or_else(|| journal::task(dir));
+            Ok(document)
+        }
         _ if live => Ok(journal::replay(dir)?.document()),
         _ => Ok(journal::replay(dir)?.lost_document()),
     }

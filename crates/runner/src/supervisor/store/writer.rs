@@ -5,12 +5,12 @@ use std::io;
 use std::sync::Arc;
 
 use muster_core::journal::Entry;
-use muster_core::view::{Document, StepRow};
-use muster_core::{Refusal, StepId};
+use muster_core::view::{Change, Document, StepRow};
+use muster_core::{Refusal, StepId, Timestamp};
 use tokio::sync::{mpsc, oneshot};
 
 use super::journal::Journal;
-use super::transcript::TranscriptFile;
+use super::transcript::TranscriptWriter;
 use super::{Lease, SOCKET, stderr_log};
 use crate::blocking::blocking;
 use crate::error::Error;
@@ -22,8 +22,9 @@ pub(crate) enum Write {
     StepBegun {
         step: StepId,
         input: Arc<str>,
+        at: Timestamp,
     },
-    Transcript(StepId, String),
+    Transcript(StepId, Vec<Change>),
     /// Writes a step's `meta.json`, and closes its transcript.
     StepEnded(Box<StepRow>),
     Status(Box<Document>),
@@ -74,7 +75,7 @@ pub(crate) fn spawn(lease: Lease, journal: Journal) -> mpsc::Sender<Batch> {
 struct Writer {
     lease: Lease,
     journal: Journal,
-    transcripts: HashMap<StepId, TranscriptFile>,
+    transcripts: HashMap<StepId, TranscriptWriter>,
 }
 
 impl Writer {
@@ -95,18 +96,18 @@ impl Writer {
                     receipt.journal_error.get_or_insert(Error::storage(&self.lease.dir.journal(), &error));
                 }
             }
-            Write::StepBegun { step, input } => {
-                if let Err(error) = self.begin_step(&step, &input) {
+            Write::StepBegun { step, input, at } => {
+                if let Err(error) = self.begin_step(&step, &input, at) {
                     let error = Error::storage(self.lease.dir.step(&step).path(), &error);
                     receipt.unprepared.push((step, error));
                 }
             }
-            Write::Transcript(step, text) => {
-                if let Some(transcript) = self.transcripts.get_mut(&step).filter(|transcript| !transcript.is_full()) {
-                    transcript.append(&text);
-                    if transcript.is_full() {
-                        receipt.warnings.push(format!("{step}: its transcript.log is full, and ends early"));
-                    }
+            Write::Transcript(step, changes) => {
+                let Some(transcript) = self.transcripts.get_mut(&step) else { return };
+                let was_full = transcript.is_log_full();
+                changes.into_iter().for_each(|change| transcript.apply(change));
+                if transcript.is_log_full() && !was_full {
+                    receipt.warnings.push(format!("{step}: its transcript.log is full, and ends early"));
                 }
             }
             Write::StepEnded(row) => self.end_step(&row),
@@ -123,11 +124,11 @@ impl Writer {
         }
     }
 
-    fn begin_step(&mut self, step: &StepId, input: &str) -> io::Result<()> {
+    fn begin_step(&mut self, step: &StepId, input: &str, at: Timestamp) -> io::Result<()> {
         let dir = self.lease.dir.step(step);
         create_private(dir.path())?;
         write_private(&dir.input(), input)?;
-        self.transcripts.insert(step.clone(), TranscriptFile::open(&dir.log())?);
+        self.transcripts.insert(step.clone(), TranscriptWriter::open(dir, at, input)?);
         Ok(())
     }
 

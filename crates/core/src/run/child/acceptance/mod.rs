@@ -14,10 +14,12 @@ use super::context::StepContext;
 use super::nested;
 use super::phase::Transition;
 use crate::acceptance::{AcceptanceStatus, Changes, CommandOutcome, ReviewVerdict, Round, VerifyStatus};
+use crate::child::ToolCall;
+use crate::journal::Live;
 use crate::journal::{Fact, Purpose};
 use crate::ledger::{AnswerState, FlowIx};
 use crate::plan::Level;
-use crate::run::{prompts, report, worktree};
+use crate::run::{Effect, edits, prompts, report, worktree};
 use crate::workflow::{Checks, ReportTerms, ReviewerKind, Role};
 use crate::{Status, StopReason, Verdict};
 
@@ -29,9 +31,14 @@ pub(super) struct Acceptance {
     changes: Option<Changes>,
     /// Whether the child has been told that it changed nothing. It is told once.
     was_reminded: bool,
+    running_command: Option<ToolCall>,
 }
 
 impl Acceptance {
+    pub fn running_command(&self) -> Option<&ToolCall> {
+        self.running_command.as_ref()
+    }
+
     pub fn begin(&mut self, cx: &mut StepContext) -> Transition {
         // A round that ended just before a crash or a pause stands, and does not use up another repair.
         if cx.work().answer_state == AnswerState::Judged {
@@ -55,6 +62,7 @@ impl Acceptance {
                 if cx.ledger()[cx.state().node].judge.is_some() && cx.spec.worktree.is_some() {
                     cx.record(Fact::StepDiffed { step: cx.id(), diff: changes.diff.as_str().into() });
                 }
+                edits::note(cx.run, cx.step, changes.files.iter().flatten().map(|file| changes.root.join(file)));
                 self.changes = Some(changes);
                 self.check_report(cx)
             }
@@ -88,12 +96,20 @@ impl Acceptance {
 
     fn next_command(&mut self, cx: &mut StepContext) -> Transition {
         match cx.spec.checks().verify.get(self.round.verify_runs.len()) {
-            Some(command) => Transition::Verify(Box::new(worktree::verify_command(cx.ledger(), cx.step, command))),
+            Some(command) => {
+                let call = ToolCall::running("verify", &command.command, cx.now());
+                let (tool, summary) = (Some(call.tool.clone()), Some(call.subject.clone()));
+                cx.run.emit(Effect::Show(Live::Tool { step: cx.id(), tool, summary }));
+                self.running_command = Some(call);
+                Transition::Verify(Box::new(worktree::verify_command(cx.ledger(), cx.step, command)))
+            }
             None => self.next_review(cx),
         }
     }
 
     pub fn verified(&mut self, cx: &mut StepContext, outcome: CommandOutcome) -> Option<Transition> {
+        self.running_command = None;
+        cx.run.emit(Effect::Show(Live::Tool { step: cx.id(), tool: None, summary: None }));
         let (run, failure) = verify::judge(cx, self.round.verify_runs.len(), outcome)?;
         self.round.verify_runs.push(run);
         self.round.failures.extend(failure);

@@ -31,7 +31,7 @@ use super::phase::{Phase, Prompt, Transition};
 use super::shell;
 use crate::backend::Backend;
 use crate::child::model::ModelRequest;
-use crate::child::{ChildCommand, ChildEvent, ModelChoice, Request};
+use crate::child::{ChildCommand, ChildEvent, ModelChoice, Request, ToolCall};
 use crate::journal::Fact;
 use crate::ledger::{FlowIx, Step};
 use crate::run::gate::{Billing, Call, Decision};
@@ -72,6 +72,10 @@ impl Session {
 
     pub fn model<'a>(&self, spec: &'a ChildSpec) -> &'a ModelChoice {
         self.models.current(spec)
+    }
+
+    pub fn latest_calls(&self) -> Vec<ToolCall> {
+        self.monitor.tools.latest()
     }
 
     pub fn current_tool(&self) -> Option<&str> {
@@ -208,6 +212,7 @@ impl Session {
                 self.conversation.tool_started(&tool);
                 self.monitor.tools.start(cx, call, &tool, summary);
             }
+            (Phase::Working, ChildEvent::ToolDetail(detail)) => self.monitor.tools.describe(*detail),
             (Phase::Working, ChildEvent::ToolEnded { call, failed }) => self.monitor.tool_ended(cx, &call, failed),
             _ => {}
         }
@@ -226,7 +231,12 @@ impl Session {
             Alarm::Limit(limit @ Limit::Silence { .. }) => return Some(self.models.stalled(cx, limit.verdict())),
             Alarm::Limit(limit) => return Some(Transition::Cancel(limit.verdict())),
             Alarm::Notice(reason) => self.monitor.notices.give(cx, reason),
-            Alarm::Question => self.close_question(cx, None),
+            Alarm::Question => {
+                if let Some(question) = cx.state().inbox.questions.first() {
+                    cx.warn(&format!("nobody answered its question in time: {}", text::excerpt(&question.text, 500)));
+                }
+                self.close_question(cx, None);
+            }
         }
         None
     }

@@ -137,7 +137,7 @@ impl Monitor {
     }
 
     pub fn tool_ended(&mut self, cx: &mut StepContext, call: &str, failed: bool) {
-        if self.tools.end(cx, call).is_some_and(|tool| EDITING_TOOLS.contains(&tool.name.as_str())) {
+        if self.tools.end(cx, call, failed).is_some_and(|tool| EDITING_TOOLS.contains(&tool.name.as_str())) {
             self.notices.edit_ended(cx, failed);
         }
     }

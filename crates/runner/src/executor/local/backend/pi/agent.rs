@@ -25,11 +25,13 @@ pub(super) struct PiAgent<T> {
     client: Client,
     /// The event that the run has not yet been given.
     unsent: Option<ChildEvent>,
+    /// The one that follows it, if one message has made two.
+    next_unsent: Option<ChildEvent>,
 }
 
 impl<T: Transport> PiAgent<T> {
     pub fn new(transport: T) -> Self {
-        Self { transport, client: Client::default(), unsent: None }
+        Self { transport, client: Client::default(), unsent: None, next_unsent: None }
     }
 
     /// Waits for the child to come up. Its `Ready` is held back, so the caller may still start another in its place.
@@ -106,12 +108,12 @@ impl<T: Transport> Agent for PiAgent<T> {
         if let Some(reply) = reaction.reply {
             self.transport.send(&reply);
         }
-        self.unsent = reaction.event;
+        (self.unsent, self.next_unsent) = (reaction.event, reaction.next_event);
         Ok(())
     }
 
     async fn flush(&mut self, run: &mut Channel) -> Result<(), Self::End> {
-        if let Some(event) = self.unsent.take() {
+        while let Some(event) = self.unsent.take().or_else(|| self.next_unsent.take()) {
             run.emit(event).await;
         }
         Ok(())
