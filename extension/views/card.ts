@@ -70,7 +70,9 @@ function runCard(run: Document, [own, ...all]: Row[], width: number, { expanded,
   if (run.error && !steps.some((step) => step.error)) lines.push(paint("error", `  ${oneLine(run.error)}`));
   const warnings = run.warnings.slice(0, expanded ? undefined : 2).map((text) => `warning: ${oneLine(text)}`);
   lines.push(...warnings.flatMap((text) => (expanded ? wrap(text, width) : text)).map((it) => paint("warning", it)));
-  if (expanded) return lines.concat(steps.flatMap((step) => answer(step, width, paint)));
+  // Whole answers would push the running children off the screen.
+  const fitted = (all: string[]) => (own.live && all.length > 7 ? [...all.slice(0, 6), paint("dim", "…")] : all);
+  if (expanded) return lines.concat(steps.flatMap((step) => fitted(answer(step, width, paint))));
   const result = run.success ? markdown(run.output.slice(0, ANSWER_CHARS), width).filter((line) => line.trim()) : [];
   return result.length > 0 && run.mode !== "parallel"
     ? [...lines, "", ...start(result, COLLAPSED_ANSWER_LINES, paint)]
