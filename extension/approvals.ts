@@ -69,6 +69,8 @@ async function ask(ctx: ExtensionContext, conversation: Conversation, approval: 
     const title = `Run ${runId} waits for your approval${fits ? `:\n\n${text}` : " of the text above."}`;
     const reply = REPLIES[(await ctx.ui.select(title, Object.keys(REPLIES), { signal })) ?? ""];
     if (signal.aborted) return;
+    // This takes the place of a long text, which would keep the run's card off the screen.
+    if (reply && !fits) ctx.ui.notify(`You have answered ${reply} to run ${runId}.`, "info");
     if (reply) await conversation.server.connection.call("run.reply", { runId, step, text: reply });
     else
       ctx.ui.notify(

@@ -56,6 +56,9 @@ export class Conversation {
     if (begun.delivery.isError) throw new Error(begun.delivery.text);
     for (const { runId, background } of begun.delivery.accounts) {
       const run = begun.delivery.runs.find((it) => it.runId === runId);
+      const known = this.runs.get(runId);
+      // A lost run has no time of its end, by which its document could be told from one after the resume.
+      if (known.document?.state === "lost") known.document = run;
       if (run) this.#events.started(run, background, askedAt);
     }
     this.#store(begun.delivery);

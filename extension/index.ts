@@ -2,7 +2,7 @@
 
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { askForApprovals } from "./approvals.ts";
-import { mentionLeftBehind, offerBackground } from "./background.ts";
+import { leave, offerBackground } from "./background.ts";
 import { Conversation } from "./conversation.ts";
 import { TOOL } from "./generated/constants.ts";
 import { isHeadless } from "./program.ts";
@@ -59,6 +59,6 @@ export default async function muster(pi: ExtensionAPI): Promise<void> {
   });
 
   pi.on("session_shutdown", async ({ reason }, ctx) => {
-    mentionLeftBehind(await conversation.close(), reason, isHeadless(ctx));
+    await leave(conversation, reason, isHeadless(ctx));
   });
 }

@@ -512,6 +512,7 @@ export type EntryKind =
   | "retry"
   | "wait"
   | "error"
+  | "resumed"
   | "end"
   | "note";
 /**
@@ -3187,6 +3188,10 @@ export interface RunSummary {
    */
   question?: string | null;
   /**
+   * Whether a child needs attention.
+   */
+  stuck?: boolean;
+  /**
    * How many rows its `steps` has. 0 if an earlier release listed it.
    */
   steps?: number;
@@ -3265,6 +3270,10 @@ export interface Row {
    */
   cost: number;
   /**
+   * The same, in replies.
+   */
+  turns: number;
+  /**
    * A run's budget in dollars.
    */
   budget?: number | null;
@@ -3310,7 +3319,7 @@ export interface TranscriptEntry {
    */
   seq?: number | null;
   /**
-   * When it began.
+   * When it began. 0 for what is only waiting to happen.
    */
   at: Timestamp;
   /**

@@ -23,6 +23,7 @@ const COLORS: Partial<Record<EntryKind, ThemeColor>> = {
   wait: "warning",
   retry: "warning",
   note: "muted",
+  resumed: "muted",
   output: "muted",
 };
 
@@ -42,20 +43,27 @@ export function entryLines(entry: TranscriptEntry, layout: Layout): string[] {
   const indent = " ".repeat(layout.width >= WIDE ? PAST_THE_TIME : 2);
   const inner = { ...layout, width: Math.max(4, layout.width - indent.length) };
   const [first = "", ...rest] = wrapTextWithAnsi(heading(entry, layout.paint), inner.width);
-  const input = block(entry.input ?? "", { gutter: "$ ", most: 6, color: () => "text" }, inner);
+  const input = block(
+    entry.input ?? "",
+    { gutter: entry.input?.startsWith("{") ? "  " : "$ ", most: 6, color: () => "text" },
+    inner,
+  );
   return [first, ...[...rest, ...input, ...body(entry, inner)].map((line) => indent + line)];
 }
 
 function heading({ at, type, label, subject, mark, durationMs }: TranscriptEntry, paint: Paint): string {
   const [symbol, color] = mark ? MARKS[mark] : ["›", COLORS[type] ?? "accent"];
   const ms = durationMs ?? (mark === "running" ? Date.now() - at : undefined);
-  const parts = [paint("dim", new Date(at).toTimeString().slice(0, 8)), paint(color, `${symbol} ${oneLine(label)}`)];
+  const parts = [
+    paint("dim", at ? new Date(at).toTimeString().slice(0, 8) : " ".repeat(8)),
+    paint(color, `${symbol} ${oneLine(label)}`),
+  ];
   return (
     [...parts, oneLine(subject ?? "")].join(" ").trimEnd() + (ms === undefined ? "" : paint("dim", `  ${duration(ms)}`))
   );
 }
 
-function body({ type, mark, text = "", diff }: TranscriptEntry, layout: Layout): readonly string[] {
+function body({ type, label, mark, text = "", diff }: TranscriptEntry, layout: Layout): readonly string[] {
   const output = (most: number) =>
     block(text, { gutter: "│ ", most, keepsEnd: true, color: () => "toolOutput" }, layout);
   // The diff says what a successful edit's result would.
@@ -66,7 +74,10 @@ function body({ type, mark, text = "", diff }: TranscriptEntry, layout: Layout):
     case "tool":
     case "check":
     case "output":
-      return output(type === "tool" && mark === "ok" ? 6 : 20);
+      return output(type !== "tool" || mark !== "ok" ? 20 : label === "read" ? 0 : 6);
+    case "end":
+    case "error":
+      return block(text, { gutter: "", most: 6, keepsEnd: true, color: () => "text" }, layout);
     default:
       return block(
         text,
@@ -74,6 +85,12 @@ function body({ type, mark, text = "", diff }: TranscriptEntry, layout: Layout):
         layout,
       );
   }
+}
+
+/** A program's output without its colours, and with only the last state of each line that it has redrawn. */
+function asLastSeen(text: string): string {
+  const lines = stripVTControlCharacters(text).split(/\r*\n/);
+  return lines.map((line) => line.split("\r").findLast(Boolean) ?? "").join("\n");
 }
 
 interface Block {
@@ -86,9 +103,7 @@ interface Block {
 }
 
 function block(text: string, { gutter, most, keepsEnd, color }: Block, { width, expanded, paint }: Layout): string[] {
-  const shown = printable(gutter ? stripVTControlCharacters(text) : text)
-    .replace(/^\n+/, "")
-    .trimEnd();
+  const shown = printable(asLastSeen(text)).replace(/^\n+/, "").trimEnd();
   const all = shown ? shown.split("\n") : [];
   const draw = (line: string) =>
     (gutter && !expanded ? [clip(line, width - gutter.length)] : wrap(line, width - gutter.length)).map(
@@ -97,6 +112,6 @@ function block(text: string, { gutter, most, keepsEnd, color }: Block, { width, 
   const leftOut = all.length - most;
   if (expanded || leftOut < 2) return all.flatMap(draw);
   const first = keepsEnd ? Math.floor(most / 3) : most;
-  const gap = paint("dim", `${gutter}… ${leftOut} more lines`);
+  const gap = paint("dim", `${gutter}… ${leftOut} ${most > 0 ? "more " : ""}lines`);
   return [...all.slice(0, first).flatMap(draw), gap, ...all.slice(first + leftOut).flatMap(draw)];
 }

@@ -37,7 +37,11 @@ enum Task {
     /// Check only the layers: cycles among modules, and what each crate may know
     Layers,
     /// Check that the Rust API of the last release still holds
-    Semver,
+    Semver {
+        /// Only install cargo-semver-checks, which takes minutes to compile
+        #[arg(long)]
+        install: bool,
+    },
     /// Write schemas/, extension/generated/, and protocol.ts and generated/ in crates/runner/child/
     Codegen {
         /// Change nothing, and fail if a file is out of date
@@ -74,7 +78,8 @@ fn run(task: Task) -> Result<()> {
         Task::Fuzz(options) => fuzz::fuzz(&options),
         Task::Lint => checks::lint(),
         Task::Layers => layers::check(),
-        Task::Semver => semver::check(),
+        Task::Semver { install: true } => semver::find_or_install_tool().map(drop),
+        Task::Semver { install: false } => semver::check(),
         Task::Codegen { check: true } => codegen::check(&shell::build_debug()?),
         Task::Codegen { check: false } => codegen::write(&shell::build_debug()?),
     }

@@ -127,8 +127,8 @@ pub enum Command {
         /// The file to write [default: session.html in the step's folder]
         #[arg(short, long)]
         output: Option<PathBuf>,
-        /// Also put it in a secret gist, with `gh`
-        #[arg(long)]
+        /// Also put it in a secret gist, with `gh`. The run must then be named
+        #[arg(long, requires = "id")]
         share: bool,
     },
     /// Remove old runs, but none that can go on or holds unapplied work
@@ -233,13 +233,13 @@ pub struct ListArgs {
     /// The same, for another folder
     #[arg(long, alias = "folder", value_name = "DIR")]
     pub cwd: Option<PathBuf>,
-    /// Only those in these states. `running` includes `asking` and `waiting`
+    /// Only those in these states. `running` includes `asking`, `waiting` and `stuck`
     #[arg(long, value_delimiter = ',', value_parser = STATES)]
     pub state: Vec<String>,
 }
 
-const STATES: [&str; 9] =
-    ["running", "asking", "waiting", "complete", "partial", "failed", "paused", "stopped", "lost"];
+const STATES: [&str; 10] =
+    ["running", "asking", "waiting", "stuck", "complete", "partial", "failed", "paused", "stopped", "lost"];
 
 #[derive(Args)]
 pub struct Message {

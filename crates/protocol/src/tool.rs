@@ -1,13 +1,15 @@
 //! A tool call's arguments and result, cut down to what a transcript shows.
 
 use muster_core::child::{ChildEvent, ToolDetail};
-use muster_core::text::{excerpt, fold};
+use muster_core::text::{fold, subject_line, tail};
 use serde_json::Value;
 
 use crate::dialect::{SUMMARY_CHARS, list, string};
 
 /// The arguments that say most about a call, in order of preference.
-const MAIN_ARGUMENTS: [&str; 7] = ["command", "pattern", "query", "file_path", "path", "url", "task"];
+const MAIN_ARGUMENTS: [&str; 8] = ["command", "pattern", "query", "file_path", "path", "url", "task", "message"];
+/// It comes ten times a second.
+const PARTIAL_BYTES: usize = 2000;
 const WRITTEN_TEXT: [&str; 2] = ["content", "fileText"];
 
 /// The events for a call that has started. `tool` is pi's name for it.
@@ -19,7 +21,7 @@ pub(crate) fn started(call: &str, tool: &str, arguments: &Value) -> [ChildEvent;
         _ if arguments.is_null() => String::new(),
         _ => arguments.to_string(),
     };
-    let summary = excerpt(main.unwrap_or(&whole), SUMMARY_CHARS);
+    let summary = subject_line(main.unwrap_or(&whole), SUMMARY_CHARS);
     let written = WRITTEN_TEXT.into_iter().find_map(|name| arguments[name].as_str()).filter(|_| tool == "write");
     let detail = ToolDetail {
         call: call.into(),
@@ -32,6 +34,17 @@ pub(crate) fn started(call: &str, tool: &str, arguments: &Value) -> [ChildEvent;
         ChildEvent::ToolStarted { call: call.into(), tool: tool.into(), summary },
         ChildEvent::ToolDetail(Box::new(detail)),
     ]
+}
+
+/// The event for what a running call has printed so far.
+pub(crate) fn printing(call: &str, output: &str) -> ChildEvent {
+    let output = tail(output, PARTIAL_BYTES).to_owned();
+    ChildEvent::ToolDetail(Box::new(ToolDetail {
+        call: call.into(),
+        output,
+        is_partial: true,
+        ..ToolDetail::default()
+    }))
 }
 
 /// The events for a call that has ended.

@@ -117,7 +117,7 @@ fn table(table: &mut impl Table<Connection>) {
         "Returns a part of a step's transcript, as typed entries.",
         |connection, OfTranscript { run_id, step, after, last }| async move {
             let window = Window { after: after.unwrap_or_default(), last };
-            connection.engine.find(&run_id).await?.transcript(step.as_deref(), window).await
+            connection.engine.transcript(&run_id, step.as_deref(), window).await
         },
     );
     table.method("host.doctor", "Checks the machine, as `muster doctor` does.", |connection, Nothing {}| async move {

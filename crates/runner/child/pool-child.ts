@@ -219,6 +219,11 @@ function essentials(event: AgentSessionEvent): object | undefined {
         ? { type, message: { role: message.role, usage: message.usage } }
         : undefined;
     }
+    case "tool_execution_update": {
+      const text: unknown = event.partialResult?.content?.at?.(-1)?.text;
+      const content = typeof text === "string" && text ? [{ type: "text", text: text.slice(-LOG_CHARS) }] : undefined;
+      return content && { type, toolCallId: event.toolCallId, partialResult: { content } };
+    }
     case "tool_execution_end":
       return { type, toolCallId: event.toolCallId, isError: event.isError, result: shownResult(event.result) };
     case "entry_appended":

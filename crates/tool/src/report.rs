@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use muster_core::acceptance::{AcceptanceStatus, VerifyStatus};
 use muster_core::control::Activity;
 use muster_core::text::{cache_hits, dollars, duration, excerpt, head, tail};
-use muster_core::view::{Document, StepRow};
+use muster_core::view::{Document, RunSummary, StepRow};
 use muster_core::workflow::Mode;
 use muster_core::{RunId, Status, StopReason, Timestamp};
 use schemars::JsonSchema;
@@ -113,7 +113,11 @@ pub(crate) fn sent_to_background(id: &str, parent: &Parent) -> String {
 
 /// A line for the person whose parent agent leaves this run behind. `run` is `None` if it cannot be read.
 pub(crate) fn parting_note(id: &str, started: Waiting, run: Option<&Document>) -> String {
-    let task = run.map(|run| format!("  {}\n", excerpt(&run.summary().title(), 76))).unwrap_or_default();
+    let about = |run: RunSummary| {
+        let question = run.question.iter().map(|question| format!("  It asks: {}\n", excerpt(question, 68)));
+        format!("  {}\n{}", excerpt(&run.title(), 76), question.collect::<String>())
+    };
+    let task = run.map(|run| about(run.summary())).unwrap_or_default();
     let (state, advice) = match run.map(|run| run.state) {
         None => ("unreadable".into(), "See why: muster status"),
         Some(state) if !state.is_over() => ("still running".into(), "Get its result: muster wait"),
@@ -157,8 +161,11 @@ fn progress(run: &Document, parent: &Parent) -> String {
     let mut lines = vec![format!("{}{hits}, {done} of {} steps done", headline(run), run.steps.len())];
     lines.extend(run.waiting_until.map(|until| rate_limited(until, SystemTime::now())));
     lines.extend(run.steps.iter().take(STEPS_SHOWN).map(|step| {
-        let call =
-            step.calls.iter().rfind(|call| call.ended_at.is_none()).map(|it| format!("{} {}", it.tool, it.subject));
+        let call = step
+            .calls
+            .iter()
+            .rfind(|call| call.ended_at.is_none() && step.question.is_none())
+            .map(|it| format!("{} {}", it.tool, it.subject));
         let doing = call.iter().chain(&step.progress).map(|text| format!(", {}", excerpt(text, 200)));
         format!("{}: {}{}", title(step), verdict(step.status, step.stop_reason), doing.collect::<String>())
     }));

@@ -13,13 +13,15 @@ import { errorText } from "../../connection.ts";
 import type { Conversation } from "../../conversation.ts";
 import { OFFERS } from "../../generated/constants.ts";
 import type { Row, TranscriptEntry } from "../../generated/protocol.ts";
-import { around, clip, type Paint, painter, wrap } from "../format.ts";
+import { around, clip, type Paint, painter, tokens, wrap } from "../format.ts";
 import { needsSomebody, table } from "../rows.ts";
 import { diffColor, entryLines } from "../transcript.ts";
 import { type Offer, type Order, offersOf, perform } from "./actions.ts";
 import { Source } from "./source.ts";
 
 const REFRESH_MS = 400;
+/** From this width on, the pane is beside the tree. */
+const SIDE_BY_SIDE = 180;
 
 /** Opens it at `first`; or else at a child that needs somebody, or at this conversation's latest run. */
 export async function inspect(ctx: ExtensionContext, conversation: Conversation, first?: Row): Promise<void> {
@@ -139,7 +141,10 @@ class Inspector implements Component {
   async #perform(order: Order): Promise<void> {
     try {
       const outcome = await perform(this.#setting.ctx, this.#setting.conversation, order);
-      [this.#diff, this.#scroll] = ["diff" in outcome ? outcome.diff.split("\n") : undefined, 0];
+      [this.#diff, this.#scroll] = [
+        "diff" in outcome ? outcome.diff.split("\n").filter((line) => !line.startsWith("index ")) : undefined,
+        0,
+      ];
       if ("notice" in outcome) this.#notice = { text: outcome.notice, color: "success" };
     } catch (error) {
       this.#fail(error);
@@ -148,28 +153,47 @@ class Inspector implements Component {
   }
 
   render(width: number): string[] {
-    const { paint, tui, source } = this.#setting;
-    const rule = (title: string) => {
-      const start = title ? clip(`── ${title} `, width) : "";
-      return paint("accent", start) + paint("border", "─".repeat(Math.max(0, width - visibleWidth(start))));
-    };
+    const { tui } = this.#setting;
+    const bottom = [this.#rule("", width), ...this.#footer(width)];
+    const height = Math.max(4, tui.terminal.rows - bottom.length);
+    const filled = (lines: string[]) => Array.from({ length: height }, (_, row) => lines[row] ?? "");
+    if (width < SIDE_BY_SIDE) {
+      const tree = this.#tree(width, Math.max(4, Math.floor(tui.terminal.rows * 0.35)));
+      return [...filled([...tree, ...this.#pane(width, height - tree.length)]), ...bottom].map((it) => clip(it, width));
+    }
+    const half = Math.floor(width / 2) - 1;
+    const [left, right] = [filled(this.#tree(half, height)), this.#pane(width - half - 2, height)];
+    const joined = left.map(
+      (line, row) => line + " ".repeat(Math.max(0, half + 2 - visibleWidth(line))) + (right[row] ?? ""),
+    );
+    return [...joined, ...bottom].map((line) => clip(line, width));
+  }
+
+  #rule(title: string, width: number): string {
+    const { paint } = this.#setting;
+    const start = title ? clip(`── ${title} `, width) : "";
+    return paint("accent", start) + paint("border", "─".repeat(Math.max(0, width - visibleWidth(start))));
+  }
+
+  #pane(width: number, height: number): string[] {
+    const { source } = this.#setting;
     const { shown } = source;
-    const whose = shown && !source.isOwn(shown) && "started elsewhere";
-    const title = [shown?.runId, shown?.step && `${shown.step} ${clip(shown.name, 40)}`, whose, this.#diff && "diff"];
-    const tree = this.#tree(width, Math.max(3, Math.floor(tui.terminal.rows * 0.35)));
-    const top = [rule("Subagents"), ...tree, rule(title.filter(Boolean).join(" · "))];
-    const bottom = [rule(""), ...this.#footer(width)];
-    const height = Math.max(1, tui.terminal.rows - top.length - bottom.length);
-    const pane = this.#diff ? this.#diffPage(this.#diff, width, height) : this.#transcriptPage(width, height);
-    const filled = Array.from({ length: height }, (_, row) => pane[row] ?? "");
-    return [...top, ...filled, ...bottom].map((line) => clip(line, width));
+    const title = shown && [
+      shown.step ? `${shown.step} ${clip(shown.name, 24)}` : shown.runId,
+      !source.isOwn(shown) && "started elsewhere",
+      ...(this.#diff ? ["diff"] : [shown.model, shown.turns > 0 && `${shown.turns} turns · ${tokens(shown.tokens)}`]),
+    ];
+    const room = Math.max(1, height - 1);
+    const page = this.#diff ? this.#diffPage(this.#diff, width, room) : this.#transcriptPage(width, room);
+    return [this.#rule(title?.filter(Boolean).join(" · ") ?? "", width), ...page];
   }
 
   #tree(width: number, height: number): string[] {
     const { paint, source } = this.#setting;
-    const [rows, { chosen }] = [around(source.rows, source.position, height), source];
+    const [rows, { chosen }] = [around(source.rows, source.position, height - 1), source];
     const lines = table(rows, 0, width - 2, paint);
-    return lines.map((line, index) => `${rows[index] === chosen ? paint("accent", "›") : " "} ${line}`);
+    const marked = lines.map((line, index) => `${rows[index] === chosen ? paint("accent", "›") : " "} ${line}`);
+    return [this.#rule("Subagents", width), ...marked];
   }
 
   #diffPage(diff: string[], width: number, height: number): string[] {

@@ -26,6 +26,7 @@ export class Source {
   readonly #cwd: string;
   #chosen: Pick<Row, "runId" | "step"> | undefined;
   #reading: Promise<void> = Promise.resolve();
+  #isQueued = false;
 
   constructor(conversation: Conversation, cwd: string, first: Pick<Row, "runId" | "step"> | undefined) {
     this.#conversation = conversation;
@@ -58,10 +59,14 @@ export class Source {
     return this.#conversation.runs.own.some((run) => run.id === runId);
   }
 
-  /** Readings take turns, so that each goes on where the last has ended. */
+  /** Readings take turns, so that each goes on where the last has ended. At most one waits. */
   refresh(): Promise<void> {
-    const read = () => this.#readRows().then(() => this.#readPane());
-    this.#reading = this.#reading.then(read, read);
+    const read = () => {
+      this.#isQueued = false;
+      return this.#readRows().then(() => this.#readPane());
+    };
+    if (!this.#isQueued) this.#reading = this.#reading.then(read, read);
+    this.#isQueued = true;
     return this.#reading;
   }
 
@@ -78,7 +83,7 @@ export class Source {
     const pane: Pane =
       this.pane.place === placeOf(row) ? this.pane : { place: placeOf(row), entries: [], current: [], after: 0 };
     if (pane.endedAs === JSON.stringify(row)) return;
-    const { entries, current, next } = await this.#conversation.server.connection.call("run.transcript", {
+    const { entries, current, next, more } = await this.#conversation.server.connection.call("run.transcript", {
       runId: row.runId,
       step: row.step,
       after: pane.after,
@@ -86,6 +91,12 @@ export class Source {
     });
     const isWhole = entries.length === 0 && !this.rows.some(({ runId, live }) => live && runId === row.runId);
     const kept = [...pane.entries, ...entries].slice(-ENTRIES_KEPT);
-    this.pane = { ...pane, entries: kept, current, after: next, endedAs: isWhole ? JSON.stringify(row) : undefined };
+    this.pane = {
+      ...pane,
+      entries: kept,
+      current: more ? pane.current : current,
+      after: next,
+      endedAs: isWhole ? JSON.stringify(row) : undefined,
+    };
   }
 }

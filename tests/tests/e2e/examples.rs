@@ -163,7 +163,7 @@ fn audit() {
     assert_eq!(column(&complete(run.json()), "label"), ["a.py", "b.py", "reviewer"]);
     assert_has!(lab.model.last("a.py for leaks").system_text(), "You audit one file");
     assert_has!(lab.model.last("Rank these").user_text(), "a leak", "key b.py) ===\n[This step failed");
-    assert_has!(lab.muster(&["list"]).stdout, "NAME", "audit");
+    assert_has!(lab.muster(&["list"]).stdout, "audit: Audit a.py");
 }
 
 #[test]

@@ -60,7 +60,7 @@ fn a_person_starts_watches_steers_and_applies_a_background_run() {
     let screen = start_pi(&lab, 100);
 
     enter(&screen, "/run painter PAINT the wall");
-    screen.wait_for_line(&["running", "$0.11", "painter"]);
+    screen.wait_for_line(&["running", "$0.11", "PAINT the wall"]);
     enter(&screen, "/reload");
     screen.wait_for_line(&["Reloaded"]);
     screen.wait_for_line(&["1 in the background"]);
@@ -156,7 +156,7 @@ fn a_person_opens_a_child_by_arrow_keys_sends_its_run_to_the_background_and_leav
     let listener = r#"import { appendFileSync } from "node:fs";
         export default (pi) => ["started", "ended"].forEach((it) =>
             pi.events.on(`muster:run-${it}`, ({ run }) => appendFileSync("events", `${it} ${run.task}\n`)));"#;
-    lab.extension("listener", listener);
+    lab.extension("listener.ts", listener);
     lab.model.on(
         "PARENT",
         [

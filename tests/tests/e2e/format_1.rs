@@ -32,7 +32,7 @@ fn a_paused_run_is_listed_shown_and_resumed() {
     let id = list["runs"][0]["runId"].text();
     let stored = lab.status(id);
 
-    assert_has!(lab.muster(&["logs", id]).exited(0).stdout, "› task", "ultramarine");
+    assert_has!(lab.muster(&["logs", id]).exited(0).stdout, "› task", "[bash] sleep 901");
     assert!(list["runs"][0]["task"].is_string() && stored["task"].is_string());
     lab.muster(&["report", id, "--html", "run.html"]).exited(0);
 

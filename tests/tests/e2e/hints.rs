@@ -87,7 +87,7 @@ fn a_label_picks_the_step_whose_log_or_patch_is_wanted() {
     let run = lab.run(json!({"tasks": [labelled("left"), labelled("right")], "worktree": true}));
     let id = run["runId"].text();
     let log = lab.muster(&["logs", id, "--follow", "--step", "right"]).exited(0).stdout;
-    assert!(log.contains("| right") && !log.contains("left"), "{log}");
+    assert!(log.contains("│ right") && !log.contains("left"), "{log}");
     assert_has!(told(&mut lab.serve(), json!({"action": "apply", "id": id, "step": "left"})), id, "$0.00");
     assert!(lab.has("left.txt") && !lab.has("right.txt"));
 }

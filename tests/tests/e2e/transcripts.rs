@@ -5,7 +5,7 @@ use std::io::Write;
 use muster_testkit::{Lab, Running, Signal, bash, call, rate_limited, say, structured, wait_until};
 use serde_json::{Value, json};
 
-use crate::support::{Text, complete, each, gated};
+use crate::support::{Text, complete, each};
 
 fn ask(text: &str) -> muster_testkit::Turn {
     call("contact_supervisor", json!({"reason": "need_decision", "message": text}))
@@ -107,12 +107,13 @@ fn a_transcript_has_all_that_a_child_was_told_and_did() {
 #[test]
 fn what_a_crash_cuts_off_is_marked_and_a_torn_line_loses_no_other() {
     let lab = Lab::new();
-    lab.model.on("WORK", [gated("go"), say("done")]);
+    lab.model.on("WORK", [bash("echo so far; sleep 900"), say("done")]);
     let id = lab.detach(json!({"task": "WORK"}));
     let (mut rpc, step) = (lab.serve(), json!({"runId": id, "step": "step-1"}));
     wait_until("the call", || outline(&rpc.call("run.transcript", step.clone())["current"]) == ["tool bash running"]);
+    wait_until("its output", || rpc.call("run.transcript", step.clone())["current"][0]["text"] == "so far\n");
     let row = rpc.call("run.rows", json!({}))["rows"][1].take();
-    assert_has!(row["note"], "bash touch go.waits");
+    assert_has!(row["note"], "bash echo so far");
     assert_eq!(row["actions"], json!(["steer", "pause", "stop"]));
 
     let file = lab.status(&id)["runDir"].path().join("steps/step-1/transcript.jsonl");
@@ -126,12 +127,28 @@ fn what_a_crash_cuts_off_is_marked_and_a_torn_line_loses_no_other() {
         "task task",
         "note muster",
         "tool bash interrupted",
-        "note resumed",
+        "resumed resumed",
         "prompt muster",
         "reply reply",
         "end complete ok",
     ];
     assert_eq!(after, expected);
+}
+
+#[test]
+fn a_commands_output_is_followed_line_by_line_and_folded_as_one() {
+    let lab = Lab::new();
+    let command = "echo early >&2; until test -f go; do sleep 0.05; done; seq 20000; printf '1%%\\r99%%\\n'";
+    let id = lab.detach(json!({"chain": [{"run": command}]}));
+    let following = Running::start(&mut lab.muster_command(&["logs", "--follow"]), b"");
+    wait_until("the first line", || following.stdout().contains("│ early"));
+    lab.write("go", "");
+    let followed = following.finish().exited(0).stdout;
+    let printed: Vec<_> = followed.lines().filter_map(|line| Some(line.split_once("│ ")?.1.to_owned())).collect();
+    let numbers = (1..=20000).map(|number| number.to_string());
+    assert!(printed == ["early".into()].into_iter().chain(numbers).chain(["99%".into()]).collect::<Vec<String>>());
+    let log = lab.muster(&["logs", &id]).exited(0).stdout;
+    assert!(log.lines().count() < 12 && log.find("✓ run") < log.find("│ early"), "{log}");
 }
 
 #[test]

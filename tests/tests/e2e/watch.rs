@@ -48,14 +48,15 @@ fn a_hundred_children_scroll_and_the_run_stops_and_resumes_without_colour() {
     let id = detach(&lab, &json!({"tasks": steps, "concurrency": 1, "maxChildren": 100}));
     let screen = Tmux::start(&lab, (200, 30), &[lab.binary().to_str().unwrap(), "watch", &id]);
 
-    screen.wait_for_line(&["child-1.", "running", "110 tok", "$0.11", "bash"]);
+    screen.wait_for_line(&["child-1.", "running", "$0.11", "bash"]);
+    screen.wait_for_line(&["WORK", "running", "─", &id, "110 tok"]);
     assert_lacks!(screen.with_styles(), "[36m", "[38;");
     screen.keys(&["End"]);
     screen.wait_for_line(&["> ", "child-100.", "pending"]);
     screen.keys(&["Home", "x", "y"]);
-    screen.wait_for_line(&["> ", &id, "stopped"]);
+    screen.wait_for_line(&["> ", "WORK", "stopped"]);
     screen.keys(&["c", "Enter"]);
-    screen.wait_for_line(&["> ", &id, "running"]);
+    screen.wait_for_line(&["> ", "WORK", "running"]);
     assert_eq!(lab.muster(&["stop", &id]).code, Some(0));
 }
 
@@ -112,5 +113,8 @@ fn logs_follow_a_run_of_another_process_to_its_end() {
         "2 | the end",
         "2 | ✓ complete",
     ];
-    assert_eq!(seen().lines().map(gist).collect::<Vec<_>>(), expected.map(|line| format!("step-{line}")));
+    assert_eq!(
+        seen().lines().filter(|line| !line.starts_with("==")).map(gist).collect::<Vec<_>>(),
+        expected.map(|line| format!("step-{line}"))
+    );
 }

@@ -15,7 +15,11 @@ const RUNS_LISTED: usize = 20;
 pub fn list(engine: &Engine, args: ListArgs, output: Output) -> Result<(), Error> {
     let folder = args.cwd.or(args.here.then(|| ".".into())).map(|folder| real_path(&folder)).transpose()?;
     let fits = |run: &RunSummary| {
-        let is_in_state = |state: &String| *state == run.state.to_string() || *state == run.standing().word();
+        let is_in_state = |state: &String| {
+            *state == run.state.to_string()
+                || *state == run.standing().word()
+                || state == "waiting" && run.waiting_until.is_some() && !run.state.is_over()
+        };
         folder.iter().all(|folder| run.cwd.starts_with(folder))
             && (args.state.is_empty() || args.state.iter().any(is_in_state))
     };

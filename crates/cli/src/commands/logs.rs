@@ -9,13 +9,15 @@ use muster_runner::{Error, RunHandle, Window, select_steps, transcript_of, wall_
 use ratatui::text::{Line, Span};
 use serde_json::json;
 
-use crate::output::{Output, print};
-use crate::render::screen_width;
+use crate::output::{Output, print, say};
 use crate::render::styled::{BOLD, DIM, safe, to_text};
 use crate::render::transcript::{Layout, Length, after};
+use crate::render::{ending, screen_width};
 
 /// Any number of events cause one look in this time.
 const PAUSE: Duration = Duration::from_millis(100);
+/// What a command prints on stderr, or the start of a wait, is no event.
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 pub async fn logs(run: &RunHandle, step: Option<&str>, length: Length, output: Output) -> Result<(), Error> {
     let document = run.document().await?;
@@ -34,13 +36,14 @@ pub async fn logs(run: &RunHandle, step: Option<&str>, length: Length, output: O
         let title =
             Span::styled(format!("== {} {} ({}) ==", row.id, safe(&row.label), row.shown_standing().word()), BOLD);
         let mut lines = Vec::from_iter((index > 0).then(Line::default).into_iter().chain([title.into()]));
-        lines.extend(whole_transcript(run.dir(), row)?.iter().flat_map(|entry| layout.entry(entry, now)));
+        let entries = TranscriptEntry::with_whole_outputs(whole_transcript(run.dir(), row)?);
+        lines.extend(entries.iter().flat_map(|entry| layout.entry(entry, now)));
         print(&to_text(&lines))?;
     }
     Ok(())
 }
 
-/// Prints each entry after its step's ID, until the run ends. Events say when to look, so nothing polls.
+/// Prints each entry after its step's ID, until the run ends.
 pub async fn follow(run: &RunHandle, only: Option<&str>, length: Length) -> Result<(), Error> {
     let only = match only {
         Some(name) => Some(run.document().await?.step(name)?.id.clone()),
@@ -50,15 +53,25 @@ pub async fn follow(run: &RunHandle, only: Option<&str>, length: Length) -> Resu
     let mut followers = HashMap::<StepId, Follower>::new();
     loop {
         let began = Instant::now();
-        for row in run.document().await?.all_steps() {
+        let document = run.document().await?;
+        for row in document.all_steps() {
             if row.started_at.is_some() && only.as_ref().is_none_or(|only| *only == row.id) {
+                if !followers.contains_key(&row.id) {
+                    print(&to_text(&[Span::styled(format!("== {} {} ==", row.id, safe(&row.label)), BOLD).into()]))?;
+                }
                 followers.entry(row.id.clone()).or_default().catch_up(run, row, length)?;
             }
         }
         // A large run takes its supervisor long to describe.
         let pause = PAUSE.max(began.elapsed() * 5);
-        if std::mem::replace(&mut is_last_look, feed.next().await?.is_none()) {
+        if is_last_look {
+            if document.state == Status::Lost {
+                say(&ending(&document));
+            }
             return Ok(());
+        }
+        if let Ok(event) = tokio::time::timeout(LONGEST_PAUSE, feed.next()).await {
+            is_last_look = event?.is_none();
         }
         let rest_of_burst = async { while let Ok(Some(_)) = feed.next().await {} };
         let _ = tokio::time::timeout(pause, rest_of_burst).await;
@@ -69,6 +82,8 @@ pub async fn follow(run: &RunHandle, only: Option<&str>, length: Length) -> Resu
 #[derive(Default)]
 struct Follower {
     after: u64,
+    /// Whether the last entry was an end.
+    has_ended: bool,
     /// The headings of the calls and waits that were announced as they began.
     announced: HashSet<(u64, String)>,
     /// How much has been printed of the text that was still growing.
@@ -89,21 +104,21 @@ impl Follower {
             let part = transcript_of(run.dir(), row, Window { after: self.after, last: None })?;
             let mut lines: Vec<_> = part.entries.iter().flat_map(|entry| self.finished(entry, layout)).collect();
             lines.extend(part.current.iter().flat_map(|entry| self.under_way(entry, row, layout)));
-            self.announced.retain(|(at, _)| part.current.iter().any(|entry| entry.at.0 == *at));
+            self.announced.retain(|(at, _)| part.more || part.current.iter().any(|entry| entry.at.0 == *at));
             let lines: Vec<_> = lines.into_iter().map(|line| after(Span::styled(prefix.clone(), DIM), line)).collect();
             print(&to_text(&lines))?;
             self.after = part.next;
+            self.has_ended = part.entries.last().map_or(self.has_ended, |entry| entry.kind == EntryKind::End);
             if !part.more {
                 // The end is stored a moment after the row says that it has come.
-                let has_end = part.entries.last().is_some_and(|entry| entry.kind == EntryKind::End) || part.next == 0;
-                self.read_as = standing.filter(|_| has_end || row.ended_at.is_none());
+                self.read_as = standing.filter(|_| self.has_ended);
                 return Ok(());
             }
         }
     }
 
     fn finished(&mut self, entry: &TranscriptEntry, layout: Layout) -> Vec<Line<'static>> {
-        if entry.kind == EntryKind::Output && entry.label == "output" {
+        if entry.is_own_output() || entry.kind == EntryKind::Note && entry.label == "log" {
             return layout.output(entry.text.get(std::mem::take(&mut self.streamed_bytes)..).unwrap_or_default());
         }
         layout.entry(entry, wall_clock())
@@ -123,8 +138,9 @@ impl Follower {
             EntryKind::Steer => Vec::new(),
             EntryKind::Reply if !is_last_chance => Vec::new(),
             _ if self.announced.insert((entry.at.0, format!("{}{}", entry.label, entry.subject))) => {
-                let is_news = entry.mark == Some(Mark::Running);
-                layout.entry(entry, if is_news { entry.at } else { wall_clock() })
+                // What a call has printed so far comes with its end.
+                let text = if entry.mark == Some(Mark::Running) { String::new() } else { entry.text.clone() };
+                layout.entry(&TranscriptEntry { text, ..entry.clone() }, entry.at)
             }
             _ => Vec::new(),
         }

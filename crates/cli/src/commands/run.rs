@@ -13,7 +13,7 @@ use muster_core::control::{Control, Resume};
 use muster_core::journal::Entry;
 use muster_core::plan::{LimitFlags, Written};
 use muster_core::view::Document;
-use muster_runner::{Attachment, Engine, Error, RunHandle, Update, read_plan, read_plan_file, wall_clock};
+use muster_runner::{Attachment, Engine, Error, RunHandle, Update, read_plan, read_plan_file};
 use serde_json::{Map, Value, json};
 
 use crate::args::{PlanArgs, ResumeArgs};
@@ -130,11 +130,11 @@ pub fn read_file(path: &Path) -> Result<Value, Refusal> {
 
 /// Follows another process's run from where it stands. Ctrl-C ends only the wait.
 pub async fn wait(run: &RunHandle, output: Output) -> Result<ExitCode, Error> {
-    let (since, document) = (wall_clock(), run.document().await?);
+    let (history, document) = (run.last_seq()?, run.document().await?);
     if document.state.is_over() {
         return report(run, &run.wait().await?, output);
     }
-    let progress = Progress::joining(&document, since);
+    let progress = Progress::joining(&document, history);
     report(run, &follow(run, progress, None).await?, output)
 }
 

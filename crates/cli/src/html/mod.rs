@@ -11,7 +11,7 @@ use std::io::Read;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use muster_core::Timestamp;
 use muster_core::text::{dollars, excerpt, tokens};
-use muster_core::view::{Document, Row, StepRow, Tone};
+use muster_core::view::{Document, Row, StepRow, Tone, TranscriptEntry};
 use muster_runner::{wall_clock, whole_transcript};
 
 use self::timeline::Lane;
@@ -29,7 +29,7 @@ pub fn page(run: &Document) -> String {
     let share = TRANSCRIPTS_BYTES / steps.len().max(1);
     let (mut lanes, mut transcripts) = (Vec::new(), Vec::new());
     for (row, step) in rows.iter().skip(1).zip(&steps) {
-        let entries = whole_transcript(&run.run_dir, step);
+        let entries = whole_transcript(&run.run_dir, step).map(TranscriptEntry::with_whole_outputs);
         lanes.push(Lane::new(row, step, entries.as_deref().unwrap_or_default(), now));
         transcripts.push(html! {
             details.step {
@@ -57,6 +57,7 @@ pub fn page(run: &Document) -> String {
             body {
                 (header(run, &own, now))
                 (timeline::section(run, lanes))
+                @for warning in &run.warnings { p.notice.warning { (text::plain(warning)) } }
                 (spending::section(run))
                 (result(run))
                 (changes(run))
@@ -104,7 +105,6 @@ fn header(run: &Document, own: &Row, now: Timestamp) -> Markup {
                 @for (figure, caption) in figures.iter().filter(|(figure, _)| !figure.is_empty()) { div { b { (figure) } span { (caption) } } }
             }
             @if let Some(error) = &run.error { p.notice.bad { (text::plain(error)) } }
-            @for warning in &run.warnings { p.notice.warning { (text::plain(warning)) } }
             @for reason in run.pick_reasons() { p.notice.good { (reason) } }
         }
     }

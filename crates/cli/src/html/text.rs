@@ -2,17 +2,18 @@
 
 use std::borrow::Cow;
 
-use console::strip_ansi_codes;
 use maud::{Markup, PreEscaped, html};
 use muster_core::text::printable;
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
+
+use crate::render::transcript::as_last_seen;
 
 pub fn plain(text: &str) -> Cow<'_, str> {
     printable(text.trim_end())
 }
 
 pub fn output(text: &str) -> String {
-    plain(&strip_ansi_codes(text)).into_owned()
+    plain(&as_last_seen(text)).into_owned()
 }
 
 /// HTML in it is shown as it was written, and a link or an image as its words and its address.

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use maud::{Markup, html};
 use muster_core::Timestamp;
 use muster_core::text::{dollars, duration, excerpt};
-use muster_core::view::{Document, EntryKind, GraphNode, GraphNodeKind, Mark, Row, StepRow, TranscriptEntry};
+use muster_core::view::{Document, EntryKind, GraphNode, GraphNodeKind, Row, StepRow, TranscriptEntry};
 
 use super::state;
 use crate::render::{elapsed, name};
@@ -68,45 +68,45 @@ impl<'a> Lane<'a> {
             end: end.0.max(start.0),
             title: excerpt(title, 80),
         };
-        let last_known =
-            entries.iter().map(|it| Timestamp(it.at.0.saturating_add(it.duration_ms.unwrap_or_default()))).max();
-        let end = if row.live { Some(now) } else { step.ended_at.or(last_known) };
-        let (mut bars, mut began, mut asked) = (Vec::new(), None, None);
-        for entry in entries.iter().filter(|_| step.started_at.is_some()) {
-            began = began.or(Some(entry.at));
-            let running = (entry.mark == Some(Mark::Running) || entry.seq.is_none() && row.live).then_some(now);
-            let until = entry.duration_ms.map(|ms| Timestamp(entry.at.0.saturating_add(ms))).or(running);
-            let activity = match entry.kind {
-                EntryKind::Reply => Activity::Model,
-                EntryKind::Tool => Activity::Tool,
-                EntryKind::Check => Activity::Check,
-                EntryKind::Wait | EntryKind::Retry => Activity::Wait,
-                EntryKind::Question => {
-                    asked = Some(entry.at);
-                    continue;
-                }
-                EntryKind::Answer => {
-                    bars.extend(asked.take().map(|asked| bar(Activity::Question, asked, entry.at, "question")));
-                    continue;
-                }
-                EntryKind::End => {
-                    bars.extend(began.take().map(|began| bar(Activity::Overhead, began, entry.at, "")));
-                    continue;
-                }
-                _ => continue,
+        let mut bars = Vec::new();
+        let attempts =
+            entries.chunk_by(|_, next| next.kind != EntryKind::Resumed).filter(|_| step.started_at.is_some());
+        for (attempt, is_last) in attempts.map(|attempt| (attempt, attempt.last() == entries.last())) {
+            let until = |entry: &TranscriptEntry| match entry.duration_ms {
+                None if entry.seq.is_none() && row.live => now,
+                ms => Timestamp(entry.at.0.saturating_add(ms.unwrap_or_default())),
             };
-            bars.extend(
-                until.map(|until| bar(activity, entry.at, until, &format!("{} {}", entry.label, entry.subject))),
-            );
+            let attempt: Vec<_> = attempt.iter().filter(|entry| entry.at != Timestamp::default()).collect();
+            let (Some(first), Some(last)) = (attempt.first(), attempt.iter().map(|entry| until(entry)).max()) else {
+                continue;
+            };
+            let last = if is_last && row.live { now } else { last };
+            bars.push(bar(Activity::Overhead, first.at, last, ""));
+            for (index, entry) in attempt.iter().enumerate() {
+                let answer = || attempt[index..].iter().find(|later| later.kind == EntryKind::Answer);
+                let (activity, until) = match entry.kind {
+                    EntryKind::Reply => (Activity::Model, until(entry)),
+                    EntryKind::Tool => (Activity::Tool, until(entry)),
+                    EntryKind::Check => (Activity::Check, until(entry)),
+                    EntryKind::Wait | EntryKind::Retry => (Activity::Wait, until(entry)),
+                    EntryKind::Question => (Activity::Question, answer().map_or(last, |answer| answer.at)),
+                    _ => continue,
+                };
+                bars.push(bar(activity, entry.at, until, &format!("{} {}", entry.label, entry.subject)));
+            }
         }
-        bars.extend(began.zip(end).map(|(began, end)| bar(Activity::Overhead, began, end, "")));
-        bars.extend(asked.zip(end).map(|(asked, end)| bar(Activity::Question, asked, end, "question")));
+        // A row has only the time since its last resume.
+        let attempts = bars.iter().filter(|bar| bar.activity == Activity::Overhead);
+        let time = attempts.map(|bar| bar.end - bar.start).reduce(u64::saturating_add).filter(|ms| *ms > 0);
         let first = entries.first().map(|entry| entry.at).filter(|_| step.started_at.is_some());
         bars.extend(step.called_at.zip(first).map(|(called, began)| bar(Activity::Queued, called, began, "queued")));
         // A nested plan's time is covered by the call that started it, so what still shows is review.
-        let nested = step.children.iter().filter_map(|child| Some((child.started_at?, child.ended_at.or(end)?)));
+        let nested = step
+            .children
+            .iter()
+            .filter_map(|child| Some((child.started_at?, child.ended_at.or(row.live.then_some(now))?)));
         bars.extend(nested.map(|(start, end)| bar(Activity::Check, start, end, "review")));
-        Self { row, time: elapsed(row, now), bars }
+        Self { row, time: time.map_or_else(|| elapsed(row, now), duration), bars }
     }
 
     fn start(&self) -> Option<u64> {

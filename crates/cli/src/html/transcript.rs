@@ -5,8 +5,7 @@ use muster_core::text::{duration, fold};
 use muster_core::view::{EntryKind, Mark, TranscriptEntry};
 
 use super::{class_of, text};
-use crate::render::local_time;
-use crate::render::transcript::tone_of;
+use crate::render::transcript::{clock, tone_of};
 
 /// About what an entry's own markup takes.
 const MARKUP_BYTES: usize = 200;
@@ -38,7 +37,7 @@ pub fn entries(entries: &[TranscriptEntry], most_bytes: usize) -> Markup {
 fn entry(entry: &TranscriptEntry, most_bytes: usize) -> Markup {
     let [input, words, diff] = [&entry.input, &entry.text, &entry.diff].map(|text| fold(text, most_bytes));
     let heading = html! {
-        time { (local_time(entry.at, "%T")) }
+        time { (clock(entry.at)) }
         b.(class_of(tone_of(entry))) { (entry.mark.map_or("›", Mark::symbol)) " " (entry.label) }
         @if !entry.subject.is_empty() { code { (entry.subject) } }
         @if let Some(ms) = entry.duration_ms { span.quiet { (duration(ms)) } }
@@ -50,7 +49,7 @@ fn entry(entry: &TranscriptEntry, most_bytes: usize) -> Markup {
             _ if words.trim().is_empty() => {},
             EntryKind::Reply => (text::markdown(&words)),
             EntryKind::Tool | EntryKind::Check | EntryKind::Output => pre { (text::output(&words)) },
-            _ => p.task { (text::plain(&words)) },
+            _ => p.task { (text::output(&words)) },
         }
     };
     // What a call that went well has printed is seldom of interest.

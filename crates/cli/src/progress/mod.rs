@@ -9,7 +9,7 @@ use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use muster_core::control::Activity;
 use muster_core::journal::{Entry, Fact, Live, StepEnd};
 use muster_core::script::Note;
-use muster_core::text::{dollars, duration, excerpt};
+use muster_core::text::{dollars, duration, excerpt, gist};
 use muster_core::view::Document;
 use muster_core::{RunId, Status, StepId, Timestamp, Usage};
 use muster_runner::wall_clock;
@@ -28,8 +28,8 @@ pub struct Progress {
     /// `None` when stderr is not a terminal.
     screen: Option<MultiProgress>,
     rows: HashMap<StepId, Row>,
-    /// What was recorded before this is history, which is taken in but not told.
-    since: Timestamp,
+    /// Entries up to this `seq` are taken in, but not told.
+    history: u64,
     is_in_history: bool,
 }
 
@@ -50,12 +50,12 @@ impl Progress {
     pub fn new(run: &RunId) -> Self {
         let screen =
             (!ProgressDrawTarget::stderr().is_hidden()).then(|| MultiProgress::with_draw_target(on_terminal()));
-        Self { run: run.clone(), screen, rows: HashMap::new(), since: Timestamp::default(), is_in_history: false }
+        Self { run: run.clone(), screen, rows: HashMap::new(), history: 0, is_in_history: false }
     }
 
-    /// For a run that has been under way. It first says where that stands, by a document that was read at `since`.
-    pub fn joining(run: &Document, since: Timestamp) -> Self {
-        let progress = Self { since, ..Self::new(&run.run_id) };
+    /// For a run that has been under way. It first says where that stands, by a document that has its `history`.
+    pub fn joining(run: &Document, history: u64) -> Self {
+        let progress = Self { history, ..Self::new(&run.run_id) };
         let own = run.summary().row();
         let figures = format!("{}/{} done, {}", run.summary().done, run.steps.len(), dollars(own.cost));
         progress.line(&format!("run {} is {} ({figures}): {}", run.run_id, own.state, excerpt(&own.name, 100)));
@@ -103,7 +103,7 @@ impl Progress {
     }
 
     pub fn recorded(&mut self, entry: Entry) {
-        self.is_in_history = entry.at < self.since;
+        self.is_in_history = entry.seq <= self.history;
         self.take(entry);
         self.is_in_history = false;
     }
@@ -132,7 +132,7 @@ impl Progress {
                 round
                     .failures
                     .iter()
-                    .for_each(|failure| self.line(&format!("{step} is not accepted: {}", excerpt(failure, 160))));
+                    .for_each(|failure| self.line(&format!("{step} is not accepted: {}", gist(failure, 160))));
             }
             Fact::StepNotice { step, activity_state: Some(Activity::NeedsAttention), reason: Some(_) } => {
                 self.line(&format!("{step} needs attention; see `muster logs {} --step {step}`", self.run));
@@ -190,7 +190,7 @@ impl Progress {
             screen.remove(&bar);
         }
         let (took, cost) = (duration(at.since(row.started_at)), dollars(row.usage.cost));
-        let why = end.verdict.error.as_ref().map(|error| format!("  {}", excerpt(error, 200))).unwrap_or_default();
+        let why = end.verdict.error.as_ref().map(|error| format!("  {}", gist(error, 200))).unwrap_or_default();
         self.line(&format!("{:8} {}  {took}  {cost}{why}", status_word(end.verdict.status).for_stderr(), row.name));
     }
 }

@@ -5,7 +5,7 @@ use muster_core::control::Question;
 use muster_core::control::ResumeNeeds;
 use muster_core::text::{cache_hits, dollars, duration, excerpt, printable};
 use muster_core::view::{AgentList, Document, StepRow};
-use muster_core::{RunId, StepId};
+use muster_core::{RunId, Status, StepId};
 use muster_runner::{Collected, Diagnosis, Export, Health, PatchOutcome, Patches, Sweep};
 
 use super::rate_limited;
@@ -35,6 +35,7 @@ pub fn ending(run: &Document) -> String {
         }
         notes += &patch_notes(run, row);
     }
+    notes.extend((run.state == Status::Lost).then(|| format!("  muster resume {id}\n")));
     notes.extend(run.resume_needs.as_ref().map(|needs| format!("  muster resume {id}{}\n", resume_flags(needs))));
     format!("run {} {}{reason}: {time}{tokens} tokens, {cost}\n{notes}files: {folder}", run.run_id, run.state)
 }

@@ -53,7 +53,9 @@ impl StyleSheet for Sheet {
 
 pub fn markdown(text: &str, width: usize) -> Vec<Line<'static>> {
     let options = Options::new(Sheet).table_width(u16::try_from(width).unwrap_or(u16::MAX));
-    let lines = tui_markdown::from_str_with_options(text, &options).lines.into_iter().map(|line| {
+    // Models break a line where they mean to, and two spaces make Markdown keep the break.
+    let text = text.replace('\n', "  \n");
+    let lines = tui_markdown::from_str_with_options(&text, &options).lines.into_iter().map(|line| {
         // Made safe after parsing, since `&#27;` is an escape character only then.
         let span = |span: Span| {
             let style = line.style.patch(span.style);

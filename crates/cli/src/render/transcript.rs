@@ -34,6 +34,8 @@ pub enum Length {
 #[derive(Clone, Copy, PartialEq)]
 enum Body {
     Prose,
+    /// Prose that may quote an output, and so keeps its end.
+    Error,
     Command,
     Output,
     Diff,
@@ -44,7 +46,7 @@ pub fn tone_of(entry: &TranscriptEntry) -> Tone {
         (Some(Mark::Failed), _) | (_, EntryKind::Error) => Tone::Bad,
         (Some(Mark::Interrupted), _) | (_, EntryKind::Question | EntryKind::Wait | EntryKind::Retry) => Tone::Warning,
         (Some(Mark::Ok), _) => Tone::Good,
-        (_, EntryKind::Note | EntryKind::Output) => Tone::Quiet,
+        (_, EntryKind::Note | EntryKind::Resumed | EntryKind::Output) => Tone::Quiet,
         _ => Tone::Busy,
     }
 }
@@ -57,6 +59,10 @@ impl Layout {
             EntryKind::Reply if let Some(width) = self.room() => self.indented(styled::markdown(&entry.text, width)),
             // The diff says what a successful edit's result would.
             EntryKind::Tool if !entry.diff.is_empty() => self.body(&entry.diff, Body::Diff, 40),
+            EntryKind::Tool if entry.label == "read" && entry.mark == Some(Mark::Ok) => {
+                self.body(&entry.text, Body::Output, 0)
+            }
+            EntryKind::End | EntryKind::Error => self.body(&entry.text, Body::Error, 6),
             EntryKind::Tool if entry.mark == Some(Mark::Ok) => self.body(&entry.text, Body::Output, 6),
             EntryKind::Tool | EntryKind::Check | EntryKind::Output => self.body(&entry.text, Body::Output, 20),
             EntryKind::Task | EntryKind::Prompt => self.body(&entry.text, Body::Prose, 20),
@@ -71,12 +77,13 @@ impl Layout {
     }
 
     fn heading(self, entry: &TranscriptEntry, now: Timestamp) -> Vec<Line<'static>> {
-        let ms = entry.duration_ms.or((entry.mark == Some(Mark::Running)).then(|| now.since(entry.at)));
+        let ms =
+            entry.duration_ms.or((entry.mark == Some(Mark::Running)).then(|| now.since(entry.at)).filter(|ms| *ms > 0));
         let took = ms.map(|ms| format!("  {}", duration(ms))).unwrap_or_default();
         let (tone, label) = (of_tone(tone_of(entry)), safe(&entry.label));
         let subject = if entry.subject.is_empty() { String::new() } else { format!(" {}", safe(&entry.subject)) };
         let heading = Line::from_iter([
-            Span::styled(local_time(entry.at, "%T "), DIM),
+            Span::styled(clock(entry.at) + " ", DIM),
             Span::styled(format!("{} ", entry.mark.map_or("›", Mark::symbol)), tone),
             Span::styled(label, tone.patch(BOLD)),
             Span::raw(subject),
@@ -89,37 +96,44 @@ impl Layout {
     }
 
     fn body(self, text: &str, body: Body, most_lines: usize) -> Vec<Line<'static>> {
-        let text = safe(&if body == Body::Prose { text.into() } else { strip_ansi_codes(text) });
+        let text = safe(&as_last_seen(text));
         let all: Vec<&str> = text.trim_end().trim_start_matches('\n').lines().collect();
         let left_out = all.len().saturating_sub(most_lines);
         let left_out = if self.length == Length::Folded && left_out > 1 { left_out } else { 0 };
         // A result is at the end of an output, and a change can be anywhere in a diff.
         let (start, rest) = all.split_at(match body {
             _ if left_out == 0 => all.len(),
-            Body::Output => most_lines / 3,
+            Body::Output | Body::Error => most_lines / 3,
             _ => most_lines,
         });
         let gutter = match body {
-            Body::Prose => "",
+            Body::Prose | Body::Error => "",
+            Body::Command if text.starts_with('{') => "  ",
             Body::Command => "$ ",
             Body::Output | Body::Diff => "│ ",
         };
         let draw = |text: &&str| self.fitted(text, body).into_iter().map(|line| after(Span::styled(gutter, DIM), line));
-        let gap = (left_out > 0).then(|| Line::from(Span::styled(format!("{gutter}… {left_out} more lines"), DIM)));
+        let gap = (left_out > 0).then(|| {
+            Line::from(Span::styled(
+                format!("{gutter}… {left_out} {}lines", if most_lines > 0 { "more " } else { "" }),
+                DIM,
+            ))
+        });
         self.indented(start.iter().flat_map(draw).chain(gap).chain(rest[left_out..].iter().flat_map(draw)).collect())
     }
 
     /// One line of a text, cut or broken to fit.
     fn fitted(self, text: &str, body: Body) -> Vec<Line<'static>> {
-        let room = self.room().map(|room| room.saturating_sub(if body == Body::Prose { 0 } else { 2 }));
+        let is_prose = matches!(body, Body::Prose | Body::Error);
+        let room = self.room().map(|room| room.saturating_sub(if is_prose { 0 } else { 2 }));
         let style = match body {
             Body::Diff => diff_style(text),
             Body::Output => DIM,
-            Body::Prose | Body::Command => Style::new(),
+            Body::Prose | Body::Error | Body::Command => Style::new(),
         };
         let line = |text: &str| Line::from(Span::styled(text.to_owned(), style));
         match room {
-            _ if body != Body::Prose && self.length == Length::Folded => {
+            _ if !is_prose && self.length == Length::Folded => {
                 vec![line(&truncate_str(text, room.unwrap_or(LONGEST_LINE).max(1), "…"))]
             }
             Some(room) => styled::wrap(&line(text), room),
@@ -138,6 +152,17 @@ impl Layout {
     fn indented(self, lines: Vec<Line<'static>>) -> Vec<Line<'static>> {
         lines.into_iter().map(|line| after(Span::raw(" ".repeat(self.indent())), line)).collect()
     }
+}
+
+/// An entry's time of day, or as many spaces.
+pub fn clock(at: Timestamp) -> String {
+    if at == Timestamp::default() { " ".repeat(8) } else { local_time(at, "%T") }
+}
+
+/// A program's output without its colours, and with only the last state of each line that it has redrawn.
+pub fn as_last_seen(text: &str) -> String {
+    let plain = strip_ansi_codes(text);
+    plain.lines().filter_map(|line| line.trim_end_matches('\r').rsplit('\r').next()).collect::<Vec<_>>().join("\n")
 }
 
 pub fn after(start: Span<'static>, mut line: Line<'static>) -> Line<'static> {

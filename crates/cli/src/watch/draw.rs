@@ -18,6 +18,8 @@ use crate::render::{elapsed, folder_name, name, note};
 
 /// Narrower than this, the ID or model and the tokens give way to the rest.
 const WIDE: u16 = 120;
+/// From this width on, the pane is beside the tree.
+const SIDE_BY_SIDE: u16 = 180;
 const FOOTER_LINES: usize = 3;
 
 /// It also keeps the view's scroll within the pane's lines.
@@ -28,8 +30,10 @@ pub fn screen(frame: &mut Frame, view: &mut View) {
     let tree_height = u16::try_from(view.rows.len()).unwrap_or(u16::MAX).clamp(1, (area.height * 2 / 5).max(1));
     let heights = [Constraint::Length(tree_height), Constraint::Fill(1), Constraint::Length(footer.len() as u16)];
     let [top, middle, bottom] = Layout::vertical(heights).areas(area);
-    tree(frame, top, view);
-    pane(frame, middle, view);
+    let side_by_side = Layout::horizontal([Constraint::Fill(1); 2]).spacing(2).areas(top.union(middle));
+    let [first, second] = if area.width >= SIDE_BY_SIDE { side_by_side } else { [top, middle] };
+    tree(frame, first, view);
+    pane(frame, second, view);
     frame.render_widget(Paragraph::new(footer), bottom);
 }
 
@@ -79,8 +83,11 @@ fn cells(row: &Row, now: Timestamp, widths: &[u16]) -> TableRow<'static> {
 
 fn pane(frame: &mut Frame, area: Rect, view: &mut View) {
     let Some(row) = view.shown() else { return };
-    let step = row.step.iter().map(|step| format!(" · {step} {}", excerpt(&row.name, 40))).collect::<String>();
-    let block = Block::new().borders(Borders::TOP).border_style(DIM).title(format!("─ {}{step} ", row.run_id));
+    let step = row.step.iter().map(|step| format!(" · {step} {}", excerpt(&row.name, 24))).collect::<String>();
+    let model = if row.model.is_empty() { String::new() } else { format!(" · {}", row.model) };
+    let figures =
+        if row.turns > 0 { format!("{model} · {} turns · {} tok", row.turns, tokens(row.tokens)) } else { model };
+    let block = Block::new().borders(Borders::TOP).border_style(DIM).title(format!("─ {}{step}{figures} ", row.run_id));
     let (width, height) = (usize::from(area.width), usize::from(block.inner(area).height));
     let page: Vec<Line> = if let Mode::Diff(patch) = &view.mode {
         view.scroll = view.scroll.min(patch.lines().count().saturating_sub(height / 2));

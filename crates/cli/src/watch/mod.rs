@@ -96,6 +96,7 @@ async fn perform(engine: &Engine, view: &mut View, action: Action, row: &Row, te
                 _ => String::new(),
             });
             let patch: String = shown.collect();
+            let patch: String = patch.split_inclusive('\n').filter(|line| !line.starts_with("index ")).collect();
             view.mode = Mode::Diff(if patch.is_empty() { "No changes.".into() } else { patch });
             return Ok(String::new());
         }

@@ -129,12 +129,15 @@ impl View {
         }
         let window = Window { after: pane.after, last: Some(ENTRIES_KEPT as u64) };
         let step = row.step.as_ref().map(StepId::as_str);
-        let part = engine.open(row.run_id.as_str())?.transcript(step, window).await?;
+        let part = engine.transcript(row.run_id.as_str(), step, window).await?;
         let is_whole = part.entries.is_empty() && self.rows.iter().all(|it| it.run_id != row.run_id || !it.live);
         pane.ended_as = is_whole.then_some(row);
         pane.entries.extend(part.entries);
         pane.entries.drain(..pane.entries.len().saturating_sub(ENTRIES_KEPT));
-        (pane.current, pane.after) = (part.current, part.next);
+        pane.after = part.next;
+        if !part.more {
+            pane.current = part.current;
+        }
         Ok(())
     }
 }

@@ -24,6 +24,7 @@ pub use self::providers::{ProviderNames, Providers, Registration};
 pub use self::tool::ToolCall;
 #[doc(hidden)]
 pub use self::tool::ToolDetail;
+pub(crate) use self::tool::holds_tasks;
 use crate::Usage;
 use crate::plan::Thinking;
 

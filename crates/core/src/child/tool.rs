@@ -16,6 +16,9 @@ pub struct ToolDetail {
     /// Its command or its arguments, if its summary does not have them whole.
     pub input: String,
     pub output: String,
+    /// Whether `output` is only the latest of a call that goes on.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_partial: bool,
     /// Its edit, as the hunks of a unified diff.
     pub diff: String,
     /// The files that it changes.
@@ -50,4 +53,9 @@ impl ToolCall {
     pub(crate) fn running(tool: &str, subject: &str, started_at: Timestamp) -> Self {
         Self { tool: excerpt(tool, 100), subject: excerpt(subject, 120), started_at, ended_at: None, failed: false }
     }
+}
+
+/// Whether this tool's arguments are tasks, which `redactTasks` keeps out of views.
+pub(crate) fn holds_tasks(tool: &str) -> bool {
+    tool == "subagent"
 }

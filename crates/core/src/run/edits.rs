@@ -13,8 +13,15 @@ const MAX_NOTED: usize = 200;
 /// Records those of `paths` that are news. A relative one starts at the step's folder.
 pub(super) fn note(cx: &mut Context, step: StepIx, paths: impl Iterator<Item = PathBuf>) {
     let (ledger, state) = (&cx.ledger, &cx.ledger[step]);
-    let whole = paths.map(|path| normalized(&state.cwd().join(path)));
-    // Worktrees and `{chain_dir}` are in the run's folder.
+    if ledger.with_owners(step).any(|owner| ledger[owner].spec.worktree.is_some()) {
+        return;
+    }
+    // Another machine may have the files in a place that means nothing here.
+    let is_remote = ledger.machine_owner(step).is_some();
+    let whole = paths
+        .filter(|path| !is_remote || path.is_relative() || path.starts_with(state.cwd()))
+        .map(|path| normalized(&state.cwd().join(path)));
+    // `{chain_dir}` is in the run's folder.
     let in_checkout = whole.filter(|path| !path.starts_with(ledger.dir.path()));
     let named = in_checkout.map(|path| path.strip_prefix(&ledger.workflow.cwd).unwrap_or(&path).display().to_string());
     let room = MAX_NOTED.saturating_sub(state.work.edited.len());

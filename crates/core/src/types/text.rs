@@ -43,6 +43,23 @@ pub fn excerpt(text: &str, chars: usize) -> String {
     line
 }
 
+/// As [`excerpt`], for a command, whose line breaks must stay visible.
+pub fn subject_line(text: &str, chars: usize) -> String {
+    excerpt(&head(text.trim(), chars.saturating_mul(8), usize::MAX).replace('\n', " ↵ "), chars)
+}
+
+/// An error on one line. Of a long one that quotes a program, the last line says most.
+pub fn gist(text: &str, chars: usize) -> String {
+    let mut lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
+    match (lines.next(), lines.next_back()) {
+        (Some(first), Some(last)) if text.len() > chars => {
+            let first = excerpt(first, chars / 2);
+            format!("{first} … {}", excerpt(last, chars.saturating_sub(first.chars().count() + 3)))
+        }
+        _ => excerpt(text, chars),
+    }
+}
+
 /// `text` with nothing that a terminal would act on. Newlines and tabs stay.
 pub fn printable(text: &str) -> Cow<'_, str> {
     let unsafe_char = |c: char| is_unprintable(c) && c != '\n' && c != '\t';
@@ -106,6 +123,12 @@ mod tests {
         assert_eq!(fold("one\ntwo\nthree\nfour\nfive\n", 12), "one\n… 3 lines left out …\nfive\n");
         assert_eq!(fold("🦀🦀🦀🦀", 9), "🦀\n… 8 bytes left out …\n🦀");
         assert_eq!(fold("short", 5), "short");
+    }
+
+    #[test]
+    fn one_line_keeps_what_tells_most() {
+        assert_eq!(subject_line("cd a\nls\n", 20), "cd a ↵ ls");
+        assert_eq!(gist("It failed.\nnoise\nmore noise\n2 failed\n", 24), "It failed. … 2 failed");
     }
 
     #[test]

@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Graph, NamedOutput, StepRow};
-use crate::control::ResumeNeeds;
 use crate::control::no_open_question;
+use crate::control::{Activity, ResumeNeeds};
 use crate::layout::RunDir;
 use crate::plan::UsageBudget;
 use crate::text::excerpt;
@@ -131,6 +131,9 @@ pub struct RunSummary {
     /// The start of the first.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub question: Option<String>,
+    /// Whether a child needs attention.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub stuck: bool,
     /// How many rows its `steps` has. 0 if an earlier release listed it.
     #[serde(default)]
     pub steps: usize,
@@ -183,6 +186,7 @@ impl Document {
             task: self.task.as_deref().map(|task| excerpt(task, SUMMARY_CHARS)),
             asking: question.is_some(),
             question: question.map(|question| excerpt(&question.text, SUMMARY_CHARS)),
+            stuck: self.all_steps().iter().any(|row| row.activity_state == Some(Activity::NeedsAttention)),
             steps: self.steps.len(),
             done: self.steps.iter().filter(|row| row.status == Status::Complete).count(),
             patches: self.patches_on_offer().len(),

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::step_rows::Rows;
 use super::{Document, Graph, NamedOutput, StepRow};
 use crate::journal::FORMAT_VERSION;
-use crate::ledger::{Binding, FlowIx, Outputs, Placeholders, Results};
+use crate::ledger::{Binding, FlowIx, Outputs, Placeholders, Results, Row};
 use crate::plan::MaxOutput;
 use crate::run::Run;
 use crate::script::Note;
@@ -50,10 +50,11 @@ impl Ledger {
         if let Some(task) = self.workflow.task.as_deref().filter(|task| !task.trim().is_empty()) {
             return (!self.workflow.redact_tasks).then(|| fold(task.trim(), TASK_BYTES).into_owned());
         }
-        let own = self.all_steps().filter(|step| self.flow_of(*step) == FlowIx::ROOT).take(TASKS_NAMED);
-        let mut briefs: Vec<_> = own.filter_map(|step| Placeholders { ledger: self, step }.brief()).collect();
+        let brief = |row| if let Row::Step(step) = row { Placeholders { ledger: self, step }.brief() } else { None };
+        let mut briefs: Vec<_> =
+            Row::all_in(self, FlowIx::ROOT).into_iter().take(TASKS_NAMED).filter_map(brief).collect();
         briefs.dedup();
-        (!briefs.is_empty()).then(|| briefs.join(";\n"))
+        (!briefs.is_empty()).then(|| briefs.join(" · "))
     }
 
     /// One step's row of the document.

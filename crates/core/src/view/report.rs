@@ -6,8 +6,8 @@ use std::collections::{BTreeMap, HashSet};
 use std::fmt::Write;
 
 use super::{Document, Row, StepRow};
-use crate::acceptance::{AcceptanceStatus, VerifyStatus};
-use crate::text::{cache_hits, dollars, duration, excerpt, fold, printable, tokens};
+use crate::acceptance::{AcceptanceStatus, VerifyRun, VerifyStatus};
+use crate::text::{cache_hits, dollars, duration, excerpt, fold, head, printable, tokens};
 use crate::workflow::Mode;
 use crate::{Status, StepId};
 
@@ -23,7 +23,14 @@ impl Document {
     /// The run for people: its task, its verdict, a table of its steps, the changed files, and the answers.
     pub fn to_markdown(&self) -> String {
         let rows = self.rows();
-        let parts = [self.heading(), self.table(&rows), self.changes(), self.script_results(), self.answers()];
+        let parts = [
+            self.heading(),
+            self.table(&rows),
+            self.warning_list(),
+            self.changes(),
+            self.script_results(),
+            self.answers(),
+        ];
         parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
     }
 
@@ -38,7 +45,7 @@ impl Document {
     #[doc(hidden)]
     pub fn title(&self) -> String {
         let first_line = self.task.as_deref().and_then(|task| task.lines().next()).unwrap_or("A run of muster");
-        excerpt(self.name.as_deref().unwrap_or(first_line.trim_end_matches(';')), 100)
+        excerpt(self.name.as_deref().unwrap_or(first_line), 100)
     }
 
     /// Its hard budget, or else its soft one.
@@ -56,11 +63,12 @@ impl Document {
         let verdict = format!("**{} {}**{}", standing.look().0, standing.word(), reason.unwrap_or_default());
         let _ = writeln!(page, "\n{verdict}: {}. Run `{}`.", self.totals(), self.run_id);
         page.extend(self.error.as_deref().map(|error| fenced(&fold(error, NOTE_BYTES))));
-        if !self.warnings.is_empty() {
-            let warnings = self.warnings.iter().map(|text| format!("Warning: {}", escaped(&excerpt(text, 400))));
-            page += &bullets(warnings.collect(), WARNINGS);
-        }
         page
+    }
+
+    fn warning_list(&self) -> String {
+        let warnings: Vec<_> = self.warnings.iter().map(|text| escaped(&excerpt(text, 400))).collect();
+        if warnings.is_empty() { String::new() } else { format!("## Warnings\n{}", bullets(warnings, WARNINGS)) }
     }
 
     fn table(&self, rows: &[Row]) -> String {
@@ -85,7 +93,7 @@ impl Document {
                 escaped(&excerpt(&row.model, 50)),
                 time.unwrap_or_default(),
                 cost.unwrap_or_default(),
-                step.checks_summary(),
+                escaped(&excerpt(&checks_of(step), 120)),
             ];
             let _ = writeln!(page, "| {} |", cells.join(" | "));
         }
@@ -146,10 +154,20 @@ impl Document {
         let mut page = if steps.is_empty() { String::new() } else { "## Answers\n".to_owned() };
         for (step, texts) in &texts {
             let _ = writeln!(page, "\n### {}", name_of(step));
-            page.extend(texts.iter().map(|text| fenced(&fold(text, share))));
+            // Few read more of a command's output than its ends.
+            let share = if step.run.is_some() { share.min(NOTE_BYTES) } else { share };
+            for (index, text) in texts.iter().enumerate() {
+                // The end of an answer that was cut at `maxOutput` is not its real end.
+                let is_cut = step.truncated && index + 1 == texts.len();
+                page += &fenced(&if is_cut {
+                    format!("{}\n…", head(text, share, usize::MAX)).into()
+                } else {
+                    fold(text, share)
+                });
+            }
             if step.truncated || step.whole_answer().text().len() > share {
                 let file = step.output_path.file_name().unwrap_or_default().display();
-                let _ = writeln!(page, "\nThe whole answer is in [{file}](steps/{}/{file}).", step.id);
+                let _ = writeln!(page, "\nThe whole answer is `steps/{}/{file}` in the run's folder.", step.id);
             }
         }
         if steps.len() > shown.len() {
@@ -159,16 +177,26 @@ impl Document {
     }
 }
 
-/// A step's error, the output of the checks that rejected it, and its answer.
-fn texts_of(step: &StepRow) -> Vec<String> {
+fn failed_commands(step: &StepRow) -> impl Iterator<Item = &VerifyRun> {
     let rejected = step.acceptance.iter().filter(|checks| checks.status == AcceptanceStatus::Rejected);
     let last_round = rejected.flat_map(|it| it.verify_runs.iter().filter(|run| run.round == it.rounds.len() as u64));
-    let failed = last_round.filter(|run| matches!(run.status, VerifyStatus::Failed | VerifyStatus::TimedOut));
+    last_round.filter(|run| matches!(run.status, VerifyStatus::Failed | VerifyStatus::TimedOut))
+}
+
+/// How its checks went, with the first that failed; or a reviewer's own verdict.
+fn checks_of(step: &StepRow) -> String {
+    let failed = failed_commands(step).next().map(|run| format!("; failed: {}", run.command));
+    step.review_verdict().unwrap_or_else(|| step.checks_summary() + &failed.unwrap_or_default())
+}
+
+/// A step's error, the output of the checks that rejected it, and its answer.
+fn texts_of(step: &StepRow) -> Vec<String> {
     let error = step.error.clone().unwrap_or_default();
-    let outputs = failed.map(|run| (run, format!("{}{}", run.stdout, run.stderr)));
+    let outputs = failed_commands(step).map(|run| (run, format!("{}{}", run.stdout, run.stderr)));
     let outputs = outputs.filter(|(_, output)| !error.contains(output.trim()));
     let outputs: Vec<_> = outputs.take(3).map(|(run, output)| format!("$ {}\n{output}", run.command)).collect();
-    let all = [error].into_iter().chain(outputs).chain([step.whole_answer().text()]);
+    let all =
+        [fold(&error, 2 * NOTE_BYTES).into_owned()].into_iter().chain(outputs).chain([step.whole_answer().text()]);
     all.filter(|text| !text.trim().is_empty()).collect()
 }
 

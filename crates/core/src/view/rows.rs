@@ -3,12 +3,13 @@
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Document, RunSummary, StepRow};
+use crate::acceptance::{ReviewResult, ReviewVerdict};
 use crate::child::ToolCall;
 use crate::control::Activity;
-use crate::text::excerpt;
+use crate::text::{excerpt, gist};
 use crate::{RunId, Status, StepId, Timestamp};
 
 const NOTE_CHARS: usize = 200;
@@ -49,6 +50,8 @@ pub struct Row {
     pub tokens: u64,
     /// The same, in dollars.
     pub cost: f64,
+    /// The same, in replies.
+    pub turns: u64,
     /// A run's budget in dollars.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub budget: Option<f64>,
@@ -197,6 +200,7 @@ impl Row {
             model: String::new(),
             tokens: 0,
             cost: 0.0,
+            turns: 0,
             budget: None,
             cwd: None,
             started_at: None,
@@ -222,6 +226,7 @@ impl RunSummary {
         match self.state {
             Status::Running if self.asking => Standing::Asking,
             Status::Running if self.waiting_until.is_some() => Standing::Waiting,
+            Status::Running if self.stuck => Standing::Stuck,
             state => Standing::Plain(state),
         }
     }
@@ -250,6 +255,7 @@ impl RunSummary {
             waiting_until: self.waiting_until,
             tokens: self.usage.tokens(),
             cost: self.usage.cost,
+            turns: self.usage.turns,
             cwd: Some(self.cwd.clone()),
             started_at: Some(self.started_at),
             ended_at: self.ended_at,
@@ -300,7 +306,15 @@ impl Document {
         });
         let is_told_apart = step.label != step.agent || depth > 1 || self.steps.len() == 1;
         let (note, note_since) = step.note();
+        // The document has it as pending, since that is what a resume finds.
+        let was_cut_off = self.state == Status::Lost && step.status == Status::Pending && step.started_at.is_some();
+        let standing = if was_cut_off { Standing::Plain(Status::Lost) } else { step.shown_standing() };
+        let has_objected = step.review_verdict().is_some_and(|verdict| verdict.starts_with("blockers"));
+        let (symbol, tone) = if has_objected { ("!", Tone::Warning) } else { standing.look() };
         Row {
+            symbol,
+            tone,
+            turns: own.turns,
             step: Some(step.id.clone()),
             depth,
             task: step.task.clone().filter(|_| !is_told_apart).unwrap_or_default(),
@@ -322,7 +336,7 @@ impl Document {
                 (Action::Diff, has_diff),
                 (Action::Apply, is_on_offer),
             ]),
-            ..Row::new(&self.run_id, step.shown_standing(), excerpt(&step.label, NOTE_CHARS))
+            ..Row::new(&self.run_id, standing, excerpt(&step.label, NOTE_CHARS))
         }
     }
 }
@@ -341,14 +355,7 @@ impl StepRow {
     /// What it is doing, and since when; or how it ended.
     fn note(&self) -> (String, Option<Timestamp>) {
         if self.status != Status::Running {
-            let notes = [
-                (self.picked == Some(true)).then(|| "picked".to_owned()),
-                self.stop_reason.map(|reason| reason.to_string()),
-                Some(self.checks_summary()).filter(|checks| !checks.is_empty()),
-                self.patch_summary(),
-                self.error.clone(),
-            ];
-            return (notes.into_iter().flatten().collect::<Vec<_>>().join(", "), None);
+            return (self.outcome(), None);
         }
         let call = self.calls.iter().rfind(|call| call.ended_at.is_none());
         let doing = match (&self.question, self.waiting_for, call) {
@@ -357,15 +364,36 @@ impl StepRow {
             (.., Some(call)) => return (format!("{} {}", call.tool, call.subject), Some(call.started_at)),
             _ if self.activity_state == Some(Activity::NeedsAttention) => "needs attention".to_owned(),
             _ if self.children.iter().any(|child| child.status == Status::Running) => "in review".to_owned(),
-            _ => self
-                .current_tool
-                .iter()
-                .chain(&self.run)
-                .chain(&self.progress)
-                .next()
-                .map_or("thinking", |it| it)
-                .into(),
+            _ => match self.current_tool.iter().chain(&self.run).chain(&self.progress).next() {
+                Some(doing) => doing.clone(),
+                None => return ("thinking".into(), self.calls.last().and_then(|call| call.ended_at)),
+            },
         };
         (doing, None)
+    }
+
+    /// What matters most comes first, since a narrow screen cuts off the rest.
+    fn outcome(&self) -> String {
+        let why = self.error.as_deref().map(|error| gist(error, NOTE_CHARS / 2));
+        let notes = [
+            (self.picked == Some(true)).then(|| "picked".to_owned()),
+            self.review_verdict(),
+            Some(self.checks_summary()).filter(|checks| !checks.is_empty() && why.is_none()),
+            why.or(self.stop_reason.map(|reason| reason.to_string())),
+            self.patch_summary(),
+        ];
+        notes.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    }
+
+    /// What it has said, if it was asked for a reviewer's verdict.
+    pub(super) fn review_verdict(&self) -> Option<String> {
+        let review = ReviewResult::deserialize(self.structured_output.as_deref()?).ok()?;
+        Some(match (review.verdict, review.findings.first()) {
+            (ReviewVerdict::NoBlockers, _) => "no blockers".into(),
+            (ReviewVerdict::Blockers, None) => "blockers".into(),
+            (ReviewVerdict::Blockers, Some(first)) => {
+                format!("blockers ({}): {}", review.findings.len(), excerpt(first, 100))
+            }
+        })
     }
 }

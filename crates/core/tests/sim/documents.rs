@@ -45,10 +45,10 @@ fn the_output_of_a_group_is_the_start_of_all_its_answers() {
 }
 
 #[test]
-fn the_summary_links_to_the_latest_answer() {
+fn the_summary_names_the_latest_answer() {
     let (first, done) = play(&json!({"task": "t", "maxOutput": {"bytes": 3}}), |_| say("first"));
-    assert!(first.to_markdown().contains("(steps/step-1/output.md)"));
+    assert!(first.to_markdown().contains("steps/step-1/output.md"));
     let second = done.resume(json!({"message": "more"}), |_| say("second")).finish();
     assert!(second.steps[0].output_path.ends_with("output-2.md"));
-    assert!(second.to_markdown().contains("[output-2.md](steps/step-1/output-2.md)"), "{}", second.to_markdown());
+    assert!(second.to_markdown().contains("steps/step-1/output-2.md"), "{}", second.to_markdown());
 }

@@ -35,6 +35,7 @@ fn reader(kind: &[u8]) -> Option<fn(&[u8]) -> Decoded> {
         b"turn_start" => |_| event(ChildEvent::TurnStarted),
         b"agent_settled" => settled,
         b"tool_execution_start" => tool_start,
+        b"tool_execution_update" => tool_update,
         b"tool_execution_end" => tool_end,
         b"compaction_start" => |_| event(ChildEvent::Compacting),
         b"compaction_end" => |line| spent(parse::<wire::CompactionEnd>(line)?.result.and_then(|result| result.usage)),
@@ -65,7 +66,8 @@ pub(super) fn wanted(head: &[u8]) -> bool {
 
 /// Reads one line. Events that muster has no use for give `None`; other text is a diagnostic.
 pub fn decode(frame: Frame<'_>) -> Option<Message> {
-    decode_child(frame).map(|message| match message {
+    let message = decode_child(frame).filter(|message| !matches!(message, Message::Event(ChildEvent::ToolDetail(_))));
+    message.map(|message| match message {
         Message::Interrupted => Message::Event(ChildEvent::Settled),
         Message::Busy(error) => Message::Event(ChildEvent::Refused(error)),
         Message::Tool(events) => match *events {
@@ -206,6 +208,12 @@ fn tool_start(line: &[u8]) -> Decoded {
     let start: wire::ToolStart = parse(line)?;
     let arguments = start.args.and_then(|args| parse(args.get().as_bytes()).ok()).unwrap_or_default();
     Ok(Some(Message::Tool(Box::new(tool::started(&start.tool_call_id, &start.tool_name, &arguments)))))
+}
+
+fn tool_update(line: &[u8]) -> Decoded {
+    let Ok(update) = parse::<wire::ToolUpdate>(line) else { return Ok(None) };
+    let output = update.partial_result.content.into_iter().rfind(|block| !block.text.is_empty());
+    Ok(output.map(|block| Message::Event(tool::printing(&update.tool_call_id, &block.text))))
 }
 
 fn tool_end(line: &[u8]) -> Decoded {

@@ -108,6 +108,18 @@ pub struct ToolEnd {
     pub result: Option<Box<RawValue>>,
 }
 
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ToolUpdate {
+    pub tool_call_id: String,
+    pub partial_result: Partial,
+}
+
+#[derive(Deserialize)]
+pub struct Partial {
+    pub content: Vec<Block>,
+}
+
 #[derive(Default, Deserialize)]
 pub struct ToolResult {
     #[serde(default)]

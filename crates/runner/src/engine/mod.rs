@@ -19,7 +19,7 @@ use muster_core::workflow::Workflow;
 use serde_json::Value;
 
 use self::attached::{AttachedRuns, Which};
-use self::overview::EndedRows;
+use self::overview::LastEnded;
 pub use self::overview::{Order, Overview, Scope};
 use crate::admission::{self, Admitter, callers_cwd};
 use crate::blocking::blocking;
@@ -43,7 +43,7 @@ pub struct Engine {
     backends: LazyBackends,
     admitter: Admitter,
     attached: Arc<AttachedRuns>,
-    ended_rows: EndedRows,
+    last_ended: LastEnded,
 }
 
 impl Engine {
@@ -56,7 +56,7 @@ impl Engine {
         let admitter = Admitter { config: Arc::clone(&config), store: store.clone(), backends: backends.clone() };
         let attached =
             Arc::new(AttachedRuns::new(Arc::clone(&config), store.clone(), backends.clone(), admitter.clone()));
-        Self { config, store, backends, admitter, attached, ended_rows: EndedRows::default() }
+        Self { config, store, backends, admitter, attached, last_ended: LastEnded::default() }
     }
 
     /// Names the caller's own pi. It is used unless the user has chosen one, or a run has already started.

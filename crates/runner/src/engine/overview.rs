@@ -1,20 +1,21 @@
-//! Which runs a list or an inspector shows, and their rows.
+//! What lists and inspectors show: which runs, their rows, and their transcripts.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use muster_core::view::{Row, RunList, RunSummary};
+use muster_core::view::{Document, Row, RunList, RunSummary, Transcript};
 use muster_core::{Refusal, Remedy, RunId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Engine;
-use crate::blocking::blocking;
+use crate::blocking::{blocking, briefly};
 use crate::error::Error;
-use crate::handle::RunHandle;
+use crate::handle::{RunHandle, transcript_of};
+use crate::supervisor::store::transcript::Window;
 
 const RUNS_SHOWN: usize = 200;
-/// Each costs a question to its supervisor.
+/// Each costs a reading of its whole document.
 const LIVE_RUNS_UNFOLDED: usize = 8;
 
 /// Which runs an inspector shows. With neither `cwd` nor `runIds`, all of them.
@@ -37,11 +38,11 @@ pub struct Overview {
     pub warnings: Vec<String>,
 }
 
-/// The rows of the last ended run that was unfolded, with its journal's length then. To read a lost one takes a replay.
+/// The last ended run that a view has read, with its journal's length then. To read a lost one takes a replay.
 #[derive(Clone, Default)]
-pub(super) struct EndedRows(Arc<Mutex<Option<KnownRows>>>);
+pub(super) struct LastEnded(Arc<Mutex<Option<KnownDocument>>>);
 
-type KnownRows = ((RunId, u64), Vec<Row>);
+type KnownDocument = ((RunId, u64), Arc<Document>);
 
 impl Engine {
     /// The first `limit` runs that `fits` accepts.
@@ -63,7 +64,8 @@ impl Engine {
         let runs = self.store.list()?.runs;
         let root = folder.ancestors().find(|above| above.join(".git").exists()).unwrap_or(folder);
         let mut folders = folder.ancestors().take_while(|above| above.starts_with(root));
-        let latest = folders.find_map(|folder| runs.iter().find(|run| run.cwd.starts_with(folder)));
+        let within = runs.iter().find(|run| run.cwd.starts_with(folder));
+        let latest = within.or_else(|| folders.find_map(|above| runs.iter().find(|run| run.cwd == above)));
         let none = || Refusal::new("", format!("{} has had no run", folder.display()), "name one by its ID");
         self.open(latest.ok_or_else(|| none().with(Remedy::ListRuns))?.run_id.as_str())
     }
@@ -88,7 +90,9 @@ impl Engine {
         for (index, run) in runs.iter().enumerate() {
             let is_unfolded =
                 unfold.as_deref() == Some(run.run_id.as_str()) || !run.state.is_over() && index < LIVE_RUNS_UNFOLDED;
-            match if is_unfolded { self.rows_of(run).await } else { Ok(vec![run.row()]) } {
+            let with_steps =
+                async { Ok::<_, Error>(self.recent_document(&self.find(run.run_id.as_str()).await?).await?.rows()) };
+            match if is_unfolded { with_steps.await } else { Ok(vec![run.row()]) } {
                 Ok(its) => rows.extend(its),
                 Err(error) => {
                     rows.push(run.row());
@@ -99,20 +103,39 @@ impl Engine {
         Ok(Overview { rows, warnings })
     }
 
-    async fn rows_of(&self, listed: &RunSummary) -> Result<Vec<Row>, Error> {
-        let run = self.find(listed.run_id.as_str()).await?;
-        if !listed.state.is_over() {
-            return Ok(run.document().await?.rows());
+    /// A part of one step's transcript. With no step, the run as a whole in the same form.
+    #[doc(hidden)]
+    pub async fn transcript(&self, id: &str, step: Option<&str>, window: Window) -> Result<Transcript, Error> {
+        let run = self.find(id).await?;
+        let document = self.recent_document(&run).await?;
+        let Some(step) = step else {
+            return Ok(Transcript { current: document.entries(), ..Transcript::default() });
+        };
+        let row = match document.step(step) {
+            Ok(row) => row.clone(),
+            // The step may have been added a moment ago.
+            Err(_) => run.document().await?.step(step)?.clone(),
+        };
+        briefly(move || transcript_of(run.dir(), &row, window)).await
+    }
+
+    /// Another process's supervisor is not asked, since a suspended one would hold up the view. Its stored document
+    /// may be a moment behind.
+    async fn recent_document(&self, run: &RunHandle) -> Result<Arc<Document>, Error> {
+        if run.supervisor.is_some() {
+            return Ok(Arc::new(run.document().await?));
         }
         let journal = run.dir().journal();
-        let key = (run.id().clone(), blocking(move || journal.metadata().map_or(0, |file| file.len())).await);
-        let known = || self.ended_rows.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, rows)) = known().as_ref().filter(|(then, _)| *then == key) {
-            return Ok(rows.clone());
+        let key = (run.id().clone(), briefly(move || journal.metadata().map_or(0, |file| file.len())).await);
+        let last_ended = || self.last_ended.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, document)) = last_ended().as_ref().filter(|(then, _)| *then == key) {
+            return Ok(Arc::clone(document));
         }
-        let rows = run.document().await?.rows();
-        *known() = Some((key, rows.clone()));
-        Ok(rows)
+        let document = Arc::new(run.stored_document().await?);
+        if document.state.is_over() {
+            *last_ended() = Some((key, Arc::clone(&document)));
+        }
+        Ok(document)
     }
 }
 

@@ -65,7 +65,7 @@ impl RunHandle {
         }
     }
 
-    async fn stored_document(&self) -> Result<Document, Error> {
+    pub(crate) async fn stored_document(&self) -> Result<Document, Error> {
         let dir = self.dir.clone();
         Ok(with_fates_of_format_1(briefly(move || store::document(&dir)).await?).await)
     }
@@ -94,6 +94,14 @@ impl RunHandle {
                 return Ok(document);
             }
         }
+    }
+
+    /// The `seq` of the journal's last entry. It blocks while it reads the journal.
+    #[doc(hidden)]
+    pub fn last_seq(&self) -> Result<u64, Error> {
+        let mut reader = journal::Reader::open(&self.dir)?;
+        while reader.next_line().map_err(|error| Error::storage(&self.dir.journal(), &error))?.is_some() {}
+        Ok(reader.lines)
     }
 
     /// The run's `output`, not cut at `maxOutput`. It blocks while it reads the journal.

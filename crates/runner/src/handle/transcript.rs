@@ -2,26 +2,10 @@
 
 use muster_core::Status;
 use muster_core::layout::RunDir;
-use muster_core::view::{StepRow, Transcript, TranscriptEntry};
+use muster_core::view::{EntryKind, StepRow, Transcript, TranscriptEntry};
 
-use super::RunHandle;
-use crate::blocking::briefly;
 use crate::error::Error;
 use crate::supervisor::store::transcript::{Window, read};
-use crate::supervisor::wall_clock;
-
-impl RunHandle {
-    /// A part of one step's transcript. With no step, the run as a whole in the same form.
-    #[doc(hidden)]
-    pub async fn transcript(&self, step: Option<&str>, window: Window) -> Result<Transcript, Error> {
-        let document = self.document().await?;
-        let Some(step) = step else {
-            return Ok(Transcript { current: document.entries(wall_clock()), ..Transcript::default() });
-        };
-        let (dir, row) = (self.dir.clone(), document.step(step)?.clone());
-        briefly(move || transcript_of(&dir, &row, window)).await
-    }
-}
 
 /// A part of the transcript of a step whose row is at hand. It blocks while it reads.
 #[doc(hidden)]
@@ -29,11 +13,13 @@ pub fn transcript_of(dir: &RunDir, row: &StepRow, window: Window) -> Result<Tran
     let dir = dir.step(&row.id);
     let transcript = read(&dir, window, row.started_at.unwrap_or_default());
     let mut transcript = transcript.map_err(|error| Error::storage(&dir.transcript(), &error))?;
-    if row.status != Status::Running {
+    if row.status != Status::Running && row.started_at.is_some() {
         transcript.current = transcript.current.into_iter().map(TranscriptEntry::cut_off).collect();
     }
     if !transcript.more {
-        transcript.current.extend(row.upcoming_entries(wall_clock()));
+        // The row may be older than the transcript.
+        let is_news = |entry: &TranscriptEntry| transcript.next == 0 || entry.kind == EntryKind::Steer;
+        transcript.current.extend(row.upcoming_entries().into_iter().filter(is_news));
     }
     Ok(transcript)
 }

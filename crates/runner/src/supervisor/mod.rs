@@ -169,6 +169,7 @@ impl<E: Executor> Supervisor<E> {
     fn enqueue(&mut self, effects: Vec<Effect>) {
         let at = self.clock.now();
         for (step, changes) in self.transcripts.waits(at, &self.run) {
+            self.status_changed();
             self.queue.write(Write::Transcript(step, changes));
         }
         for effect in effects {

@@ -10,7 +10,7 @@ pub use self::recorder::Recorder;
 pub use self::recording::Change;
 use super::{Document, StepRow};
 use crate::control::SteerState;
-use crate::text::{duration, excerpt, fold};
+use crate::text::{duration, excerpt, fold, subject_line};
 use crate::{Status, StopReason, Timestamp};
 
 /// The most that an entry keeps of a task or a reply.
@@ -37,7 +37,7 @@ pub struct TranscriptEntry {
     /// Its position, from 1. One that is under way has none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seq: Option<u64>,
-    /// When it began.
+    /// When it began. 0 for what is only waiting to happen.
     pub at: Timestamp,
     /// What it is.
     #[serde(rename = "type")]
@@ -94,6 +94,8 @@ pub enum EntryKind {
     Wait,
     /// A failure of its model or its program.
     Error,
+    /// The step goes on, after an end or a crash.
+    Resumed,
     /// How the step ended.
     End,
     /// Anything else.
@@ -148,7 +150,7 @@ impl TranscriptEntry {
     }
 
     pub fn about(self, subject: &str) -> Self {
-        Self { subject: excerpt(subject, SUBJECT_CHARS), ..self }
+        Self { subject: subject_line(subject, SUBJECT_CHARS), ..self }
     }
 
     pub fn saying(self, text: &str) -> Self {
@@ -192,6 +194,33 @@ impl TranscriptEntry {
         }
     }
 
+    /// The same entries, with the pieces that a step's own program has printed joined to the entry of its command.
+    pub fn with_whole_outputs(entries: Vec<Self>) -> Vec<Self> {
+        let mut joined: Vec<Self> = Vec::new();
+        for mut entry in entries {
+            if entry.is_own_command() || entry.is_own_output() {
+                let earlier = joined.pop_if(|last| last.is_own_output()).map(|last| last.text);
+                entry.text = earlier.unwrap_or_default() + &entry.text;
+            }
+            match joined.last_mut() {
+                Some(last) if last.is_own_command() && last.seq.is_none() && entry.is_own_output() => {
+                    last.text += &entry.text
+                }
+                _ => joined.push(entry),
+            }
+        }
+        joined
+    }
+
+    /// Whether it is a piece of what a step's own program has printed.
+    pub fn is_own_output(&self) -> bool {
+        self.kind == EntryKind::Output && self.label == "output"
+    }
+
+    fn is_own_command(&self) -> bool {
+        self.kind == EntryKind::Tool && matches!(self.label.as_str(), "run" | "command")
+    }
+
     /// Whether there is anything to draw. A reply without words counts only for its time.
     pub fn is_visible(&self) -> bool {
         self.kind != EntryKind::Reply || !self.text.trim().is_empty()
@@ -201,14 +230,15 @@ impl TranscriptEntry {
 impl StepRow {
     /// What its transcript cannot have yet: the steers that wait for it, and the task of a step that has not started.
     #[doc(hidden)]
-    pub fn upcoming_entries(&self, now: Timestamp) -> Vec<TranscriptEntry> {
+    pub fn upcoming_entries(&self) -> Vec<TranscriptEntry> {
+        let never = Timestamp::default();
         let task = self.task.iter().filter(|_| self.started_at.is_none());
-        let task = task.map(|task| TranscriptEntry::new(now, EntryKind::Task, "task").saying(task));
+        let task = task.map(|task| TranscriptEntry::new(never, EntryKind::Task, "task").saying(task));
         let queued = self.steers.iter().filter(|steer| steer.state == SteerState::Queued);
         let steers = queued
-            .map(|steer| TranscriptEntry::new(now, EntryKind::Steer, "steer").about("queued").saying(&steer.text));
+            .map(|steer| TranscriptEntry::new(never, EntryKind::Steer, "steer").about("queued").saying(&steer.text));
         let end = (self.started_at.is_none() && self.status.is_over())
-            .then(|| TranscriptEntry::of_end(now, self.status, self.stop_reason, self.error.as_deref()));
+            .then(|| TranscriptEntry::of_end(never, self.status, self.stop_reason, self.error.as_deref()));
         task.chain(steers).chain(end).collect()
     }
 }
@@ -216,9 +246,9 @@ impl StepRow {
 impl Document {
     /// The run as a whole, in the form of a transcript: its task, log and warnings, open questions, and how it ended.
     #[doc(hidden)]
-    pub fn entries(&self, now: Timestamp) -> Vec<TranscriptEntry> {
+    pub fn entries(&self) -> Vec<TranscriptEntry> {
         const LOG_LINES: usize = 100;
-        let latest = self.ended_at.unwrap_or(now);
+        let latest = self.ended_at.unwrap_or_default();
         let entry = |kind, label, text: &str| TranscriptEntry::new(latest, kind, label).saying(text);
         let task = |task: &String| TranscriptEntry { at: self.started_at, ..entry(EntryKind::Task, "task", task) };
         let log = self.log[self.log.len().saturating_sub(LOG_LINES)..].join("\n");

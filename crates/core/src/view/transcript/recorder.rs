@@ -36,7 +36,10 @@ impl Recorder {
                 None
             }
             Effect::Verify(step, shell) => self.change(step, |it| it.verifying(now, &shell.script)),
-            Effect::Send(step, command) => self.change(step, |it| it.command(now, command)),
+            Effect::Send(step, command) => {
+                let steers = &ledger[ledger.step_named(step)?].inbox.steers;
+                self.change(step, |it| it.command(now, command, steers))
+            }
             Effect::Record(entry) => self.fact(now, ledger, &entry.fact),
             _ => None,
         }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use super::{EntryKind, Mark, PROSE_BYTES, TranscriptEntry};
 use crate::acceptance::{CommandOutcome, ReviewVerdict, Round};
 use crate::backend::Recipe;
-use crate::child::{Answer, ChildCommand, ChildEvent, Exit, Reply, ReplyEnd, Request, ToolDetail};
+use crate::child::{Answer, ChildCommand, ChildEvent, Exit, Reply, ReplyEnd, Request, ToolDetail, holds_tasks};
+use crate::control::{Steer, SteerState};
 use crate::text::{fold, tail};
 use crate::{Ledger, StepId, Timestamp};
 
@@ -46,8 +47,19 @@ impl Change {
 #[derive(Debug, PartialEq)]
 pub(super) enum Key {
     Call(String),
-    Check,
+    /// A verify command, or the step's own.
+    Command,
     Wait,
+}
+
+/// What does a step. Only an agent's text is a model's words; that of the others is output.
+#[derive(Debug, PartialEq)]
+enum Program {
+    Agent,
+    /// With its command.
+    Shell(String),
+    Command,
+    Job,
 }
 
 /// One step, from its start to its end.
@@ -55,10 +67,7 @@ pub(super) enum Key {
 pub(super) struct Recording {
     /// The prompt that is no news, since it is the first entry. `None` if tasks are secret, and so all prompts.
     task: Option<Arc<str>>,
-    /// A shell step's command.
-    command: Option<String>,
-    /// Whether its text is a program's output, and not a model's words.
-    prints: bool,
+    program: Program,
     model: Option<String>,
     /// When the request that has had no reply yet was sent.
     asked_at: Option<Timestamp>,
@@ -77,8 +86,12 @@ impl Recording {
         let spec = &ledger[ledger.step_named(step)?].spec;
         Some(Self {
             task: (!ledger.workflow.redact_tasks).then(|| Arc::clone(task)),
-            command: spec.command().map(str::to_owned),
-            prints: matches!(spec.recipe, Recipe::Shell(_) | Recipe::Command(_) | Recipe::Job(_)),
+            program: match &spec.recipe {
+                Recipe::Shell(script) => Program::Shell(script.command.clone()),
+                Recipe::Command(_) => Program::Command,
+                Recipe::Job(_) => Program::Job,
+                _ => Program::Agent,
+            },
             model: None,
             asked_at: None,
             gate_request: None,
@@ -97,10 +110,11 @@ impl Recording {
                 self.gate_request = Some(id.clone());
             }
             ChildEvent::Text(text) => self.stream(now, text),
-            ChildEvent::Diagnostic(text) if self.command.is_some() => self.stream(now, text),
+            ChildEvent::Diagnostic(text) if matches!(self.program, Program::Shell(_)) => self.stream(now, text),
             ChildEvent::Diagnostic(text) => self.add(entry(EntryKind::Output, "stderr").saying(text)),
             ChildEvent::Reply(reply) => self.replied(now, reply),
             ChildEvent::ToolStarted { call, tool, summary } => {
+                let summary = if self.task.is_none() && holds_tasks(tool) { "" } else { summary };
                 self.begin(Key::Call(call.clone()), entry(EntryKind::Tool, tool).about(summary));
             }
             ChildEvent::ToolDetail(detail) => self.describe(detail),
@@ -113,7 +127,8 @@ impl Recording {
                 self.finish_draft();
                 // Only the start of a long output is streamed.
                 let end = [&exited.stdout, &exited.stderr].map(|text| tail(text, OUTPUT_CHUNK_BYTES / 2)).concat();
-                if let Some(run) = self.take(&Key::Check) {
+                let end = format!("… the middle is left out …\n{end}");
+                if let Some(run) = self.take(&Key::Command) {
                     let run = run.saying(if exited.is_cut { &end } else { "" }).ended(now);
                     self.add(with_exit(run, exited.code));
                 }
@@ -129,13 +144,25 @@ impl Recording {
         }
     }
 
-    pub fn command(&mut self, now: Timestamp, command: &ChildCommand) {
+    /// `steers` are those that the command may carry. Each becomes an entry when it arrives.
+    pub fn command(&mut self, now: Timestamp, command: &ChildCommand, steers: &[Steer]) {
         let told = |text: &str| TranscriptEntry::new(now, EntryKind::Prompt, "muster").saying(text);
         match command {
-            ChildCommand::Prompt(_) if let Some(command) = &self.command => {
-                self.begin(Key::Check, of_command(TranscriptEntry::new(now, EntryKind::Tool, "run"), command));
+            ChildCommand::Prompt(_) if let Program::Shell(command) = &self.program => {
+                self.begin(Key::Command, of_command(TranscriptEntry::new(now, EntryKind::Tool, "run"), command));
             }
-            ChildCommand::Prompt(text) if self.task.as_ref().is_some_and(|task| task != text) => self.add(told(text)),
+            ChildCommand::Prompt(_) if self.program == Program::Command => {
+                self.begin(Key::Command, TranscriptEntry::new(now, EntryKind::Tool, "command"));
+            }
+            ChildCommand::Prompt(text) => {
+                let queued = steers.iter().rev().filter(|steer| steer.state == SteerState::Queued);
+                let own = queued.fold(text.trim_end(), |text, steer| {
+                    text.strip_suffix(steer.text.trim_end()).unwrap_or(text).trim_end()
+                });
+                if self.task.as_ref().is_some_and(|task| task.trim_end() != own) && !own.is_empty() {
+                    self.add(told(own));
+                }
+            }
             ChildCommand::Answer { id, answer } if self.gate_request.as_ref() == Some(id) => {
                 self.gate_request = None;
                 self.asked_at = Some(now);
@@ -156,7 +183,7 @@ impl Recording {
     fn replied(&mut self, now: Timestamp, reply: &Reply) {
         let began = self.asked_at.take().unwrap_or(now);
         let was_streamed = self.draft.is_some();
-        if self.prints && was_streamed {
+        if self.program != Program::Agent && was_streamed {
             self.finish_draft();
         } else {
             let draft = self.draft.take().map(|draft| draft.text).unwrap_or_default();
@@ -168,6 +195,11 @@ impl Recording {
             self.changes.push(Change::Finished(Box::new(entry)));
             self.show_current();
         }
+        if self.program == Program::Command
+            && let Some(command) = self.take(&Key::Command)
+        {
+            self.add(command.marked(Mark::of_success(reply.end == ReplyEnd::Done)).ended(now));
+        }
         if let ReplyEnd::Error(error) = &reply.end {
             self.add(TranscriptEntry::new(now, EntryKind::Error, "error").saying(error));
         }
@@ -176,9 +208,12 @@ impl Recording {
     fn describe(&mut self, detail: &ToolDetail) {
         let key = Key::Call(detail.call.clone());
         let Some((_, entry)) = self.running.iter_mut().find(|(other, _)| *other == key) else { return };
-        let parts =
-            [(&mut entry.input, &detail.input), (&mut entry.text, &detail.output), (&mut entry.diff, &detail.diff)];
+        let input = if self.task.is_none() && holds_tasks(&entry.label) { &String::new() } else { &detail.input };
+        let parts = [(&mut entry.input, input), (&mut entry.text, &detail.output), (&mut entry.diff, &detail.diff)];
         parts.into_iter().filter(|(_, given)| !given.is_empty()).for_each(|(part, given)| part.clone_from(given));
+        if detail.is_partial {
+            self.show_current();
+        }
     }
 
     fn tool_ended(&mut self, now: Timestamp, call: &str, mark: Mark) {
@@ -187,17 +222,17 @@ impl Recording {
             // The edit was only attempted.
             entry.diff.clear();
         }
-        if entry.label != CONTACT_TOOL || mark == Mark::Failed {
+        if entry.label != CONTACT_TOOL {
             self.add(entry.marked(mark).ended(now));
         }
     }
 
     pub fn verifying(&mut self, now: Timestamp, command: &str) {
-        self.begin(Key::Check, of_command(TranscriptEntry::new(now, EntryKind::Check, "verify"), command));
+        self.begin(Key::Command, of_command(TranscriptEntry::new(now, EntryKind::Check, "verify"), command));
     }
 
     pub fn verified(&mut self, now: Timestamp, outcome: &CommandOutcome) {
-        let Some(check) = self.take(&Key::Check) else { return };
+        let Some(check) = self.take(&Key::Command) else { return };
         let streams = [outcome.stdout.trim_end(), outcome.stderr.trim_end()];
         let check = check.saying(streams.join("\n").trim_matches('\n')).ended(now);
         self.add(match outcome {
@@ -230,14 +265,20 @@ impl Recording {
     }
 
     fn text_kind(&self) -> (EntryKind, &'static str) {
-        if self.prints { (EntryKind::Output, "output") } else { (EntryKind::Reply, "reply") }
+        if self.program != Program::Agent { (EntryKind::Output, "output") } else { (EntryKind::Reply, "reply") }
     }
 
     fn stream(&mut self, now: Timestamp, piece: &str) {
         let Some(last) = piece.chars().next_back() else { return };
         self.changes.push(Change::Log(piece.to_owned()));
         self.is_log_mid_line = last != '\n';
-        if self.prints && self.draft.as_ref().is_some_and(|it| it.text.len() + piece.len() > OUTPUT_CHUNK_BYTES) {
+        let mut piece = piece;
+        if self.program != Program::Agent
+            && let Some(draft) = self.draft.as_mut().filter(|it| it.text.len() + piece.len() > OUTPUT_CHUNK_BYTES)
+        {
+            let (rest_of_line, next_lines) = piece.split_at(piece.find('\n').map_or(0, |end| end + 1));
+            draft.text += rest_of_line;
+            piece = next_lines;
             self.finish_draft();
         }
         let (kind, label) = self.text_kind();

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::path::PathBuf;
 
 use crate::Timestamp;
-use crate::child::{ToolCall, ToolDetail};
+use crate::child::{ToolCall, ToolDetail, holds_tasks};
 use crate::journal::Live;
 use crate::run::Effect;
 use crate::run::child::context::StepContext;
@@ -55,6 +55,7 @@ impl RunningTools {
 
     pub fn start(&mut self, cx: &mut StepContext, call: String, name: &str, summary: String) {
         if self.running.len() < MAX_RUNNING {
+            let summary = if cx.ledger().workflow.redact_tasks && holds_tasks(name) { String::new() } else { summary };
             let name = excerpt(name, 100);
             self.running.push(RunningTool { call, name, summary, since: cx.now(), edits: Vec::new() });
             self.show(cx);

@@ -5,6 +5,7 @@ use std::io::{self, BufRead, BufReader, Read};
 
 use muster_core::Timestamp;
 use muster_core::layout::StepDir;
+use muster_core::text::fold;
 use muster_core::view::{EntryKind, Transcript, TranscriptEntry};
 
 /// One reading ends with the entry that takes it past this.
@@ -12,6 +13,8 @@ const PAGE_BYTES: usize = 1 << 20;
 /// More than any entry, or than all that are under way.
 const MAX_LINE_BYTES: u64 = 4 << 20;
 const MAX_PLAIN_BYTES: u64 = 64 << 20;
+/// A plain log is cut into entries of this many lines, so that a long one is not folded.
+const PLAIN_LINES: usize = 200;
 
 /// Which of the finished entries to read.
 #[derive(Clone, Copy, Debug, Default)]
@@ -27,8 +30,7 @@ pub(crate) fn read(dir: &StepDir, window: Window, started_at: Timestamp) -> io::
     let mut lines = match File::open(dir.transcript()) {
         Ok(file) => BufReader::new(file),
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            // A supervisor of an earlier release may still be adding to the log.
-            return Ok(Transcript { current: from_plain_log(dir, started_at), ..Transcript::default() });
+            return Ok(window_of(from_plain_log(dir, started_at), window));
         }
         Err(error) => return Err(error),
     };
@@ -51,8 +53,10 @@ pub(crate) fn read(dir: &StepDir, window: Window, started_at: Timestamp) -> io::
             .push(TranscriptEntry { seq: Some(next), ..serde_json::from_slice(&line).unwrap_or_else(|_| damaged()) });
         line.clear();
     }
-    let more = bytes >= PAGE_BYTES && !lines.fill_buf()?.is_empty();
-    let mut current = if more { Vec::new() } else { current(dir) };
+    let mut current = current(dir);
+    // Looked for last, since what is under way follows only the entries that were finished when it was read.
+    let more = !lines.fill_buf()?.is_empty();
+    current.retain(|_| !more);
     // The writer may be between adding an entry and taking it off the list.
     current
         .retain(|it| !entries.iter().any(|done| (done.at, done.kind, &done.subject) == (it.at, it.kind, &it.subject)));
@@ -90,5 +94,19 @@ pub(super) fn from_plain_log(dir: &StepDir, at: Timestamp) -> Vec<TranscriptEntr
     };
     let Some(log) = text_of(dir.log()).filter(|log| !log.is_empty()) else { return Vec::new() };
     let task = text_of(dir.input()).map(|task| TranscriptEntry::new(at, EntryKind::Task, "task").saying(&task));
-    task.into_iter().chain([TranscriptEntry::new(at, EntryKind::Note, "log").saying(&log)]).collect()
+    let lines: Vec<&str> = log.split_inclusive('\n').collect();
+    let part = |lines: &[&str]| TranscriptEntry {
+        text: fold(&lines.concat(), PAGE_BYTES).into_owned(),
+        ..TranscriptEntry::new(at, EntryKind::Note, "log")
+    };
+    task.into_iter().chain(lines.chunks(PLAIN_LINES).map(part)).collect()
+}
+
+/// The last entry counts as under way, since a supervisor of that release may still be adding to it.
+fn window_of(mut all: Vec<TranscriptEntry>, Window { after, last }: Window) -> Transcript {
+    let (current, count) = (Vec::from_iter(all.pop()), all.len() as u64);
+    let after = after.max(last.map_or(0, |last| count.saturating_sub(last)));
+    let numbered = all.into_iter().zip(1..).filter(|(_, seq)| *seq > after);
+    let entries = numbered.map(|(entry, seq)| TranscriptEntry { seq: Some(seq), ..entry }).collect();
+    Transcript { entries, current, next: count.max(after), more: false }
 }

@@ -4,6 +4,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::time::UNIX_EPOCH;
 
 use muster_core::Timestamp;
 use muster_core::layout::StepDir;
@@ -29,8 +30,9 @@ pub(in crate::supervisor::store) struct TranscriptWriter {
 impl TranscriptWriter {
     /// Opens it, and notes the task; or, for a step that has run before, that it goes on.
     pub fn open(dir: StepDir, at: Timestamp, task: &str) -> io::Result<Self> {
-        let entries_bytes = fs::metadata(dir.transcript()).map_or(0, |file| file.len());
-        let earlier = if entries_bytes == 0 { from_plain_log(&dir, at) } else { current(&dir) };
+        let earlier = if dir.transcript().exists() { left_under_way(&dir) } else { from_plain_log(&dir, at) };
+        // Made even with no entry, since a log without it is taken for one of muster 0.1.0.
+        let entries_bytes = append_private(&dir.transcript())?.metadata()?.len();
         let log = append_private(&dir.log())?;
         let mut writer = Self { log_bytes: log.metadata()?.len(), dir, log, entries_bytes };
         let is_new = entries_bytes == 0 && earlier.is_empty();
@@ -38,7 +40,7 @@ impl TranscriptWriter {
         earlier.into_iter().for_each(|entry| writer.finish(entry.cut_off()));
         let first = match is_new {
             true => TranscriptEntry::new(at, EntryKind::Task, "task").saying(task),
-            false => TranscriptEntry::new(at, EntryKind::Note, "resumed"),
+            false => TranscriptEntry::new(at, EntryKind::Resumed, "resumed"),
         };
         if !is_new || !task.is_empty() {
             writer.finish(first);
@@ -59,7 +61,12 @@ impl TranscriptWriter {
             Change::Log(text) => self.add_to_log(&text),
             Change::Finished(entry) => return self.finish(*entry),
             Change::Current(entries) if entries.is_empty() => fs::remove_file(current),
-            Change::Current(entries) => write_private(&current, &entries.iter().map(line).collect::<String>()),
+            Change::Current(entries) => {
+                // Renamed into place, so that a reader never finds it empty.
+                let draft = current.with_extension("new");
+                write_private(&draft, &entries.iter().map(line).collect::<String>())
+                    .and_then(|()| fs::rename(draft, current))
+            }
             Change::More(text) => append_private(&current).and_then(|mut file| file.write_all(line(&text).as_bytes())),
         };
     }
@@ -91,6 +98,15 @@ impl TranscriptWriter {
         file.seek(SeekFrom::End(-1)).and_then(|_| file.read_exact(&mut last))?;
         if last == *b"\n" { Ok(()) } else { append_private(&self.dir.transcript())?.write_all(b"\n") }
     }
+}
+
+/// What a supervisor that died was in the middle of. It lasted until its last sign of life.
+fn left_under_way(dir: &StepDir) -> Vec<TranscriptEntry> {
+    let written = fs::metadata(dir.current_entries()).and_then(|file| file.modified()).ok();
+    let until = written.and_then(|at| at.duration_since(UNIX_EPOCH).ok()).map(|at| Timestamp(at.as_millis() as u64));
+    let timed =
+        |entry: TranscriptEntry| TranscriptEntry { duration_ms: until.map(|until| until.since(entry.at)), ..entry };
+    current(dir).into_iter().map(timed).collect()
 }
 
 fn line(value: &impl Serialize) -> String {
