@@ -43,7 +43,7 @@ fn a_person_approves_in_a_dialog_and_dismissing_it_is_no_answer() {
     screen.keys(&["Escape"]);
     screen.wait_for_line(&["still waits"]);
     enter(&screen, "/subagents");
-    screen.wait_for_line(&["r reply"]);
+    screen.wait_for_line(&["r reply", "x stop"]);
     assert!(!lab.has("second"));
     screen.keys(&["r"]);
     enter(&screen, "approved");
@@ -84,7 +84,6 @@ fn a_person_starts_watches_steers_and_applies_a_background_run() {
     let childs = lab.model.requests().into_iter().rfind(|request| !request.tools().contains(&"subagent")).unwrap();
     assert_has!(childs.body.to_string(), "Use a roller", "Blue, please");
 
-    screen.keys(&["q"]);
     screen.wait_for_line(&["The wall is blue."]);
     screen.keys(&["q"]);
     screen.wait_for_line(&["subagent news"]);

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use muster_testkit::{Lab, Running, Signal, bash, call, rate_limited, say, structured, wait_until};
+use muster_testkit::{Lab, Running, Signal, bash, call, rate_limited, say, structured, wait_for, wait_until};
 use serde_json::{Value, json};
 
 use crate::support::{Text, complete, each};
@@ -112,8 +112,8 @@ fn what_a_crash_cuts_off_is_marked_and_a_torn_line_loses_no_other() {
     let (mut rpc, step) = (lab.serve(), json!({"runId": id, "step": "step-1"}));
     wait_until("the call", || outline(&rpc.call("run.transcript", step.clone())["current"]) == ["tool bash running"]);
     wait_until("its output", || rpc.call("run.transcript", step.clone())["current"][0]["text"] == "so far\n");
-    let row = rpc.call("run.rows", json!({}))["rows"][1].take();
-    assert_has!(row["note"], "bash echo so far");
+    let is_at_the_call = |row: &Value| row["note"] == "bash echo so far; sleep 900";
+    let row = wait_for("its row", || Some(rpc.call("run.rows", json!({}))["rows"][1].take()).filter(is_at_the_call));
     assert_eq!(row["actions"], json!(["steer", "pause", "stop"]));
 
     let file = lab.status(&id)["runDir"].path().join("steps/step-1/transcript.jsonl");

@@ -1,6 +1,6 @@
 //! What holds for Codex and Claude Code alike.
 
-use muster_testkit::{Gate, Signal, bash, fail, say, wait_until};
+use muster_testkit::{Gate, Signal, bash, call, fail, say, wait_until};
 use serde_json::json;
 
 use super::Agent;
@@ -8,6 +8,7 @@ use crate::support::{Text, complete, each, ending, gated};
 
 on_both_agents!(
     a_writer_is_repaired_in_its_own_conversation,
+    the_transcript_has_results_and_edits,
     without_writing_tools_nothing_is_written,
     a_worktree_child_is_told_and_has_the_checkouts_instructions,
     structured_output_is_checked_by_us,
@@ -34,6 +35,22 @@ fn a_writer_is_repaired_in_its_own_conversation(agent: Agent) {
     assert_has!(lab.muster(&["logs", run["runId"].text()]).stdout, "✓ bash", "touch mended");
     assert_lacks!(lab.read(lab.home.join(".codex/config.toml")), "trust");
     assert!(lab.processes().is_empty());
+}
+
+fn the_transcript_has_results_and_edits(agent: Agent) {
+    let (lab, notes) = (&agent.lab, agent.lab.repo.join("notes.txt"));
+    let patch = "*** Begin Patch\n*** Update File: notes.txt\n@@\n-first line\n+only line\n*** End Patch";
+    let [look, edit] = match agent.backend {
+        "codex" => [bash("cat notes.txt"), bash(&format!("apply_patch <<'END'\n{patch}\nEND"))],
+        _ => [
+            call("Read", json!({"file_path": notes})),
+            call("Edit", json!({"file_path": notes, "old_string": "first", "new_string": "only"})),
+        ],
+    };
+    lab.model.on("THE TASK", [bash("echo tool-$((6*7)); exit 3"), look, edit, say("done")]);
+    let run = complete(lab.run(agent.writer(json!({}))));
+    assert_eq!(run["steps"][0]["editedFiles"], json!(["notes.txt"]));
+    assert_has!(lab.muster(&["logs"]).stdout, "✗ bash", "│ tool-42", "✓ edit", "│ -first line", "│ +only line");
 }
 
 fn a_worktree_child_is_told_and_has_the_checkouts_instructions(agent: Agent) {
