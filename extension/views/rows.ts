@@ -68,7 +68,7 @@ export function table(rows: Row[], top: number, width: number, paint: Paint): st
   return rows.map((row, index) => {
     const [color, name] = [TONES[row.tone], names.cells[index]?.slice(lead(row).length) ?? ""];
     const middle = paint("muted", figures.map(({ cells }) => cells[index]).join(GAP));
-    const isPlain = row.state === "asking" || (row.state === "running" && row.step);
+    const isPlain = row.state === "asking" || (row.state === "running" && row.step) || row.note.startsWith(row.state);
     const words = [isPlain ? "" : row.state, note(row)].filter(Boolean).join(", ");
     return [paint(color, lead(row)) + name, middle, paint(color, clip(words, width - used()))].join(GAP);
   });

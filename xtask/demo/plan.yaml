@@ -1,7 +1,9 @@
+task: Review the shopping cart, and mend what is wrong
 usageBudget:
   costUsd: { soft: 0.40, hard: 0.50 }
 chain:
   - agent: scout
+    label: map
     task: Map this repository for its reviewers.
   - parallel:
       - agent: reviewer

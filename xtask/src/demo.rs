@@ -6,7 +6,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use muster_testkit::{Lab, Model, Request, Tools, Turn, call, paths, say};
+use muster_testkit::{Api, Lab, Model, Request, Tools, Turn, call, paths, say};
 use serde_json::{Value, json};
 
 use crate::shell::build_debug;
@@ -16,7 +16,10 @@ pub fn run() -> Result<()> {
     Tools::get()?;
     let muster = build_debug()?;
     // The run's files outlive the lab, for a look afterwards.
-    let mut lab = Lab::new().with_binary(&muster).with_env("MUSTER_HOME", paths::root().join("target/demo"));
+    let mut lab = Lab::new()
+        .metered(Api::Chat)
+        .with_binary(&muster)
+        .with_env("MUSTER_HOME", paths::root().join("target/demo"));
     for name in ["TERM", "COLORTERM", "NO_COLOR"] {
         if let Some(value) = std::env::var_os(name) {
             lab = lab.with_env(name, value);
@@ -29,6 +32,7 @@ pub fn run() -> Result<()> {
     eprintln!("$ muster run xtask/demo/plan.yaml");
     let status = command.status()?;
     ensure!(status.success(), "the demo's run did not complete ({status})");
+    eprintln!("\nIts report: MUSTER_HOME=target/demo target/debug/muster report ID --html run.html");
     Ok(())
 }
 
@@ -95,20 +99,20 @@ fn child(model: &Model, cue: &str, calls: Vec<(&'static str, Value)>, answer: fn
 }
 
 fn typed(tool: &str, arguments: Value) -> Turn {
-    call(tool, arguments).typed_in(Duration::from_millis(600)).usage(9, 1)
+    call(tool, arguments).typed_in(Duration::from_millis(600))
 }
 
 fn spoken(text: String) -> Turn {
-    say(text).chunked(4).paced(Duration::from_millis(30)).usage(12, 3)
+    say(text).chunked(4).paced(Duration::from_millis(30))
 }
 
 #[cfg(test)]
 mod tests {
-    use muster_testkit::{Lab, Running};
+    use muster_testkit::{Api, Lab, Running};
 
     #[test]
     fn the_tools_find_a_fault_and_a_test_gets_it_mended() {
-        let lab = Lab::new();
+        let lab = Lab::new().metered(Api::Chat);
         let answer = Running::start(&mut super::stage(&lab).unwrap(), b"").finish().exited(0).stdout;
         assert!(answer.contains("The new test failed") && lab.read("cart.js").contains("let i = 0"), "{answer}");
         let summary = lab.model.last("Mend these faults").user_text();

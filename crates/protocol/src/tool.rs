@@ -2,7 +2,7 @@
 
 use muster_core::child::{ChildEvent, ToolDetail};
 use muster_core::text::{fold, subject_line, tail};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::dialect::{SUMMARY_CHARS, list, string};
 
@@ -18,7 +18,7 @@ pub(crate) fn started(call: &str, tool: &str, arguments: &Value) -> [ChildEvent;
     let whole = match main {
         Some(main) if arguments["command"].is_string() || matches!(tool, "read" | "edit" | "write") => main.to_owned(),
         Some(main) if arguments.as_object().is_some_and(|fields| fields.len() == 1) => main.to_owned(),
-        _ if arguments.is_null() => String::new(),
+        _ if arguments.is_null() || arguments.as_object().is_some_and(Map::is_empty) => String::new(),
         _ => arguments.to_string(),
     };
     let summary = subject_line(main.unwrap_or(&whole), SUMMARY_CHARS);

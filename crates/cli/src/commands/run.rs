@@ -150,7 +150,7 @@ async fn follow(
         tokio::select! {
             // An answer is taken only once the prompt has caught up with the run.
             biased;
-            Some(()) = async { Some(interrupts.as_mut()?.next().await) } => {
+            () = next_of(&mut interrupts) => {
                 progress.line("stopping");
                 run.control(Control::Stop { step: None }).await?;
             }
@@ -171,6 +171,14 @@ async fn follow(
             }
             () = progress.animate() => {}
         }
+    }
+}
+
+/// With none to catch, it never returns.
+async fn next_of(interrupts: &mut Option<&mut Interrupts>) {
+    match interrupts {
+        Some(interrupts) => interrupts.next().await,
+        None => std::future::pending().await,
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use maud::{Markup, html};
 use muster_core::Timestamp;
 use muster_core::text::{dollars, duration, excerpt};
-use muster_core::view::{Document, EntryKind, GraphNode, GraphNodeKind, Row, StepRow, TranscriptEntry};
+use muster_core::view::{Document, EntryKind, GraphNode, GraphNodeKind, Mark, Row, StepRow, TranscriptEntry};
 
 use super::state;
 use crate::render::{elapsed, name};
@@ -23,14 +23,23 @@ enum Activity {
     Overhead,
     Model,
     Check,
+    FailedCheck,
     Tool,
     Wait,
     Question,
 }
 
 impl Activity {
-    const ALL: [Self; 7] =
-        [Self::Queued, Self::Overhead, Self::Model, Self::Tool, Self::Check, Self::Wait, Self::Question];
+    const ALL: [Self; 8] = [
+        Self::Queued,
+        Self::Overhead,
+        Self::Model,
+        Self::Tool,
+        Self::Check,
+        Self::FailedCheck,
+        Self::Wait,
+        Self::Question,
+    ];
 
     /// Its CSS class, and its words in the legend.
     fn names(self) -> (&'static str, &'static str) {
@@ -40,6 +49,7 @@ impl Activity {
             Self::Model => ("model", "model"),
             Self::Tool => ("tool", "tools"),
             Self::Check => ("check", "checks"),
+            Self::FailedCheck => ("failed", "a check that failed"),
             Self::Wait => ("wait", "rate limit or budget"),
             Self::Question => ("question", "waiting for an answer"),
         }
@@ -87,6 +97,7 @@ impl<'a> Lane<'a> {
                 let (activity, until) = match entry.kind {
                     EntryKind::Reply => (Activity::Model, until(entry)),
                     EntryKind::Tool => (Activity::Tool, until(entry)),
+                    EntryKind::Check if entry.mark == Some(Mark::Failed) => (Activity::FailedCheck, until(entry)),
                     EntryKind::Check => (Activity::Check, until(entry)),
                     EntryKind::Wait | EntryKind::Retry => (Activity::Wait, until(entry)),
                     EntryKind::Question => (Activity::Question, answer().map_or(last, |answer| answer.at)),
@@ -140,7 +151,9 @@ impl Axis {
     fn new(start: u64, lanes: &[Lane]) -> Self {
         let bars = || lanes.iter().flat_map(|lane| &lane.bars);
         let end = bars().map(|bar| bar.end).max().unwrap_or(start).max(start);
-        let is_work = |bar: &&Bar| matches!(bar.activity, Activity::Model | Activity::Tool | Activity::Check);
+        let is_work = |bar: &&Bar| {
+            matches!(bar.activity, Activity::Model | Activity::Tool | Activity::Check | Activity::FailedCheck)
+        };
         let mut work: Vec<_> = bars().filter(is_work).map(|bar| (bar.start, bar.end)).chain([(end, end)]).collect();
         work.sort_unstable();
         let (mut gaps, mut reached) = (Vec::new(), start);
@@ -203,12 +216,16 @@ pub fn section(run: &Document, mut lanes: Vec<Lane>) -> Markup {
             lane.simplify(ms);
         }
     }
+    // The bars get the room that short names and notes do not need.
+    let longest =
+        |text: fn(&Row) -> String| lanes.iter().map(|lane| text(lane.row).chars().count()).max().unwrap_or_default();
+    let widths = format!("--names:{}ch;--notes:{}ch", longest(name) + 4, longest(|row| row.note.clone()).max(8));
     let is_used = |activity: &Activity| lanes.iter().flat_map(|lane| &lane.bars).any(|bar| bar.activity == *activity);
     html! {
         section {
             h2 { "Timeline" }
             p.legend { @for (class, words) in Activity::ALL.into_iter().filter(is_used).map(Activity::names) { span { i.(class) {} (words) } } }
-            div.lanes {
+            div.lanes style=(widths) {
                 div.lane.axis {
                     span {}
                     span.ticks { @for tick in 0..=TICKS { span { (duration(axis.ms_at(f64::from(tick) / f64::from(TICKS)))) } } }

@@ -1,15 +1,19 @@
 //! Runs and steps as the lines of a list or a tree, each with the actions that it allows. Every view draws these.
 
+mod actions;
+mod notes;
+mod standing;
+
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
+pub use self::actions::{Action, Asks, Offer};
+pub use self::standing::{Standing, Tone};
 use super::{Document, RunSummary, StepRow};
-use crate::acceptance::{ReviewResult, ReviewVerdict};
 use crate::child::ToolCall;
-use crate::control::Activity;
-use crate::text::{excerpt, gist};
+use crate::text::excerpt;
 use crate::{RunId, Status, StepId, Timestamp};
 
 const NOTE_CHARS: usize = 200;
@@ -66,119 +70,6 @@ pub struct Row {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub calls: Vec<ToolCall>,
     pub actions: Vec<Action>,
-}
-
-/// The colour of a row.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Tone {
-    Quiet,
-    Busy,
-    Good,
-    Warning,
-    Bad,
-}
-
-/// What a person can do with a row.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Action {
-    Reply,
-    Steer,
-    Pause,
-    Stop,
-    Resume,
-    FollowUp,
-    Diff,
-    Apply,
-}
-
-/// How an inspector offers an action.
-#[derive(Clone, Copy, Debug, Serialize)]
-pub struct Offer {
-    pub action: Action,
-    pub key: char,
-    pub name: &'static str,
-    pub asks: Asks,
-    /// The start of the question, which the row's name ends.
-    pub question: &'static str,
-}
-
-/// What an action needs before it is taken.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Asks {
-    Nothing,
-    Message,
-    Consent,
-}
-
-impl Action {
-    pub const ALL: [Self; 8] =
-        [Self::Reply, Self::Steer, Self::Pause, Self::Stop, Self::Resume, Self::FollowUp, Self::Diff, Self::Apply];
-
-    pub fn offer(self) -> Offer {
-        let (key, name, asks, question) = match self {
-            Self::Reply => ('r', "reply", Asks::Message, "Reply to"),
-            Self::Steer => ('s', "steer", Asks::Message, "Steer"),
-            Self::Pause => ('p', "pause", Asks::Nothing, ""),
-            Self::Stop => ('x', "stop", Asks::Consent, "Stop"),
-            Self::Resume => ('c', "resume", Asks::Message, "Resume, with a message or none,"),
-            Self::FollowUp => ('c', "follow up", Asks::Message, "Follow up on"),
-            Self::Diff => ('d', "diff", Asks::Nothing, ""),
-            Self::Apply => ('a', "apply", Asks::Consent, "Apply the complete work of"),
-        };
-        Offer { action: self, key, name, asks, question }
-    }
-}
-
-/// What a list says of a run or a step, beyond its status.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Standing {
-    /// It has an open question.
-    Asking,
-    /// It seems stuck.
-    Stuck,
-    /// A rate limit or a budget holds it back.
-    Waiting,
-    Plain(Status),
-}
-
-impl Standing {
-    pub fn word(self) -> String {
-        match self {
-            Self::Asking => "asking".into(),
-            Self::Stuck => "stuck".into(),
-            Self::Waiting => "waiting".into(),
-            Self::Plain(status) => status.to_string(),
-        }
-    }
-
-    pub fn look(self) -> (&'static str, Tone) {
-        match self {
-            Self::Asking => ("?", Tone::Warning),
-            Self::Stuck => ("!", Tone::Warning),
-            Self::Waiting => ("◌", Tone::Warning),
-            Self::Plain(Status::Pending) => ("·", Tone::Quiet),
-            Self::Plain(Status::Skipped) => ("-", Tone::Quiet),
-            Self::Plain(Status::Running) => ("●", Tone::Busy),
-            Self::Plain(Status::Complete) => ("✓", Tone::Good),
-            Self::Plain(Status::Partial) => ("◐", Tone::Warning),
-            Self::Plain(Status::Paused) => ("‖", Tone::Warning),
-            Self::Plain(Status::Stopped) => ("■", Tone::Warning),
-            Self::Plain(Status::Failed | Status::Lost) => ("✗", Tone::Bad),
-        }
-    }
-
-    /// Lists put the lowest first.
-    pub fn rank(self) -> u8 {
-        match self {
-            Self::Asking => 0,
-            Self::Stuck | Self::Waiting => 1,
-            Self::Plain(Status::Running) => 2,
-            Self::Plain(_) => 3,
-        }
-    }
 }
 
 impl Row {
@@ -338,62 +229,5 @@ impl Document {
             ]),
             ..Row::new(&self.run_id, standing, excerpt(&step.label, NOTE_CHARS))
         }
-    }
-}
-
-impl StepRow {
-    #[doc(hidden)]
-    pub fn shown_standing(&self) -> Standing {
-        match self.status {
-            Status::Running if self.question.is_some() => Standing::Asking,
-            Status::Running if self.waiting_for.is_some() => Standing::Waiting,
-            Status::Running if self.activity_state == Some(Activity::NeedsAttention) => Standing::Stuck,
-            status => Standing::Plain(status),
-        }
-    }
-
-    /// What it is doing, and since when; or how it ended.
-    fn note(&self) -> (String, Option<Timestamp>) {
-        if self.status != Status::Running {
-            return (self.outcome(), None);
-        }
-        let call = self.calls.iter().rfind(|call| call.ended_at.is_none());
-        let doing = match (&self.question, self.waiting_for, call) {
-            (Some(question), ..) => format!("asks: {}", question.text),
-            (_, Some(reason), _) => reason.words().to_owned(),
-            (.., Some(call)) => return (format!("{} {}", call.tool, call.subject), Some(call.started_at)),
-            _ if self.activity_state == Some(Activity::NeedsAttention) => "needs attention".to_owned(),
-            _ if self.children.iter().any(|child| child.status == Status::Running) => "in review".to_owned(),
-            _ => match self.current_tool.iter().chain(&self.run).chain(&self.progress).next() {
-                Some(doing) => doing.clone(),
-                None => return ("thinking".into(), self.calls.last().and_then(|call| call.ended_at)),
-            },
-        };
-        (doing, None)
-    }
-
-    /// What matters most comes first, since a narrow screen cuts off the rest.
-    fn outcome(&self) -> String {
-        let why = self.error.as_deref().map(|error| gist(error, NOTE_CHARS / 2));
-        let notes = [
-            (self.picked == Some(true)).then(|| "picked".to_owned()),
-            self.review_verdict(),
-            Some(self.checks_summary()).filter(|checks| !checks.is_empty() && why.is_none()),
-            why.or(self.stop_reason.map(|reason| reason.to_string())),
-            self.patch_summary(),
-        ];
-        notes.into_iter().flatten().collect::<Vec<_>>().join(", ")
-    }
-
-    /// What it has said, if it was asked for a reviewer's verdict.
-    pub(super) fn review_verdict(&self) -> Option<String> {
-        let review = ReviewResult::deserialize(self.structured_output.as_deref()?).ok()?;
-        Some(match (review.verdict, review.findings.first()) {
-            (ReviewVerdict::NoBlockers, _) => "no blockers".into(),
-            (ReviewVerdict::Blockers, None) => "blockers".into(),
-            (ReviewVerdict::Blockers, Some(first)) => {
-                format!("blockers ({}): {}", review.findings.len(), excerpt(first, 100))
-            }
-        })
     }
 }
