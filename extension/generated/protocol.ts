@@ -5,6 +5,10 @@
  */
 export type Thinking = "off" | "minimal" | "low" | "medium" | "high" | "xhigh" | "max";
 /**
+ * Where a sandbox lets a step write, besides a temporary folder.
+ */
+export type SandboxMode = "read-only" | "workspace";
+/**
  * Whose file an agent or a setting is in.
  */
 export type Origin = "project" | "user" | "builtin";
@@ -1137,6 +1141,27 @@ export interface Ceiling {
    * Children think no harder.
    */
   maxThinking?: Thinking | null;
+  /**
+   * Every step runs in this sandbox, or in a narrower one.
+   */
+  sandbox?: (SandboxMode | Sandbox | boolean) | null;
+}
+/**
+ * What the operating system lets a step's commands and file tools do. They can always read.
+ */
+export interface Sandbox {
+  /**
+   * Whether they can write in the step's folder.
+   */
+  mode: SandboxMode;
+  /**
+   * Further files and folders that they can write.
+   */
+  write?: string[];
+  /**
+   * Whether they can open connections.
+   */
+  network?: boolean;
 }
 /**
  * By provider ID.
@@ -1558,6 +1583,10 @@ export interface Member {
       )
     | null;
   /**
+   * Has the operating system hold its commands and file tools to some folders, and off the network.
+   */
+  sandbox?: (SandboxMode | Sandbox | boolean) | null;
+  /**
    * Lets processes that the child started live on after it has answered.
    */
   keepBackground?: boolean | null;
@@ -1963,6 +1992,10 @@ export interface Step {
       )
     | null;
   /**
+   * Has the operating system hold its commands and file tools to some folders, and off the network.
+   */
+  sandbox?: (SandboxMode | Sandbox | boolean) | null;
+  /**
    * Lets processes that the child started live on after it has answered.
    */
   keepBackground?: boolean | null;
@@ -2330,6 +2363,10 @@ export interface OutlineNode {
    * The step whose result the worktree would start from, or the ref.
    */
   worktreeStart?: string | null;
+  /**
+   * What its commands and file tools would be held to.
+   */
+  sandbox?: Sandbox | null;
   /**
    * What it could spend.
    */

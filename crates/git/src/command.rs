@@ -11,6 +11,7 @@ use muster_platform::files::{create_private, private_scratch};
 use muster_platform::lock::Lock;
 use muster_platform::paths::{NULL_DEVICE, from_bytes, to_bytes};
 use muster_platform::process::{Capture, Ending, Input, Program, Shim, Stdout};
+use muster_platform::sandbox::{Access, Means};
 use tempfile::{NamedTempFile, TempDir};
 use tokio_util::sync::CancellationToken;
 
@@ -98,6 +99,10 @@ impl Git {
         self.home.canonicalize().unwrap_or_else(|_| self.home.clone())
     }
 
+    pub(crate) fn store(&self) -> &Path {
+        &self.store
+    }
+
     pub(crate) fn objects(&self) -> PathBuf {
         self.store.join("objects")
     }
@@ -133,7 +138,7 @@ impl Git {
             .cwd(dir)
             .inherit_only(inherits)
             .envs(VARIABLES);
-        Command { git: self, program, name: args.join(" "), dir: dir.to_owned(), input: None }
+        Command { git: self, program, name: args.join(" "), dir: dir.to_owned(), input: None, writable: None }
     }
 }
 
@@ -144,6 +149,8 @@ pub(crate) struct Command<'a> {
     dir: PathBuf,
     /// Its stdin, which must last until it has run.
     input: Option<NamedTempFile>,
+    /// Set if it runs in a sandbox.
+    writable: Option<Vec<PathBuf>>,
 }
 
 impl Command<'_> {
@@ -161,6 +168,10 @@ impl Command<'_> {
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
         self.program = self.program.envs([(name, OsString::from(value.as_ref()))]);
         self
+    }
+
+    pub fn writing_only(self, writable: Option<Vec<PathBuf>>) -> Self {
+        Self { writable, ..self }
     }
 
     pub fn stdin(mut self, file: PathBuf) -> Self {
@@ -215,7 +226,11 @@ impl Command<'_> {
     }
 
     fn finish(self, stdout: Stdout) -> Result<Vec<u8>, GitError> {
-        let Self { git, program, name, dir, input: _input } = self;
+        let Self { git, mut program, name, dir, input: _input, writable } = self;
+        if let Some(write) = writable {
+            let means = Means::best(&git.shim).map_err(std::io::Error::other).cannot("confine git in", &dir)?;
+            program = program.sandboxed(means.command(&git.shim, &Access { write, ..Access::default() }));
+        }
         let capture = Capture { stdout, stderr_bytes: MAX_MESSAGE_BYTES, ..Capture::default() };
         let finished = program.run_blocking(&git.shim, capture, &git.cancel).cannot("run git in", &dir)?;
         match finished.ending {

@@ -17,6 +17,7 @@ mod branches;
 mod command;
 mod commit;
 mod delete;
+mod distrust;
 mod error;
 mod fingerprint;
 mod folders;

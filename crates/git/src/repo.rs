@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use muster_platform::paths::{from_bytes, to_bytes};
 
 use crate::command::{Command, Git, answer, records};
+use crate::distrust::Author;
 use crate::error::{Context, GitError};
 use crate::object::{Entry, Mode, Oid};
 
@@ -20,6 +21,7 @@ pub(crate) struct Repo {
     /// The folder that was opened, from `root`.
     pub prefix: PathBuf,
     pub object_format: String,
+    pub author: Author,
 }
 
 /// An entry of an index.
@@ -69,20 +71,22 @@ impl Repo {
         };
         let prefix = dir.strip_prefix(&root).unwrap_or(Path::new("")).to_owned();
         let object_format = format.to_string_lossy().into_owned();
-        Ok(Self { git: git.clone(), root, git_dir, common_dir, prefix, object_format })
+        Ok(Self { git: git.clone(), root, git_dir, common_dir, prefix, object_format, author: Author::Anyone })
     }
 
-    /// The working tree whose root is `root`. Git by itself would also take one in some parent folder.
+    /// The working tree whose root is `root`. Git by itself would also take one in some parent folder, or where
+    /// `core.worktree` says.
     pub fn open_exactly(git: &Git, root: &Path) -> Result<Self, GitError> {
         match Self::open(git, root) {
-            Ok(repo) if repo.prefix.as_os_str().is_empty() => Ok(repo),
+            Ok(repo) if root.canonicalize().is_ok_and(|root| root == repo.root) => Ok(repo),
             Ok(_) | Err(GitError::NotARepository(_)) => Err(GitError::NotAWorktree(root.to_owned())),
             Err(error) => Err(error),
         }
     }
 
+    /// A command with this repository's settings.
     pub fn git(&self, args: &[&str]) -> Command<'_> {
-        self.git.command(&self.root, args)
+        self.git.command(&self.root, args).writing_only(self.git.writable_for(&self.root, self.author))
     }
 
     /// The commit that is checked out, unless there is none yet.

@@ -132,7 +132,7 @@ impl<'a> Scratch<'a> {
     }
 
     fn git_seeing<'p>(&self, borrowed: impl Iterator<Item = &'p PathBuf>, args: &[&str]) -> Command<'a> {
-        let command = self.repo.git(args);
+        let command = self.repo.git.command(&self.repo.root, args);
         command
             .env("GIT_DIR", self.dir.path())
             .env("GIT_WORK_TREE", &self.repo.root)

@@ -16,4 +16,4 @@ mod unix;
 #[cfg(unix)]
 use unix as os;
 
-pub use os::{entries, files, keyboard, paths, shell, shim, signals, socket, this_process};
+pub use os::{entries, files, keyboard, paths, sandbox, shell, shim, signals, socket, this_process};

@@ -4,7 +4,8 @@ use std::path::Path;
 
 use muster_core::Usage;
 use muster_core::backend::Recipe;
-use muster_core::child::{ChildCommand, ChildEvent, Launch, Reply, ReplyEnd, SandboxMode};
+use muster_core::child::{ChildCommand, ChildEvent, Launch, Reply, ReplyEnd};
+use muster_core::plan::SandboxMode;
 use serde_json::Value;
 
 use crate::dialect::{Action, Actions, Dialect, content_text, count, string};

@@ -11,6 +11,7 @@ import { fallbackWarnings, has, overruleRetriesInEachRequest } from "./pi-intern
 import { shapePrompt } from "./prompt.ts";
 import { type Answer, ASK_TITLE, HALT_COMMAND, IDLE_COMMAND, type Request, type Setup } from "./protocol.ts";
 import { installProviders } from "./providers.ts";
+import { installSandbox } from "./sandbox.ts";
 import { structuredOutputTool } from "./structured-output.ts";
 import { contactTool, subagentTool } from "./supervisor-tools.ts";
 import { leaveReplacedPi } from "./upgrade.ts";
@@ -58,6 +59,7 @@ export function installChild(pi: ExtensionAPI, setup: Setup, host: Host): void {
   installProviders(pi, setup, host);
   if (setup.mcpTools.length > 0) offerMcpTools(pi, setup.mcpTools, host);
 
+  if (setup.sandbox) installSandbox(pi, setup.sandbox, host);
   shapePrompt(pi, setup);
   if (setup.fork) installFork(pi, setup.fork);
   shareCacheKey(pi);

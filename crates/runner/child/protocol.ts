@@ -203,6 +203,10 @@ export type Control =
  */
 export type Ambient = "on" | "off";
 /**
+ * Where a sandbox lets a step write, besides a temporary folder.
+ */
+export type SandboxMode = "read-only" | "workspace";
+/**
  * What a provider was registered with.
  */
 export type Registration = "data" | "code";
@@ -334,6 +338,10 @@ export interface Powers {
    * The ceiling that any muster it starts must inherit.
    */
   ceiling?: Ceiling | null;
+  /**
+   * What its commands and file tools are held to.
+   */
+  sandbox?: Sandbox | null;
 }
 /**
  * The most that any child may have. It is inherited, and can only narrow.
@@ -359,6 +367,27 @@ export interface Ceiling {
    * Children think no harder.
    */
   maxThinking?: Thinking | null;
+  /**
+   * Every step runs in this sandbox, or in a narrower one.
+   */
+  sandbox?: (SandboxMode | Sandbox | boolean) | null;
+}
+/**
+ * What the operating system lets a step's commands and file tools do. They can always read.
+ */
+export interface Sandbox {
+  /**
+   * Whether they can write in the step's folder.
+   */
+  mode: SandboxMode;
+  /**
+   * Further files and folders that they can write.
+   */
+  write?: string[];
+  /**
+   * Whether they can open connections.
+   */
+  network?: boolean;
 }
 /**
  * What muster's code inside a child does for it.
@@ -419,6 +448,10 @@ export interface Setup {
    * Set if its session begins as a copy of its parent's.
    */
   fork: ForkSetup | null;
+  /**
+   * How [`Powers::sandbox`] is enforced. The runner fills this in.
+   */
+  sandbox?: SandboxSetup | null;
 }
 /**
  * A JSON Schema with no remote `$ref`.
@@ -483,6 +516,29 @@ export interface ForkSetup {
    * With none, they never do.
    */
   minSharedTokens: number | null;
+}
+/**
+ * How to run a program in a step's sandbox.
+ */
+export interface SandboxSetup {
+  /**
+   * What goes before the program and its arguments.
+   */
+  command: string[];
+  /**
+   * Variables for the program.
+   */
+  env: {
+    [k: string]: string;
+  };
+  /**
+   * Says what the rule is.
+   */
+  notice: string;
+  /**
+   * Output that has one of these, in lower case, gets the notice.
+   */
+  signs: string[];
 }
 
 export const ASK_TITLE = "muster:ask" as const;

@@ -46,6 +46,7 @@ pub(crate) async fn diagnose(config: &Arc<Config>, backends: &Backends, caller: 
         checks.extend(check_pool(backends, &cwd).await);
     }
     checks.push(health::git(config, Health::Warning).await);
+    checks.push(health::sandbox(config).await);
     let catalog = catalog.unwrap_or_default();
     checks.extend(check_setup(&catalog, unread));
     for (backend, cli) in catalog.clis() {

@@ -14,9 +14,11 @@ const OS_CALLS: Subject = Subject {
     name: "one OS's own calls, which belong in crates/platform",
     paths: &[
         "std::os::",
+        "landlock::",
         "libc::",
         "nix::",
         "rustix::",
+        "seccompiler::",
         "signal_hook",
         "windows_sys::",
         "tokio::io::unix",

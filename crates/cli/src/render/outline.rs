@@ -38,6 +38,7 @@ fn details(child: &OutlineChild) -> impl Iterator<Item = String> {
         (!child.verify.is_empty()).then(|| format!("verify: {}", child.verify.join("; "))),
         (!child.reviewers.is_empty()).then(|| format!("reviewed by: {}", child.reviewers.join(", "))),
         child.machine.as_ref().map(|machine| format!("machine: {machine}")),
+        child.sandbox.as_ref().map(|sandbox| format!("sandbox: {sandbox}")),
         child.worktree.then(|| {
             let whose = child.worktree_shared_by.as_ref().map_or("a".into(), |sharer| format!("its {sharer}'s"));
             let start = child.worktree_start.as_ref().map(|start| format!(", from {start}")).unwrap_or_default();

@@ -26,7 +26,8 @@ impl Admission<'_> {
         self.warn_of_placeholders(command, place);
 
         let cwd = self.folder_of(&stack)?;
-        let checks = place.or_default(self.checks_of(&stack))?;
+        let sandbox = self.sandbox(&stack, &cwd);
+        let checks = place.or_default(self.within(sandbox.as_ref(), |this| this.checks_of(&stack)))?;
         if checks.as_ref().is_some_and(|checks| !checks.suit_a_command()) {
             let message = "a command writes no report, and has no tool calls to watch";
             place.report(Refusal::new(place.key("acceptance"), message, "keep only `verify` and `review`"))?;
@@ -37,7 +38,7 @@ impl Admission<'_> {
         let env = step.action.env.clone().unwrap_or_default();
         let spec = ChildSpec {
             recipe: Recipe::Shell(Script { command: command.to_owned(), env }),
-            powers: Powers { project_trusted: self.trust_given(&cwd), ceiling, ..Powers::default() },
+            powers: Powers { project_trusted: self.trust_given(&cwd), ceiling, sandbox, ..Powers::default() },
             limits: Limits { max_execution_time_ms: stack.limits().max_execution_time_ms, ..Limits::default() },
             baseline: completion_guard || checks.as_ref().is_some_and(Checks::needs_changes),
             checks,
@@ -103,7 +104,7 @@ fn bare(agent: &str, step: &Step) -> ChildSpec {
 
 /// Of the settings' defaults, those that confine a step. The rest are meant for a model's work.
 fn for_commands(defaults: &Traits) -> Traits {
-    let ChildOptions { limits, worktree, machine, exclude_tools, permissions, .. } = defaults.options.clone();
-    let options = ChildOptions { limits, worktree, machine, exclude_tools, permissions, ..ChildOptions::default() };
+    let ChildOptions { limits, worktree, sandbox, machine, exclude_tools, permissions, .. } = defaults.options.clone();
+    let options = ChildOptions { limits, worktree, sandbox, machine, exclude_tools, permissions, ..ChildOptions::default() };
     Traits { options, ..Traits::default() }
 }

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::Admission;
 use super::child::Stack;
 use crate::backend::Ability;
+use crate::child::Powers;
 use crate::config::input::{Place, Read, same_name};
 use crate::plan::{self, Acceptance, ChildOptions, Isolation, Level, Names, OutputTarget, Review};
 use crate::workflow::{Checks, ChildSpec, ReportTerms, Reviewer, ReviewerKind, Role};
@@ -99,7 +100,9 @@ impl Admission<'_> {
         if !acceptance.verify.is_empty() {
             self.may_give_command(&place.key("verify").to_string())?;
         }
-        let Some(mut checks) = self.checks(acceptance, place)? else { return Ok(None) };
+        // Its commands run what the items have written.
+        let sandbox = item.powers.sandbox.clone();
+        let Some(mut checks) = self.within(sandbox.as_ref(), |this| this.checks(acceptance, place))? else { return Ok(None) };
         if !item.may_use_model() && (checks.report.is_some() || !checks.suit_a_command()) {
             return Err(Refusal::new(place, "a command writes no report", "keep only `verify` and `review`"));
         }
@@ -135,6 +138,7 @@ impl Admission<'_> {
             cwd,
             checks,
             worktree: shared,
+            powers: Powers { sandbox, ..Powers::default() },
             ..ChildSpec::default()
         }))
     }

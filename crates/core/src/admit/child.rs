@@ -98,6 +98,7 @@ impl<'a> Admission<'a> {
         let permissions = self.permissions(&stack);
         let mut powers = place.or_default(self.powers(&stack, &cwd, &permissions))?;
         self.keep_read_only(&stack, &mut powers);
+        powers.sandbox = self.sandbox(&stack, &cwd);
         let recipe = self.recipe(&stack)?;
         if output_schema.is_some() && recipe == Recipe::Pi {
             // "No tools" must still leave the one that hands in the result.
@@ -121,7 +122,7 @@ impl<'a> Admission<'a> {
         let prompt = own_prompt
             .or_else(|| stack.of_agent(|traits| traits.prompt.clone()))
             .unwrap_or_else(|| agent.prompt.clone());
-        let checks = place.or_default(self.checks_of(&stack))?;
+        let checks = place.or_default(self.within(powers.sandbox.as_ref(), |this| this.checks_of(&stack)))?;
         let completion_guard = stack.get(|o| &o.completion_guard).unwrap_or_default();
         let worktree = place.or_default(self.worktree(&stack, &cwd))?;
         if worktree.is_some() {
@@ -166,6 +167,7 @@ impl<'a> Admission<'a> {
             cwd,
         };
         let mut spec = self.fit(&stack, spec)?;
+        place.tolerate(self.fit_sandbox(&stack, &spec))?;
         self.trust_worktree_for_cursor(&mut spec, place)?;
         self.inherit(&stack, &mut spec)?;
         self.place(&stack, spec)

@@ -60,6 +60,7 @@ impl Admission<'_> {
         let mut sources = Vec::new();
         for List { field, names, layer } in lists.filter(|list| !list.names.is_empty()) {
             self.may_run_code(stack, layer, field)?;
+            self.may_add_extensions(stack, layer, field)?;
             let bases: Vec<&Path> = layer.and_then(|layer| layer.file.parent()).into_iter().chain([cwd]).collect();
             let place = stack.place_of(layer, field);
             for name in names {

@@ -16,6 +16,7 @@ mod nodes;
 mod pick;
 mod powers;
 mod restrictions;
+mod sandbox;
 mod script;
 mod standing;
 mod templates;

@@ -61,6 +61,7 @@ impl Admission<'_> {
             ambient_skills: Ambient::when(ambient_skills.unwrap_or(stack.first(|o| &o.skills).is_none())),
             context_files: Ambient::when(stack.of_agent(|traits| traits.inherit_project_context).unwrap_or(true)),
             project_trusted: self.trust_given(cwd),
+            sandbox: None,
             ceiling: (self.ceiling != Ceiling::default()).then(|| self.ceiling.clone()),
         })
     }

@@ -20,8 +20,7 @@ impl Admission<'_> {
         let files: Vec<(&Path, &Unused, &str)> = of_agent.chain(of_settings).collect();
         for (file, unused, waived_for) in files {
             unused.ignored.iter().for_each(|note| self.warn(format!("{}: {note}", file.display())));
-            let unmet = unused.unmet.iter().filter(|unmet| unmet.held_by != Some(stack.backend()));
-            for unmet in unmet.filter(|unmet| !catalog.waives(Some(agent), unmet)) {
+            for unmet in unused.unmet.iter().filter(|unmet| !catalog.waives(Some(agent), unmet)) {
                 stack.place.report(unmet.refusal_for(waived_for).within(file.display()))?;
             }
         }

@@ -9,9 +9,10 @@ use serde::{Deserialize, Serialize};
 
 use super::job::JobState;
 use super::providers::{Providers, Registration};
+use super::sandbox::SandboxSetup;
 use crate::agent::{Ceiling, PromptMode};
 use crate::backend::Recipe;
-use crate::plan::{Host, Thinking};
+use crate::plan::{Host, Sandbox, SandboxMode, Thinking};
 use crate::{OutputSchema, StepId};
 
 /// How the names of tools begin, and the built-in extension of pi's that provides them.
@@ -96,6 +97,10 @@ pub struct Powers {
     /// The ceiling that any muster it starts must inherit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ceiling: Option<Ceiling>,
+    /// What its commands and file tools are held to.
+    #[doc(hidden)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sandbox: Option<Sandbox>,
 }
 
 impl Powers {
@@ -128,23 +133,14 @@ impl Powers {
     #[doc(hidden)]
     pub fn sandbox_mode(&self) -> SandboxMode {
         let names_edit = self.tools.iter().flatten().any(|tool| tool == "edit");
-        if names_edit && self.allow("edit") { SandboxMode::WorkspaceWrite } else { SandboxMode::ReadOnly }
+        let by_tools = if names_edit && self.allow("edit") { SandboxMode::Workspace } else { SandboxMode::ReadOnly };
+        self.sandbox.as_ref().map_or(by_tools, |sandbox| sandbox.mode.min(by_tools))
     }
 
     /// A child with a choice of extensions of its own does not share a process: their code could end it.
     pub fn need_own_process(&self) -> bool {
         !self.extensions.is_empty() || self.ambient_extensions == Ambient::Off
     }
-}
-
-/// What the sandbox of Codex or Cursor lets a child do.
-#[doc(hidden)]
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum SandboxMode {
-    /// It can change no file.
-    ReadOnly,
-    /// It can change the files in its folder.
-    WorkspaceWrite,
 }
 
 /// Whether a child gets something that pi would find by itself.
@@ -214,6 +210,10 @@ pub struct Setup {
     #[doc(hidden)]
     #[serde(default)]
     pub fork: Option<ForkSetup>,
+    /// How [`Powers::sandbox`] is enforced. The runner fills this in.
+    #[doc(hidden)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sandbox: Option<SandboxSetup>,
 }
 
 /// How a fork goes on from its parent's conversation.
@@ -279,7 +279,7 @@ mod tests {
             let tools = tools.map(|tool| vec![tool.to_owned()]);
             Powers { tools, exclude_tools: vec![excluded.into()], ..Powers::default() }.sandbox_mode()
         };
-        assert_eq!(mode(Some("edit"), "bash"), SandboxMode::WorkspaceWrite);
+        assert_eq!(mode(Some("edit"), "bash"), SandboxMode::Workspace);
         assert_eq!([mode(Some("bash"), "x"), mode(Some("edit"), "ed*"), mode(None, "x")], [SandboxMode::ReadOnly; 3]);
     }
 }

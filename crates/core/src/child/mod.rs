@@ -6,6 +6,8 @@ mod launch;
 #[doc(hidden)]
 pub mod model;
 mod providers;
+#[doc(hidden)]
+pub mod sandbox;
 mod tool;
 
 use std::path::PathBuf;
@@ -16,8 +18,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub(crate) use self::launch::Persona;
-#[doc(hidden)]
-pub use self::launch::SandboxMode;
 pub use self::launch::{Ambient, ForkSetup, Launch, ModelChoice, Models, Powers, Setup, WorktreeRoots};
 #[doc(hidden)]
 pub use self::providers::{ProviderNames, Providers, Registration};

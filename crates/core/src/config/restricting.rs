@@ -26,12 +26,13 @@ const RESTRICTING_WORDS: [&str; 13] = [
 const SPENDING: [&str; 8] = ["iteration", "toolcall", "cost", "budget", "spend", "time", "duration", "minutes"];
 
 /// A misspelling of one of these would drop a restriction.
-const RESTRICTING_FIELDS: [&str; 11] = [
+const RESTRICTING_FIELDS: [&str; 12] = [
     "tools",
     "excludeTools",
     "disallowedTools",
     "permissions",
     "readonly",
+    "sandbox",
     "maxCost",
     "maxTurns",
     "maxTokens",

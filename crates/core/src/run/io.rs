@@ -12,7 +12,7 @@ use crate::admit::Caller;
 use crate::child::{Background, ChildCommand, ChildEvent, Launch};
 use crate::journal::{Entry, Live, OutputBaseline, Workplace};
 use crate::machine::Machine;
-use crate::plan::Command;
+use crate::plan::{Command, Sandbox};
 use crate::script::{Order, Turn};
 use crate::workflow::Workflow;
 use crate::{NodeId, StepId, Timestamp};
@@ -152,6 +152,10 @@ pub struct Prepare {
     #[doc(hidden)]
     #[serde(default)]
     pub origin: Option<Origin>,
+    /// What its child and all of its commands are held to, within what its parent's are.
+    #[doc(hidden)]
+    #[serde(default)]
+    pub sandbox: Option<Sandbox>,
     /// The [`Workplace::remote_copy`] that it has worked in before, if any.
     pub remote_copy: Option<String>,
 }

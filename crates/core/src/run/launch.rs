@@ -39,6 +39,7 @@ pub(super) fn prepare(ledger: &Ledger, step: StepIx, task: &Arc<str>) -> Prepare
         setup,
         shared: ledger.shared_worktree(step).map(|name| SharedWorktree { name, cwd: plans_folder() }),
         origin,
+        sandbox: spec.powers.sandbox.clone(),
         remote_copy: ledger[step].workplace.remote_copy.clone(),
     }
 }
@@ -71,6 +72,8 @@ pub(super) fn launch(ledger: &Ledger, step: StepIx) -> Launch {
     }
     if spec.recipe.backend() == Backend::Pi {
         powers.keep_listed_built_ins();
+        // Of pi's two shells, only `bash` is put in the sandbox.
+        powers.exclude_tools.extend(spec.powers.sandbox.as_ref().map(|_| "powershell".into()));
     }
     let roots = Enclosure::of(ledger, step).and_then(|enclosure| enclosure.roots());
     let tool_budget = spec.limits.tool_budget.as_ref();
@@ -110,6 +113,7 @@ pub(super) fn launch(ledger: &Ledger, step: StepIx) -> Launch {
                 // The parent's system prompt has the project's instructions, which this child may be denied.
                 min_shared_tokens: (spec.powers.context_files == Ambient::On).then_some(MIN_SHARED_TOKENS),
             }),
+            sandbox: None,
         },
         env: Vec::new(),
         job: ledger[step].work.job_state.clone(),

@@ -14,3 +14,10 @@ pub(crate) fn normalized(path: &Path) -> PathBuf {
     }
     resolved
 }
+
+/// The places that lie in both lists of files and folders.
+pub(crate) fn common_to(one: &[PathBuf], other: &[PathBuf]) -> Vec<PathBuf> {
+    let within = |path: &&PathBuf, list: &[PathBuf]| list.iter().any(|above| path.starts_with(above));
+    let common = one.iter().filter(|path| within(path, other)).chain(other.iter().filter(|path| within(path, one)));
+    common.cloned().collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+}

@@ -84,10 +84,8 @@ impl AgentList {
 }
 
 fn refusals(catalog: &Catalog, agent: Option<&Agent>, unused: &Unused, file: &Path) -> Vec<String> {
-    let backend = agent.and_then(|agent| catalog.layers(agent).find_map(|layer| layer.traits.options.backend));
-    let unmet = unused.unmet.iter().filter(|unmet| unmet.held_by != Some(backend.unwrap_or_default()));
     let name = agent.map_or("*", |agent| &agent.name);
-    let in_force = unmet.filter(|unmet| !catalog.waives(agent, unmet));
+    let in_force = unused.unmet.iter().filter(|unmet| !catalog.waives(agent, unmet));
     in_force.map(|unmet| unmet.refusal_for(name).within(file.display()).to_string()).collect()
 }
 

@@ -11,7 +11,7 @@ use crate::admit::StatedLimit;
 use crate::backend::Backend;
 use crate::layout::RunDir;
 use crate::ledger::{FlowIx, NodeIx};
-use crate::plan::{Condition, Expand, Host, Limits, Thinking, WorktreeStart};
+use crate::plan::{Condition, Expand, Host, Limits, Sandbox, SandboxMode, Thinking, WorktreeStart};
 use crate::workflow::{ChildSpec, Mode, NodeKind, Workflow};
 use crate::{Ledger, NodeId, RunId, Timestamp, text};
 
@@ -132,6 +132,10 @@ pub struct OutlineChild {
     /// The step whose result the worktree would start from, or the ref.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub worktree_start: Option<String>,
+    /// What its commands and file tools would be held to.
+    #[doc(hidden)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sandbox: Option<Sandbox>,
     /// What it could spend.
     pub limits: Limits,
     /// The commands that its work would have to pass.
@@ -165,6 +169,7 @@ fn warn_of_writers(ledger: &Ledger, nodes: &[NodeIx], warnings: &mut Vec<String>
         let writers = specs
             .into_iter()
             .filter(|spec| spec.may_use_model())
+            .filter(|spec| spec.powers.sandbox.as_ref().is_none_or(|it| it.mode == SandboxMode::Workspace))
             .filter(|spec| spec.worktree.is_none() && ["edit", "write"].iter().any(|tool| spec.powers.allow(tool)));
         let mut folders: Vec<_> = writers.map(|spec| &spec.cwd).collect();
         folders.sort();
@@ -279,6 +284,7 @@ fn leaf(id: &str, kind: GraphNodeKind, spec: &ChildSpec) -> OutlineNode {
         worktree_start: spec.worktree.as_ref().and_then(|worktree| match worktree.start.as_ref()? {
             WorktreeStart::From(start) | WorktreeStart::BaseRef(start) => Some(start.clone()),
         }),
+        sandbox: spec.powers.sandbox.clone(),
         limits: spec.limits.clone(),
         verify: spec.checks.iter().flat_map(|checks| &checks.verify).map(|verify| verify.command.clone()).collect(),
         reviewers: spec

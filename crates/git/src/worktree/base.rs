@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::command::Git;
+use crate::distrust::Author;
 use crate::error::GitError;
 use crate::name::Name;
 use crate::object::Oid;
@@ -90,7 +91,7 @@ impl Base {
         if !self.root.join(".git").exists() {
             return Err(GitError::CheckoutGone(self.root.clone()));
         }
-        Repo::open_exactly(git, &self.root)
+        Ok(Repo { author: Author::User, ..Repo::open_exactly(git, &self.root)? })
     }
 
     /// The repositories that a worktree is made of, the outermost first.

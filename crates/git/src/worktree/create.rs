@@ -85,6 +85,7 @@ impl Worktree {
 
     /// Writes the files of the base, and all that goes with them.
     fn make_files(&mut self, git: &Git) -> Result<Vec<String>, GitError> {
+        git.remove_links_in(&self.git_dir())?;
         let members = self.base.members();
         let open = |member: &Member| Repo::open_exactly(git, &self.base.root.join(&member.path));
         let originals: Vec<_> =

@@ -125,6 +125,11 @@ impl Worktree {
         git_folder(&self.path)
     }
 
+    /// Where its tools build, if they would otherwise share a folder with the checkout's.
+    pub fn build_dir(&self) -> PathBuf {
+        build_folder(&self.path)
+    }
+
     /// The folder that stands for the user's working folder.
     pub fn cwd(&self) -> PathBuf {
         self.path.join(&self.base.prefix).components().collect()
@@ -180,7 +185,7 @@ impl Worktree {
     }
 }
 
-fn git_folder(worktree: &Path) -> PathBuf {
+pub(crate) fn git_folder(worktree: &Path) -> PathBuf {
     worktree.with_added_extension("git")
 }
 

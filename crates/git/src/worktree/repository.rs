@@ -7,6 +7,7 @@ use muster_platform::paths::to_bytes;
 
 use super::copy::Copier;
 use crate::command::{quoted, records};
+use crate::distrust::Author;
 use crate::error::{Context, GitError};
 use crate::object::Oid;
 use crate::repo::Repo;
@@ -52,6 +53,7 @@ pub(super) fn attach(
         common_dir: git_dir.to_owned(),
         prefix: Default::default(),
         object_format: original.object_format.clone(),
+        author: Author::Anyone,
     })
 }
 

@@ -32,12 +32,18 @@ impl Shim {
         let (binary, arguments) = shim::substitute();
         Self { binary, arguments, is_thorough: false }
     }
+
+    pub(crate) fn argv(&self) -> impl Iterator<Item = OsString> {
+        [self.binary.clone().into()].into_iter().chain(self.arguments.clone())
+    }
 }
 
 /// A program to run. By default it has our folder and our environment, and no input.
 #[derive(Debug)]
 pub struct Program {
     argv: Vec<OsString>,
+    /// The command that confines it, if any.
+    sandbox: Vec<OsString>,
     cwd: PathBuf,
     /// Changes to our environment, in order. `None` removes the variable.
     env: Vec<(OsString, Option<OsString>)>,
@@ -51,7 +57,7 @@ impl Program {
     pub fn new(argv: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
         let argv = argv.into_iter().map(Into::into).collect();
         let (marker, busy) = (Marker::unique(), BusyLocks::default());
-        Self { argv, cwd: ".".into(), env: Vec::new(), input: Input::Null, marker, busy }
+        Self { argv, sandbox: Vec::new(), cwd: ".".into(), env: Vec::new(), input: Input::Null, marker, busy }
     }
 
     /// Adds arguments.
@@ -76,6 +82,12 @@ impl Program {
     pub fn inherit_only(mut self, inherits: impl Fn(&OsStr) -> bool) -> Self {
         let withheld = std::env::vars_os().filter(|(name, _)| !inherits(name));
         self.env.splice(..0, withheld.map(|(name, _)| (name, None)));
+        self
+    }
+
+    /// Confines it with a [`Means::command`](crate::sandbox::Means::command). Its variables are set only inside.
+    pub fn sandboxed(mut self, command: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        self.sandbox = command.into_iter().map(Into::into).collect();
         self
     }
 
@@ -110,10 +122,11 @@ impl Program {
             Input::Texts(_) | Input::Stream(_) => Stdin::Lifeline,
         };
         let mut command = Command::new(&shim.binary);
-        command.args(&shim.arguments).arg(self.cwd).arg(stdin.to_argument()).args(self.argv);
+        command.args(&shim.arguments).arg(self.cwd).arg(stdin.to_argument()).args(&self.sandbox).args(self.argv);
         for (name, value) in self.env {
             match value {
-                Some(value) => command.env(name, value),
+                Some(value) if self.sandbox.is_empty() => command.env(name, value),
+                Some(value) => command.env(crate::sandbox::held_name(&name), value),
                 None => command.env_remove(name),
             };
         }

@@ -4,6 +4,7 @@ pub mod entries;
 pub mod files;
 pub mod keyboard;
 pub mod paths;
+pub mod sandbox;
 pub mod shell;
 pub mod shim;
 pub mod signals;

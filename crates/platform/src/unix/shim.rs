@@ -28,7 +28,7 @@ use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM, SIGUSR1};
 use signal_hook::iterator::backend::SignalDelivery;
 use signal_hook::iterator::exfiltrator::SignalOnly;
 
-use super::Process;
+use super::{Process, sandbox};
 use super::terminate::{Descendants, Termination, with_descendants};
 use crate::busy::BusyLocks;
 
@@ -38,14 +38,17 @@ pub(crate) const GRACE: Duration = Duration::from_secs(1);
 pub(crate) const CANNOT_START: u8 = 127;
 
 /// Runs the shim. `args` are `CWD STDIN PROGRAM [ARG]...`, where `STDIN` is `pipe`, `null` or an absolute path.
+/// The [`sandbox`] has the same way in, so that a program which embeds muster needs no second one.
 pub fn main(args: Vec<OsString>) -> ExitCode {
-    match Shim::start(&args) {
-        Ok(shim) => shim.run().into(),
-        Err(error) => {
-            let _ = writeln!(io::stderr(), "{error}");
-            CANNOT_START.into()
-        }
-    }
+    let error = match args.split_first() {
+        Some((first, rest)) if first == sandbox::FLAG => sandbox::enter(rest).to_string(),
+        _ => match Shim::start(&args) {
+            Ok(shim) => return shim.run().into(),
+            Err(error) => error.to_string(),
+        },
+    };
+    let _ = writeln!(io::stderr(), "{error}");
+    CANNOT_START.into()
 }
 
 /// Tells a shim to end only its program.

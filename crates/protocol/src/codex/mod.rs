@@ -5,7 +5,8 @@ mod sandbox;
 mod start;
 
 use muster_core::backend::Cli;
-use muster_core::child::{Answer, ChildCommand, ChildEvent, Launch, ModelChoice, ReplyEnd, Request, SandboxMode};
+use muster_core::child::{Answer, ChildCommand, ChildEvent, Launch, ModelChoice, ReplyEnd, Request};
+use muster_core::plan::SandboxMode;
 use serde_json::{Value, json};
 
 use self::reply::Replies;

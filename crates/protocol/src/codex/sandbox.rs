@@ -4,7 +4,7 @@
 //! rules out. But no command leaves a sandbox that denies the reading of some path. So the thread gets a permission
 //! profile of its own, with such a path. Rules that forbid a command still hold.
 
-use muster_core::child::SandboxMode;
+use muster_core::plan::SandboxMode;
 use serde_json::{Map, Value, json};
 
 use crate::dialect::list;
@@ -28,7 +28,7 @@ pub(super) fn confine(thread: &mut Value, mode: SandboxMode, config: &Value) {
     }
     let base = match mode {
         SandboxMode::ReadOnly => ":read-only",
-        SandboxMode::WorkspaceWrite => ":workspace",
+        SandboxMode::Workspace => ":workspace",
     };
     thread["config"]["default_permissions"] = PROFILE.into();
     thread["config"][format!("permissions.{PROFILE}")] =
@@ -40,7 +40,7 @@ pub(super) fn is_confined(started: &Value, mode: SandboxMode) -> bool {
     let sandbox = &started["sandbox"];
     let kind = match mode {
         SandboxMode::ReadOnly => "readOnly",
-        SandboxMode::WorkspaceWrite => "workspaceWrite",
+        SandboxMode::Workspace => "workspaceWrite",
     };
     started["activePermissionProfile"]["id"] == PROFILE
         && sandbox["type"] == kind

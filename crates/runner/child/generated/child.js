@@ -7,6 +7,7 @@ import { fallbackWarnings, has, overruleRetriesInEachRequest } from "./pi-intern
 import { shapePrompt } from "./prompt.js";
 import { ASK_TITLE, HALT_COMMAND, IDLE_COMMAND } from "./protocol.js";
 import { installProviders } from "./providers.js";
+import { installSandbox } from "./sandbox.js";
 import { structuredOutputTool } from "./structured-output.js";
 import { contactTool, subagentTool } from "./supervisor-tools.js";
 import { leaveReplacedPi } from "./upgrade.js";
@@ -45,6 +46,8 @@ export function installChild(pi, setup, host) {
     installProviders(pi, setup, host);
     if (setup.mcpTools.length > 0)
         offerMcpTools(pi, setup.mcpTools, host);
+    if (setup.sandbox)
+        installSandbox(pi, setup.sandbox, host);
     shapePrompt(pi, setup);
     if (setup.fork)
         installFork(pi, setup.fork);

@@ -133,7 +133,7 @@ impl AttachedRuns {
     fn executor(&self, id: &RunId, dir: &RunDir, providers: Providers) -> Router {
         let worktrees = Worktrees::new(self.config.shim(), &self.config.home, dir.clone());
         let slots = Some(Arc::clone(&self.slots));
-        let local = Local::new(self.config.shim(), self.backends.get(), worktrees.clone(), slots);
+        let local = Local::new(&self.config, self.backends.get(), worktrees.clone(), slots);
         let remote = Remote::new(Arc::clone(&self.config), id.clone(), dir.clone(), worktrees);
         let admitter = self.admitter.clone();
         let admit: Admit = Box::new(move |delegation: Delegation| {

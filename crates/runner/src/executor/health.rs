@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use muster_core::child::{Launch, Powers};
+use muster_platform::sandbox::Means;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -76,6 +77,21 @@ pub(crate) async fn git(config: &Config, if_bad: Health) -> Check {
     Check::of("git", version.map_err(|error| format!("{error}. Worktrees need it")), if_bad)
 }
 
+/// What of a `sandbox` this machine can enforce. Plans that ask for none run in any case.
+pub(crate) async fn sandbox(config: &Config) -> Check {
+    let shim = config.shim();
+    let found = match blocking(move || Means::best(&shim)).await {
+        Ok(means) if means.can_protect() => Ok(means.describe()),
+        Ok(means) => Err(format!(
+            "{}. It does not stop `chmod`, and in a repository `workspace` needs `worktree: true`; allow user \
+             namespaces, or install bubblewrap",
+            means.describe()
+        )),
+        Err(why) => Err(format!("{why}. A step with `sandbox` is refused")),
+    };
+    Check::of("sandbox", found, Health::Warning)
+}
+
 pub(crate) async fn pi(backends: &Backends, if_bad: Health) -> Check {
     Check::of("pi", backends.pi_version().await.map(|version| format!("version {version}")), if_bad)
 }
@@ -104,6 +120,7 @@ pub(super) async fn as_server(config: &Config, backends: &Backends, shared: Vec<
     }
     checks.extend(Some(state_folder(config, if_bad).await).filter(|check| check.health != Health::Ok));
     checks.extend(Some(git(config, if_bad).await).filter(|check| check.health != Health::Ok));
+    checks.extend(Some(sandbox(config).await).filter(|check| check.health != Health::Ok));
     // Other backends need no pi, so its absence is only a warning.
     let mut pi = pi(backends, Health::Warning).await;
     if pi.health == Health::Ok {

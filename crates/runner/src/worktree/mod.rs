@@ -58,6 +58,10 @@ impl Worktrees {
         self.dir.path().join("git").join(name)
     }
 
+    pub fn run_dir(&self) -> &RunDir {
+        &self.dir
+    }
+
     pub fn step_dir(&self, step: &StepId) -> StepDir {
         self.dir.step(step)
     }

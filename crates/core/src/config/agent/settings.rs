@@ -17,7 +17,7 @@ use crate::backend::CliSettings;
 use crate::config::input::{Fields, Names, Place, Read, object, same_name};
 use crate::config::tools::{ToolList, intersect};
 use crate::machine::Machine;
-use crate::plan::{DailyBudget, Permission, Thinking};
+use crate::plan::{DailyBudget, Permission, Sandbox, SandboxChoice, Thinking};
 
 /// Limits that no plan can raise. They come from other runners' settings.
 #[derive(Clone, Copy, Debug, Default)]
@@ -207,6 +207,11 @@ pub struct Ceiling {
     /// Children think no harder.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_thinking: Option<Thinking>,
+    /// Every step runs in this sandbox, or in a narrower one.
+    #[doc(hidden)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<SandboxChoice>")]
+    pub sandbox: Option<Sandbox>,
 }
 
 impl Ceiling {
@@ -230,6 +235,8 @@ impl Ceiling {
             allowed_agents: both(&self.allowed_agents, &other.allowed_agents),
             deny_extensions: self.deny_extensions || other.deny_extensions,
             max_thinking: self.max_thinking.into_iter().chain(other.max_thinking).min(),
+            // No step's folder is known yet, so their paths are compared as they are written.
+            sandbox: self.sandbox.iter().chain(&other.sandbox).cloned().reduce(|a, b| a.narrowed_by(&b, ".".as_ref())),
         }
     }
 }
@@ -244,6 +251,7 @@ impl Read for Ceiling {
                 allowed_agents: fields.take("allowedAgents")?.map(lowercase),
                 deny_extensions: fields.take("denyExtensions")?.unwrap_or_default(),
                 max_thinking: fields.take("maxThinking")?,
+                sandbox: fields.take::<SandboxChoice>("sandbox")?.and_then(|choice| choice.0),
             })
         })
     }

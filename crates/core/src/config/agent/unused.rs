@@ -5,7 +5,6 @@ use std::fmt::Display;
 use serde_json::{Value, json};
 
 use crate::Refusal;
-use crate::backend::Backend;
 use crate::config::input::{Fields, same_name};
 use crate::config::restricting::{edits, is_empty, letters, restriction_inside, restriction_meant};
 use crate::types::refusal::nearest;
@@ -80,8 +79,6 @@ pub(crate) struct Unused {
 pub(crate) struct Unmet {
     /// Its place is the field, by the name that waives it.
     pub refusal: Refusal,
-    /// A backend that holds it by itself.
-    pub held_by: Option<Backend>,
 }
 
 impl Unmet {
@@ -105,8 +102,8 @@ impl Unused {
         field: impl Display,
         why: impl Into<String>,
         instead: impl Into<String>,
-    ) -> &mut Unmet {
-        self.unmet.push_mut(Unmet { refusal: Refusal::new(field, why, instead), held_by: None })
+    ) {
+        self.unmet.push(Unmet { refusal: Refusal::new(field, why, instead) });
     }
 
     /// Sorts the fields that nobody has taken.

@@ -11,7 +11,7 @@ use crate::config::input::{Fields, Place, Read, same_name};
 
 /// The fields of a step that mean something beside `run`, and beside `approve`.
 const OF_RUN: &str = "env task as label phase cwd output outputMode outputSchema acceptance completionGuard \
-    maxExecutionTimeMs worktree machine";
+    maxExecutionTimeMs worktree sandbox machine";
 const OF_APPROVE: &str = "as label phase";
 
 /// What a step does in place of an agent's work.

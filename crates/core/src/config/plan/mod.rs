@@ -8,6 +8,7 @@ mod limits;
 mod options;
 mod pick;
 mod read;
+mod sandbox;
 mod script;
 mod source;
 mod standing;
@@ -29,6 +30,9 @@ pub use self::limits::{Limits, Thresholds, ToolBudget, UsageBudget};
 pub(crate) use self::options::{ChildOptions, Context, OutputMode, OutputTarget, Permission};
 pub use self::options::{Host, Thinking};
 pub(crate) use self::pick::{Judge, Pick};
+pub(crate) use self::sandbox::SandboxChoice;
+#[doc(hidden)]
+pub use self::sandbox::{CHAIN_DIR, Sandbox, SandboxMode};
 pub(crate) use self::script::{CallNode, Script};
 #[doc(hidden)]
 pub use self::source::Written;

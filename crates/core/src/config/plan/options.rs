@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Acceptance, Isolation, Limits};
+use super::{Acceptance, Isolation, Limits, SandboxChoice};
 use crate::backend::{Backend, CommandLine, JobCommands};
 use crate::config::input::{Fields, Names, Place, Read, as_bool, word};
 use crate::config::tools::ToolList;
@@ -60,6 +60,8 @@ pub(crate) struct ChildOptions {
     pub limits: Limits,
     /// Gives the child a git worktree of its own. Its changes come back as a patch.
     pub worktree: Option<Isolation>,
+    /// Has the operating system hold its commands and file tools to some folders, and off the network.
+    pub sandbox: Option<SandboxChoice>,
     /// Lets processes that the child started live on after it has answered.
     pub keep_background: Option<bool>,
     /// Where a pi child runs.
@@ -97,6 +99,7 @@ impl ChildOptions {
             completion_guard: fields.take("completionGuard")?,
             limits: Limits::take_from(fields)?,
             worktree: fields.take("worktree")?,
+            sandbox: fields.take("sandbox")?,
             keep_background: fields.take("keepBackground")?,
             host: fields.take("host")?,
             backend: fields.take("backend")?,

@@ -4,6 +4,7 @@ pub(crate) mod answer;
 pub(crate) mod backend;
 mod branches;
 mod obstacle;
+mod sandbox;
 pub(crate) mod session;
 mod shell;
 mod workplace;
@@ -13,18 +14,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use muster_core::StepId;
-use muster_core::child::{ChildEvent, Launch};
+use muster_core::child::{ChildEvent, Exit, Launch};
 use muster_core::run::{Effect, Event, Pending, Prepare, Save, Vacated};
 use muster_platform::process::Shim;
 use tokio::sync::Semaphore;
 
 use self::backend::{Backends, ChildHandle, cancel_jobs};
+use self::sandbox::{Sandboxes, Site};
 use self::workplace::Workplaces;
 use super::Executor;
 use super::cancellations::Cancellations;
 use super::slots::{Slot, Slots};
 use super::tasks::Tasks;
 use crate::blocking::{blocking, briefly};
+use crate::config::Config;
 use crate::worktree::Worktrees;
 
 /// How long [`Local::abort`] lets a `Save` go on.
@@ -54,9 +57,12 @@ struct Child {
 
 impl Local {
     /// Each step's folder must exist before the step is prepared.
-    pub fn new(shim: Shim, backends: Backends, worktrees: Worktrees, slots: Option<Arc<Slots>>) -> Self {
+    pub fn new(config: &Config, backends: Backends, worktrees: Worktrees, slots: Option<Arc<Slots>>) -> Self {
+        let (shim, dir) = (config.shim(), worktrees.run_dir());
+        let private = vec![config.home.clone(), config.agent_dir.clone(), dir.path().to_owned()];
+        let sandboxes = Sandboxes::new(Site { shim: shim.clone(), shared: dir.shared(), private });
         Self {
-            workplaces: Workplaces::new(shim.clone(), worktrees),
+            workplaces: Workplaces::new(shim.clone(), worktrees, sandboxes),
             shim,
             backends,
             slots,
@@ -118,6 +124,10 @@ impl Local {
 
     fn launch(&mut self, pending: Pending, step: StepId, mut launch: Launch) {
         launch.env.extend(self.workplaces.variables(&step));
+        if let Err(error) = self.workplaces.sandboxes.apply(&step, &mut launch) {
+            let gone = ChildEvent::Gone(Exit::Unstartable(error.to_string()));
+            return self.tasks.spawn(pending, async move { Event::Child(step, gone) });
+        }
         let parent = launch.parent.as_ref().and_then(|parent| self.children.get(parent));
         let (loan, slots) = (parent.map(|parent| Arc::clone(&parent.loan)), self.slots.clone());
         let slot = async move {
@@ -131,11 +141,22 @@ impl Local {
         self.tasks.spawn(pending, async move { Event::Child(step, ChildEvent::Gone(exit.await)) });
     }
 
-    fn save(&mut self, pending: Pending, step: StepId, save: Save) {
+    fn save(&mut self, pending: Pending, step: StepId, mut save: Save) {
         let (workplaces, cancel) = (self.workplaces.clone(), self.save_cancellations.issue(&step));
         workplaces.forget(&step);
+        let (sandboxes, confinement) = (workplaces.sandboxes.clone(), workplaces.sandboxes.take(&step));
         self.tasks.spawn(pending, async move {
-            let (mut saved, save) = briefly(move || (answer::save(&save), save)).await;
+            if confinement.is_some() {
+                blocking(move || drop(confinement)).await;
+            }
+            let store = move || {
+                let diverted = save.output_file.as_deref().and_then(|file| sandboxes.check_output(file).err());
+                save.output_file.take_if(|_| diverted.is_some());
+                let mut saved = answer::save(&save);
+                saved.error = diverted.map(|why| format!("the answer was not saved to its file: {why}")).or(saved.error);
+                (saved, save)
+            };
+            let (mut saved, save) = briefly(store).await;
             if let Some(cwd) = save.commands_ran_in.clone() {
                 saved.warnings.extend(workplaces.new_branches(cwd, &cancel).await);
             }

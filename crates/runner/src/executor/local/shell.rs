@@ -3,15 +3,17 @@
 use std::time::Duration;
 
 use muster_core::acceptance::CommandOutcome;
+use muster_core::child::sandbox::SandboxSetup;
 use muster_core::run::Shell;
 use muster_platform::process::{Capture, Ending, Program, Shim, Stdout, Tail};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 /// Runs the command under the shim. Its processes are gone when this returns, also after `cancel`.
-pub(super) async fn run(shim: &Shim, shell: Shell, cancel: &CancellationToken) -> CommandOutcome {
+pub(super) async fn run(shim: &Shim, shell: Shell, sandbox: Option<&SandboxSetup>, cancel: &CancellationToken) -> CommandOutcome {
     let started = Instant::now();
-    let program = Program::new(muster_platform::shell::argv(&shell.script)).cwd(shell.cwd).envs(shell.env);
+    let program = confined(Program::new(muster_platform::shell::argv(&shell.script)), sandbox);
+    let program = program.cwd(shell.cwd).envs(shell.env);
     let capture = Capture {
         stdout: Stdout::Tail(shell.tail_bytes),
         stderr_bytes: shell.tail_bytes,
@@ -29,7 +31,14 @@ pub(super) async fn run(shim: &Shim, shell: Shell, cancel: &CancellationToken) -
     outcome.duration_ms = started.elapsed().as_millis() as u64;
     outcome.stdout = text_of(&finished.stdout);
     outcome.stderr = text_of(&finished.stderr);
+    if let Some(sandbox) = sandbox.filter(|_| outcome.exit_code != Some(0)) {
+        sandbox.explain(&outcome.stdout, &mut outcome.stderr);
+    }
     outcome
+}
+
+pub(super) fn confined(program: Program, sandbox: Option<&SandboxSetup>) -> Program {
+    sandbox.into_iter().fold(program, |program, sandbox| program.sandboxed(&sandbox.command).envs(&sandbox.env))
 }
 
 pub(super) fn text_of(tail: &Tail) -> String {

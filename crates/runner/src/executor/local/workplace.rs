@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::branches::Branches;
 use super::obstacle::{CANNOT_RUN, obstacle};
+use super::sandbox::{SandboxError, Sandboxes};
 use super::session::{ForkError, fork_session};
 use super::shell;
 use crate::blocking::{blocking, briefly};
@@ -30,6 +31,7 @@ type Variables = BTreeMap<String, String>;
 pub(super) struct Workplaces {
     shim: Shim,
     worktrees: Worktrees,
+    pub sandboxes: Sandboxes,
     /// Of each step that works in a worktree: its own, or its parent's. Every `Prepare` works this out anew.
     environments: Arc<Mutex<HashMap<StepId, Arc<Environment>>>>,
     branches: Arc<Branches>,
@@ -54,14 +56,16 @@ pub(super) enum WorkplaceError {
     Worktree(#[from] WorktreeError),
     #[error(transparent)]
     Session(#[from] ForkError),
+    #[error(transparent)]
+    Sandbox(#[from] SandboxError),
     #[error("the worktree's setup command `{script}` {how}:\n{output}")]
     Setup { script: String, how: &'static str, output: String },
 }
 
 impl Workplaces {
-    pub fn new(shim: Shim, worktrees: Worktrees) -> Self {
+    pub fn new(shim: Shim, worktrees: Worktrees, sandboxes: Sandboxes) -> Self {
         let branches = Arc::new(Branches::new(worktrees.file_in_store("branches.json")));
-        Self { shim, worktrees, environments: Arc::default(), branches, shared: Arc::default() }
+        Self { shim, worktrees, sandboxes, environments: Arc::default(), branches, shared: Arc::default() }
     }
 
     fn environments(&self) -> MutexGuard<'_, HashMap<StepId, Arc<Environment>>> {
@@ -101,14 +105,25 @@ impl Workplaces {
         }
         self.environments().extend(inherited.map(|environment| (step.clone(), environment)));
         let mut workplace = Workplace::default();
-        // Most steps need none of this, and are spared the way through another thread.
-        if prepare.worktree.is_none() && prepare.fork.is_none() && !prepare.baseline && prepare.verify.is_empty() {
+        if prepare.worktree.is_none() {
+            workplace.warnings.extend(self.sandboxes.warning_of_project(&prepare.cwd));
+        }
+        if self.sandboxes.apply_to(&prepare) {
+            let (this, earlier) = (self.clone(), self.sandboxes.take(&step));
+            blocking(move || {
+                drop(earlier);
+                this.sandboxes.begin(&this.worktrees.git)
+            })
+            .await?;
+        } else if prepare.worktree.is_none() && prepare.fork.is_none() && !prepare.baseline && prepare.verify.is_empty() {
+            // Most steps need none of the rest, and are spared the way through another thread.
             return Ok(workplace);
         }
         let this = Self { worktrees: self.worktrees.cancelled_by(cancel), ..self.clone() };
         let outer = this.all_variables(&step);
         let worktree = this.worktree(&step, &prepare, cancel).await?;
         blocking(move || {
+            this.confine(&step, &prepare)?;
             if let Some((worktree, warnings)) = worktree {
                 let description = workplace.worktree.insert(worktree.describe());
                 if let Some(cwd) = prepare.shared.as_ref().and_then(|_| worktree.tree().relocate(&prepare.cwd)) {
@@ -116,6 +131,7 @@ impl Workplaces {
                     description.cwd = cwd;
                 }
                 workplace.warnings = warnings;
+                workplace.warnings.extend(this.sandboxes.warning_of_project(&worktree.tree().cwd()));
                 workplace.warnings.extend(this.leak_warning(worktree.tree(), &outer, &prepare.verify)?);
             }
             let cwd = workplace.worktree.as_ref().map_or(&prepare.cwd, |worktree| &worktree.cwd).clone();
@@ -144,21 +160,20 @@ impl Workplaces {
             Arc::clone(self.shared.lock().unwrap_or_else(PoisonError::into_inner).entry(name.clone()).or_default())
         });
         let mut is_made = cancel.run_until_cancelled(turn.lock()).await.ok_or(GitError::Cancelled)?;
-        let (setup, verify) = (prepare.setup.clone(), prepare.verify.clone());
         let worktree = match (&prepare.worktree, &prepare.origin) {
             // A stand-in is only needed on a machine that cannot see the checkout.
             (None | Some(WorktreeOrder::StandIn), _) => return Ok(None),
             (Some(WorktreeOrder::Create { .. }), Some(Origin::Worktree(source))) if !*is_made => {
                 let (worktrees, names, cwd) = (self.worktrees.clone(), [source.clone(), name.clone()], cwd.clone());
-                let has_setup = setup.is_some();
+                let has_setup = prepare.setup.is_some();
                 blocking(move || worktrees.copy(&names[0], &names[1], &cwd, has_setup)).await?;
-                self.restore(step, name, setup, verify, cancel).await?
+                self.restore(step, name, prepare, cancel).await?
             }
             (Some(WorktreeOrder::Create { group, setup }), origin) if !*is_made => {
                 let base = self.worktrees.base(group, cwd, origin.as_ref()).await?;
-                self.create(step, name, base, setup.clone(), verify, cancel).await?
+                self.create(step, name, base, setup.clone(), prepare, cancel).await?
             }
-            (Some(_), _) => self.restore(step, name, setup, verify, cancel).await?,
+            (Some(_), _) => self.restore(step, name, prepare, cancel).await?,
         };
         *is_made = true;
         Ok(Some(worktree))
@@ -170,15 +185,15 @@ impl Workplaces {
         name: &StepId,
         base: muster_git::Base,
         setup: Option<Shell>,
-        verify: Vec<Shell>,
+        prepare: &Prepare,
         cancel: &CancellationToken,
     ) -> Result<(StepWorktree, Vec<String>), WorkplaceError> {
-        let (this, id, tree) = (self.clone(), step.clone(), name.clone());
+        let (this, id, tree, verify) = (self.clone(), step.clone(), name.clone(), prepare.verify.clone());
         let create =
             move || this.worktrees.create(&tree, &base).inspect(|(made, _)| this.enter(&id, &tree, made, &verify));
         let (mut worktree, warnings) = blocking(create).await?;
         let Some(setup) = setup else { return Ok((worktree, warnings)) };
-        let set_up = self.set_up(step, &worktree, setup, cancel).await;
+        let set_up = self.set_up(step, &worktree, setup, prepare, cancel).await;
         let (worktrees, name) = (self.worktrees.clone(), name.clone());
         blocking(move || match set_up.and_then(|()| Ok(worktree.mark_baseline()?)) {
             Ok(()) => Ok((worktree, warnings)),
@@ -193,11 +208,10 @@ impl Workplaces {
         &self,
         step: &StepId,
         name: &StepId,
-        setup: Option<Shell>,
-        verify: Vec<Shell>,
+        prepare: &Prepare,
         cancel: &CancellationToken,
     ) -> Result<(StepWorktree, Vec<String>), WorkplaceError> {
-        let (this, id, name) = (self.clone(), step.clone(), name.clone());
+        let (this, id, name, verify) = (self.clone(), step.clone(), name.clone(), prepare.verify.clone());
         let (mut worktree, restored) = blocking(move || {
             let mut worktree = this.worktrees.reopen(&name)?;
             let restored = worktree.restore()?;
@@ -207,12 +221,12 @@ impl Workplaces {
         .await?;
         let (mut warnings, setup) = match restored {
             Restored::StillThere => (Vec::new(), None),
-            Restored::Rebuilt(warnings) => (warnings, setup.filter(|_| worktree.tree().has_setup_output())),
+            Restored::Rebuilt(warnings) => (warnings, prepare.setup.clone().filter(|_| worktree.tree().has_setup_output())),
         };
         let is_set_up_again = setup.is_some();
         if let Some(setup) = setup {
             // The child's own unfinished work may be what fails it, and the child can mend that.
-            warnings.extend(self.set_up(step, &worktree, setup, cancel).await.err().map(|error| error.to_string()));
+            warnings.extend(self.set_up(step, &worktree, setup, prepare, cancel).await.err().map(|error| error.to_string()));
         }
         blocking(move || {
             if is_set_up_again {
@@ -229,15 +243,28 @@ impl Workplaces {
         step: &StepId,
         worktree: &StepWorktree,
         setup: Shell,
+        prepare: &Prepare,
         cancel: &CancellationToken,
     ) -> Result<(), WorkplaceError> {
-        let (this, step, cwd, script) = (self.clone(), step.clone(), worktree.tree().cwd(), setup.script.clone());
-        let outcome = shell::run(&self.shim, blocking(move || this.localize(&step, setup, &cwd)).await, cancel).await;
+        let (this, id, cwd, script) = (self.clone(), step.clone(), worktree.tree().cwd(), setup.script.clone());
+        let prepare = prepare.clone();
+        let setup = blocking(move || this.confine(&id, &prepare).map(|()| this.localize(&id, setup, &cwd))).await?;
+        let outcome = self.run(step, setup, cancel).await;
         if outcome.exit_code == Some(0) {
             return Ok(());
         }
         let how = if outcome.timed_out { "timed out" } else { "failed" };
         Err(WorkplaceError::Setup { script, how, output: outcome.stdout + &outcome.stderr })
+    }
+
+    /// Comes once the step has entered its worktree, if it has one. It blocks.
+    fn confine(&self, step: &StepId, prepare: &Prepare) -> Result<(), SandboxError> {
+        self.sandboxes.confine(step, prepare, self.environment(step).as_ref().map(|environment| &environment.tree))
+    }
+
+    async fn run(&self, step: &StepId, command: Shell, cancel: &CancellationToken) -> CommandOutcome {
+        let confinement = self.sandboxes.of(step);
+        shell::run(&self.shim, command, confinement.as_ref().map(|it| &it.setup), cancel).await
     }
 
     /// Ours, and on top of those the step's own.
@@ -284,17 +311,18 @@ impl Workplaces {
     /// Runs a verify command. If the shell could not run some program, the outcome says what stands in its way.
     pub async fn verify(&self, step: StepId, command: Shell, cancel: &CancellationToken) -> CommandOutcome {
         let this = Self { worktrees: self.worktrees.cancelled_by(cancel), ..self.clone() };
+        let id = step.clone();
         let ready = blocking(move || {
-            let own = this.environment(&step).filter(|environment| environment.owner == step);
+            let own = this.environment(&id).filter(|environment| environment.owner == id);
             let worktree = own.map(|own| this.worktrees.reopen(&own.name)).transpose()?;
             let check = worktree.map(StepWorktree::begin_check).transpose()?;
-            Ok::<_, WorktreeError>((this.localize(&step, command, Path::new("")), check))
+            Ok::<_, WorktreeError>((this.localize(&id, command, Path::new("")), check))
         });
         let (command, check) = match ready.await {
             Ok(ready) => ready,
             Err(error) => return CommandOutcome::not_run(error.to_string()),
         };
-        let mut outcome = shell::run(&self.shim, command.clone(), cancel).await;
+        let mut outcome = self.run(&step, command.clone(), cancel).await;
         // Without this note, what the command made only keeps the worktree for longer.
         if let Some(check) = check
             && let Err(error) = blocking(move || check.end()).await

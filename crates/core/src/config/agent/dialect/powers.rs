@@ -5,25 +5,27 @@ use serde_json::Value;
 use super::{Dialect, permissions};
 use crate::Refusal;
 use crate::agent::Traits;
-use crate::backend::Backend;
 use crate::config::input::{Fields, Names, Read, same_name};
 use crate::config::tools::{ToolList, is_known, matches, tool_name};
-use crate::plan::{Isolation, Permission};
+use crate::plan::{Isolation, Permission, Sandbox, SandboxChoice, SandboxMode};
 use crate::text::excerpt;
 
 /// The tools that other runners call built-in. pi's default set lacks the last three.
 pub(super) const BUILT_IN: [&str; 7] = ["read", "bash", "edit", "write", "grep", "find", "ls"];
+const INSTEAD_OF_A_SANDBOX: &str = "set `sandbox` to `read-only` or `workspace`, or run it on a `machine`";
 const DENY_LISTS: [&str; 4] = ["disallowedTools", "denyTools", "deniedTools", "disabledTools"];
 
 /// The fields that a step has too, but in fewer forms.
 pub(super) struct Written {
     tools: Option<Value>,
     permissions: Option<Value>,
+    sandbox: Option<Value>,
 }
 
 impl Written {
     pub fn take_from(fields: &mut Fields) -> Result<Self, Refusal> {
-        Ok(Self { tools: fields.take("tools")?, permissions: fields.take("permissions")? })
+        let (tools, permissions) = (fields.take("tools")?, fields.take("permissions")?);
+        Ok(Self { tools, permissions, sandbox: fields.take("sandbox")? })
     }
 
     /// Sets the powers in `traits` from these fields, and from those that only other runners have.
@@ -42,6 +44,7 @@ impl Written {
         if dialect == Dialect::Opencode {
             cover_mcp_tools(traits);
         }
+        take_sandbox(self.sandbox, fields, traits)?;
         take_modes(fields, traits)?;
         take_nesting(fields, traits)?;
         take_extensions(fields, traits)
@@ -140,10 +143,24 @@ fn take_permissions(ours: Option<Value>, fields: &mut Fields, traits: &mut Trait
     Ok(())
 }
 
+fn take_sandbox(written: Option<Value>, fields: &Fields, traits: &mut Traits) -> Result<(), Refusal> {
+    match written {
+        Some(value) if Sandbox::is_ours(&value) => {
+            traits.options.sandbox = Some(SandboxChoice::read(&value, &fields.place.key("sandbox"))?);
+        }
+        Some(value) if value != "danger-full-access" => {
+            let written = excerpt(&value.as_str().map_or_else(|| value.to_string(), str::to_owned), 60);
+            traits.unused.cannot_hold("sandbox", format!("muster has no sandbox `{written}`"), INSTEAD_OF_A_SANDBOX);
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
 /// Fields that name a way of working in one word.
 fn take_modes(fields: &mut Fields, traits: &mut Traits) -> Result<(), Refusal> {
     traits.read_only = fields.take("readonly")? == Some(true);
-    for field in ["permissionMode", "profile", "sandboxMode", "sandbox", "approvalPolicy", "isolation"] {
+    for field in ["permissionMode", "profile", "sandboxMode", "approvalPolicy", "isolation"] {
         let Some(value) = fields.take::<Value>(field)? else { continue };
         let written = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         let is = |words: &[&str]| words.iter().any(|word| same_name(word, &written));
@@ -170,11 +187,11 @@ fn take_modes(fields: &mut Fields, traits: &mut Traits) -> Result<(), Refusal> {
                 }
             }
             _ if is(&["workspace-write"]) => {
-                let why = "only Codex has a sandbox that keeps a child in its folder and off the network";
-                unused.cannot_hold(name, why, "set `backend` to \"codex\"").held_by = Some(Backend::Codex);
+                let choice = traits.options.sandbox.get_or_insert(SandboxChoice(None));
+                choice.0.get_or_insert(Sandbox::of(SandboxMode::Workspace));
                 traits.keep_to(&BUILT_IN);
             }
-            _ => drop(unused.cannot_hold(field, format!("muster has no sandbox `{mode}`"), "run it on a `machine`")),
+            _ => unused.cannot_hold(field, format!("muster has no sandbox `{mode}`"), INSTEAD_OF_A_SANDBOX),
         }
     }
     Ok(())

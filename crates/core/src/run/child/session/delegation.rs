@@ -64,7 +64,10 @@ fn as_caller(cx: &StepContext, model: &ModelChoice) -> Caller {
         allowed_agents: Some(spec.spawns.clone()),
         deny_extensions: powers.ambient_extensions == Ambient::Off && powers.extensions.iter().all(is_inherited),
         max_thinking: None,
+        sandbox: None,
     };
+    // Its sandbox is within its ceiling's already.
+    let ceiling = its_own.narrowed_by(&powers.ceiling.clone().unwrap_or_default());
     Caller {
         // A plan is admitted on the supervisor's machine, which cannot see a copy on another.
         cwd: Some(if ledger.works_in_copy(cx.step) { &spec.cwd } else { ledger[cx.step].cwd() }.to_owned()),
@@ -72,7 +75,7 @@ fn as_caller(cx: &StepContext, model: &ModelChoice) -> Caller {
         thinking: model.thinking,
         session_file: Some(ledger.dir.step(&cx.id()).session()),
         project_trusted: powers.project_trusted,
-        ceiling: its_own.narrowed_by(&powers.ceiling.clone().unwrap_or_default()),
+        ceiling: Ceiling { sandbox: powers.sandbox.clone(), ..ceiling },
         is_child: true,
         ..ledger.workflow.caller.clone()
     }

@@ -194,6 +194,8 @@ impl FileSync {
         // The base that the server has been sent is at that ref already.
         prepare.origin = None;
         prepare.verify.iter_mut().for_each(|command| command.cwd = self.paths.path(&command.cwd));
+        let writable = prepare.sandbox.iter_mut().flat_map(|sandbox| &mut sandbox.write);
+        writable.for_each(|path| *path = self.paths.path(path));
         prepare.output_file = prepare.output_file.as_ref().map(|file| self.paths.path(file));
         let (session, fork, cwd) = (self.dir.step(step).session(), prepare.fork.take(), prepare.cwd.clone());
         let name = run_path(&self.dir, &session)?;

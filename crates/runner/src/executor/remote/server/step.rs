@@ -62,7 +62,7 @@ impl StepServer {
         };
         let worktrees = Worktrees::new(config.shim(), &config.home, dir);
         // No cap on children applies: the machine's own `slots`, or its scheduler, has let this step in.
-        let executor = Local::new(config.shim(), backends.clone(), worktrees.clone(), None);
+        let executor = Local::new(config, backends.clone(), worktrees.clone(), None);
         Ok(Self { owner, executor, worktrees, base, replica, _claim: claim })
     }
 

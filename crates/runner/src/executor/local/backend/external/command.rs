@@ -36,7 +36,9 @@ pub(super) async fn run(command: &Program, child: &mut Child<'_>) -> Result<Infa
     child.run.emit(reply(&answer, end.clone())).await;
     relayed?;
     if end == ReplyEnd::Aborted {
-        return Err(Exit::Died(format!("the command {}", ExitReport::new(status, running.stderr()))));
+        let mut why = format!("the command {}", ExitReport::new(status, running.stderr()));
+        child.launch.setup.sandbox.iter().for_each(|sandbox| sandbox.explain("", &mut why));
+        return Err(Exit::Died(why));
     }
     child.settle_for_good().await
 }

@@ -27,12 +27,15 @@ pub(super) async fn run(script: Script, child: &mut Child<'_>) -> Result<Infalli
     let mut stderr = Stream::new(KEPT_BYTES);
     let relayed = relay(&mut running, &mut stdout, &mut stderr, child.run).await;
     running.tree.end().await;
-    let exited = Exited {
+    let mut exited = Exited {
         code: running.tree.wait().await.code().filter(|_| relayed.is_ok()),
         stdout: text_of(&stdout.kept),
         stderr: text_of(&stderr.kept),
         is_cut: stdout.kept.dropped() + stderr.kept.dropped() > 0,
     };
+    if let Some(sandbox) = child.launch.setup.sandbox.as_ref().filter(|_| exited.code != Some(0)) {
+        sandbox.explain(&exited.stdout, &mut exited.stderr);
+    }
     child.run.emit(ChildEvent::Exited(exited)).await;
     relayed?;
     Ok(child.run.unless_closed(std::future::pending()).await?)

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 
 use muster_core::backend::{Cli, CommandLine};
 use muster_core::child::Launch;
+use muster_core::child::sandbox::SandboxSetup;
 use muster_platform::files::{create_named_pipe, private_scratch};
 use muster_platform::process::{Input, Program, Running, Shim};
 use muster_platform::shell;
@@ -14,6 +15,7 @@ use tempfile::TempDir;
 
 use crate::blocking::briefly;
 use crate::executor::local::backend::child_env;
+use crate::executor::local::shell::confined;
 use crate::files::{Cannot, FileError};
 
 #[derive(Debug, thiserror::Error)]
@@ -28,13 +30,16 @@ pub(super) struct Spawner {
     pub shim: Shim,
     cwd: PathBuf,
     env: BTreeMap<String, String>,
+    /// For a command. Another agent's program has a sandbox of its own, or no tool that needs one.
+    sandbox: Option<SandboxSetup>,
     /// A private folder, made when it is first needed and removed with the child.
     scratch: Option<TempDir>,
 }
 
 impl Spawner {
     pub fn new(shim: &Shim, launch: &Launch) -> Self {
-        Self { shim: shim.clone(), cwd: launch.cwd.clone(), env: child_env(launch), scratch: None }
+        let sandbox = launch.setup.sandbox.clone();
+        Self { shim: shim.clone(), cwd: launch.cwd.clone(), env: child_env(launch), sandbox, scratch: None }
     }
 
     /// Another agent's program, with no arguments yet.
@@ -44,10 +49,11 @@ impl Spawner {
 
     /// A command that the plan gives.
     pub fn command(&self, line: &CommandLine) -> Program {
-        self.for_child(match line {
+        let program = self.for_child(match line {
             CommandLine::Shell(script) => Program::new(shell::argv(script)),
             CommandLine::Words(words) => Program::new(words),
-        })
+        });
+        confined(program, self.sandbox.as_ref())
     }
 
     /// As [`Self::command`], with `text` on stdin.

@@ -47,6 +47,7 @@ const FILES: &[(&str, &str)] = &embed![
     "protocol.js",
     "providers.js",
     "rate-limit.js",
+    "sandbox.js",
     "schema-refs.js",
     "structured-output.js",
     "supervisor-tools.js",

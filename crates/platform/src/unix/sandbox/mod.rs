@@ -1,0 +1,172 @@
+//! Runs a program so that the kernel keeps it, and all that it starts, from writing outside some folders.
+//!
+//! A process can only confine itself. So a confined program is started through the shim's binary, which confines
+//! itself and then becomes the program: `SHIM --sandbox MEANS [--network] [--write PATH]... [--protect PATH]... -- ARGV`.
+
+#[cfg(target_os = "linux")]
+mod linux;
+#[cfg(any(test, not(target_os = "linux")))]
+#[cfg_attr(target_os = "linux", allow(dead_code, reason = "only its profile is tested here"))]
+mod macos;
+
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+
+#[cfg(target_os = "linux")]
+use self::linux as system;
+#[cfg(not(target_os = "linux"))]
+use self::macos as system;
+use crate::process::{Capture, Program, Shim};
+
+pub(crate) const FLAG: &str = "--sandbox";
+/// A variable such as `LD_PRELOAD` would act before the sandbox does, so the program's own travel under this prefix.
+pub(crate) const HELD_BACK: &str = "MUSTER_IN_SANDBOX_";
+const PROBE_LIMIT: Duration = Duration::from_secs(20);
+
+/// What a confined program may do besides reading. Paths are real ones, and the deepest that covers a file decides.
+#[derive(Clone, Debug, Default)]
+pub struct Access {
+    /// It may change these files, and whatever is in these folders.
+    pub write: Vec<PathBuf>,
+    /// These lie inside those, and stay as they are. That takes [`Means::can_protect`].
+    pub protect: Vec<PathBuf>,
+    /// Whether it may open connections.
+    pub network: bool,
+}
+
+/// A way to confine a program.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Means {
+    /// Landlock, in mount and network namespaces of our own making.
+    Namespaces,
+    /// The same, where only `bwrap` is allowed to make namespaces.
+    Bubblewrap,
+    /// Landlock alone.
+    Landlock,
+    /// macOS's `sandbox-exec`.
+    Seatbelt,
+    /// The second half of [`Self::Bubblewrap`].
+    InBubblewrap,
+}
+
+/// This machine has no way to confine a program.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Unavailable(String);
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ConfineError {
+    #[error("the sandbox is for muster's own use; see `muster --help`")]
+    Usage,
+    #[error("{0}")]
+    Unsupported(&'static str),
+    #[error("the sandbox cannot {0}: {1}")]
+    Failed(String, #[source] io::Error),
+    #[error("cannot start {}: {}", .0.display(), .1)]
+    Program(OsString, #[source] io::Error),
+}
+
+impl Means {
+    const ALL: [Self; 5] = [Self::Namespaces, Self::Bubblewrap, Self::Landlock, Self::Seatbelt, Self::InBubblewrap];
+
+    /// The best that works here, found by trying each. The first call blocks.
+    pub fn best(shim: &Shim) -> Result<Self, Unavailable> {
+        static FOUND: OnceLock<Means> = OnceLock::new();
+        let mut failure = Unavailable(String::new());
+        for means in system::MEANS {
+            match FOUND.get().map_or_else(|| means.probe(shim), |_| Ok(())) {
+                Ok(()) => return Ok(*FOUND.get_or_init(|| means)),
+                Err(why) => failure = why,
+            }
+        }
+        Err(failure)
+    }
+
+    /// Whether this one works here. It blocks.
+    pub fn probe(self, shim: &Shim) -> Result<(), Unavailable> {
+        let protect = Path::new("/etc").canonicalize().into_iter().filter(|_| self.can_protect()).collect();
+        let program = Program::new(super::shell::argv(":")).cwd("/");
+        let program = program.sandboxed(self.command(shim, &Access { protect, ..Access::default() }));
+        let capture = Capture { timeout: PROBE_LIMIT, ..Capture::default() };
+        match program.run_blocking(shim, capture, &CancellationToken::new()) {
+            Ok(finished) if finished.success() => Ok(()),
+            Ok(finished) => Err(Unavailable(finished.stderr.text().trim().to_owned())),
+            Err(error) => Err(Unavailable(error.to_string())),
+        }
+    }
+
+    /// Whether it can keep a path as it is inside a writable folder. Landlock's rules only ever add.
+    pub fn can_protect(self) -> bool {
+        self != Self::Landlock
+    }
+
+    /// Its name for people, with what it cannot hold.
+    pub fn describe(self) -> String {
+        system::describe(self)
+    }
+
+    /// What goes before a program and its arguments. See [`Program::sandboxed`].
+    pub fn command(self, shim: &Shim, access: &Access) -> Vec<OsString> {
+        shim.argv().chain(self.arguments(access)).collect()
+    }
+
+    fn arguments(self, access: &Access) -> impl Iterator<Item = OsString> {
+        let paths = [("--write", &access.write), ("--protect", &access.protect)].into_iter();
+        let paths = paths.flat_map(|(flag, paths)| paths.iter().flat_map(move |path| [flag.into(), path.into()]));
+        let network = access.network.then(|| "--network".into());
+        [FLAG.into(), format!("{self:?}").into()].into_iter().chain(network).chain(paths).chain(["--".into()])
+    }
+}
+
+impl Access {
+    /// Each path and whether it is writable, with a folder before what is in it.
+    fn outermost_first(&self) -> Vec<(&Path, bool)> {
+        let write = self.write.iter().map(|path| (path.as_path(), true));
+        let protect = self.protect.iter().filter(|path| path.exists()).map(|path| (path.as_path(), false));
+        let mut paths: Vec<_> = write.chain(protect).collect();
+        paths.sort_by_key(|(path, _)| *path);
+        paths
+    }
+}
+
+/// Confines this process and becomes the program. `args` follow [`FLAG`]. It returns only if either fails.
+pub(crate) fn enter(args: &[OsString]) -> ConfineError {
+    let Some((means, access, argv)) = parse(args) else { return ConfineError::Usage };
+    match system::confine(means, &access, argv) {
+        Ok(mut command) => ConfineError::Program(command.get_program().into(), command.exec()),
+        Err(error) => error,
+    }
+}
+
+fn parse(args: &[OsString]) -> Option<(Means, Access, &[OsString])> {
+    let mut args = args.iter();
+    let name = args.next()?.to_str()?;
+    let means = Means::ALL.into_iter().find(|means| format!("{means:?}") == name)?;
+    let mut access = Access::default();
+    loop {
+        match args.next()?.to_str()? {
+            "--network" => access.network = true,
+            "--write" => access.write.push(args.next()?.into()),
+            "--protect" => access.protect.push(args.next()?.into()),
+            "--" => return Some((means, access, args.as_slice())),
+            _ => return None,
+        }
+    }
+}
+
+/// The variables that were held back, by their own names.
+fn held_back() -> impl Iterator<Item = (OsString, OsString)> {
+    let name_of = |held: &OsStr| Some(OsStr::from_bytes(held.as_bytes().strip_prefix(HELD_BACK.as_bytes())?).into());
+    std::env::vars_os().filter_map(move |(held, value)| Some((name_of(&held)?, value)))
+}
+
+pub(crate) fn held_name(name: &OsStr) -> OsString {
+    [HELD_BACK.as_ref(), name].join(OsStr::new(""))
+}

@@ -1,0 +1,148 @@
+//! One step's sandbox, from the paths in its plan to the command that enforces it. Every function here blocks.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use muster_core::child::sandbox::{Reach, SandboxSetup};
+use muster_core::plan::{CHAIN_DIR, Sandbox, SandboxMode};
+use muster_git::Worktree;
+use muster_platform::files::private_scratch;
+use muster_platform::process::Shim;
+use muster_platform::sandbox::{Access, Means};
+use muster_platform::socket::short_temp_dir;
+use tempfile::TempDir;
+
+use super::paths::{leads_out, real};
+use super::{PI_FOLDER, SandboxError};
+use crate::files::Cannot;
+
+/// In the home folder. Git runs programs that these name.
+const GIT_SETTINGS: [&str; 2] = [".gitconfig", ".config/git"];
+/// Tools that fail if they cannot write their cache: the variable that moves it, and where it is in the home folder.
+const CACHES: [(&str, &str); 3] =
+    [("npm_config_cache", ".npm"), ("GOCACHE", ".cache/go-build"), ("UV_CACHE_DIR", ".cache/uv")];
+
+/// What is the same for all of a run's sandboxes.
+pub(crate) struct Site {
+    pub shim: Shim,
+    /// `{chain_dir}`.
+    pub shared: PathBuf,
+    /// The folders of muster and of pi, and the run's.
+    pub private: Vec<PathBuf>,
+}
+
+/// A step, as far as its sandbox depends on it.
+pub(super) struct Request<'a> {
+    pub sandbox: &'a Sandbox,
+    pub cwd: &'a Path,
+    pub worktree: Option<&'a Worktree>,
+    /// What the step that it runs for can write.
+    pub outer: Option<&'a Reach>,
+    /// What the run's other steps could write, and so fill with links.
+    pub earlier: &'a [Reach],
+}
+
+pub(crate) struct Confinement {
+    pub reach: Reach,
+    pub setup: SandboxSetup,
+    /// Whether it can write the whole of its working folder.
+    pub(super) has_folder: bool,
+    _temporary: TempDir,
+}
+
+impl Site {
+    pub(super) fn confine(&self, request: &Request) -> Result<Confinement, SandboxError> {
+        let means = Means::best(&self.shim)?;
+        let above = short_temp_dir();
+        let folder = above.canonicalize().and_then(|it| private_scratch(&it)).cannot("make a folder in", &above)?;
+        let temporary = folder.path();
+
+        let workspace = self.workspace(request)?;
+        let asked = self.asked(request, &workspace)?;
+        let own = [workspace, vec![temporary.to_owned()]].concat();
+        let guarded = self.guarded(request, &asked, means);
+        let reach = Reach::new(own.clone(), &asked, &guarded, request.outer);
+        // These lie in muster's folder, and are there to be written.
+        let of_run = request.worktree.map(|tree| tree.path().to_owned()).into_iter().chain(real(&self.shared));
+        let open = Reach { write: own.into_iter().chain(of_run).collect(), protect: guarded };
+        for path in reach.write.iter().filter(|path| !open.permits(path)) {
+            if let Some(above) = open.protect.iter().rfind(|above| path.starts_with(above)) {
+                return Err(SandboxError::Guarded(above.clone()));
+            }
+        }
+        if let Some(path) = reach.protect.first().filter(|_| !means.can_protect()) {
+            return Err(SandboxError::CannotProtect(path.clone()));
+        }
+        for path in reach.write.iter().filter(|path| !path.exists()) {
+            if path.extension().is_some() {
+                return Err(SandboxError::Missing(path.clone()));
+            }
+            fs::create_dir_all(path).cannot("make", path)?;
+        }
+
+        let network = request.sandbox.network;
+        let access = Access { write: reach.write.clone(), protect: reach.protect.clone(), network };
+        let command = means.command(&self.shim, &access).iter().map(|word| word.display().to_string()).collect();
+        let setup = SandboxSetup::new(command, variables(temporary, &reach), reach.notice(temporary, network));
+        let has_folder = real(&request.in_worktree(request.cwd)).is_ok_and(|cwd| reach.permits(&cwd));
+        Ok(Confinement { reach, setup, has_folder, _temporary: folder })
+    }
+
+    /// The folders of muster's making that its mode gives it.
+    fn workspace(&self, request: &Request) -> Result<Vec<PathBuf>, SandboxError> {
+        let of_worktree = request.worktree.iter().flat_map(|it| [it.path().to_owned(), it.git_dir(), it.build_dir()]);
+        let folders = of_worktree.chain([self.shared.clone()]).filter(|_| request.sandbox.mode == SandboxMode::Workspace);
+        let made = |folder: PathBuf| fs::create_dir_all(&folder).and_then(|()| real(&folder)).cannot("make", &folder);
+        Ok(folders.map(made).collect::<Result<_, _>>()?)
+    }
+
+    /// The real paths of the places that its plan names.
+    fn asked(&self, request: &Request, workspace: &[PathBuf]) -> Result<Vec<PathBuf>, SandboxError> {
+        let named = request.sandbox.write.iter().map(|path| match path.strip_prefix(CHAIN_DIR) {
+            Ok(inside) => self.shared.join(inside),
+            Err(_) => request.in_worktree(path),
+        });
+        let folder = (request.sandbox.mode == SandboxMode::Workspace).then(|| request.in_worktree(request.cwd));
+        // It may have worked here before the run was resumed.
+        let write = workspace.iter().cloned().chain(folder.iter().flat_map(|folder| real(folder))).collect();
+        let its_own = Reach { write, protect: Vec::new() };
+        let checked = folder.into_iter().chain(named).map(|path| {
+            if request.earlier.iter().chain([&its_own]).any(|reach| leads_out(&path, reach)) {
+                return Err(SandboxError::LeadsOut(path));
+            }
+            Ok(real(&path).cannot("find", &path)?)
+        });
+        checked.collect()
+    }
+
+    /// Whatever holds the run's record, or names code that runs later outside the sandbox.
+    fn guarded(&self, request: &Request, asked: &[PathBuf], means: Means) -> Vec<PathBuf> {
+        let checkout = request.worktree.map(Worktree::checkout);
+        let folders = asked.iter().map(PathBuf::as_path).chain([request.cwd]).flat_map(Path::ancestors);
+        // A worktree's `.git` is the child's own: see `muster_git::Git::distrust_repositories`.
+        let folders = folders.filter(|folder| request.worktree.is_none_or(|tree| !folder.starts_with(tree.path())));
+        let repositories = folders.map(|folder| folder.join(".git"));
+        let of_pi = means.can_protect().then(|| request.in_worktree(request.cwd).join(PI_FOLDER));
+        let home = std::env::home_dir().into_iter().flat_map(|home| GIT_SETTINGS.map(|name| home.join(name)));
+        let all = repositories.chain(of_pi).chain(home).chain(checkout.map(Path::to_owned)).chain(self.private.clone());
+        all.filter_map(|path| path.canonicalize().ok()).collect()
+    }
+}
+
+impl Request<'_> {
+    fn in_worktree(&self, path: &Path) -> PathBuf {
+        let tree = self.worktree.filter(|tree| !path.starts_with(tree.path()));
+        tree.and_then(|tree| tree.relocate(path)).unwrap_or_else(|| path.to_owned())
+    }
+}
+
+fn variables(temporary: &Path, reach: &Reach) -> BTreeMap<String, String> {
+    let is_out_of_reach = |(name, usual): &(&str, &str)| {
+        let cache = std::env::var_os(name).map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(usual)));
+        !cache.and_then(|cache| real(&cache).ok()).is_some_and(|cache| reach.permits(&cache))
+    };
+    let caches = CACHES.into_iter().filter(is_out_of_reach).map(|(name, usual)| (name, temporary.join(usual)));
+    let all = ["TMPDIR", "TMP", "TEMP"].map(|name| (name, temporary.to_owned())).into_iter().chain(caches);
+    all.map(|(name, path)| (name.to_owned(), path.display().to_string())).collect()
+}
