@@ -198,7 +198,9 @@ impl<'a> Driver<'a> {
         // A busy machine can run a child out of time by itself.
         let journal = self.journal();
         let timeouts = journal.of_type("step.failed").filter(|entry| entry.get("timeoutPhase").is_some()).count();
-        if self.resumes >= self.script.stage().landed.len() + timeouts.min(20) {
+        // A full disk can fail a step and end the supervisor. One resume then ends the run, and another tries again.
+        let weight = |fault: &Fault| if *fault == Fault::FullDisk { 2 } else { 1 };
+        if self.resumes >= self.script.stage().landed.iter().map(weight).sum::<usize>() + timeouts.min(20) {
             bail!("no fault explains why the run is {}: {}", document["state"], document["error"]);
         }
         self.resume();

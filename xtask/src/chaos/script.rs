@@ -71,9 +71,17 @@ impl Stage {
         self.finished.extend(Journal::read(&self.state).finished_jobs());
     }
 
+    /// A reviewer or a judge is shown only the start of a long task.
+    fn review_of_long_task(&self, text: &str) -> Option<JobId> {
+        let start = text.split_once("<task>\n")?.1.get(..1000)?;
+        let reviewed = self.exchanges.iter().rfind(|exchange| exchange.request.user_text().starts_with(start))?;
+        Some(reviewed.job.review())
+    }
+
     fn answer(&mut self, request: &Request) -> Turn {
         let (text, at_ms) = (request.user_text(), now_ms());
-        let Some(job) = self.jobs.iter().find(|job| Some(job.id) == JobId::of_task(&text)).cloned() else {
+        let planned = |id: Option<JobId>| self.jobs.iter().find(|job| Some(job.id) == id).cloned();
+        let Some(job) = planned(JobId::of_task(&text)).or_else(|| planned(self.review_of_long_task(&text))) else {
             self.breaches.push(format!("a child's task, or an answer in it, was lost: {text:.300}"));
             return fail(400, "nobody planned this task");
         };
