@@ -16,6 +16,7 @@ use crate::paths;
 /// The oldest Node that pi runs on.
 const OLDEST_NODE: Version = Version::new(22, 19, 0);
 
+const PYTEST_VERSION: &str = "8.4.2";
 const UV_VERSION: &str = "0.13.15";
 
 /// Node, pi, TypeScript and the linter.
@@ -52,13 +53,22 @@ impl Tools {
 
     /// The folder that holds `uv`, which is installed first, with pip, if it is missing.
     pub fn uv(&self) -> Result<PathBuf> {
-        let dir = self.dir.join(format!("uv-{UV_VERSION}"));
-        let (_lock, bin) = (lock(&dir)?, dir.join("bin"));
-        if !bin.join("uv").exists() {
+        Ok(self.install_with_pip("uv", UV_VERSION)?.join("bin"))
+    }
+
+    /// The folder to import pytest from, which is installed first if it is missing.
+    pub fn pytest(&self) -> Result<PathBuf> {
+        self.install_with_pip("pytest", PYTEST_VERSION)
+    }
+
+    fn install_with_pip(&self, name: &str, version: &str) -> Result<PathBuf> {
+        let dir = self.dir.join(format!("{name}-{version}"));
+        let _lock = lock(&dir)?;
+        if !dir.join("bin").join(name).exists() {
             let mut pip = Command::new("python3");
-            run(pip.args(["-m", "pip", "install", "--quiet", "--target"]).arg(&dir).arg(format!("uv=={UV_VERSION}")))?;
+            run(pip.args(["-m", "pip", "install", "--quiet", "--target"]).arg(&dir).arg(format!("{name}=={version}")))?;
         }
-        Ok(bin)
+        Ok(dir)
     }
 
     /// Installs what this folder of `tests/tools` pins.

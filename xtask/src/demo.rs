@@ -16,10 +16,8 @@ pub fn run() -> Result<()> {
     Tools::get()?;
     let muster = build_debug()?;
     // The run's files outlive the lab, for a look afterwards.
-    let mut lab = Lab::new()
-        .metered(Api::Chat)
-        .with_binary(&muster)
-        .with_env("MUSTER_HOME", paths::root().join("target/demo"));
+    let mut lab =
+        Lab::new().metered(Api::Chat).with_binary(&muster).with_env("MUSTER_HOME", paths::root().join("target/demo"));
     for name in ["TERM", "COLORTERM", "NO_COLOR"] {
         if let Some(value) = std::env::var_os(name) {
             lab = lab.with_env(name, value);

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use crate::command::{Command, Git, answer};
+use crate::distrust::Author;
 use crate::error::GitError;
 use crate::repo::Repo;
 
@@ -11,7 +12,8 @@ pub(crate) const LIST: [&str; 3] = ["for-each-ref", "--format=%(objectname) %(re
 
 /// The names of the branches of the repository around `cwd`. `None` if there is no such repository.
 pub fn branches(git: &Git, cwd: &Path) -> Result<Option<BTreeSet<String>>, GitError> {
-    Ok(answer(list(git.command(cwd, &LIST)))?.map(|branches| branches.into_keys().collect()))
+    let command = git.command(cwd, &LIST).writing_only(git.writable_for(cwd, Author::Anyone));
+    Ok(answer(list(command))?.map(|branches| branches.into_keys().collect()))
 }
 
 /// Each branch's name and commit.

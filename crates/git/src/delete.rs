@@ -16,7 +16,7 @@ const FILES_AT_ONCE: usize = 8192;
 const FILES_PER_THREAD: usize = 128;
 
 /// Nothing at `path` is no error.
-pub(crate) fn remove_folder(path: &Path) -> Result<(), GitError> {
+pub fn remove_folder(path: &Path) -> Result<(), GitError> {
     if path.symlink_metadata().is_err() || fs::remove_dir_all(path).is_ok() {
         return Ok(());
     }

@@ -17,7 +17,7 @@ const MARK: &str = "sandboxed";
 /// Who may have written a repository's settings.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Author {
-    /// It is the checkout that a worktree is a copy of.
+    /// It is taken for the user's checkout, unless it lies in a worktree.
     User,
     Anyone,
 }

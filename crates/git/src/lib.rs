@@ -37,6 +37,7 @@ pub use apply::{Applied, ApplyLock, Recovery, apply};
 pub use branches::branches;
 pub use command::Git;
 pub use commit::Series;
+pub use delete::remove_folder;
 pub use error::{ApplyError, CommitError, GitError};
 pub use fingerprint::Fingerprint;
 pub use merge::OnConflict;

@@ -52,7 +52,7 @@ impl Worktree {
 
     /// Writes the commits and the files that this starts from, uncommitted ones included.
     pub fn write_pack(&self, git: &Git, wanted: &Wanted, file: &Path) -> Result<(), GitError> {
-        let repo = self.base.open(git)?;
+        let repo = self.base.open_trusted(git)?;
         let scratch = self.base.scratch(&repo, Lifetime::Temporary)?;
         let mut revisions: Vec<String> = self.roots().map(str::to_owned).collect();
         if let Some(commit) = &wanted.beyond

@@ -122,8 +122,11 @@ impl<'a> Scratch<'a> {
 
     /// Git with no subcommand yet, for the files in `folder`. It has this index, and the repository's settings.
     pub fn git_with_users_settings(&self, folder: &Path) -> Command<'a> {
+        let own = [self.dir.path(), &self.objects].into_iter().filter_map(|folder| folder.canonicalize().ok());
+        let writable = self.repo.git.writable_for(&self.repo.root, self.repo.author);
         let command = self.repo.git.command(folder, &[]);
         command
+            .writing_only(writable.map(|folders| folders.into_iter().chain(own).collect()))
             .env("GIT_DIR", &self.repo.git_dir)
             .env("GIT_WORK_TREE", folder)
             .env("GIT_INDEX_FILE", self.index())

@@ -44,6 +44,7 @@ mod recovery;
 mod reports;
 mod rpc;
 mod runs;
+mod sandbox;
 mod scripts;
 mod setup;
 mod shared_worktrees;

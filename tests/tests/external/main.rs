@@ -20,4 +20,5 @@ mod packages;
 mod projects;
 mod relay;
 mod released;
+mod sandbox;
 mod sshd;

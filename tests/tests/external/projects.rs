@@ -46,7 +46,7 @@ impl Project<'_> {
     }
 }
 
-fn with_path(lab: Lab, folder: &Path) -> Lab {
+pub fn with_path(lab: Lab, folder: &Path) -> Lab {
     let path = format!("{}:{}", folder.display(), lab.sh("printf %s \"$PATH\""));
     lab.with_env("PATH", path)
 }
@@ -96,11 +96,15 @@ fn a_pnpm_workspace() {
     });
 }
 
-fn uv_project(uv: &Path) -> Lab {
+/// The interpreter itself, since a version manager's shim needs the real home folder.
+pub fn python() -> String {
     let python = which::which("python3")
         .map(|python| std::process::Command::new(python).args(["-c", "import sys; print(sys.executable)"]).output());
-    let python = String::from_utf8(python.unwrap().unwrap().stdout).unwrap();
-    let lab = with_path(Lab::new(), uv).with_env("UV_OFFLINE", "1").with_env("UV_PYTHON", python.trim());
+    String::from_utf8(python.unwrap().unwrap().stdout).unwrap().trim().to_owned()
+}
+
+fn uv_project(uv: &Path) -> Lab {
+    let lab = with_path(Lab::new(), uv).with_env("UV_OFFLINE", "1").with_env("UV_PYTHON", python());
     lab.sh("uv init --quiet --package --name shop --build-backend uv --vcs none; echo __pycache__ > .gitignore");
     lab.write("src/shop/__init__.py", "def main():\n    print(41)\n");
     lab.sh("uv sync");

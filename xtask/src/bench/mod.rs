@@ -6,6 +6,7 @@ mod host;
 mod list;
 mod provider;
 mod report;
+mod sandbox;
 mod supervisor;
 mod table;
 mod worktree;
@@ -60,6 +61,8 @@ enum Part {
     Worktree,
     /// Time to write and to open the HTML report of a large run; needs Chromium
     Report,
+    /// Time that a sandbox adds to a command
+    Sandbox,
 }
 
 /// Builds what is needed, and prints a table for each part.
@@ -88,6 +91,7 @@ pub fn run(options: &Options) -> Result<()> {
             Part::Idle => vec![supervisor::idle(&subject)?],
             Part::Worktree => vec![worktree::readiness(&subject)?],
             Part::Report => vec![report::page(&subject)?],
+            Part::Sandbox => vec![sandbox::overhead(&subject)?],
             Part::Host => vec![host::memory_over_time(&subject)?],
         };
         tables.iter().for_each(|table| println!("{table}"));

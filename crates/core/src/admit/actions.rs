@@ -105,6 +105,7 @@ fn bare(agent: &str, step: &Step) -> ChildSpec {
 /// Of the settings' defaults, those that confine a step. The rest are meant for a model's work.
 fn for_commands(defaults: &Traits) -> Traits {
     let ChildOptions { limits, worktree, sandbox, machine, exclude_tools, permissions, .. } = defaults.options.clone();
-    let options = ChildOptions { limits, worktree, sandbox, machine, exclude_tools, permissions, ..ChildOptions::default() };
+    let options =
+        ChildOptions { limits, worktree, sandbox, machine, exclude_tools, permissions, ..ChildOptions::default() };
     Traits { options, ..Traits::default() }
 }

@@ -102,7 +102,9 @@ impl Admission<'_> {
         }
         // Its commands run what the items have written.
         let sandbox = item.powers.sandbox.clone();
-        let Some(mut checks) = self.within(sandbox.as_ref(), |this| this.checks(acceptance, place))? else { return Ok(None) };
+        let Some(mut checks) = self.within(sandbox.as_ref(), |this| this.checks(acceptance, place))? else {
+            return Ok(None);
+        };
         if !item.may_use_model() && (checks.report.is_some() || !checks.suit_a_command()) {
             return Err(Refusal::new(place, "a command writes no report", "keep only `verify` and `review`"));
         }

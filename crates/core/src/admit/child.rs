@@ -320,6 +320,7 @@ impl<'a> Admission<'a> {
         if layer.is_none() || self.output_base.is_some() {
             self.caller_has("write", &stack.place_of(layer, "output"))?;
         }
+        self.may_write_output(&path, &stack.place_of(layer, "output"))?;
         self.scope.files.insert(name.to_owned(), path.clone());
         Ok(Some(OutputFile { path, mode: stack.get(|o| &o.output_mode).unwrap_or_default(), contested: false }))
     }

@@ -60,9 +60,9 @@ impl Admission<'_> {
         let mut sources = Vec::new();
         for List { field, names, layer } in lists.filter(|list| !list.names.is_empty()) {
             self.may_run_code(stack, layer, field)?;
-            self.may_add_extensions(stack, layer, field)?;
             let bases: Vec<&Path> = layer.and_then(|layer| layer.file.parent()).into_iter().chain([cwd]).collect();
             let place = stack.place_of(layer, field);
+            self.may_add_extensions(layer.map(|layer| layer.origin), &place)?;
             for name in names {
                 sources.push(self.extension(name, &bases, &place)?);
             }
@@ -75,6 +75,7 @@ impl Admission<'_> {
             if settings.origin == Origin::Project && !self.project_trusted() {
                 return Err(Refusal::untrusted(place, "the project is not trusted"));
             }
+            self.may_add_extensions(Some(settings.origin), &place)?;
             for name in &settings.required_extensions {
                 sources.push(self.extension(name, &[settings.path.parent().unwrap_or(cwd)], &place)?);
             }

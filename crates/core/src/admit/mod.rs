@@ -36,7 +36,9 @@ use crate::Refusal;
 use crate::agent::{Catalog, Ceiling};
 use crate::child::{Models, Powers};
 use crate::config::input::Place;
-use crate::plan::{DEFAULT_MAX_CALLS, DEFAULT_MAX_CHILDREN, Host, LimitFlags, MAX_STEPS, Plan, RunOptions, Shape};
+use crate::plan::{
+    DEFAULT_MAX_CALLS, DEFAULT_MAX_CHILDREN, Host, LimitFlags, MAX_STEPS, Plan, RunOptions, Sandbox, Shape,
+};
 use crate::text::excerpt;
 use crate::types::paths::normalized;
 pub use crate::workflow::caller::Caller;
@@ -50,6 +52,11 @@ pub trait Surroundings {
     fn is_dir(&self, path: &Path) -> bool;
     /// Whether anything is at this path.
     fn exists(&self, path: &Path) -> bool;
+    /// This path, past any links.
+    #[doc(hidden)]
+    fn real(&self, path: &Path) -> PathBuf {
+        path.to_owned()
+    }
     /// The user's home folder, for `~`.
     fn home(&self) -> Option<PathBuf>;
     /// The skills in reach of a folder. The first of a name wins.
@@ -141,6 +148,7 @@ pub fn examine(plan: &Plan, world: World) -> (Result<Admitted, Refusal>, Option<
         project_file: plan.project_file.as_deref().or_else(|| world.caller.in_script.as_ref()?.project_file.as_deref()),
         standing: &standing,
         ceiling: ceilings.fold(world.caller.ceiling.clone(), |ceiling, other| ceiling.narrowed_by(other)),
+        outer_sandbox: None,
         output_base: options.output_base_dir.as_deref().map(|dir| resolve(&cwd, dir, world.surroundings)),
         scope: Scope::new(world.seed, &plan.faults),
         task: TaskValue::of(plan, world.caller),
@@ -165,6 +173,8 @@ struct Admission<'a> {
     standing: &'a AllDefaults<'a>,
     cwd: PathBuf,
     ceiling: Ceiling,
+    /// That of the step whose reviewers or judge are being admitted.
+    outer_sandbox: Option<Sandbox>,
     output_base: Option<PathBuf>,
     scope: Scope,
     task: TaskValue,
@@ -190,13 +200,15 @@ impl Admission<'_> {
             let hint = "set `timeoutMs`, and make this smaller than it";
             root.report(Refusal::new("checkpointBeforeDeadlineMs", "there is no such time in this run", hint))?;
         }
-        let caller = Caller {
+        let mut caller = Caller {
             cwd: Some(self.cwd.clone()),
             project_trusted: self.trust_given(&self.cwd),
             limit_flags: LimitFlags::default(),
             plan_awaits_task: false,
             ..self.caller_within_ceiling()
         };
+        // Later steps are admitted with the run's folder as their caller's.
+        caller.ceiling.sandbox = self.sandbox_outside_callers_folder(&self.cwd).or(caller.ceiling.sandbox);
         Ok(Workflow {
             mode,
             cwd: self.cwd.clone(),

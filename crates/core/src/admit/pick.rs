@@ -29,7 +29,12 @@ impl Admission<'_> {
         refuse_conflicts(options, kind, place)?;
         let judge = match pick {
             plan::Pick::First(()) => None,
-            plan::Pick::Judge(judge) => place.tolerate(self.judge(judge, &place.key("pick")))?,
+            plan::Pick::Judge(judge) => {
+                // It reads what sandboxed candidates have written, and has nothing to change.
+                let is_sandboxed = candidates(kind).iter().any(|spec| spec.powers.sandbox.is_some());
+                let sandbox = is_sandboxed.then(|| plan::Sandbox::of(plan::SandboxMode::ReadOnly));
+                place.tolerate(self.within(sandbox.as_ref(), |this| this.judge(judge, &place.key("pick"))))?
+            }
         };
         let mut are_structured = true;
         for spec in candidates(kind) {

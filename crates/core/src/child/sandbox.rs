@@ -9,11 +9,12 @@ use serde::{Deserialize, Serialize};
 use crate::types::paths::common_to;
 
 /// What programs print, in lower case, when a sandbox has stopped them.
-const SIGNS: [&str; 14] = [
+const SIGNS: [&str; 15] = [
     "read-only file system",
     "permission denied",
     "operation not permitted",
     "resource busy",
+    "could not write index",
     "network is unreachable",
     "connection refused",
     "could not resolve",
@@ -27,7 +28,7 @@ const SIGNS: [&str; 14] = [
 ];
 
 /// Where a step can write, by real paths. The deepest that covers a file decides.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Reach {
     /// It can change these, and whatever is in them.
     pub write: Vec<PathBuf>,
@@ -73,11 +74,14 @@ impl Reach {
         let others = if others.is_empty() { others } else { format!(" and {others}") };
         let but = named(&mut self.protect.iter());
         let but = if but.is_empty() { but } else { format!(", and not in {but}") };
-        let network = if network { "" } else { " There is no network." };
+        let is_repository = |path: &PathBuf| path.ends_with(".git");
+        let git = if self.protect.iter().any(is_repository) { " Only a step with a worktree can commit." } else { "" };
+        let network =
+            if network { "" } else { " There is no network, and a server must be started and used in one command." };
         format!(
-            "A sandbox is in force. Everything can be read, but files can be written only in $TMPDIR ({}){others}{but}.\
-             {network} A command cannot signal processes that it did not start. Nothing lifts this, so do not retry or \
-             work around a denial: do what the sandbox allows, and report what it kept you from.",
+            "A sandbox is in force. Everything can be read, but files can be written only in {} (a shell's $TMPDIR){others}\
+             {but}.{git}{network} A command cannot signal processes that it did not start. Nothing lifts this, so do not \
+             retry what was denied: do the work within it, or report what it kept you from.",
             temporary.display()
         )
     }

@@ -49,7 +49,10 @@ fn their_fields_mean_what_ours_do() {
         (adapter("claude-code-writer"), json!({"backend": "claude", "tools": "read edit write grep find ls"})),
         (adapter("codex-exec"), json!({"backend": "codex", "tools": reading})),
         (adapter("cursor-agent-writer"), json!({"backend": "cursor", "tools": all})),
-        (json!({"sandbox_mode": "workspace-write", "backend": "codex"}), json!({"backend": "codex", "tools": all})),
+        (
+            json!({"sandbox_mode": "workspace-write"}),
+            json!({"sandbox": "workspace", "tools": "read bash edit write grep find ls"}),
+        ),
         (
             json!({"runner": {"type": "external-cli", "command": "score", "args": ["a b"]}}),
             json!({"backend": "command", "command": ["score", "a b"]}),
@@ -85,7 +88,7 @@ fn a_restriction_that_cannot_be_held_is_refused_until_the_user_waives_it() {
         ("hooks", json!({"hooks": {"PreToolUse": [{"matcher": "Bash"}]}})),
         ("runner", json!({"runner": {"type": "external-job", "provider": "x"}})),
         ("runner.command", json!({"runner": wrapped})),
-        ("sandbox_mode", json!({"sandbox_mode": "workspace-write"})),
+        ("sandbox", json!({"sandbox": "docker"})),
         ("isolation", json!({"isolation": "container"})),
         ("permissionMode", json!({"permissionMode": "dontAsk"})),
         ("permission.external_directory", json!({"permission": {"external_directory": "deny"}})),

@@ -30,6 +30,7 @@ mod rate_limits;
 mod recovery;
 mod reservations;
 mod resuming;
+mod sandboxes;
 mod scenarios;
 mod scripts;
 mod setting;

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use crate::command::{answer, records};
+use crate::distrust::Author;
 use crate::error::GitError;
 use crate::object::Oid;
 use crate::repo::Repo;
@@ -63,6 +64,7 @@ pub(super) fn of(worktree: &Worktree, checkout: &Repo) -> Result<History, GitErr
     let start = worktree.start().cloned();
     let range = start.as_ref().map_or("HEAD".into(), |start| format!("{}..HEAD", start.as_str()));
     let log = checkout.git(&LOG).env("GIT_DIR", worktree.git_dir()).arg("--reverse").arg(range).arg("--");
+    let log = log.writing_only(checkout.git.writable_for(worktree.path(), Author::Anyone));
     Ok(History { start, commits: parse(&log.output()?).take(MAX_COMMITS).collect() })
 }
 

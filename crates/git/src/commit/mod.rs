@@ -41,7 +41,7 @@ pub struct Series {
 impl Series {
     /// For a new branch, at the commit that `worktree` started from.
     pub fn on_branch(git: &Git, worktree: &Worktree, name: &str) -> Result<Self, CommitError> {
-        let (repo, full) = (worktree.base.open(git)?, format!("refs/heads/{name}"));
+        let (repo, full) = (worktree.base.open_trusted(git)?, format!("refs/heads/{name}"));
         let is_valid = answer(repo.git(&["check-ref-format", &full]).run())?.is_some();
         if !is_valid || name.starts_with('-') || name == "HEAD" {
             return Err(CommitError::BadName(name.into()));
@@ -54,7 +54,7 @@ impl Series {
 
     /// For the HEAD of the checkout that `worktree` is a copy of.
     pub fn on_head(git: &Git, worktree: &Worktree) -> Result<Self, CommitError> {
-        let repo = worktree.base.open(git)?;
+        let repo = worktree.base.open_trusted(git)?;
         let has_conflicts = repo.tracked(&repo.index())?.iter().any(|file| file.flag == Flag::Unmerged);
         if has_conflicts || UNDER_WAY.iter().any(|name| repo.git_dir.join(name).exists()) {
             return Err(CommitError::UnderWay);

@@ -91,7 +91,12 @@ impl Base {
         if !self.root.join(".git").exists() {
             return Err(GitError::CheckoutGone(self.root.clone()));
         }
-        Ok(Repo { author: Author::User, ..Repo::open_exactly(git, &self.root)? })
+        Repo::open_exactly(git, &self.root)
+    }
+
+    /// For a call that must change the user's repository, or fetch into it.
+    pub(crate) fn open_trusted(&self, git: &Git) -> Result<Repo, GitError> {
+        Ok(Repo { author: Author::User, ..self.open(git)? })
     }
 
     /// The repositories that a worktree is made of, the outermost first.

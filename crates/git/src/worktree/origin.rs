@@ -21,7 +21,15 @@ impl Base {
         let commit = commit.ok_or_else(|| GitError::UnknownRef(revision.into(), self.root.clone()))?;
         let scratch = self.scratch(&repo, Lifetime::Stored)?;
         scratch.copy_index()?;
-        let diff = repo.git(&["diff", "--name-only", "--no-renames", "-z", commit.as_str(), "--"]);
+        let diff = repo.git(&[
+            "diff",
+            "--name-only",
+            "--no-renames",
+            "--ignore-submodules=dirty",
+            "-z",
+            commit.as_str(),
+            "--",
+        ]);
         let differing: HashSet<_> = diff.env("GIT_INDEX_FILE", scratch.index()).listing()?.into_iter().collect();
 
         // A file that is the same in that commit stays as it is on disk, with its line endings and past its filter.

@@ -28,8 +28,8 @@ use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM, SIGUSR1};
 use signal_hook::iterator::backend::SignalDelivery;
 use signal_hook::iterator::exfiltrator::SignalOnly;
 
-use super::{Process, sandbox};
 use super::terminate::{Descendants, Termination, with_descendants};
+use super::{Process, sandbox};
 use crate::busy::BusyLocks;
 
 /// How long a program that reads the lifeline gets to exit by itself once that has closed.

@@ -137,6 +137,10 @@ impl Surroundings for Discovery<'_> {
         path.exists()
     }
 
+    fn real(&self, path: &Path) -> PathBuf {
+        path.canonicalize().unwrap_or_else(|_| path.to_owned())
+    }
+
     fn home(&self) -> Option<PathBuf> {
         std::env::home_dir()
     }

@@ -134,7 +134,7 @@ impl AttachedRuns {
         let worktrees = Worktrees::new(self.config.shim(), &self.config.home, dir.clone());
         let slots = Some(Arc::clone(&self.slots));
         let local = Local::new(&self.config, self.backends.get(), worktrees.clone(), slots);
-        let remote = Remote::new(Arc::clone(&self.config), id.clone(), dir.clone(), worktrees);
+        let remote = Remote::new(Arc::clone(&self.config), id.clone(), dir.clone(), worktrees, local.sandbox_records());
         let admitter = self.admitter.clone();
         let admit: Admit = Box::new(move |delegation: Delegation| {
             let admitter = admitter.clone();

@@ -43,7 +43,10 @@ fn codex_stays_in_its_sandbox_whatever_the_users_rules_and_config_allow() {
         assert_has!(results[7], "forbids");
         assert!(!lab.has("made"));
 
-        complete(lab.run(agent.writer(json!({}))));
+        complete(lab.run(agent.writer(json!({"sandbox": "read-only"}))));
+        assert!(!lab.has("made"));
+
+        complete(lab.run(agent.writer(json!({"sandbox": "workspace"}))));
         assert!(lab.has("made"));
         assert_lacks!(lab.git(&["log"]), "escaped");
         assert!(server.accept().is_err(), "a child reached the network");

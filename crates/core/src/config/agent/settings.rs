@@ -235,8 +235,7 @@ impl Ceiling {
             allowed_agents: both(&self.allowed_agents, &other.allowed_agents),
             deny_extensions: self.deny_extensions || other.deny_extensions,
             max_thinking: self.max_thinking.into_iter().chain(other.max_thinking).min(),
-            // No step's folder is known yet, so their paths are compared as they are written.
-            sandbox: self.sandbox.iter().chain(&other.sandbox).cloned().reduce(|a, b| a.narrowed_by(&b, ".".as_ref())),
+            sandbox: self.sandbox.iter().chain(&other.sandbox).cloned().reduce(|a, b| a.narrowed_as_written(&b)),
         }
     }
 }

@@ -97,12 +97,7 @@ impl Unused {
         self.ignored.push(format!("{field}: {why} ({instead})"));
     }
 
-    pub(super) fn cannot_hold(
-        &mut self,
-        field: impl Display,
-        why: impl Into<String>,
-        instead: impl Into<String>,
-    ) {
+    pub(super) fn cannot_hold(&mut self, field: impl Display, why: impl Into<String>, instead: impl Into<String>) {
         self.unmet.push(Unmet { refusal: Refusal::new(field, why, instead) });
     }
 
@@ -121,6 +116,8 @@ impl Unused {
                 self.ignore(field, "it has no effect in muster", instead);
             } else if same_name(key, "hooks") {
                 self.add_hooks(field, value);
+            } else if home == Home::Settings && same_name(key, "sandbox") && !is_empty(value) {
+                self.cannot_hold(field, "muster reads no setting here", "put it under `ceiling`, or under `defaults`");
             } else if let Some(instead) = listed(&RESTRICTIONS) {
                 if !is_empty(value) {
                     self.cannot_hold(field, "muster cannot hold a child to this", instead);

@@ -75,6 +75,13 @@ impl Sandbox {
         Self { mode, write, network: self.network && other.network }
     }
 
+    /// The same before any step's folder is known, when a path with `..` could lead anywhere.
+    pub(crate) fn narrowed_as_written(&self, other: &Self) -> Self {
+        let mut both = self.narrowed_by(other, Path::new("."));
+        both.write.retain(|path| !path.iter().any(|name| name == ".."));
+        both
+    }
+
     /// Whether a value is meant for this field. Other runners have one of its name, with words such as `docker`.
     pub(crate) fn is_ours(value: &Value) -> bool {
         value.get("mode").is_some() || SandboxChoice::read(value, &Place::default()).is_ok()
@@ -123,6 +130,10 @@ impl Read for Paths {
         if let Some(path) = paths.iter().find(is_unexpanded) {
             let hint = "name a file or a folder; only `~` and `{chain_dir}` stand for others";
             return Err(Refusal::new(place, format!("`{}` is no plain path", path.display()), hint));
+        }
+        if let Some(path) = paths.iter().find(|path| path.iter().any(|name| name == ".git")) {
+            let hint = "set `worktree: true`, which gives it a repository of its own";
+            return Err(Refusal::new(place, format!("no sandbox lets a step write in `{}`", path.display()), hint));
         }
         Ok(Self(paths))
     }

@@ -216,7 +216,8 @@ pub(super) fn task(ledger: &Ledger, step: StepIx) -> Result<String, Verdict> {
     if spec.command().is_some() || spec.is_approval() {
         return Ok(task);
     }
-    if task.trim().is_empty() {
+    // A fan-out's check has its items' task, and a command needs none.
+    if task.trim().is_empty() && spec.role != Role::GroupCheck {
         return Err(Verdict::failed(StopReason::SpawnError, "the task is empty once its placeholders are filled in"));
     }
     // In a worktree, the project's files are the worktree's.

@@ -131,7 +131,17 @@ impl Access {
         let write = self.write.iter().map(|path| (path.as_path(), true));
         let protect = self.protect.iter().filter(|path| path.exists()).map(|path| (path.as_path(), false));
         let mut paths: Vec<_> = write.chain(protect).collect();
-        paths.sort_by_key(|(path, _)| *path);
+        // A folder above a protected path could be renamed and replaced, unless it is a mount of its own.
+        let is_writable = |folder: &Path| {
+            let covering = paths.iter().filter(|(path, _)| folder.starts_with(path));
+            covering
+                .max_by_key(|(path, is_writable)| (*path, !is_writable))
+                .is_some_and(|(_, is_writable)| *is_writable)
+        };
+        let above = paths.iter().filter(|(_, is_writable)| !is_writable).flat_map(|(path, _)| path.ancestors().skip(1));
+        paths.extend(above.filter(|folder| is_writable(folder)).map(|folder| (folder, true)).collect::<Vec<_>>());
+        paths.sort_by_key(|(path, is_writable)| (*path, !is_writable));
+        paths.dedup();
         paths
     }
 }

@@ -10,6 +10,7 @@ use std::time::SystemTime;
 use muster_core::journal::OutputBaseline;
 use muster_core::run::{Save, Saved};
 
+use super::sandbox::{Records, SandboxError};
 use crate::files::{replace_file, write_private};
 
 const MAX_OUTPUT_FILE_BYTES: u64 = 64 << 20;
@@ -23,6 +24,8 @@ enum NotSaved {
     NotAFile,
     #[error("the child may have written that file before the run was resumed, so it is left as it is")]
     MayBeTheChilds,
+    #[error(transparent)]
+    Diverted(#[from] SandboxError),
     #[error(transparent)]
     Io(#[from] io::Error),
 }
@@ -41,14 +44,16 @@ fn stamp(file: &fs::Metadata) -> String {
     format!("{}:{}", modified.unwrap_or_default().as_nanos(), file.len())
 }
 
-pub(crate) fn save(save: &Save) -> Saved {
+pub(crate) fn save(save: &Save, sandboxes: &Records) -> Saved {
     let describe = |path: &Path, why: NotSaved| format!("the answer was not saved to {}: {why}", path.display());
     let mut saved = Saved::default();
     if let Some(file) = &save.output_file {
         let read = |file| read_output_file(file, &fs::metadata(file).ok()?).ok();
         let in_worktree = save.output_file_in_worktree.as_deref().and_then(read);
         let answer = in_worktree.as_deref().unwrap_or(&save.text);
-        match save_output_file(file, save.output_baseline.as_ref(), answer, &save.path.with_extension("replaced")) {
+        let store =
+            |()| save_output_file(file, save.output_baseline.as_ref(), answer, &save.path.with_extension("replaced"));
+        match sandboxes.check_write(file).map_err(NotSaved::from).and_then(store) {
             Ok(childs_text) => saved.written_by_child = childs_text.or(in_worktree).map(Into::into),
             Err(why) => saved.error = Some(describe(file, why)),
         }

@@ -4,7 +4,7 @@ pub(crate) mod answer;
 pub(crate) mod backend;
 mod branches;
 mod obstacle;
-mod sandbox;
+pub(crate) mod sandbox;
 pub(crate) mod session;
 mod shell;
 mod workplace;
@@ -20,7 +20,7 @@ use muster_platform::process::Shim;
 use tokio::sync::Semaphore;
 
 use self::backend::{Backends, ChildHandle, cancel_jobs};
-use self::sandbox::{Sandboxes, Site};
+use self::sandbox::{Records, Sandboxes, Site};
 use self::workplace::Workplaces;
 use super::Executor;
 use super::cancellations::Cancellations;
@@ -59,8 +59,8 @@ impl Local {
     /// Each step's folder must exist before the step is prepared.
     pub fn new(config: &Config, backends: Backends, worktrees: Worktrees, slots: Option<Arc<Slots>>) -> Self {
         let (shim, dir) = (config.shim(), worktrees.run_dir());
-        let private = vec![config.home.clone(), config.agent_dir.clone(), dir.path().to_owned()];
-        let sandboxes = Sandboxes::new(Site { shim: shim.clone(), shared: dir.shared(), private });
+        let private = vec![config.home.clone(), config.agent_dir.clone(), dir.path().to_owned(), config.muster.clone()];
+        let sandboxes = Sandboxes::new(Site { shim: shim.clone(), shared: dir.shared(), private }, Records::new(dir));
         Self {
             workplaces: Workplaces::new(shim.clone(), worktrees, sandboxes),
             shim,
@@ -71,6 +71,11 @@ impl Local {
             save_cancellations: Cancellations::default(),
             tasks: Tasks::new(),
         }
+    }
+
+    /// For the run's other executors.
+    pub fn sandbox_records(&self) -> Records {
+        self.workplaces.sandboxes.records.clone()
     }
 
     /// Ends every child and every effect, for a caller that wants no more events. No process is left when it returns.
@@ -141,22 +146,15 @@ impl Local {
         self.tasks.spawn(pending, async move { Event::Child(step, ChildEvent::Gone(exit.await)) });
     }
 
-    fn save(&mut self, pending: Pending, step: StepId, mut save: Save) {
+    fn save(&mut self, pending: Pending, step: StepId, save: Save) {
         let (workplaces, cancel) = (self.workplaces.clone(), self.save_cancellations.issue(&step));
         workplaces.forget(&step);
-        let (sandboxes, confinement) = (workplaces.sandboxes.clone(), workplaces.sandboxes.take(&step));
+        let (records, confinement) = (workplaces.sandboxes.records.clone(), workplaces.sandboxes.take(&step));
         self.tasks.spawn(pending, async move {
             if confinement.is_some() {
                 blocking(move || drop(confinement)).await;
             }
-            let store = move || {
-                let diverted = save.output_file.as_deref().and_then(|file| sandboxes.check_output(file).err());
-                save.output_file.take_if(|_| diverted.is_some());
-                let mut saved = answer::save(&save);
-                saved.error = diverted.map(|why| format!("the answer was not saved to its file: {why}")).or(saved.error);
-                (saved, save)
-            };
-            let (mut saved, save) = briefly(store).await;
+            let (mut saved, save) = briefly(move || (answer::save(&save, &records), save)).await;
             if let Some(cwd) = save.commands_ran_in.clone() {
                 saved.warnings.extend(workplaces.new_branches(cwd, &cancel).await);
             }

@@ -10,7 +10,12 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 /// Runs the command under the shim. Its processes are gone when this returns, also after `cancel`.
-pub(super) async fn run(shim: &Shim, shell: Shell, sandbox: Option<&SandboxSetup>, cancel: &CancellationToken) -> CommandOutcome {
+pub(super) async fn run(
+    shim: &Shim,
+    shell: Shell,
+    sandbox: Option<&SandboxSetup>,
+    cancel: &CancellationToken,
+) -> CommandOutcome {
     let started = Instant::now();
     let program = confined(Program::new(muster_platform::shell::argv(&shell.script)), sandbox);
     let program = program.cwd(shell.cwd).envs(shell.env);

@@ -104,9 +104,10 @@ impl Workplaces {
             Arc::clone(&self.branches).watch(self.worktrees.git.cancelled_by(cancel), prepare.cwd.clone()).await;
         }
         self.environments().extend(inherited.map(|environment| (step.clone(), environment)));
+        self.sandboxes.records.load().await.map_err(SandboxError::from)?;
         let mut workplace = Workplace::default();
         if prepare.worktree.is_none() {
-            workplace.warnings.extend(self.sandboxes.warning_of_project(&prepare.cwd));
+            workplace.warnings.extend(self.sandboxes.records.warning_of_project(&prepare.cwd));
         }
         if self.sandboxes.apply_to(&prepare) {
             let (this, earlier) = (self.clone(), self.sandboxes.take(&step));
@@ -115,7 +116,8 @@ impl Workplaces {
                 this.sandboxes.begin(&this.worktrees.git)
             })
             .await?;
-        } else if prepare.worktree.is_none() && prepare.fork.is_none() && !prepare.baseline && prepare.verify.is_empty() {
+        } else if prepare.worktree.is_none() && prepare.fork.is_none() && !prepare.baseline && prepare.verify.is_empty()
+        {
             // Most steps need none of the rest, and are spared the way through another thread.
             return Ok(workplace);
         }
@@ -123,7 +125,7 @@ impl Workplaces {
         let outer = this.all_variables(&step);
         let worktree = this.worktree(&step, &prepare, cancel).await?;
         blocking(move || {
-            this.confine(&step, &prepare)?;
+            this.sandboxes.confine(&step, &prepare, this.environment(&step).as_ref().map(|it| &it.tree))?;
             if let Some((worktree, warnings)) = worktree {
                 let description = workplace.worktree.insert(worktree.describe());
                 if let Some(cwd) = prepare.shared.as_ref().and_then(|_| worktree.tree().relocate(&prepare.cwd)) {
@@ -131,7 +133,7 @@ impl Workplaces {
                     description.cwd = cwd;
                 }
                 workplace.warnings = warnings;
-                workplace.warnings.extend(this.sandboxes.warning_of_project(&worktree.tree().cwd()));
+                workplace.warnings.extend(this.sandboxes.records.warning_of_project(&worktree.tree().cwd()));
                 workplace.warnings.extend(this.leak_warning(worktree.tree(), &outer, &prepare.verify)?);
             }
             let cwd = workplace.worktree.as_ref().map_or(&prepare.cwd, |worktree| &worktree.cwd).clone();
@@ -221,12 +223,16 @@ impl Workplaces {
         .await?;
         let (mut warnings, setup) = match restored {
             Restored::StillThere => (Vec::new(), None),
-            Restored::Rebuilt(warnings) => (warnings, prepare.setup.clone().filter(|_| worktree.tree().has_setup_output())),
+            Restored::Rebuilt(warnings) => {
+                (warnings, prepare.setup.clone().filter(|_| worktree.tree().has_setup_output()))
+            }
         };
         let is_set_up_again = setup.is_some();
         if let Some(setup) = setup {
             // The child's own unfinished work may be what fails it, and the child can mend that.
-            warnings.extend(self.set_up(step, &worktree, setup, prepare, cancel).await.err().map(|error| error.to_string()));
+            warnings.extend(
+                self.set_up(step, &worktree, setup, prepare, cancel).await.err().map(|error| error.to_string()),
+            );
         }
         blocking(move || {
             if is_set_up_again {
@@ -246,25 +252,18 @@ impl Workplaces {
         prepare: &Prepare,
         cancel: &CancellationToken,
     ) -> Result<(), WorkplaceError> {
-        let (this, id, cwd, script) = (self.clone(), step.clone(), worktree.tree().cwd(), setup.script.clone());
+        let (this, id, tree, script) = (self.clone(), step.clone(), worktree.tree().clone(), setup.script.clone());
         let prepare = prepare.clone();
-        let setup = blocking(move || this.confine(&id, &prepare).map(|()| this.localize(&id, setup, &cwd))).await?;
-        let outcome = self.run(step, setup, cancel).await;
+        let ready =
+            move || this.sandboxes.for_setup(&prepare, &tree).map(|it| (it, this.localize(&id, setup, &tree.cwd())));
+        let (sandbox, setup) = blocking(ready).await?;
+        let outcome = shell::run(&self.shim, setup, sandbox.as_ref().map(|it| &it.setup), cancel).await;
+        blocking(move || drop(sandbox)).await;
         if outcome.exit_code == Some(0) {
             return Ok(());
         }
         let how = if outcome.timed_out { "timed out" } else { "failed" };
         Err(WorkplaceError::Setup { script, how, output: outcome.stdout + &outcome.stderr })
-    }
-
-    /// Comes once the step has entered its worktree, if it has one. It blocks.
-    fn confine(&self, step: &StepId, prepare: &Prepare) -> Result<(), SandboxError> {
-        self.sandboxes.confine(step, prepare, self.environment(step).as_ref().map(|environment| &environment.tree))
-    }
-
-    async fn run(&self, step: &StepId, command: Shell, cancel: &CancellationToken) -> CommandOutcome {
-        let confinement = self.sandboxes.of(step);
-        shell::run(&self.shim, command, confinement.as_ref().map(|it| &it.setup), cancel).await
     }
 
     /// Ours, and on top of those the step's own.
@@ -322,7 +321,8 @@ impl Workplaces {
             Ok(ready) => ready,
             Err(error) => return CommandOutcome::not_run(error.to_string()),
         };
-        let mut outcome = self.run(&step, command.clone(), cancel).await;
+        let sandbox = self.sandboxes.enter(&step);
+        let mut outcome = shell::run(&self.shim, command.clone(), sandbox.as_ref().map(|it| &it.setup), cancel).await;
         // Without this note, what the command made only keeps the worktree for longer.
         if let Some(check) = check
             && let Err(error) = blocking(move || check.end()).await

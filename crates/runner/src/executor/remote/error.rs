@@ -8,6 +8,7 @@ use muster_git::GitError;
 use super::transport::ConnectError;
 use super::wire::WireError;
 use crate::executor::health::NotShared;
+use crate::executor::local::sandbox::SandboxError;
 use crate::executor::local::session::ForkError;
 use crate::executor::tasks::Panicked;
 use crate::files::FileError;
@@ -58,6 +59,8 @@ pub(super) enum RemoteError {
     Panicked(#[from] Panicked),
     #[error(transparent)]
     Git(#[from] GitError),
+    #[error(transparent)]
+    Sandbox(#[from] SandboxError),
     #[error(transparent)]
     Worktree(#[from] WorktreeError),
 }

@@ -37,6 +37,7 @@ use super::Executor;
 use super::cancellations::Cancellations;
 use super::tasks::Tasks;
 use crate::config::Config;
+use crate::executor::local::sandbox::Records;
 use crate::worktree::Worktrees;
 
 /// One run's work on other machines.
@@ -51,9 +52,9 @@ pub(crate) struct Remote {
 }
 
 impl Remote {
-    pub fn new(config: Arc<Config>, id: RunId, dir: RunDir, worktrees: Worktrees) -> Self {
+    pub fn new(config: Arc<Config>, id: RunId, dir: RunDir, worktrees: Worktrees, sandboxes: Records) -> Self {
         let tasks = Tasks::new();
-        let run = RunContext { id, dir, worktrees, events: tasks.sender() };
+        let run = RunContext { id, dir, worktrees, sandboxes, events: tasks.sender() };
         Self {
             config,
             run,

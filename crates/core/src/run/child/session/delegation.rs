@@ -39,7 +39,9 @@ pub(super) fn start(cx: &mut StepContext, admitted: Result<Box<Workflow>, String
         Ok(plan) => *plan,
         Err(refusal) => return refuse(&refusal),
     };
-    if let Some(refusal) = outside_worktree(cx, &plan).or_else(|| off_machine(cx, &plan)) {
+    if let Some(refusal) =
+        outside_worktree(cx, &plan).or_else(|| off_machine(cx, &plan)).or_else(|| leaves_sandbox(cx, &plan))
+    {
         return refuse(&refusal.to_string());
     }
     if !cx.ledger().has_room_for(workflow::rows(&plan.nodes)) {
@@ -87,6 +89,13 @@ fn outside_worktree(cx: &StepContext, plan: &Workflow) -> Option<Refusal> {
     let instead = workflow::specs(&plan.nodes).iter().find_map(|spec| enclosure.counterpart(&spec.cwd))?;
     let message = "it is in the user's checkout, and your children work in your copy of that";
     Some(Refusal::new("cwd", message, format!("use {}", instead.display())))
+}
+
+/// Another machine knows nothing of what a sandboxed child may write here.
+fn leaves_sandbox(cx: &StepContext, plan: &Workflow) -> Option<Refusal> {
+    let is_held_here = cx.spec.powers.sandbox.is_some() && cx.ledger().machine_owner(cx.step).is_none();
+    let leaves = is_held_here && workflow::specs(&plan.nodes).iter().any(|spec| spec.machine.is_some());
+    leaves.then(|| Refusal::new("machine", "your children run with you, in your sandbox", "set it to `local`"))
 }
 
 /// The children of a child on another machine run on that machine, in the same files.

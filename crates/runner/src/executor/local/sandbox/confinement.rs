@@ -1,6 +1,5 @@
 //! One step's sandbox, from the paths in its plan to the command that enforces it. Every function here blocks.
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -13,22 +12,20 @@ use muster_platform::sandbox::{Access, Means};
 use muster_platform::socket::short_temp_dir;
 use tempfile::TempDir;
 
+use super::environment::variables;
 use super::paths::{leads_out, real};
 use super::{PI_FOLDER, SandboxError};
 use crate::files::Cannot;
 
 /// In the home folder. Git runs programs that these name.
 const GIT_SETTINGS: [&str; 2] = [".gitconfig", ".config/git"];
-/// Tools that fail if they cannot write their cache: the variable that moves it, and where it is in the home folder.
-const CACHES: [(&str, &str); 3] =
-    [("npm_config_cache", ".npm"), ("GOCACHE", ".cache/go-build"), ("UV_CACHE_DIR", ".cache/uv")];
 
 /// What is the same for all of a run's sandboxes.
 pub(crate) struct Site {
     pub shim: Shim,
     /// `{chain_dir}`.
     pub shared: PathBuf,
-    /// The folders of muster and of pi, and the run's.
+    /// The folders of muster, of pi and of the run, and muster's program.
     pub private: Vec<PathBuf>,
 }
 
@@ -36,11 +33,20 @@ pub(crate) struct Site {
 pub(super) struct Request<'a> {
     pub sandbox: &'a Sandbox,
     pub cwd: &'a Path,
+    pub output: Option<&'a Path>,
     pub worktree: Option<&'a Worktree>,
+    pub purpose: Purpose,
     /// What the step that it runs for can write.
     pub outer: Option<&'a Reach>,
     /// What the run's other steps could write, and so fill with links.
     pub earlier: &'a [Reach],
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Purpose {
+    Step,
+    /// A worktree's setup command, which can write that worktree in any mode.
+    Setup,
 }
 
 pub(crate) struct Confinement {
@@ -48,7 +54,25 @@ pub(crate) struct Confinement {
     pub setup: SandboxSetup,
     /// Whether it can write the whole of its working folder.
     pub(super) has_folder: bool,
-    _temporary: TempDir,
+    temporary: TempDir,
+}
+
+impl Confinement {
+    /// Without what goes when the step ends.
+    pub(super) fn lasting_reach(&self) -> Reach {
+        let mut reach = self.reach.clone();
+        reach.write.retain(|path| path != self.temporary.path());
+        reach
+    }
+}
+
+impl Drop for Confinement {
+    fn drop(&mut self) {
+        // `TempDir` gives up at a read-only folder.
+        if let Err(error) = muster_git::remove_folder(self.temporary.path()) {
+            tracing::warn!(%error, "a sandbox's temporary folder stays");
+        }
+    }
 }
 
 impl Site {
@@ -58,9 +82,8 @@ impl Site {
         let folder = above.canonicalize().and_then(|it| private_scratch(&it)).cannot("make a folder in", &above)?;
         let temporary = folder.path();
 
-        let workspace = self.workspace(request)?;
-        let asked = self.asked(request, &workspace)?;
-        let own = [workspace, vec![temporary.to_owned()]].concat();
+        let own = [self.workspace(request)?, vec![temporary.to_owned()]].concat();
+        let asked = self.asked(request)?;
         let guarded = self.guarded(request, &asked, means);
         let reach = Reach::new(own.clone(), &asked, &guarded, request.outer);
         // These lie in muster's folder, and are there to be written.
@@ -71,6 +94,7 @@ impl Site {
                 return Err(SandboxError::Guarded(above.clone()));
             }
         }
+        self.check_output(request, &open)?;
         if let Some(path) = reach.protect.first().filter(|_| !means.can_protect()) {
             return Err(SandboxError::CannotProtect(path.clone()));
         }
@@ -81,32 +105,51 @@ impl Site {
             fs::create_dir_all(path).cannot("make", path)?;
         }
 
+        let has_folder = real(&request.in_worktree(request.cwd)).is_ok_and(|cwd| reach.permits(&cwd));
         let network = request.sandbox.network;
         let access = Access { write: reach.write.clone(), protect: reach.protect.clone(), network };
         let command = means.command(&self.shim, &access).iter().map(|word| word.display().to_string()).collect();
-        let setup = SandboxSetup::new(command, variables(temporary, &reach), reach.notice(temporary, network));
-        let has_folder = real(&request.in_worktree(request.cwd)).is_ok_and(|cwd| reach.permits(&cwd));
-        Ok(Confinement { reach, setup, has_folder, _temporary: folder })
+        let setup =
+            SandboxSetup::new(command, variables(temporary, &reach, has_folder), reach.notice(temporary, network));
+        Ok(Confinement { reach, setup, has_folder, temporary: folder })
     }
 
-    /// The folders of muster's making that its mode gives it.
+    /// muster writes this file for the step, so it must be no way past the sandbox.
+    fn check_output(&self, request: &Request, open: &Reach) -> Result<(), SandboxError> {
+        let Some(file) = request.output.filter(|file| !file.starts_with(&self.shared)) else { return Ok(()) };
+        let real = real(file).cannot("find", file)?;
+        if request.outer.is_some_and(|outer| !outer.permits(&real)) {
+            return Err(SandboxError::OutsideParent(file.into()));
+        }
+        // The plan may name one in the checkout.
+        let mut guarded = open.protect.iter().filter(|above| request.worktree.is_none_or(|it| it.checkout() != *above));
+        match guarded.find(|above| real.starts_with(above) && !open.permits(&real)) {
+            Some(above) => Err(SandboxError::Guarded(above.clone())),
+            None => Ok(()),
+        }
+    }
+
+    /// The folders of muster's making that it can write.
     fn workspace(&self, request: &Request) -> Result<Vec<PathBuf>, SandboxError> {
-        let of_worktree = request.worktree.iter().flat_map(|it| [it.path().to_owned(), it.git_dir(), it.build_dir()]);
-        let folders = of_worktree.chain([self.shared.clone()]).filter(|_| request.sandbox.mode == SandboxMode::Workspace);
+        let is_workspace = request.sandbox.mode == SandboxMode::Workspace;
+        let worktree = request.worktree.filter(|_| is_workspace || request.purpose == Purpose::Setup);
+        let of_worktree = worktree.into_iter().flat_map(|it| [it.path().to_owned(), it.git_dir(), it.build_dir()]);
+        let folders = of_worktree.chain(is_workspace.then(|| self.shared.clone()));
         let made = |folder: PathBuf| fs::create_dir_all(&folder).and_then(|()| real(&folder)).cannot("make", &folder);
         Ok(folders.map(made).collect::<Result<_, _>>()?)
     }
 
     /// The real paths of the places that its plan names.
-    fn asked(&self, request: &Request, workspace: &[PathBuf]) -> Result<Vec<PathBuf>, SandboxError> {
+    fn asked(&self, request: &Request) -> Result<Vec<PathBuf>, SandboxError> {
         let named = request.sandbox.write.iter().map(|path| match path.strip_prefix(CHAIN_DIR) {
             Ok(inside) => self.shared.join(inside),
             Err(_) => request.in_worktree(path),
         });
-        let folder = (request.sandbox.mode == SandboxMode::Workspace).then(|| request.in_worktree(request.cwd));
-        // It may have worked here before the run was resumed.
-        let write = workspace.iter().cloned().chain(folder.iter().flat_map(|folder| real(folder))).collect();
-        let its_own = Reach { write, protect: Vec::new() };
+        let cwd = request.in_worktree(request.cwd);
+        // A link in these may have come with the project, or from another run.
+        let folders = [&*cwd, &self.shared].into_iter().chain(request.worktree.map(Worktree::path));
+        let its_own = Reach { write: folders.flat_map(real).collect(), protect: Vec::new() };
+        let folder = (request.sandbox.mode == SandboxMode::Workspace).then_some(cwd);
         let checked = folder.into_iter().chain(named).map(|path| {
             if request.earlier.iter().chain([&its_own]).any(|reach| leads_out(&path, reach)) {
                 return Err(SandboxError::LeadsOut(path));
@@ -135,14 +178,4 @@ impl Request<'_> {
         let tree = self.worktree.filter(|tree| !path.starts_with(tree.path()));
         tree.and_then(|tree| tree.relocate(path)).unwrap_or_else(|| path.to_owned())
     }
-}
-
-fn variables(temporary: &Path, reach: &Reach) -> BTreeMap<String, String> {
-    let is_out_of_reach = |(name, usual): &(&str, &str)| {
-        let cache = std::env::var_os(name).map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(usual)));
-        !cache.and_then(|cache| real(&cache).ok()).is_some_and(|cache| reach.permits(&cache))
-    };
-    let caches = CACHES.into_iter().filter(is_out_of_reach).map(|(name, usual)| (name, temporary.join(usual)));
-    let all = ["TMPDIR", "TMP", "TEMP"].map(|name| (name, temporary.to_owned())).into_iter().chain(caches);
-    all.map(|(name, path)| (name.to_owned(), path.display().to_string())).collect()
 }

@@ -17,7 +17,7 @@ pub(crate) enum SandboxError {
         .0.display()
     )]
     CannotProtect(PathBuf),
-    #[error("no sandbox lets a step write in {}; leave that out of `sandbox.write` and `cwd`", .0.display())]
+    #[error("no sandbox lets a step write in {}; leave that out of `sandbox.write`, `cwd` and `output`", .0.display())]
     Guarded(PathBuf),
     #[error("{} leads through a link out of what a sandboxed step may write; name the place itself", .0.display())]
     LeadsOut(PathBuf),

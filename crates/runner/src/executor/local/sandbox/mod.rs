@@ -1,26 +1,26 @@
-//! The sandboxes of a run's steps on this machine, and what muster itself must not do with their files.
+//! The sandboxes of a run's steps on this machine.
 
 mod confinement;
+mod environment;
 mod error;
 mod paths;
+mod records;
 
 use std::collections::HashMap;
-use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use muster_core::StepId;
 use muster_core::backend::Backend;
 use muster_core::child::Launch;
-use muster_core::child::sandbox::Reach;
 use muster_core::plan::SandboxMode;
 use muster_core::run::Prepare;
 use muster_git::{Git, Worktree};
 use muster_platform::sandbox::Means;
 
-use self::confinement::Request;
 pub(super) use self::confinement::{Confinement, Site};
-pub(super) use self::error::SandboxError;
-use self::paths::{leads_out, real};
+use self::confinement::{Purpose, Request};
+pub(crate) use self::error::SandboxError;
+pub(crate) use self::records::Records;
 
 /// pi runs the extensions that it finds here, in a project that it trusts.
 const PI_FOLDER: &str = ".pi";
@@ -29,37 +29,34 @@ const PI_FOLDER: &str = ".pi";
 #[derive(Clone)]
 pub(super) struct Sandboxes {
     site: Arc<Site>,
-    state: Arc<Mutex<State>>,
-}
-
-#[derive(Default)]
-struct State {
-    steps: HashMap<StepId, Arc<Confinement>>,
-    /// What the steps that have started could write.
-    used: Vec<Reach>,
+    steps: Arc<Mutex<HashMap<StepId, Arc<Confinement>>>>,
+    pub records: Records,
 }
 
 impl Sandboxes {
-    pub fn new(site: Site) -> Self {
-        Self { site: Arc::new(site), state: Arc::default() }
+    pub fn new(site: Site, records: Records) -> Self {
+        Self { site: Arc::new(site), steps: Arc::default(), records }
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    fn steps(&self) -> MutexGuard<'_, HashMap<StepId, Arc<Confinement>>> {
+        self.steps.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn of(&self, step: &StepId) -> Option<Arc<Confinement>> {
-        self.state().steps.get(step).cloned()
+    /// The step's sandbox, for something that is about to run in it.
+    pub fn enter(&self, step: &StepId) -> Option<Arc<Confinement>> {
+        let confinement = self.steps().get(step).cloned()?;
+        self.records.admit(confinement.lasting_reach());
+        Some(confinement)
     }
 
     /// The step has ended. Dropping what this gives removes its temporary folder, which blocks.
     pub fn take(&self, step: &StepId) -> Option<Arc<Confinement>> {
-        self.state().steps.remove(step)
+        self.steps().remove(step)
     }
 
-    /// Whether a step needs [`Self::confine`].
+    /// Whether a step has a sandbox, or should have.
     pub fn apply_to(&self, prepare: &Prepare) -> bool {
-        prepare.sandbox.is_some() || prepare.parent.as_ref().is_some_and(|parent| self.of(parent).is_some())
+        prepare.sandbox.is_some() || prepare.parent.as_ref().is_some_and(|parent| self.steps().contains_key(parent))
     }
 
     /// Comes before anything is made for a sandboxed step. It blocks.
@@ -68,35 +65,51 @@ impl Sandboxes {
         Ok(git.distrust_repositories()?)
     }
 
-    /// Makes the step's sandbox, if it needs one and has none. It blocks.
+    /// Makes the step's sandbox, if it has one. It blocks.
     pub fn confine(&self, step: &StepId, prepare: &Prepare, worktree: Option<&Worktree>) -> Result<(), SandboxError> {
-        if !self.apply_to(prepare) || self.of(step).is_some() {
-            return Ok(());
-        }
-        let sandbox = prepare.sandbox.as_ref().ok_or(SandboxError::Unprepared)?;
-        let parent = prepare.parent.as_ref().and_then(|parent| self.of(parent));
-        let (outer, earlier) = (parent.as_ref().map(|parent| &parent.reach), self.state().used.clone());
-        // muster writes this file, at the word of a child that could not.
-        if let Some((file, outer)) = prepare.output_file.as_ref().zip(outer)
-            && !file.starts_with(&self.site.shared)
-            && !real(file).is_ok_and(|file| outer.permits(&file))
-        {
-            return Err(SandboxError::OutsideParent(file.clone()));
-        }
-        let made = self.site.confine(&Request { sandbox, cwd: &prepare.cwd, worktree, outer, earlier: &earlier })?;
-        self.state().steps.insert(step.clone(), Arc::new(made));
+        let made = self.make(prepare, worktree, Purpose::Step)?;
+        self.steps().extend(made.map(|made| (step.clone(), Arc::new(made))));
         Ok(())
+    }
+
+    /// The sandbox of a setup command that is about to run. It blocks.
+    pub fn for_setup(&self, prepare: &Prepare, worktree: &Worktree) -> Result<Option<Confinement>, SandboxError> {
+        let made = self.make(prepare, Some(worktree), Purpose::Setup)?;
+        Ok(made.inspect(|made| self.records.admit(made.lasting_reach())))
+    }
+
+    fn make(
+        &self,
+        prepare: &Prepare,
+        worktree: Option<&Worktree>,
+        purpose: Purpose,
+    ) -> Result<Option<Confinement>, SandboxError> {
+        if !self.apply_to(prepare) {
+            return Ok(None);
+        }
+        let parent = prepare.parent.as_ref().and_then(|parent| self.steps().get(parent).cloned());
+        let made = self.site.confine(&Request {
+            sandbox: prepare.sandbox.as_ref().ok_or(SandboxError::Unprepared)?,
+            cwd: &prepare.cwd,
+            output: prepare.output_file.as_deref(),
+            worktree,
+            purpose,
+            outer: parent.as_ref().map(|parent| &parent.reach),
+            earlier: &self.records.all(),
+        })?;
+        self.records.store(&made.lasting_reach())?;
+        Ok(Some(made))
     }
 
     /// Puts a child in its step's sandbox, and keeps any child from running extensions that a sandboxed one wrote.
     pub fn apply(&self, step: &StepId, launch: &mut Launch) -> Result<(), SandboxError> {
-        if self.warning_of_project(&launch.cwd).is_some() {
+        if self.records.warning_of_project(&launch.cwd).is_some() {
             launch.powers.project_trusted = Some(false);
         }
         if launch.powers.sandbox.is_none() {
             return Ok(());
         }
-        let confinement = self.of(step).ok_or(SandboxError::Unprepared)?;
+        let confinement = self.enter(step).ok_or(SandboxError::Unprepared)?;
         match launch.recipe.backend() {
             Backend::Codex if launch.powers.sandbox_mode() == SandboxMode::Workspace && !confinement.has_folder => {
                 return Err(SandboxError::OutsideParent(launch.cwd.clone()));
@@ -105,26 +118,6 @@ impl Sandboxes {
             _ => {}
         }
         launch.setup.sandbox = Some(confinement.setup.clone());
-        let mut reach = confinement.reach.clone();
-        reach.write.retain(|path| confinement.setup.env.get("TMPDIR").is_none_or(|own| path != Path::new(own)));
-        let mut state = self.state();
-        if !reach.write.is_empty() && !state.used.contains(&reach) {
-            state.used.push(reach);
-        }
         Ok(())
-    }
-
-    /// Set if a sandboxed step could have written the settings and extensions of the project in `cwd`.
-    pub fn warning_of_project(&self, cwd: &Path) -> Option<String> {
-        let used = &self.state().used;
-        let folder = used.first().and_then(|_| cwd.canonicalize().ok())?.join(PI_FOLDER);
-        (folder.exists() && used.iter().any(|reach| reach.permits(&folder)))
-            .then(|| format!("{} is not loaded, since a sandboxed step could write it", folder.display()))
-    }
-
-    /// Refuses a file that muster is about to write, if a sandboxed step may have pointed it elsewhere. It blocks.
-    pub fn check_output(&self, file: &Path) -> Result<(), SandboxError> {
-        let used = self.state().used.clone();
-        if used.iter().any(|reach| leads_out(file, reach)) { Err(SandboxError::LeadsOut(file.into())) } else { Ok(()) }
     }
 }

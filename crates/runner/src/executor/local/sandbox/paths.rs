@@ -14,7 +14,8 @@ pub(super) fn real(path: &Path) -> io::Result<PathBuf> {
 
 /// Whether `path` goes into what a child can write, and from there through a link to what it cannot.
 pub(super) fn leads_out(path: &Path, reach: &Reach) -> bool {
-    let inside = |above: &Path| Some(real(above).ok().filter(|it| reach.permits(it))?.join(path.strip_prefix(above).ok()?));
+    let inside =
+        |above: &Path| Some(real(above).ok().filter(|it| reach.permits(it))?.join(path.strip_prefix(above).ok()?));
     let Some(without_links) = path.ancestors().skip(1).filter_map(inside).last() else { return false };
     !real(path).is_ok_and(|real| real == without_links || reach.permits(&real))
 }
@@ -28,7 +29,8 @@ mod tests {
         let scratch = tempfile::tempdir().unwrap();
         let root = scratch.path().canonicalize().unwrap();
         std::fs::create_dir_all(root.join("work/.git")).unwrap();
-        let links = [("by-user", "work"), ("work/up", ".."), ("work/in", "."), ("work/git", ".git"), ("work/no", "../no")];
+        let links =
+            [("by-user", "work"), ("work/up", ".."), ("work/in", "."), ("work/git", ".git"), ("work/no", "../no")];
         for (link, target) in links {
             muster_platform::entries::symlink(target.as_ref(), &root.join(link)).unwrap();
         }

@@ -19,6 +19,7 @@ use super::RunContext;
 use super::paths::PathMap;
 use crate::blocking::blocking;
 use crate::executor::local::answer;
+use crate::executor::local::sandbox::Records;
 use crate::executor::local::session::{fork_session, move_session};
 use crate::executor::remote::error::RemoteError;
 use crate::executor::remote::messages::{self, Files, Opened};
@@ -65,6 +66,8 @@ pub(super) async fn offer(
             Some(blocking(move || Base::of(&git, &cwd)).await?.uncommitted())
         }
     };
+    run.sandboxes.load().await?;
+    let (sandboxes, prepare) = (run.sandboxes.clone(), prepare.clone());
     let (run, journalled) = (run.id.clone(), prepare.remote_copy.clone());
     blocking(move || {
         let replica = match journalled {
@@ -75,6 +78,9 @@ pub(super) async fn offer(
             Some(base) => worktrees.reserve(&step, &base)?,
             None => worktrees.reopen(&step)?,
         };
+        if !matches!(prepare.worktree, Some(WorktreeOrder::Create { .. })) {
+            sandboxes.store_remote(&prepare, worktree.tree().checkout())?;
+        }
         let manifest = Box::new(worktree.tree().manifest(worktree.git())?);
         Ok((worktree, Files::Copied { run, manifest, replica }))
     })
@@ -238,7 +244,7 @@ impl FileSync {
     }
 
     /// Stores a file that has come back. Returns a warning if another step had written it meanwhile.
-    pub async fn store(&self, transfer: Transfer) -> Result<Option<String>, RemoteError> {
+    pub async fn store(&self, transfer: Transfer, sandboxes: Records) -> Result<Option<String>, RemoteError> {
         if let Some(path) = self.expected.get(&transfer.header.name).cloned() {
             blocking(move || transfer.store(&path)).await?;
             return Ok(None);
@@ -247,7 +253,11 @@ impl FileSync {
         if !path.starts_with(self.dir.shared()) {
             return Err(RemoteError::UnexpectedFile(path));
         }
-        Ok(blocking(move || store_shared(transfer, &path)).await?)
+        blocking(move || {
+            sandboxes.check_write(&path)?;
+            Ok(store_shared(transfer, &path)?)
+        })
+        .await
     }
 
     fn is_owner(&self, step: &StepId) -> bool {

@@ -26,6 +26,7 @@ use super::error::RemoteError;
 use super::messages::{Files, ToClient, ToServer};
 use super::transport::{Channel, Connection};
 use super::wire::Item;
+use crate::executor::local::sandbox::Records;
 use crate::executor::tasks::catch_panic;
 use crate::worktree::Worktrees;
 
@@ -35,6 +36,7 @@ pub(super) struct RunContext {
     pub id: RunId,
     pub dir: RunDir,
     pub worktrees: Worktrees,
+    pub sandboxes: Records,
     pub events: mpsc::Sender<Event>,
 }
 
@@ -173,7 +175,9 @@ impl Client {
     async fn accept(&mut self, item: Item<ToClient>) -> Result<Option<Event>, RemoteError> {
         let mut event = match (item, &self.sync) {
             (Item::Message(ToClient::Event(event)), _) if self.outstanding.allows(&event) => event,
-            (Item::File(transfer), Some(sync)) => return Ok(sync.store(transfer).await?.map(Event::Warning)),
+            (Item::File(transfer), Some(sync)) => {
+                return Ok(sync.store(transfer, self.run.sandboxes.clone()).await?.map(Event::Warning));
+            }
             _ => return Err(RemoteError::OutOfTurn),
         };
         let Some(sync) = &mut self.sync else { return Ok(Some(event)) };

@@ -25,7 +25,7 @@ pub(super) async fn complete(
     is_owner: bool,
 ) -> Saved {
     let (mut save, worktrees) = (request.save, run.worktrees.cancelled_by(&request.cancel));
-    let (name, step) = (apply_name(&run.dir, step), step.clone());
+    let (name, step, sandboxes) = (apply_name(&run.dir, step), step.clone(), run.sandboxes.clone());
     blocking(move || {
         if let Some(description) = saved.worktree.as_mut()
             && let Err(error) = land(&worktrees, &step, description, save.applies_patch.then_some(&name))
@@ -40,7 +40,7 @@ pub(super) async fn complete(
             save.output_file = None;
             save.text = saved.written_by_child.clone().unwrap_or(save.text);
         }
-        let here = answer::save(&save);
+        let here = answer::save(&save, &sandboxes);
         saved.written_by_child = here.written_by_child.or(saved.written_by_child);
         saved.error = if is_owner { here.error } else { saved.error.or(here.error) };
         saved

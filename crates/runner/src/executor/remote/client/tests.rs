@@ -18,6 +18,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::{Client, Queued, RunContext};
+use crate::executor::local::sandbox::Records;
 use crate::executor::remote::messages::{ToClient, ToServer};
 use crate::executor::remote::transport::{Channel, ConnectError, Connection};
 use crate::executor::remote::wire::{Inbox, Item, Lines, Outbox};
@@ -90,7 +91,7 @@ impl FakeRun {
         let ((effects, queue), (sender, events)) = (mpsc::unbounded_channel(), mpsc::channel(8));
         let dir = RunDir::new(folder.path());
         let worktrees = Worktrees::new(Shim::for_tests(), dir.path(), dir.clone());
-        let context = RunContext { id: RunId::new("r"), dir, worktrees, events: sender };
+        let context = RunContext { id: RunId::new("r"), sandboxes: Records::new(&dir), dir, worktrees, events: sender };
         let is_closed = Arc::default();
         let connection = FakeConnection { opening: Some(opening), is_closed: Arc::clone(&is_closed) };
         tokio::spawn(Client::new(context, serde_json::from_value(machine).unwrap(), step(), queue).run(connection));
