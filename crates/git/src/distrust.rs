@@ -9,7 +9,7 @@ use walkdir::WalkDir;
 
 use crate::command::Git;
 use crate::error::{Context, GitError};
-use crate::worktree::git_folder;
+use crate::folders::git_folder;
 
 /// In the store, since `diff`, `apply` and `gc` come later and from other processes.
 const MARK: &str = "sandboxed";

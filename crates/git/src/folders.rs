@@ -1,6 +1,6 @@
 //! The files and folders that development tools keep in a project, by kind.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// Installed packages. A Python environment has any name, and is known by what it holds.
 const DEPENDENCIES: [&str; 8] =
@@ -88,4 +88,9 @@ pub(crate) fn is_named_like_a_cache(path: &Path) -> bool {
 
 pub(crate) fn is_cache(path: &Path) -> bool {
     is_named_like_a_cache(path) || (path.join("CACHEDIR.TAG").is_file() && !is_python_environment(path))
+}
+
+/// Where the worktree at this path has its repository.
+pub(crate) fn git_folder(worktree: &Path) -> PathBuf {
+    worktree.with_added_extension("git")
 }

@@ -3,6 +3,7 @@
 import { execFile } from "node:child_process";
 import { constants } from "node:fs";
 import { access, readFile } from "node:fs/promises";
+import { dirname } from "node:path";
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import type { Host } from "./host.ts";
 import { sdk } from "./pi.ts";
@@ -19,7 +20,7 @@ export function installSandbox(pi: ExtensionAPI, sandbox: SandboxSetup, host: Ho
     const foreign = pi.getAllTools().find((tool) => HELD.includes(tool.name) && tool.sourceInfo.source !== "builtin");
     if (foreign) {
       const cause = `the extension ${foreign.sourceInfo.path} replaces \`${foreign.name}\`, which its sandbox must hold`;
-      return host.end("muster_died", `${cause}; leave that out with \`extensions\``);
+      return host.end("muster_declined", `${cause}; leave that out with \`extensions\``);
     }
     replaceTools(pi, sandbox, ctx.cwd);
     isInstalled = true;
@@ -29,11 +30,12 @@ export function installSandbox(pi: ExtensionAPI, sandbox: SandboxSetup, host: Ho
     isInstalled || !HELD.includes(toolName) ? undefined : { block: true, reason: "The sandbox did not start." },
   );
 
-  pi.on("tool_result", ({ toolName, content, isError }) => {
+  pi.on("tool_result", ({ toolName, content, structuredContent, isError }) => {
     if (toolName !== "bash" && !(isError && HELD.includes(toolName))) return undefined;
     const output = content.map((part) => (part.type === "text" ? part.text.toLowerCase() : "")).join("\n");
     if (!sandbox.signs.some((sign) => output.includes(sign))) return undefined;
-    return { content: [...content, { type: "text", text: `\n[${sandbox.notice}]` }] };
+    const notice = { type: "text" as const, text: `\n[${sandbox.notice}]` };
+    return { content: [...content, notice], ...(structuredContent !== undefined && { structuredContent }) };
   });
 }
 
@@ -54,7 +56,7 @@ function replaceTools(pi: ExtensionAPI, sandbox: SandboxSetup, cwd: string): voi
 
   // The kernel judges these writes too. A check of the path here could be outrun by a link that is made just after.
   const writeFile = (path: string, text: string): Promise<void> =>
-    inSandbox(sandbox, 'command -p mkdir -p "${1%/*}/" && command -p cat >"$1"', path, text);
+    inSandbox(sandbox, 'command -p mkdir -p "$1" && command -p cat >"$2"', [dirname(path), path], text);
   const write = sdk.createWriteToolDefinition(cwd, { operations: { writeFile, mkdir: async () => {} } });
   const edit = sdk.createEditToolDefinition(cwd, {
     operations: { writeFile, readFile, access: (path) => access(path, constants.R_OK) },
@@ -64,10 +66,10 @@ function replaceTools(pi: ExtensionAPI, sandbox: SandboxSetup, cwd: string): voi
   pi.registerTool({ ...edit, defaultActive: false });
 }
 
-function inSandbox({ command }: SandboxSetup, script: string, argument: string, input: string): Promise<void> {
+function inSandbox({ command }: SandboxSetup, script: string, paths: string[], input: string): Promise<void> {
   const [program = "", ...options] = command;
   return new Promise((resolve, reject) => {
-    const child = execFile(program, [...options, "/bin/sh", "-c", script, "sh", argument], (error, _, stderr) =>
+    const child = execFile(program, [...options, "/bin/sh", "-c", script, "sh", ...paths], (error, _, stderr) =>
       error ? reject(new Error(stderr.replace(/^sh: (\d+: )?/, "").trim() || error.message)) : resolve(),
     );
     // A denied write closes the pipe early, and is reported above.

@@ -1,4 +1,4 @@
-//! A sandbox holds all that runs for a step. These need only Landlock; `external/sandbox.rs` tries each means.
+//! A sandbox holds all that runs for a step. Some of these need user namespaces. `external/sandbox.rs` tries each means.
 
 use muster_testkit::{Lab, Turn, bash, call, say, structured};
 use serde_json::json;

@@ -98,7 +98,7 @@ fn what_cannot_be_held_or_read_is_refused() {
 
 #[test]
 fn the_judge_of_sandboxed_candidates_only_reads() {
-    let plan = json!({"tasks": [{"task": "x", "sandbox": "workspace", "count": 2}], "worktree": true, "pick": {}});
+    let plan = json!({"tasks": [{"task": "x", "sandbox": "workspace", "count": 2}], "worktree": true, "pick": {"agent": "critic"}});
     let outline = Outline::of(Setting::new().admit(&plan).unwrap(), None);
     let judge = outline.nodes[0].children.last().unwrap().child.as_ref().unwrap();
     assert_eq!(judge.sandbox.as_ref().unwrap().to_string(), "read-only, no network");

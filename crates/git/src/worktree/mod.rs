@@ -42,6 +42,7 @@ pub use self::patch::{Patch, PatchFiles};
 pub use self::removal::Removal;
 use crate::command::Git;
 use crate::error::GitError;
+use crate::folders::git_folder;
 use crate::name::Name;
 use crate::object::Oid;
 use crate::repo::Repo;
@@ -183,10 +184,6 @@ impl Worktree {
         let found = scan(&mut scratch, scope)?;
         Ok((scratch, found))
     }
-}
-
-pub(crate) fn git_folder(worktree: &Path) -> PathBuf {
-    worktree.with_added_extension("git")
 }
 
 fn build_folder(worktree: &Path) -> PathBuf {

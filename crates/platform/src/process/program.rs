@@ -126,7 +126,7 @@ impl Program {
         for (name, value) in self.env {
             match value {
                 Some(value) if self.sandbox.is_empty() => command.env(name, value),
-                Some(value) => command.env(crate::sandbox::held_name(&name), value),
+                Some(value) => command.env(crate::os::confine::held_name(&name), value),
                 None => command.env_remove(name),
             };
         }

@@ -1,10 +1,10 @@
 //! Linux, macOS and their relatives.
 
+pub mod confine;
 pub mod entries;
 pub mod files;
 pub mod keyboard;
 pub mod paths;
-pub mod sandbox;
 pub mod shell;
 pub mod shim;
 pub mod signals;

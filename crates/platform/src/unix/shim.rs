@@ -29,7 +29,7 @@ use signal_hook::iterator::backend::SignalDelivery;
 use signal_hook::iterator::exfiltrator::SignalOnly;
 
 use super::terminate::{Descendants, Termination, with_descendants};
-use super::{Process, sandbox};
+use super::{Process, confine};
 use crate::busy::BusyLocks;
 
 /// How long a program that reads the lifeline gets to exit by itself once that has closed.
@@ -38,10 +38,10 @@ pub(crate) const GRACE: Duration = Duration::from_secs(1);
 pub(crate) const CANNOT_START: u8 = 127;
 
 /// Runs the shim. `args` are `CWD STDIN PROGRAM [ARG]...`, where `STDIN` is `pipe`, `null` or an absolute path.
-/// The [`sandbox`] has the same way in, so that a program which embeds muster needs no second one.
+/// The sandbox has the same way in, so that a program which embeds muster needs no second one.
 pub fn main(args: Vec<OsString>) -> ExitCode {
     let error = match args.split_first() {
-        Some((first, rest)) if first == sandbox::FLAG => sandbox::enter(rest).to_string(),
+        Some((first, rest)) if first == confine::FLAG => confine::enter(rest).to_string(),
         _ => match Shim::start(&args) {
             Ok(shim) => return shim.run().into(),
             Err(error) => error.to_string(),

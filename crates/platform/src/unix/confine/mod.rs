@@ -1,4 +1,4 @@
-//! Runs a program so that the kernel keeps it, and all that it starts, from writing outside some folders.
+//! The system's part of the [`sandbox`](crate::sandbox).
 //!
 //! A process can only confine itself. So a confined program is started through the shim's binary, which confines
 //! itself and then becomes the program: `SHIM --sandbox MEANS [--network] [--write PATH]... [--protect PATH]... -- ARGV`.
@@ -14,21 +14,16 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
-use std::time::Duration;
-
-use tokio_util::sync::CancellationToken;
 
 #[cfg(target_os = "linux")]
 use self::linux as system;
 #[cfg(not(target_os = "linux"))]
 use self::macos as system;
-use crate::process::{Capture, Program, Shim};
+pub(crate) use self::system::MEANS;
 
 pub(crate) const FLAG: &str = "--sandbox";
 /// A variable such as `LD_PRELOAD` would act before the sandbox does, so the program's own travel under this prefix.
 pub(crate) const HELD_BACK: &str = "MUSTER_IN_SANDBOX_";
-const PROBE_LIMIT: Duration = Duration::from_secs(20);
 
 /// What a confined program may do besides reading. Paths are real ones, and the deepest that covers a file decides.
 #[derive(Clone, Debug, Default)]
@@ -56,11 +51,6 @@ pub enum Means {
     InBubblewrap,
 }
 
-/// This machine has no way to confine a program.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Unavailable(String);
-
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum ConfineError {
     #[error("the sandbox is for muster's own use; see `muster --help`")]
@@ -76,32 +66,6 @@ pub(crate) enum ConfineError {
 impl Means {
     const ALL: [Self; 5] = [Self::Namespaces, Self::Bubblewrap, Self::Landlock, Self::Seatbelt, Self::InBubblewrap];
 
-    /// The best that works here, found by trying each. The first call blocks.
-    pub fn best(shim: &Shim) -> Result<Self, Unavailable> {
-        static FOUND: OnceLock<Means> = OnceLock::new();
-        let mut failure = Unavailable(String::new());
-        for means in system::MEANS {
-            match FOUND.get().map_or_else(|| means.probe(shim), |_| Ok(())) {
-                Ok(()) => return Ok(*FOUND.get_or_init(|| means)),
-                Err(why) => failure = why,
-            }
-        }
-        Err(failure)
-    }
-
-    /// Whether this one works here. It blocks.
-    pub fn probe(self, shim: &Shim) -> Result<(), Unavailable> {
-        let protect = Path::new("/etc").canonicalize().into_iter().filter(|_| self.can_protect()).collect();
-        let program = Program::new(super::shell::argv(":")).cwd("/");
-        let program = program.sandboxed(self.command(shim, &Access { protect, ..Access::default() }));
-        let capture = Capture { timeout: PROBE_LIMIT, ..Capture::default() };
-        match program.run_blocking(shim, capture, &CancellationToken::new()) {
-            Ok(finished) if finished.success() => Ok(()),
-            Ok(finished) => Err(Unavailable(finished.stderr.text().trim().to_owned())),
-            Err(error) => Err(Unavailable(error.to_string())),
-        }
-    }
-
     /// Whether it can keep a path as it is inside a writable folder. Landlock's rules only ever add.
     pub fn can_protect(self) -> bool {
         self != Self::Landlock
@@ -112,12 +76,7 @@ impl Means {
         system::describe(self)
     }
 
-    /// What goes before a program and its arguments. See [`Program::sandboxed`].
-    pub fn command(self, shim: &Shim, access: &Access) -> Vec<OsString> {
-        shim.argv().chain(self.arguments(access)).collect()
-    }
-
-    fn arguments(self, access: &Access) -> impl Iterator<Item = OsString> {
+    pub(crate) fn arguments(self, access: &Access) -> impl Iterator<Item = OsString> {
         let paths = [("--write", &access.write), ("--protect", &access.protect)].into_iter();
         let paths = paths.flat_map(|(flag, paths)| paths.iter().flat_map(move |path| [flag.into(), path.into()]));
         let network = access.network.then(|| "--network".into());

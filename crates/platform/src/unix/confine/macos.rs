@@ -5,7 +5,7 @@ use std::process::Command;
 
 use super::{Access, ConfineError, Means, held_back, held_name};
 
-pub(super) const MEANS: [Means; 1] = [Means::Seatbelt];
+pub(crate) const MEANS: [Means; 1] = [Means::Seatbelt];
 
 /// A later rule overrides an earlier one. Services and other applications could act for the program.
 const BASE: &str = r#"(version 1)

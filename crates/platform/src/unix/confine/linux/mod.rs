@@ -20,7 +20,7 @@ use seccompiler::{
 
 use super::{Access, ConfineError, Means, held_back, held_name};
 
-pub(super) const MEANS: [Means; 3] = [Means::Namespaces, Means::Bubblewrap, Means::Landlock];
+pub(crate) const MEANS: [Means; 3] = [Means::Namespaces, Means::Bubblewrap, Means::Landlock];
 
 /// An older kernel ignores the rights that it does not know.
 const NEWEST: ABI = ABI::V10;

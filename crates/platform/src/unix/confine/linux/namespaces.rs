@@ -15,7 +15,7 @@ use rustix::thread::UnshareFlags;
 
 use super::{Doing, current_folder};
 use crate::paths::from_bytes;
-use crate::sandbox::{Access, ConfineError, Means};
+use crate::unix::confine::{Access, ConfineError, FLAG, Means};
 
 /// A remount must name these again, or the kernel refuses it.
 const KEPT_OPTIONS: [(&[u8], MountFlags); 4] = [
@@ -65,7 +65,7 @@ pub(super) fn through_bubblewrap(access: &Access, argv: &[OsString]) -> Result<C
     for (path, is_writable) in access.outermost_first() {
         command.arg(if is_writable { "--dev-bind" } else { "--ro-bind" }).args([path, path]);
     }
-    let shim = std::env::args_os().take_while(|argument| argument != crate::sandbox::FLAG);
+    let shim = std::env::args_os().take_while(|argument| argument != FLAG);
     command.arg("--chdir").arg(current_folder()?.as_ref()).arg("--").args(shim);
     command.args(Means::InBubblewrap.arguments(access)).args(argv);
     Ok(command)
