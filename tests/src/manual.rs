@@ -9,6 +9,7 @@ use crate::{Lab, bash, paths, say, structured};
 /// The fenced blocks in this language, on all pages.
 pub fn blocks(language: &str) -> Vec<String> {
     let docs = fs::read_dir(paths::root().join("docs")).expect("the manual").flatten().map(|entry| entry.path());
+    let docs = docs.filter(|file| file.extension().is_some_and(|extension| extension == "md"));
     let pages = docs.chain([paths::root().join("README.md")]).map(|page| fs::read_to_string(page).expect("a page"));
     let (fence, mut found) = (format!("```{language}\n"), Vec::new());
     for page in pages {
