@@ -166,7 +166,8 @@ fn a_list_has_the_asking_first_and_a_command_without_an_id_keeps_to_its_folder()
     let lab = Lab::new();
     lab.model.on("PAINT", [ask("Red or blue?"), say("painted")]);
     let asking = lab.detach(json!({"task": "PAINT the shed"}));
-    wait_until("the question", || lab.muster(&["list"]).stdout.contains("asking"));
+    wait_until("the question", || lab.status(&asking)["steps"][0]["question"].is_object());
+    assert_has!(lab.muster(&["list"]).stdout, "asking");
     let (below, elsewhere) = (lab.write("sub/file", "").with_file_name(""), lab.home.clone());
     let other = lab.run(json!({"chain": [{"run": "echo elsewhere"}], "cwd": elsewhere}));
     let ids = |args: &[&str]| {

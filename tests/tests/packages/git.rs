@@ -54,6 +54,7 @@ fn without_rust(lab: Lab) -> Lab {
 }
 
 #[test]
+#[ignore = "it compiles muster again, so it is run before a release"]
 fn pi_builds_the_binary_and_builds_it_again_for_an_update() {
     let (lab, _target) = with_dependencies_built(user_with_url());
     let debug_cargo = r#"if test "$1" = install; then set -- "$@" --debug; fi; exec "$REAL_CARGO" "$@""#;
@@ -113,6 +114,7 @@ impl Drop for Clones {
 }
 
 #[test]
+#[ignore = "it compiles muster again, so it is run before a release"]
 fn cargo_installs_the_command() {
     let (lab, _target) = with_dependencies_built(user());
     let name = lab.root.file_name().unwrap().to_str().unwrap().to_owned();

@@ -194,9 +194,14 @@ impl<E: Executor> Supervisor<E> {
             Fact::StepCompleted(end) | Fact::StepFailed(end) => self.run.ledger().step_row(&end.step),
             _ => None,
         };
+        let is_question = matches!(entry.fact, Fact::QuestionAsked { .. } | Fact::QuestionClosed { .. });
         self.queue.write(Write::Entry(Box::new(entry)));
         if let Some(row) = ended {
             self.queue.write(Write::StepEnded(Box::new(row)));
+        }
+        // Whoever hears of a question must find it in a list too, unless the document is too large to write so often.
+        if is_question && self.status_delay == STATUS_DELAY {
+            self.write_status();
         }
         self.queue.then(Action::Notify(Notice::Recorded(seq)));
         self.status_changed();
