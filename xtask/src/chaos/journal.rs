@@ -38,7 +38,10 @@ impl Journal {
 
     /// The job of the step with this ID, if it has ever started.
     pub fn job_of(&self, step: &Value) -> Option<JobId> {
-        JobId::of_task(&fs::read_to_string(self.folder.join("steps").join(step.as_str()?).join("input.md")).ok()?)
+        let step = step.as_str()?;
+        let of_task = JobId::of_task(&fs::read_to_string(self.folder.join("steps").join(step).join("input.md")).ok()?);
+        // A reviewer is shown only the start of a long task.
+        of_task.or_else(|| Some(self.job_of(&step.rsplit_once("-review")?.0.into())?.review()))
     }
 
     /// The jobs of the complete steps. A review does not count, since each new answer is reviewed again.
