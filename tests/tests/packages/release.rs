@@ -31,6 +31,7 @@ fn make_foreign(lab: &Lab, folder: &Path) {
 }
 
 #[test]
+#[ignore = "it packs a release, so it is run before one"]
 fn the_archive_gives_the_command_and_the_tool() {
     let lab = user_with_release();
     let [install] = manual("From a release archive");
@@ -44,6 +45,7 @@ fn the_archive_gives_the_command_and_the_tool() {
 }
 
 #[test]
+#[ignore = "it packs a release, so it is run before one"]
 fn both_files_have_a_checksum_and_the_same_contents() {
     let lab = user_with_release();
     assert_has!(sh(&lab, "sha256sum -c *.sha256").exited(0).stdout, ".tar.gz: OK", ".tgz: OK");
@@ -64,6 +66,7 @@ fn both_files_have_a_checksum_and_the_same_contents() {
 }
 
 #[test]
+#[ignore = "it packs a release, so it is run before one"]
 fn the_tarball_installs_into_pi() {
     let lab = user_with_release();
     let [install, remove] = manual("From an npm tarball");
@@ -82,6 +85,7 @@ fn the_tarball_installs_into_pi() {
 }
 
 #[test]
+#[ignore = "it packs a release, so it is run before one"]
 fn another_platforms_release_is_refused_by_name() {
     let lab = user_with_release();
     sh(&lab, "tar -xzf *.tgz").exited(0);
@@ -97,6 +101,7 @@ fn another_platforms_release_is_refused_by_name() {
 }
 
 #[test]
+#[ignore = "it packs a release, so it is run before one"]
 fn a_binary_of_another_version_is_not_released() {
     let lab = user();
     let old = lab.write_script("old", "echo muster 0.0.1");
