@@ -218,6 +218,7 @@ fn no_link_folder_or_script_takes_a_plan_past_a_ceiling() {
     let plans = [
         json!({"run": touch, "cwd": outside}),
         json!({"run": touch, "cwd": "link"}),
+        json!({"worktree": true, "chain": [{"run": touch, "cwd": outside, "worktree": false}]}),
         json!({"run": touch, "sandbox": {"mode": "read-only", "write": "link"}}),
         json!({"script": script, "cwd": outside}),
     ];

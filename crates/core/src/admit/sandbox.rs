@@ -7,7 +7,7 @@ use super::{Admission, resolve};
 use crate::Refusal;
 use crate::agent::Origin;
 use crate::backend::Backend;
-use crate::plan::{CHAIN_DIR, Isolation, Sandbox, SandboxChoice, SandboxMode};
+use crate::plan::{CHAIN_DIR, Sandbox, SandboxChoice, SandboxMode};
 use crate::workflow::ChildSpec;
 
 impl Admission<'_> {
@@ -26,9 +26,7 @@ impl Admission<'_> {
         let of_user = sources.iter().find(|it| is_projects && is_of(it, Origin::User));
 
         // What it writes in a worktree is only a copy.
-        let is_copy =
-            self.shared_worktree.is_some() || stack.get(|o| &o.worktree).is_some_and(|it| it != Isolation::Checkout);
-        let elsewhere = self.sandbox_outside_callers_folder(cwd).filter(|_| !is_copy);
+        let elsewhere = self.sandbox_outside_callers_folder(cwd).filter(|_| !self.has_worktree(stack));
         let all = chosen.chain(of_user).filter_map(|it| it.value.0.as_ref()).chain(self.ceilings()).chain(&elsewhere);
         let held = self.narrowest(all, cwd)?;
         let is_cut = |asked: Sandbox| asked.narrowed_by(&asked, cwd) != asked.narrowed_by(&held, cwd);

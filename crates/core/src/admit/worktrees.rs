@@ -13,6 +13,14 @@ use crate::plan::{self, Isolation, WorktreeStart};
 use crate::workflow::{self, ChildSpec, Mode, Node, NodeKind, WorktreeSpec};
 
 impl Admission<'_> {
+    /// Only a step's own `worktree: false` takes it out of a shared one.
+    pub(super) fn has_worktree(&self, stack: &Stack) -> bool {
+        match stack.first(|o| &o.worktree) {
+            Some(Setting { value: Isolation::Checkout, layer }) => layer.is_some() && self.shared_worktree.is_some(),
+            setting => setting.is_some() || self.shared_worktree.is_some(),
+        }
+    }
+
     /// Makes a chain's or a loop's `worktree` that of the steps to come. Returns the one to go back to afterwards.
     pub(super) fn share_worktree(
         &mut self,
@@ -57,8 +65,8 @@ impl Admission<'_> {
     pub(super) fn worktree(&mut self, stack: &Stack, cwd: &Path) -> Result<Option<WorktreeSpec>, Refusal> {
         let place = stack.place.key("worktree");
         let spec = match (stack.first(|o| &o.worktree), self.shared_worktree.clone()) {
-            (None | Some(Setting { value: Isolation::Checkout, .. }), None)
-            | (Some(Setting { value: Isolation::Checkout, layer: None }), Some(_)) => return Ok(None),
+            _ if !self.has_worktree(stack) => return Ok(None),
+            (None, None) => return Ok(None),
             (Some(Setting { value: Isolation::With { .. }, layer: None }), Some(_)) => {
                 return Err(already_shared(&place));
             }
