@@ -22,7 +22,7 @@ use self::attached::{AttachedRuns, Which};
 use self::overview::LastEnded;
 pub use self::overview::{Order, Overview, Scope};
 use crate::admission::{self, Admitter, callers_cwd};
-use crate::blocking::blocking;
+use crate::blocking::{blocking, briefly};
 use crate::config::{Attachment, Config};
 use crate::detach::{self, Assignment, Work};
 use crate::doctor::{self, Diagnosis};
@@ -143,7 +143,7 @@ impl Engine {
             return Ok(RunHandle { id: run, dir, supervisor: Some(supervisor), config });
         }
         let (engine, id) = (self.clone(), id.to_owned());
-        blocking(move || engine.open(&id)).await
+        briefly(move || engine.open(&id)).await
     }
 
     /// Every stored run.
