@@ -151,6 +151,8 @@ pub enum Command {
     },
     /// Serve JSON-RPC on stdin and stdout
     Serve,
+    /// Serve the `subagent` tool to any agent, over MCP on stdin and stdout
+    Mcp(McpArgs),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
     #[command(name = muster_runner::SUPERVISE_COMMAND, hide = true)]
@@ -278,6 +280,54 @@ pub struct ResumeArgs {
     /// Leave it running, and print its document at once
     #[arg(long)]
     pub detach: bool,
+}
+
+#[derive(Args)]
+#[command(
+    after_help = "The server runs outside its client's sandbox and permission prompts. Only these flags and your \
+                        settings limit what children do."
+)]
+pub struct McpArgs {
+    /// Print the registration for a client, with the other flags that are given, and serve nothing
+    #[arg(long, value_name = "CLIENT", ignore_case = true)]
+    pub config: Option<McpClient>,
+    /// No child changes a file: a read-only sandbox, and no tools but those that read, and bash
+    #[arg(long, group = "confined")]
+    pub read_only: bool,
+    /// Every step runs in this sandbox, or in a narrower one
+    #[arg(long, value_name = "MODE", num_args = 0..=1, default_missing_value = "workspace", group = "confined")]
+    pub sandbox: Option<SandboxArg>,
+    /// Commands in the sandbox may use the network
+    #[arg(long, requires = "confined")]
+    pub network: bool,
+    /// The most that one run may cost, such as 2.50. A plan's lower budget stands
+    #[arg(long, value_name = "DOLLARS", value_parser = values::dollars)]
+    pub max_cost: Option<Amount>,
+    /// Trust the project's agents, plans and pi resources
+    #[arg(long)]
+    pub approve: bool,
+    /// The project's folder [default: the current one]
+    #[arg(long, value_name = "DIR")]
+    pub cwd: Option<PathBuf>,
+    /// The client's time limit for one call. Each returns before that [default: 60s, or 30m for Claude Code]
+    #[arg(long, value_name = "DURATION", value_parser = values::milliseconds)]
+    pub call_timeout: Option<NonZeroU64>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum McpClient {
+    #[value(alias = "claude-code")]
+    Claude,
+    Codex,
+    Opencode,
+    #[value(alias = "cursor-agent")]
+    Cursor,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum SandboxArg {
+    ReadOnly,
+    Workspace,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -17,6 +17,9 @@ pub const SHIM_COMMAND: &str = "__shim";
 
 const DEFAULT_MAX_LIVE: NonZeroUsize = NonZeroUsize::new(128).unwrap();
 
+/// What muster, pi, Claude Code and Codex set for a model's commands, and not for an MCP server.
+const MODELS_SHELL: [&str; 4] = [MARKER, "PI_SESSION_ID", "CLAUDE_CODE_CHILD_SESSION", "CODEX_THREAD_ID"];
+
 /// How an engine is set up.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -66,8 +69,7 @@ impl Config {
             default_host: host.transpose()?.unwrap_or_default(),
             ceiling: inherited("MUSTER_CEILING")?,
             outer: inherited(OuterStep::VARIABLE)?,
-            // pi sets its variable for a model's commands, and not for those that the user types.
-            is_started_by_model: [MARKER, "PI_SESSION_ID"].into_iter().any(|name| var(name).is_some()),
+            is_started_by_model: MODELS_SHELL.into_iter().any(|name| var(name).is_some()),
         })
     }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use muster_core::admit::Caller;
 use muster_core::agent::Catalog;
+use muster_core::backend::Backend;
 use muster_core::view::AgentList;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -38,19 +39,25 @@ pub(crate) async fn diagnose(config: &Arc<Config>, backends: &Backends, caller: 
     };
     let (catalog, unread) = blocking(read).await;
     let agents = catalog.as_ref().map_or_else(|error| Check::new("agents", Health::Failed, error), check_agents);
-    let pi = health::pi(backends, Health::Failed).await;
+    let catalog = catalog.unwrap_or_default();
+    let by_default = catalog.default_backend();
+    let if_bad = |backend| if backend == by_default { Health::Failed } else { Health::Warning };
+    let mut pi = health::pi(backends, Health::Failed).await;
     let pi_runs = pi.health == Health::Ok;
+    if !pi_runs && by_default != Backend::Pi {
+        let detail = format!("not needed, since steps run on `{by_default}` by default. For others: {}", pi.detail);
+        pi = Check::new("pi", Health::Ok, detail);
+    }
     let mut checks = vec![health::state_folder(config, Health::Failed).await, agents, pi];
     if pi_runs {
-        checks.push(health::models(config, backends, &cwd, Health::Failed).await);
+        checks.push(health::models(config, backends, &cwd, if_bad(Backend::Pi)).await);
         checks.extend(check_pool(backends, &cwd).await);
     }
     checks.push(health::git(config, Health::Warning).await);
     checks.push(health::sandbox(config).await);
-    let catalog = catalog.unwrap_or_default();
     checks.extend(check_setup(&catalog, unread));
     for (backend, cli) in catalog.clis() {
-        checks.push(Check::of(&backend.to_string(), backends.version_of(backend, &cli).await, Health::Warning));
+        checks.push(Check::of(&backend.to_string(), backends.version_of(backend, &cli).await, if_bad(backend)));
     }
     checks.extend(check_machines(config, &catalog, &cwd).await);
     Ok(Diagnosis { ok: checks.iter().all(|check| check.health != Health::Failed), checks })

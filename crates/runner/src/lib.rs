@@ -19,6 +19,8 @@ mod gc;
 mod handle;
 mod jsonl;
 mod lazy_backends;
+#[doc(hidden)]
+pub mod lines;
 mod supervisor;
 mod worktree;
 

@@ -55,6 +55,15 @@ impl Definition {
         }
     }
 
+    /// For a parent other than pi, which has no model or conversation to pass on.
+    pub fn for_other_parent() -> Self {
+        let mut definition = Self::for_parent();
+        let fields = &mut definition.parameters["properties"];
+        fields["model"]["description"] = "provider/id; leave it out for the user's default".into();
+        fields["context"]["description"] = "Only fresh works here".into();
+        definition
+    }
+
     /// For a child that may delegate.
     pub fn for_child() -> Self {
         let mut definition = Self { description: FOR_CHILD, ..Self::for_parent() };

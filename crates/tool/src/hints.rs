@@ -1,25 +1,30 @@
 //! What a model is told to do next. Each call that is spelt out here works as it is written, once any "..." is filled in.
 
 use muster_core::plan::Thresholds;
+use muster_core::text::dollars;
 use muster_core::view::{Document, StepRow};
 use muster_core::{Refusal, Remedy, Status, StopReason};
 use muster_runner::Error;
 
-use crate::parent::Parent;
+use crate::parent::{Parent, Program};
 
 const MESSAGE: &str = r#","message":"...""#;
 
 /// What a call returns that was not carried out.
-pub(crate) fn refusal(error: &Error) -> String {
+pub(crate) fn refusal(error: &Error, parent: &Parent) -> String {
     let Error::Refused(refusal) = error else { return error.to_string() };
-    let faults: Vec<String> = refusal.faults().iter().map(fault).collect();
+    let faults: Vec<String> = refusal.faults().iter().map(|it| fault(it, parent.program)).collect();
     match faults.as_slice() {
         [only] => format!("Nothing was done. {only}"),
         _ => format!("Nothing was done. Correct all of these, and call again.\n\n{}", faults.join("\n\n")),
     }
 }
 
-fn fault(Refusal { path, message, hint, remedy, .. }: &Refusal) -> String {
+fn fault(Refusal { path, message, hint, remedy, .. }: &Refusal, program: Program) -> String {
+    let hint = match (remedy, program) {
+        (Some(Remedy::TrustProject), Program::Other) => "start this server in the project, with `--approve`",
+        _ => hint,
+    };
     let place = match path.as_str() {
         "" => String::new(),
         "runId" => "id: ".into(),
@@ -34,6 +39,7 @@ fn fault(Refusal { path, message, hint, remedy, .. }: &Refusal) -> String {
         Some(Remedy::GiveArgs) => r#", as in "args":{"NAME":VALUE}"#,
         Some(Remedy::ListAgents) => r#" — action "list" shows them all, and the files that cannot be read"#,
         Some(Remedy::ListFields) => r#" — action "guide" explains them"#,
+        Some(Remedy::ListModels) if program == Program::Other => " — or leave it out, for the user's default",
         Some(Remedy::ListModels) => " — or leave it out, and the child uses your model",
         Some(Remedy::ListRuns) => r#" — action "list" shows your runs"#,
         Some(Remedy::ListSteps) => r#" — action "status" shows them"#,
@@ -64,7 +70,7 @@ pub(crate) fn how_to_apply(run: &Document, parent: &Parent) -> Option<String> {
 
 /// For the only child of a complete run, whose answer may well be a question.
 pub(crate) fn how_to_follow_up(run: &Document, only: &StepRow, parent: &Parent) -> Option<String> {
-    (only.takes_messages() && larger_budget(run).is_none())
+    (only.takes_messages() && larger_budget(run, parent).is_none())
         .then(|| format!("To follow up: {}", parent.call(&run.run_id, "resume", MESSAGE)))
 }
 
@@ -103,7 +109,7 @@ pub(crate) fn how_to_resume(run: &Document, parent: &Parent) -> Option<String> {
             more = " Give the whole corrected script. Every call that is unchanged is reused, at no cost.";
         }
         (None, Some(StopReason::FailedChildren)) => more = " That tries only the failed calls again.",
-        (None, Some(StopReason::UsageBudget)) if larger_budget(run).is_none() => {
+        (None, Some(StopReason::UsageBudget)) if larger_budget(run, parent).is_none() => {
             more = " That works only once the budget that stopped it has room again, so tell the user first."
         }
         (None, Some(StopReason::RateLimited)) => more = " That helps only once the limit has passed.",
@@ -115,7 +121,14 @@ pub(crate) fn how_to_resume(run: &Document, parent: &Parent) -> Option<String> {
         }
         _ => {}
     }
-    if let Some(budget) = larger_budget(run) {
+    if let Some(most) = parent.cost_ceiling.filter(|most| run.usage.cost >= most.0) {
+        return Some(format!(
+            "The user lets one run cost at most {}, so tell them. They can go on with `muster resume {} --max-cost DOLLARS`.",
+            dollars(most.0),
+            run.run_id
+        ));
+    }
+    if let Some(budget) = larger_budget(run, parent) {
         fields += &budget;
         more = " That raises the budget, so ask the user first.";
     }
@@ -123,11 +136,14 @@ pub(crate) fn how_to_resume(run: &Document, parent: &Parent) -> Option<String> {
 }
 
 /// A resume is refused while a hard budget is spent. This field allows as much again.
-fn larger_budget(run: &Document) -> Option<String> {
+fn larger_budget(run: &Document, parent: &Parent) -> Option<String> {
     let budget = run.usage_budget?;
     let doubled = |levels: Thresholds, spent: f64| levels.hard.filter(|hard| spent >= hard.0).map(|_| spent * 2.0);
     let raised = [
-        doubled(budget.cost_usd, run.usage.cost).map(|cost| format!(r#""costUsd":{:.2}"#, cost.max(0.01))),
+        doubled(budget.cost_usd, run.usage.cost).map(|cost| match parent.cost_ceiling {
+            Some(most) if cost + 0.01 > most.0 => format!(r#""costUsd":{}"#, most.0),
+            _ => format!(r#""costUsd":{:.2}"#, cost.max(0.01)),
+        }),
         doubled(budget.tokens, run.usage.tokens() as f64).map(|tokens| format!(r#""tokens":{tokens}"#)),
     ];
     let raised: Vec<String> = raised.into_iter().flatten().collect();

@@ -14,13 +14,15 @@ mod menu;
 mod parent;
 mod perform;
 mod report;
+mod size;
 
 pub use self::call::OwnRuns;
 pub use self::conversation::{
-    Account, Begun, Change, Changes, Charge, Client, Conversation, Delivery, Pending, RunView,
+    Account, Begun, Change, Changes, Charge, Client, Conversation, Delivery, Interruption, Pending, RunView,
 };
 pub use self::definition::Definition;
 pub use self::menu::agent_menu;
-pub use self::parent::{Parent, Updates};
+pub use self::parent::{Parent, Program, Updates};
 pub use self::perform::{Called, perform};
 pub use self::report::{Heading, News, NewsKind, Report};
+pub use self::size::Size;

@@ -1,18 +1,22 @@
 //! Carries out one call of the tool, and says what its caller has left to do.
 
-use muster_core::Usage;
 use muster_core::admit::Caller;
 use muster_core::control::Control;
-use muster_core::text::{excerpt, head};
-use muster_core::view::Document;
-use muster_runner::{Attachment, Engine, Error, PatchOutcome, PatchReport, Patches, RunHandle, blocking, parse_plan};
+use muster_core::plan::Thresholds;
+use muster_core::text::excerpt;
+use muster_core::view::{Document, RunSummary};
+use muster_core::{Ledger, Usage};
+use muster_runner::{
+    Attachment, Engine, Error, Order, PatchOutcome, PatchReport, Patches, RunHandle, blocking, parse_plan,
+};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::call::{Call, OwnRuns, Target, Waiting};
 use crate::menu::listing;
-use crate::parent::{Parent, Updates};
+use crate::parent::{Parent, Program, Updates};
 use crate::report::{headline, started_in_background};
+use crate::size::Size;
 
 const RUNS_LISTED: usize = 20;
 const DIFF_BYTES: usize = 40_000;
@@ -78,7 +82,10 @@ pub async fn perform(
     own: &OwnRuns,
 ) -> Result<Called, Error> {
     let is_headless = parent.updates == Updates::OnRequest;
-    let attachment = |waiting| if waiting == Waiting::Background { Attachment::Detached } else { Attachment::Attached };
+    let attachment = |waiting| match (waiting, parent.program) {
+        (Waiting::Foreground, Program::Pi) => Attachment::Attached,
+        _ => Attachment::Detached,
+    };
     Ok(match Call::read(parse_plan(arguments)?, own)? {
         Call::Launch { plan, waiting } => {
             let mut caller = caller.clone();
@@ -96,7 +103,13 @@ pub async fn perform(
                 *path = caller.cwd.clone().unwrap_or_default().join(&path).to_string_lossy().into_owned();
             }
             resume.unattended = caller.unattended || is_headless;
-            let spent_before = engine.find(&run).await?.document().await?.usage;
+            if let Some(budget) = resume.usage_budget.as_mut().filter(|it| it.cost_usd != Thresholds::default()) {
+                caller.limit_flags.check_budget(*budget)?;
+                budget.cost_usd = caller.limit_flags.held(budget.cost_usd);
+            }
+            let stored = engine.find(&run).await?;
+            stored.permits(caller, Ledger::check_directed_by).await?;
+            let spent_before = stored.document().await?.usage;
             let run = engine.resume(&run, resume, attachment(waiting)).await?;
             Called { spent_before, ..Called::started(run.document().await?, waiting, parent) }
         }
@@ -110,6 +123,9 @@ pub async fn perform(
                 _ => ("", Next::Report),
             };
             let run = engine.find(&run).await?;
+            if matches!(order, Control::Steer { .. } | Control::Reply { .. }) {
+                run.permits(caller, Ledger::check_directed_by).await?;
+            }
             if matches!(order, Control::Reply { .. }) {
                 run.document().await?.check_model_may_reply()?;
             }
@@ -122,32 +138,48 @@ pub async fn perform(
         Call::Wait(ids) => about(engine, &ids, Next::Wait).await?,
         Call::Diff(Target { run, step }) => {
             let run = engine.find(&run).await?;
-            patches(&run, run.diff(step.as_deref()).await?).await
+            patches(&run, run.diff(step.as_deref()).await?, parent).await
         }
         Call::Stat(Target { run, step }) => {
             let run = engine.find(&run).await?;
-            patches(&run, run.diff_stat(step.as_deref()).await?).await
+            patches(&run, run.diff_stat(step.as_deref()).await?, parent).await
         }
         Call::Apply(Target { run, step }, only, to) => {
             let run = engine.find(&run).await?;
-            patches(&run, run.apply_to(step.as_deref(), only, to).await?).await
+            run.permits(caller, Ledger::check_settled_by).await?;
+            patches(&run, run.apply_to(step.as_deref(), only, to).await?, parent).await
         }
         Call::Discard(Target { run, step }) => {
             let run = engine.find(&run).await?;
-            patches(&run, run.discard(step.as_deref()).await?).await
+            run.permits(caller, Ledger::check_settled_by).await?;
+            patches(&run, run.discard(step.as_deref()).await?, parent).await
         }
         Call::Guide => Called::answer(GUIDE),
-        Call::List => {
-            let mut runs = Vec::new();
-            // `gc` may have removed some.
-            for id in own.all.iter().rev().take(RUNS_LISTED) {
-                let Ok(run) = engine.find(id).await else { continue };
-                runs.extend(run.document().await.ok());
-            }
-            let (engine, caller) = (engine.clone(), caller.clone());
-            Called::answer(listing(&blocking(move || engine.agents(&caller)).await?, &runs))
-        }
+        Call::List => list(engine, parent, caller, own).await?,
     })
+}
+
+async fn list(engine: &Engine, parent: &Parent, caller: &Caller, own: &OwnRuns) -> Result<Called, Error> {
+    let (reader, caller, mut ids, program) = (engine.clone(), caller.clone(), own.all.clone(), parent.program);
+    let (agents, ids) = blocking(move || {
+        ids.reverse();
+        // It does not remember the runs of its earlier sessions, which may still be under way.
+        if program == Program::Other {
+            let is_here = |run: &RunSummary| caller.cwd.iter().any(|folder| run.cwd.starts_with(folder));
+            let fits = |run: &RunSummary| is_here(run) || ids.iter().any(|id| id == run.run_id.as_str());
+            let found = reader.list_some(fits, RUNS_LISTED, Order::Urgency)?.runs;
+            ids = found.iter().map(|run| run.run_id.to_string()).collect();
+        }
+        Ok::<_, Error>((reader.agents(&caller)?, ids))
+    })
+    .await?;
+    let mut runs = Vec::new();
+    // `gc` may have removed some.
+    for id in ids.iter().take(RUNS_LISTED) {
+        let Ok(run) = engine.find(id).await else { continue };
+        runs.extend(run.document().await.ok());
+    }
+    Ok(Called::answer(listing(&agents, &runs, parent)))
 }
 
 async fn about(engine: &Engine, ids: &[String], next: Next) -> Result<Called, Error> {
@@ -161,16 +193,20 @@ async fn about(engine: &Engine, ids: &[String], next: Next) -> Result<Called, Er
     Ok(Called::new("", runs, next))
 }
 
-async fn patches(run: &RunHandle, patches: Patches) -> Called {
-    let share = DIFF_BYTES / patches.steps.len().max(1);
+async fn patches(run: &RunHandle, patches: Patches, parent: &Parent) -> Called {
+    // Half is left for each patch's heading, and for its path.
+    let share = match parent.result_limit {
+        Some(limit) => limit.share(if patches.steps.len() > 1 { 2 * patches.steps.len() } else { 1 }),
+        None => Size::of_bytes(DIFF_BYTES / patches.steps.len().max(1)),
+    };
     let say = |PatchReport { id, patch_path, outcome, .. }: &PatchReport| match outcome {
-        PatchOutcome::Shown { patch, .. } if patch.len() > share => {
-            let start = head(patch, share, usize::MAX);
+        PatchOutcome::Shown { patch, .. } if !share.holds(patch) => {
+            let start = share.head(patch);
             format!("=== {id} ===\n{start}\n[Cut short. The whole patch is {}]", patch_path.display())
         }
         PatchOutcome::Shown { patch, .. } if !patch.is_empty() => format!("=== {id} ===\n{patch}"),
         PatchOutcome::Applied { files } => format!("{id}: applied to {}", excerpt(&files.join(", "), 1000)),
-        PatchOutcome::Measured { stat } => format!("=== {id} ===\n{}", head(stat, share, usize::MAX)),
+        PatchOutcome::Measured { stat } => format!("=== {id} ===\n{}", share.head(stat)),
         PatchOutcome::Conflicted { files } => {
             format!("{id}: applied, with conflict markers to resolve in {}", excerpt(&files.join(", "), 1000))
         }

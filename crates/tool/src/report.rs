@@ -19,15 +19,11 @@ use crate::parent::{Parent, Updates};
 /// Starts a wake-up, which a model would otherwise take for the user's words.
 pub(crate) const NEWS_PREFACE: &str = "News of your subagents. This is not a message from the user.";
 
-/// Shared among a run's answers. The rest stays in their files.
+/// The most that a report gives to a run's answers. The rest stays in their files.
 const ANSWER_BYTES: usize = 40_000;
+const MIN_ANSWER_BYTES: usize = 400;
 const MIN_PREVIEW_BYTES: usize = 300;
-/// Shared among its failures.
-const FAILURE_BYTES: usize = 8000;
-/// Shared among its open questions. Any one request for a permission fits.
-const QUESTION_BYTES: usize = 64 << 10;
 const CUT_QUESTION_BYTES: usize = 2000;
-const STEPS_SHOWN: usize = 200;
 /// Of a script's log, the last.
 const LOG_LINES: usize = 20;
 
@@ -87,7 +83,43 @@ impl Report {
 }
 
 pub(crate) fn text(run: &Document, heading: Heading, parent: &Parent) -> String {
-    if run.state.is_over() { result(run, heading, parent) } else { progress(run, parent) }
+    let mut scale = Scale { answer_bytes: ANSWER_BYTES };
+    loop {
+        let text = if run.state.is_over() { result(run, heading, parent, scale) } else { progress(run, parent, scale) };
+        if parent.result_limit.is_none_or(|limit| limit.holds(&text)) || scale.answer_bytes <= MIN_ANSWER_BYTES {
+            return text;
+        }
+        scale.answer_bytes = scale.answer_bytes * 4 / 5;
+    }
+}
+
+/// How much a report shows. Its parts shrink together, until it fits its parent's limit.
+#[derive(Clone, Copy)]
+struct Scale {
+    /// Shared among the answers.
+    answer_bytes: usize,
+}
+
+impl Scale {
+    /// Shared among the failures.
+    fn failure_bytes(self) -> usize {
+        self.answer_bytes / 5
+    }
+
+    /// Shared among the open questions. At full scale, any one request for a permission fits.
+    fn question_bytes(self) -> usize {
+        self.answer_bytes * (64 << 10) / ANSWER_BYTES
+    }
+
+    fn steps(self) -> usize {
+        self.answer_bytes / 200
+    }
+}
+
+/// What follows the report of a run that a call could not see to its end.
+pub(crate) fn still_under_way(id: &str, parent: &Parent) -> String {
+    let wait = parent.call(&RunId::new(id), "wait", "");
+    format!("\n\nThe run has not ended, and nothing will tell you when it does. For its result, call {wait}.")
 }
 
 /// What a call with `async` returns.
@@ -155,12 +187,16 @@ fn rate_limited(until: Timestamp, now: SystemTime) -> String {
     format!("It waits another {left} for a provider's rate limit, and then goes on by itself.")
 }
 
-fn progress(run: &Document, parent: &Parent) -> String {
+/// Where a run stands, in one line.
+pub(crate) fn glance(run: &Document) -> String {
     let done = run.steps.iter().filter(|step| step.status == Status::Complete).count();
-    let hits = cache_hits(run.cache_hit_rate);
-    let mut lines = vec![format!("{}{hits}, {done} of {} steps done", headline(run), run.steps.len())];
+    format!("{}{}, {done} of {} steps done", headline(run), cache_hits(run.cache_hit_rate), run.steps.len())
+}
+
+fn progress(run: &Document, parent: &Parent, scale: Scale) -> String {
+    let mut lines = vec![glance(run)];
     lines.extend(run.waiting_until.map(|until| rate_limited(until, SystemTime::now())));
-    lines.extend(run.steps.iter().take(STEPS_SHOWN).map(|step| {
+    lines.extend(run.steps.iter().take(scale.steps()).map(|step| {
         let call = step
             .calls
             .iter()
@@ -170,10 +206,10 @@ fn progress(run: &Document, parent: &Parent) -> String {
         format!("{}: {}{}", title(step), verdict(step.status, step.stop_reason), doing.collect::<String>())
     }));
     lines.extend(run.log.last().map(|line| format!("Its script says: {}", excerpt(line, 200))));
-    let mut question_room = QUESTION_BYTES;
+    let mut question_room = scale.question_bytes();
     for step in run.all_steps() {
         if let Some(question) = step.question.as_ref().filter(|question| question.approval) {
-            let (id, shown) = (&run.run_id, head(&question.text, QUESTION_BYTES, usize::MAX));
+            let (id, shown) = (&run.run_id, head(&question.text, scale.question_bytes(), usize::MAX));
             lines.push(format!("\n{} waits for the user's approval:\n{shown}", title(step)));
             lines.push(format!("You cannot answer it. The user can, with `muster reply {id} yes` or `no`."));
         } else if let Some(question) = &step.question {
@@ -201,13 +237,15 @@ fn fitted_question(text: &str, room: &mut usize, whole: &Path) -> String {
     format!("{start}\n[Cut short. Approve nothing before you have read all of it, in {}]", whole.display())
 }
 
-fn result(run: &Document, heading: Heading, parent: &Parent) -> String {
+fn result(run: &Document, heading: Heading, parent: &Parent, scale: Scale) -> String {
     let failures = run.steps.iter().filter(|step| step.error.is_some()).count();
-    let room =
-        Room { answer: preview_bytes(&run.steps), failure: (FAILURE_BYTES / failures.max(2)).max(MIN_PREVIEW_BYTES) };
+    let room = Room {
+        answer: preview_bytes(&run.steps, scale),
+        failure: (scale.failure_bytes() / failures.max(2)).max(MIN_PREVIEW_BYTES),
+    };
     let mut parts = Vec::new();
     match run.steps.as_slice() {
-        _ if run.mode == Mode::Script => parts.extend(script_result(run, room)),
+        _ if run.mode == Mode::Script => parts.extend(script_result(run, room, scale)),
         [only] if run.success && only.status == Status::Complete && heading == Heading::IfNeeded => {
             let follow_up = how_to_follow_up(run, only, parent).map(|how| format!(". {how}")).unwrap_or_default();
             parts.extend([body(run, only, room), format!("[{}{follow_up}]", headline(run))]);
@@ -216,11 +254,11 @@ fn result(run: &Document, heading: Heading, parent: &Parent) -> String {
             let explained = |error: &&String| steps.iter().flat_map(|step| &step.error).any(|own| error.contains(own));
             let error = run.error.as_ref().filter(|error| !explained(error));
             parts.push(headline(run) + &error.map(|error| format!("\n{error}")).unwrap_or_default());
-            parts.extend(candidates(run));
+            parts.extend(candidates(run, scale));
             // Once there is a winner, the table has all that matters of the others.
             let is_shown = |step: &&StepRow| !(run.success && step.picked == Some(false));
-            parts.extend(steps.iter().filter(is_shown).take(STEPS_SHOWN).map(|step| section(run, step, room)));
-            if steps.len() > STEPS_SHOWN {
+            parts.extend(steps.iter().filter(is_shown).take(scale.steps()).map(|step| section(run, step, room)));
+            if steps.len() > scale.steps() {
                 parts.push(format!("The other steps are in {}", run.run_dir.summary().display()));
             }
         }
@@ -231,14 +269,13 @@ fn result(run: &Document, heading: Heading, parent: &Parent) -> String {
 }
 
 /// The script has read its children's answers, so the parent is shown only its result and what went wrong.
-fn script_result(run: &Document, room: Room) -> Vec<String> {
+fn script_result(run: &Document, room: Room, scale: Scale) -> Vec<String> {
     let error = run.error.as_ref().map(|error| format!("\n{error}")).unwrap_or_default();
     let mut parts = vec![format!("{}, {} calls{error}", headline(run), run.steps.len())];
     let emitted = run.emitted.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n");
     let latest = run.log[run.log.len().saturating_sub(LOG_LINES)..].join("\n");
-    for (title, text, bytes) in
-        [("result", &run.output, ANSWER_BYTES), ("emitted", &emitted, FAILURE_BYTES), ("log", &latest, FAILURE_BYTES)]
-    {
+    let (long, short) = (scale.answer_bytes, scale.failure_bytes());
+    for (title, text, bytes) in [("result", &run.output, long), ("emitted", &emitted, short), ("log", &latest, short)] {
         let shown = head(text, bytes, usize::MAX);
         let cut = (shown.len() < text.len())
             .then(|| format!("\n[Cut short. There is more in {}]", run.run_dir.summary().display()));
@@ -250,7 +287,7 @@ fn script_result(run: &Document, room: Room) -> Vec<String> {
         step.ended_at.is_some() && !step.excused && (step.error.is_some() || has_changes || run.output.is_empty())
     };
     let room = if run.output.is_empty() { room } else { Room { answer: MIN_PREVIEW_BYTES, ..room } };
-    parts.extend(run.steps.iter().filter(is_shown).take(STEPS_SHOWN).map(|step| section(run, step, room)));
+    parts.extend(run.steps.iter().filter(is_shown).take(scale.steps()).map(|step| section(run, step, room)));
     parts
 }
 
@@ -259,19 +296,19 @@ fn section(run: &Document, step: &StepRow, room: Room) -> String {
     format!("{heading}\n{}", body(run, step, room)).trim_end().to_owned()
 }
 
-fn candidates(run: &Document) -> Option<String> {
-    let lines: Vec<String> = run.candidates().iter().take(STEPS_SHOWN).map(|cells| cells.join(" | ")).collect();
+fn candidates(run: &Document, scale: Scale) -> Option<String> {
+    let lines: Vec<String> = run.candidates().iter().take(scale.steps()).map(|cells| cells.join(" | ")).collect();
     let heading = Document::CANDIDATE_COLUMNS.join(" | ").to_lowercase();
     (!lines.is_empty())
         .then(|| [heading].into_iter().chain(lines).chain(run.pick_reasons()).collect::<Vec<_>>().join("\n"))
 }
 
 /// Short answers and parts of answers stay whole, and the long ones share what is left.
-fn preview_bytes(steps: &[StepRow]) -> usize {
+fn preview_bytes(steps: &[StepRow], scale: Scale) -> usize {
     let mut sizes: Vec<usize> =
         steps.iter().flat_map(|step| step.whole_answer().parts()).map(|part| part.len()).collect();
     sizes.sort_unstable();
-    let mut room = ANSWER_BYTES;
+    let mut room = scale.answer_bytes;
     for (index, size) in sizes.iter().enumerate() {
         let share = room / (sizes.len() - index);
         if *size > share {
@@ -279,7 +316,7 @@ fn preview_bytes(steps: &[StepRow]) -> usize {
         }
         room -= size;
     }
-    ANSWER_BYTES
+    scale.answer_bytes
 }
 
 /// The bytes that one step may take.
@@ -368,7 +405,8 @@ mod tests {
 
     #[test]
     fn a_question_is_shown_whole_or_marked_as_cut() {
-        let (question, mut room) = (format!("{} END", "x".repeat(60 << 10)), QUESTION_BYTES);
+        let (question, mut room) =
+            (format!("{} END", "x".repeat(60 << 10)), Scale { answer_bytes: ANSWER_BYTES }.question_bytes());
         let mut show = |text| fitted_question(text, &mut room, Path::new("status.json"));
         assert_eq!(show(&question), question);
         let second = show(&question);
@@ -385,7 +423,7 @@ mod tests {
 
     #[test]
     fn a_parent_that_cannot_be_woken_is_promised_no_message() {
-        let parent = Parent { tool_name: "delegate".into(), updates: Updates::OnRequest };
+        let parent = Parent { tool_name: "delegate".into(), updates: Updates::OnRequest, ..Parent::default() };
         let text = started_in_background(&RunId::new("abc"), &parent);
         assert!(text.contains(r#"delegate {"action":"wait","id":"abc"}"#) && !text.contains("message"), "{text}");
     }

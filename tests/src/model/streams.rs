@@ -50,7 +50,14 @@ fn respond(emit: Emit, mut reply: Reply) -> io::Result<()> {
             }
             other => (other, arguments.to_string()),
         };
-        let call = json!({"type": "function_call", "call_id": new_id("call"), "name": name, "arguments": arguments});
+        let mut call =
+            json!({"type": "function_call", "call_id": new_id("call"), "name": name, "arguments": arguments});
+        // Codex offers each MCP server's tools in a namespace.
+        if let Some((server, tool)) =
+            name.rsplit_once("__").filter(|(server, _)| reply.request.tools().contains(server))
+        {
+            (call["namespace"], call["name"]) = (server.into(), tool.into());
+        }
         emit("response.output_item.added", json!({"item": call}))?;
         emit("response.output_item.done", json!({"item": call}))?;
     }

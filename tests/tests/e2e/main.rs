@@ -30,6 +30,7 @@ mod hints;
 mod housekeeping;
 mod jobs;
 mod limits;
+mod mcp;
 mod migrating;
 mod models;
 mod nesting;

@@ -76,9 +76,15 @@ const RULES: &[Rule] = &[
         must_not_know: &[OS_CALLS, TERMINALS],
     },
     Rule {
+        folder: "mcp-server",
+        may_use: &["muster_core", "muster_runner", "muster_tool"],
+        must_not_know: &[OS_CALLS, TERMINALS],
+    },
+    Rule {
         folder: "cli",
         may_use: &[
             "muster_core",
+            "muster_mcp_server",
             "muster_platform",
             "muster_protocol",
             "muster_rpc_server",

@@ -3,6 +3,7 @@
 mod control;
 mod list;
 mod logs;
+mod mcp;
 mod patches;
 mod report;
 mod run;
@@ -111,6 +112,7 @@ async fn dispatch(engine: &Engine, command: Command, output: Output) -> Result<E
             return Ok(if diagnosis.ok { ExitCode::SUCCESS } else { ExitCode::FAILURE });
         }
         Command::Schema { of } => print(&format!("{:#}", schema::schema(of)))?,
+        Command::Mcp(args) => mcp::mcp(engine, args, output).await?,
         Command::Serve => {
             let mut interrupts = Interrupts::catch()?;
             let served =

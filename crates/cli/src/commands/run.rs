@@ -97,7 +97,12 @@ pub fn read(args: PlanArgs) -> Result<(Value, Caller), Error> {
     let given = [("task", args.task.map(Value::from)), ("args", joined(args.args, args.arg)?)];
     Written::give(&mut plan, given.into_iter().filter_map(|(name, value)| Some((name.into(), value?))).collect())?;
     caller.project_trusted = args.approve.then_some(true);
-    caller.limit_flags = LimitFlags { max_cost: args.max_cost, max_tokens: args.max_tokens, timeout_ms: args.timeout };
+    caller.limit_flags = LimitFlags {
+        max_cost: args.max_cost,
+        max_tokens: args.max_tokens,
+        timeout_ms: args.timeout,
+        cost_ceiling: None,
+    };
     Ok((plan, caller))
 }
 

@@ -158,6 +158,9 @@ pub fn examine(plan: &Plan, world: World) -> (Result<Admitted, Refusal>, Option<
         is_appendix: plan.is_appendix,
         shared_worktree: world.seed.worktree.clone(),
     };
+    if let Err(lowered) = world.caller.limit_flags.check_budget(plan.options.usage_budget.unwrap_or_default()) {
+        admission.warn(format!("{}: {}, so that is its budget", lowered.path, lowered.message));
+    }
     let workflow = admission.workflow(&plan.shape, &root);
     let models_wanted = admission.models_wanted;
     let admitted = |workflow| Admitted { workflow, models_wanted: models_wanted.clone(), budget: budget.clone() };

@@ -31,7 +31,8 @@ pub fn saved_in(decisions: &Value, settings: &Value, cwd: &Path) -> bool {
 
 /// The caller's word on trust covers its own project only.
 fn given_by(caller: &Caller, cwd: &Path) -> Option<bool> {
-    caller.project_trusted.filter(|_| caller.cwd.as_ref().is_none_or(|project| cwd.starts_with(project)))
+    let of_own = caller.project_trusted.filter(|_| caller.cwd.as_ref().is_none_or(|project| cwd.starts_with(project)));
+    of_own.or(caller.distrusts_others.then_some(false))
 }
 
 impl Admission<'_> {

@@ -12,6 +12,7 @@ mod node;
 mod outputs;
 mod placeholders;
 mod queries;
+mod reach;
 mod results;
 mod rows;
 mod script;

@@ -24,6 +24,11 @@ pub struct Caller {
     pub session_file: Option<PathBuf>,
     /// Whether the user trusts the project at `cwd`. Left out, pi's saved decision holds.
     pub project_trusted: Option<bool>,
+    /// Whether no project outside `cwd` is trusted, whatever pi has saved.
+    #[doc(hidden)]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[schemars(skip)]
+    pub distrusts_others: bool,
     /// The most that any child may have.
     pub ceiling: Ceiling,
     /// Extensions that every child loads, whatever its own list says.
@@ -79,6 +84,12 @@ impl Caller {
         self.required_extensions.retain(|extension| !earlier.required_extensions.contains(extension));
         self.required_extensions.extend(earlier.required_extensions.iter().cloned());
         self
+    }
+
+    /// Whether the user has limited it in a way that directing another caller's run could get around.
+    #[doc(hidden)]
+    pub fn is_confined(&self) -> bool {
+        self.ceiling.sandbox.is_some() || self.limit_flags.cost_ceiling.is_some()
     }
 
     /// The child to ask for its models, given the powers that admission wanted.

@@ -66,6 +66,11 @@ impl Process {
         stat(self.id()).is_some_and(|stat| stat.process == *self && stat.is_stopped)
     }
 
+    /// The process that started it, or that has adopted it.
+    pub fn parent(&self) -> Option<Self> {
+        Self::find(stat(self.id())?.parent)
+    }
+
     /// Its live children.
     pub fn children(&self) -> Vec<Self> {
         static LISTED: LazyLock<bool> = LazyLock::new(|| Path::new("/proc/thread-self/children").exists());

@@ -53,6 +53,11 @@ impl Process {
         table().iter().any(|row| row.process == *self && row.is_stopped)
     }
 
+    /// The process that started it, or that has adopted it.
+    pub fn parent(&self) -> Option<Self> {
+        table().into_iter().find(|row| row.process == *self)?.parent
+    }
+
     /// Its live children, and the other members of the group that it leads.
     pub fn children(&self) -> Vec<Self> {
         let below = |row: &Row| row.process != *self && (row.parent == Some(*self) || row.group == Some(*self));

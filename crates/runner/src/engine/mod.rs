@@ -146,6 +146,12 @@ impl Engine {
         briefly(move || engine.open(&id)).await
     }
 
+    /// Whether this process descends from a child, even through a program that has cleared its variables. It blocks.
+    #[doc(hidden)]
+    pub fn is_below_a_child(&self) -> bool {
+        !self.config.outer.is_empty() || muster_platform::process::is_in_a_tree()
+    }
+
     /// Every stored run.
     pub fn list(&self) -> Result<RunList, Error> {
         self.list_some(|_| true, usize::MAX, Order::NewestFirst)

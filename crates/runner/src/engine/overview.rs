@@ -62,7 +62,9 @@ impl Engine {
     #[doc(hidden)]
     pub fn latest_in(&self, folder: &Path) -> Result<RunHandle, Error> {
         let runs = self.store.list()?.runs;
-        let root = folder.ancestors().find(|above| above.join(".git").exists()).unwrap_or(folder);
+        // Some sandboxes leave an empty `.git` in the folders that they guard.
+        let is_root = |above: &&Path| above.join(".git").is_file() || above.join(".git/HEAD").exists();
+        let root = folder.ancestors().find(is_root).unwrap_or(folder);
         let mut folders = folder.ancestors().take_while(|above| above.starts_with(root));
         let within = runs.iter().find(|run| run.cwd.starts_with(folder));
         let latest = within.or_else(|| folders.find_map(|above| runs.iter().find(|run| run.cwd == above)));

@@ -12,10 +12,11 @@ mod transcript;
 use std::sync::Arc;
 use std::time::Duration;
 
+use muster_core::admit::Caller;
 use muster_core::control::Control;
 use muster_core::layout::RunDir;
 use muster_core::view::{Document, StepRow};
-use muster_core::{Refusal, RunId};
+use muster_core::{Ledger, Refusal, RunId};
 use tokio::time::timeout;
 
 pub use self::account::AccountFile;
@@ -107,6 +108,20 @@ impl RunHandle {
     /// The run's `output`, not cut at `maxOutput`. It blocks while it reads the journal.
     pub fn whole_output(&self) -> Result<Arc<str>, Error> {
         Ok(journal::replay(&self.dir)?.output())
+    }
+
+    /// Whether a caller that the user has confined may do something with this run, by one of the ledger's checks.
+    #[doc(hidden)]
+    pub async fn permits(
+        &self,
+        caller: &Caller,
+        check: fn(&Ledger, &Caller) -> Result<(), Refusal>,
+    ) -> Result<(), Error> {
+        if !caller.is_confined() {
+            return Ok(());
+        }
+        let (dir, caller) = (self.dir.clone(), caller.clone());
+        briefly(move || Ok(check(&journal::replay(&dir)?, &caller)?)).await
     }
 
     /// Gives an order, and returns the document without waiting for the order to take effect.

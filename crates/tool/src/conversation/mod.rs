@@ -25,11 +25,11 @@ pub use self::delivery::{Charge, Delivery};
 use self::reading::Reading;
 use self::runs::{Run, Runs};
 pub use self::turn::Client;
-pub use self::waiting::Pending;
 use self::waiting::Wait;
+pub use self::waiting::{Interruption, Pending};
 use crate::call::Waiting;
 use crate::hints;
-use crate::parent::{Parent, Updates};
+use crate::parent::{Parent, Program, Updates};
 use crate::perform::{Called, Next, perform};
 use crate::report::{self, Heading};
 
@@ -100,12 +100,15 @@ impl Conversation {
         self.runs().prune();
         let own = self.runs().own();
         let parent = Parent { updates, ..self.parent.clone() };
-        match perform(&self.engine, &parent, caller, arguments, &own).await {
+        let mut begun = match perform(&self.engine, &parent, caller, arguments, &own).await {
             Ok(called) => self.take_up(called).await,
-            Err(error) => {
-                Begun { delivery: Delivery { is_error: true, ..Delivery::of(hints::refusal(&error)) }, pending: None }
-            }
-        }
+            Err(error) => Begun {
+                delivery: Delivery { is_error: true, ..Delivery::of(hints::refusal(&error, &parent)) },
+                pending: None,
+            },
+        };
+        parent.result_limit.inspect(|limit| limit.fit(&mut begun.delivery.text));
+        begun
     }
 
     /// Follows the runs that a call has touched, and works out what the call still waits for.
@@ -121,7 +124,13 @@ impl Conversation {
                     delivery.show(Arc::new(run));
                     runs.follow(id);
                 }
-                Next::Wait => self.refresh(id).await,
+                Next::Wait => {
+                    // It may be the parent's own from an earlier session, and an account keeps old news from ending each wait.
+                    if self.parent.program == Program::Other && self.runs().entry(id).account.is_none() {
+                        self.runs().adopt(id, Waiting::Background, run.usage);
+                    }
+                    self.refresh(id).await
+                }
                 Next::Answer | Next::Report | Next::Rejoin => {
                     let is_own = self.runs().get(id).is_some_and(|run| run.account.is_some());
                     if is_own && !run.state.is_over() {
@@ -162,6 +171,13 @@ impl Conversation {
         }
         self.changes.send_replace(());
         delivery
+    }
+
+    /// Where a call's runs stand, in one line. Empty until one has been read.
+    pub fn glance(&self, pending: &Pending) -> String {
+        let runs = self.runs();
+        let readings = pending.run_ids.iter().filter_map(|id| runs.get(id)?.latest());
+        readings.filter_map(|reading| Some(report::glance(reading.document()?))).collect::<Vec<_>>().join("; ")
     }
 
     /// What changes from now on.

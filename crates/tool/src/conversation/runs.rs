@@ -117,6 +117,11 @@ impl Run {
         self.news().iter().any(|news| news.kind == NewsKind::Question)
     }
 
+    /// Whether it waits for an approval that the parent has not heard of.
+    pub fn newly_needs_approval(&self) -> bool {
+        self.unheard().any(|news| news.kind == NewsKind::Approval)
+    }
+
     /// Whether a stuck child or an approval holds it up, and the parent has not heard of that.
     pub fn is_newly_held_up(&self) -> bool {
         self.unheard().any(|news| matches!(news.kind, NewsKind::Attention | NewsKind::Approval))

@@ -11,7 +11,8 @@ use super::Conversation;
 use super::delivery::Delivery;
 use super::reading::Reading;
 use super::runs::Run;
-use crate::report::{Heading, sent_to_background};
+use crate::parent::Program;
+use crate::report::{Heading, sent_to_background, still_under_way};
 
 /// What is left of a call. It is plain data, so another process can finish a call that this one began.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -36,6 +37,15 @@ pub(super) enum Wait {
     Background,
 }
 
+/// Why a call waits no longer.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Interruption {
+    /// The user has interrupted it, which stops a foreground run.
+    Abort,
+    /// It has to return, and its runs go on.
+    Return,
+}
+
 /// Counts a call among its runs' waiters until it is dropped.
 struct Waiter<'a> {
     conversation: &'a Conversation,
@@ -45,18 +55,29 @@ struct Waiter<'a> {
 impl Conversation {
     /// Waits as the call asked, and returns the model's answer. `abort` fires if the user interrupts the call.
     pub async fn finish(&self, pending: &Pending, abort: impl Future<Output = ()>) -> Delivery {
+        self.finish_unless(pending, async {
+            abort.await;
+            Interruption::Abort
+        })
+        .await
+    }
+
+    /// As [`Self::finish`], for a call that may have to return before its runs end.
+    pub async fn finish_unless(&self, pending: &Pending, interruption: impl Future<Output = Interruption>) -> Delivery {
         let waiter = Waiter::new(self, &pending.run_ids);
-        match pending.wait {
-            Wait::None => {}
-            Wait::Foreground => tokio::select! {
+        let needs_parent: fn(&Run) -> bool = match (pending.wait, self.parent.program) {
+            (Wait::Foreground, Program::Pi) => |run| run.asks() || run.is_in_background(),
+            (Wait::Foreground, Program::Other) => |run| run.asks() || run.newly_needs_approval(),
+            (Wait::Background | Wait::None, _) => |run| run.asks() || run.is_newly_held_up(),
+        };
+        if pending.wait != Wait::None {
+            tokio::select! {
                 biased;
-                () = abort => waiter.stop_runs().await,
-                () = waiter.until_over_or(|run| run.asks() || run.is_in_background()) => {}
-            },
-            Wait::Background => tokio::select! {
-                () = abort => {}
-                () = waiter.until_over_or(|run| run.asks() || run.is_newly_held_up()) => {}
-            },
+                why = interruption => if (why, pending.wait) == (Interruption::Abort, Wait::Foreground) {
+                    waiter.stop_runs().await
+                },
+                () = waiter.until_over_or(needs_parent) => {}
+            }
         }
         let mut readings = Vec::new();
         for id in &pending.run_ids {
@@ -68,19 +89,33 @@ impl Conversation {
         }
         let turn = self.take_turn(&pending.run_ids).await;
         // Nothing is awaited from here on, so a call that is dropped has told nothing.
-        let mut delivery = Delivery::default();
+        let (mut delivery, parent) = (Delivery::default(), self.parent.sharing(readings.len()));
         for (id, reading) in pending.run_ids.iter().zip(&readings) {
-            let mut report = reading.text(id, pending.heading, &self.parent);
-            let was_sent_away =
-                pending.wait == Wait::Foreground && self.runs().get(id).is_some_and(Run::is_in_background);
-            if was_sent_away && reading.is_under_way() {
-                report += &sent_to_background(id, &self.parent);
+            let mut report = reading.text(id, pending.heading, &parent);
+            if reading.is_under_way() {
+                report.extend(self.why_unfinished(id, pending.wait));
             }
             delivery.tell(&report, reading, self.runs().entry(id).account.as_mut());
         }
         delivery.is_error = pending.wait != Wait::None && readings.iter().any(|reading| reading.has_failed());
+        self.parent.result_limit.inspect(|limit| limit.fit(&mut delivery.text));
         turn.end(&delivery);
         delivery
+    }
+
+    /// What follows the report of a run that is still under way. A question's report has the next call already.
+    fn why_unfinished(&self, id: &str, wait: Wait) -> Option<String> {
+        let runs = self.runs();
+        let run = runs.get(id);
+        match self.parent.program {
+            Program::Pi if wait == Wait::Foreground && run.is_some_and(Run::is_in_background) => {
+                Some(sent_to_background(id, &self.parent))
+            }
+            Program::Other if wait != Wait::None && !run.is_some_and(Run::asks) => {
+                Some(still_under_way(id, &self.parent))
+            }
+            _ => None,
+        }
     }
 
     pub(super) async fn read(&self, id: &str) -> Reading {

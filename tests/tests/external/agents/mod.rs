@@ -12,6 +12,7 @@ macro_rules! on_both_agents {
     };
 }
 
+mod as_parents;
 mod both;
 mod budgets;
 mod own_ways;

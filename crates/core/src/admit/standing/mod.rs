@@ -86,7 +86,8 @@ impl<'a> AllDefaults<'a> {
     pub fn run_options(&self, plan: &RunOptions, flags: LimitFlags) -> (RunOptions, Vec<StatedLimit>) {
         let hard = |hard: Option<Amount>| Thresholds { soft: None, hard };
         let budget = UsageBudget { cost_usd: hard(flags.max_cost), tokens: hard(flags.max_tokens) };
-        let flags = RunOptions { usage_budget: Some(budget), timeout_ms: flags.timeout_ms, ..RunOptions::default() };
+        let (limits, flags) =
+            (flags, RunOptions { usage_budget: Some(budget), timeout_ms: flags.timeout_ms, ..RunOptions::default() });
         let files = self.files.iter().map(|(file, defaults)| (file.path.display().to_string(), defaults));
         let mut runs = vec![("command line".to_owned(), &flags), ("plan".to_owned(), plan)];
         runs.extend(files.clone().map(|(file, defaults)| (file, &defaults.run)));
@@ -97,6 +98,10 @@ impl<'a> AllDefaults<'a> {
         if plan.checkpoint_before_deadline_ms.is_none() || flags.timeout_ms.is_some() {
             let timeout_ms = options.timeout_ms;
             options.checkpoint_before_deadline_ms.take_if(|before| Some(*before) >= timeout_ms);
+        }
+        if limits.cost_ceiling.is_some() {
+            let budget = options.usage_budget.get_or_insert_default();
+            budget.cost_usd = limits.held(budget.cost_usd);
         }
         (options, stated(&RUN_LIMITS, &runs).chain(stated(&STEP_LIMITS, &steps)).collect())
     }

@@ -37,11 +37,19 @@ impl Catalog {
         cli
     }
 
+    /// The backend of a step that names none, and whose agent names none.
+    #[doc(hidden)]
+    pub fn default_backend(&self) -> Backend {
+        self.settings.iter().find_map(|settings| settings.defaults.step.options.backend).unwrap_or_default()
+    }
+
     /// The other agents that the settings or an agent file name.
     pub fn clis(&self) -> impl Iterator<Item = (Backend, Cli)> {
         let is_named = |backend: &Backend| {
             let mut layers = self.usable().flat_map(|agent| self.layers(agent));
-            self.cli_setting(*backend).is_some() || layers.any(|layer| layer.traits.options.backend == Some(*backend))
+            self.cli_setting(*backend).is_some()
+                || self.default_backend() == *backend
+                || layers.any(|layer| layer.traits.options.backend == Some(*backend))
         };
         let named = [Backend::Codex, Backend::Claude, Backend::Cursor].into_iter().filter(is_named);
         named.map(|backend| (backend, self.cli(backend)))

@@ -15,9 +15,9 @@ use super::{Defaults, Enforcement, Origin, Traits, Unused};
 use crate::Refusal;
 use crate::backend::CliSettings;
 use crate::config::input::{Fields, Names, Place, Read, object, same_name};
-use crate::config::tools::{ToolList, intersect};
+use crate::config::tools::{READ_ONLY, ToolList, intersect};
 use crate::machine::Machine;
-use crate::plan::{DailyBudget, Permission, Sandbox, SandboxChoice, Thinking};
+use crate::plan::{DailyBudget, Permission, Sandbox, SandboxChoice, SandboxMode, Thinking};
 
 /// Limits that no plan can raise. They come from other runners' settings.
 #[derive(Clone, Copy, Debug, Default)]
@@ -215,6 +215,19 @@ pub struct Ceiling {
 }
 
 impl Ceiling {
+    /// Every step runs in this sandbox.
+    #[doc(hidden)]
+    pub fn sandboxed(mode: SandboxMode, network: bool) -> Self {
+        Self { sandbox: Some(Sandbox { network, ..Sandbox::of(mode) }), ..Self::default() }
+    }
+
+    /// No step changes anything. The sandbox holds commands, and the list keeps out the tools that no sandbox holds.
+    #[doc(hidden)]
+    pub fn read_only(network: bool) -> Self {
+        let tools = READ_ONLY.into_iter().chain(["bash", "contact_supervisor", "subagent"]).map(String::from);
+        Self { allowed_tools: Some(tools.collect()), ..Self::sandboxed(SandboxMode::ReadOnly, network) }
+    }
+
     /// What both ceilings allow.
     #[must_use]
     pub fn narrowed_by(&self, other: &Self) -> Self {
