@@ -16,6 +16,9 @@ use crate::{Api, Finished, Model, Process, Rpc, Running, Signal, Tools, paths};
 /// The values of `host`.
 pub const HOSTS: [&str; 2] = ["pooled", "process"];
 
+/// With `portable`, muster finds processes as it does on macOS. A lab inherits it.
+pub const SUPERVISION: &str = "MUSTER_SUPERVISION";
+
 const MARKER: &str = "MUSTER_TEST_LAB";
 
 /// A home folder, a git repository and a scripted model, which pi knows as `lab/a` (its default), `lab/b` and
@@ -64,7 +67,8 @@ impl Lab {
             ("PI_OFFLINE", "1".into()),
             ("GIT_CONFIG_NOSYSTEM", "1".into()),
         ];
-        let env = env.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
+        let supervision = std::env::var_os(SUPERVISION).map(|value| (SUPERVISION, value));
+        let env = env.into_iter().chain(supervision).map(|(name, value)| (name.to_owned(), value)).collect();
         let (model, agent_dir) = (Model::start(), home.join(".pi/agent"));
         let lab = Self { model, root, home, agent_dir, repo, state, binary: None, env, _scratch: scratch };
         lab.furnish();

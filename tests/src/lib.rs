@@ -25,7 +25,7 @@ mod tmux;
 mod tools;
 mod wait;
 
-pub use lab::{HOSTS, Lab};
+pub use lab::{HOSTS, Lab, SUPERVISION};
 pub use model::{Api, Bill, Gate, Model, Request, Turn, bash, call, fail, rate_limited, say, structured};
 pub use oracles::Checkout;
 pub use process::{Finished, Process, Running};

@@ -32,6 +32,12 @@ impl Marker {
         (text.len() >= ROOT_LENGTH).then(|| Self(text.to_owned()))
     }
 
+    /// The marker in an environment, whose entries are `NAME=VALUE`.
+    pub(crate) fn among<'a>(mut entries: impl Iterator<Item = &'a [u8]>) -> Option<Self> {
+        let value = entries.find_map(|entry| entry.strip_prefix(MARKER.as_bytes())?.strip_prefix(b"="))?;
+        Self::parse(str::from_utf8(value).ok()?)
+    }
+
     /// The marker of one part of the tree. It starts with the tree's, and with no other part's.
     pub fn part(&self, name: impl Display) -> Self {
         Self(format!("{}/{name}/", self.0))

@@ -10,6 +10,7 @@ import { SharedModels } from "./pool-models.ts";
 import { installScopes } from "./pool-scope.ts";
 import type { Shared } from "./pool-session.ts";
 import { warmUp } from "./pool-warm.ts";
+import { recordSessions } from "./sessions.ts";
 
 /** pi gives a token refresh 15 s. The shim ends the pool much sooner, unless one is under way. */
 const EXIT_LIMIT_MS = 16_000;
@@ -55,6 +56,8 @@ function serve(ctx: ExtensionContext, http: HttpSettings): void {
     }
   };
 
+  // First, so that it sees the marker that a scope adds.
+  recordSessions();
   installScopes();
   readCommands(obey, () => void exit());
 }

@@ -7,6 +7,7 @@ import { dropUngatedRetries, installChild } from "./child.ts";
 import { type Host, write } from "./host.ts";
 import { sdk } from "./pi.ts";
 import type { Providers, Setup } from "./protocol.ts";
+import { recordSessions } from "./sessions.ts";
 
 const host: Host = {
   warn: (text) => write(`${JSON.stringify({ type: "muster_warning", text })}\n`),
@@ -20,6 +21,7 @@ export default async function processChild(pi: ExtensionAPI): Promise<void> {
   const file = process.env.MUSTER_SETUP;
   if (file === undefined) throw new Error("MUSTER_SETUP is not set: this extension is for muster's own use");
   const setup = JSON.parse(readFileSync(file, "utf8")) as Setup;
+  recordSessions();
   dropUngatedRetries(sdk.SettingsManager.prototype, setup);
   kept.musterProviders ??= readProviders(Number(process.env.MUSTER_PROVIDERS_BYTES ?? 0));
   installChild(pi, { ...setup, providers: await kept.musterProviders }, host);

@@ -38,6 +38,7 @@ mod outputs;
 mod parents;
 mod pi_changes;
 mod pool;
+mod portable_supervision;
 mod powers;
 mod processes;
 mod providers;

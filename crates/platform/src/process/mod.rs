@@ -24,7 +24,7 @@ pub use tree::{Status, Tree};
 
 pub use crate::marker::{MARKER, Marker};
 pub use crate::os::terminate::{Descendants, marked, terminate, terminate_marked, with_descendants};
-pub use crate::os::{ADOPTS_ORPHANS, Process, StartTime};
+pub use crate::os::{Process, StartTime, adopts_orphans};
 
 /// Whether this process, or one above it, has a [`MARKER`]. It reads the process table, so it blocks.
 pub fn is_in_a_tree() -> bool {

@@ -7,7 +7,7 @@ use std::process::Stdio;
 
 use tokio::process::Command;
 
-use super::{ADOPTS_ORPHANS, Input, MARKER, Marker, Running, Tree};
+use super::{Input, MARKER, Marker, Running, Tree};
 use crate::busy::BusyLocks;
 use crate::shim::{self, Stdin};
 
@@ -23,7 +23,7 @@ pub struct Shim {
 impl Shim {
     /// The shim is `binary`, which passes the arguments after `subcommand` to [`shim::main`].
     pub fn new(binary: impl Into<PathBuf>, subcommand: &str) -> Self {
-        Self { binary: binary.into(), arguments: vec![subcommand.into()], is_thorough: ADOPTS_ORPHANS }
+        Self { binary: binary.into(), arguments: vec![subcommand.into()], is_thorough: true }
     }
 
     /// For tests that have no such binary. Every call works the same, with leftover processes found by their marker.

@@ -45,6 +45,18 @@ pub fn replacement_for(path: &Path) -> io::Result<NamedTempFile> {
 
 /// Creates a named pipe. It is opened both ways, so that neither end ever waits for the other to open it.
 pub fn create_named_pipe(path: &Path) -> io::Result<File> {
-    super::flavor::make_fifo(path)?;
+    make_fifo(path)?;
     File::options().read(true).write(true).open(path)
+}
+
+#[cfg(target_os = "linux")]
+fn make_fifo(path: &Path) -> io::Result<()> {
+    Ok(rustix::fs::mkfifoat(rustix::fs::CWD, path, PRIVATE_FILE.into())?)
+}
+
+/// The system call has no safe binding on macOS.
+#[cfg(not(target_os = "linux"))]
+fn make_fifo(path: &Path) -> io::Result<()> {
+    let output = std::process::Command::new("mkfifo").args(["-m", "600"]).arg(path).output()?;
+    if output.status.success() { Ok(()) } else { Err(io::Error::other(String::from_utf8_lossy(&output.stderr))) }
 }

@@ -1,7 +1,7 @@
 //! The shim: a small process above a program, which leaves none of its descendants behind.
 //!
 //! A program may start others in sessions of their own, as pi does with each shell command, so killing a process group
-//! misses them. The shim adopts them instead. Its stdin is its lifeline: when that pipe closes, even because the
+//! misses them. The shim adopts them instead, or else finds them by their marker and their session. Its stdin is its lifeline: when that pipe closes, even because the
 //! process that started it was killed, the whole tree ends.
 //!
 //! | Cause | What the shim does |
@@ -28,12 +28,16 @@ use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM, SIGUSR1};
 use signal_hook::iterator::backend::SignalDelivery;
 use signal_hook::iterator::exfiltrator::SignalOnly;
 
-use super::terminate::{Descendants, Termination, with_descendants};
+use super::supervision::{self, Sessions};
+use super::terminate::{Descendants, Termination, marked, with_descendants};
 use super::{Process, confine};
 use crate::busy::BusyLocks;
+use crate::marker::{MARKER, Marker};
 
 /// How long a program that reads the lifeline gets to exit by itself once that has closed.
 pub(crate) const GRACE: Duration = Duration::from_secs(1);
+/// On macOS, a poll that has seen the program's input no longer sees the lifeline close, so it is repeated.
+const LOOK_AGAIN: Duration = Duration::from_millis(250);
 /// The exit code for a program that did not start, as in a shell.
 pub(crate) const CANNOT_START: u8 = 127;
 
@@ -112,6 +116,14 @@ struct Shim {
     grace: Duration,
     busy: BusyLocks,
     descendants: Descendants,
+    /// `None` if it adopts its orphans.
+    search: Option<Search>,
+}
+
+/// How a shim finds the orphans that it cannot adopt.
+struct Search {
+    marker: Marker,
+    sessions: Option<Sessions>,
 }
 
 impl Shim {
@@ -119,7 +131,10 @@ impl Shim {
         let [cwd, stdin, program, args @ ..] = args else { return Err(StartError::Usage) };
         // The terminal's Ctrl-C is for the process that started us, which decides what becomes of the tree.
         super::this_process::leave_terminal();
-        let _ = super::flavor::adopt_orphans();
+        supervision::chosen().adopt_orphans();
+        let marker = std::env::var(MARKER).ok().and_then(|text| Marker::parse(&text));
+        let search = marker.filter(|_| !supervision::adopts_orphans());
+        let search = search.map(|marker| Search { marker, sessions: Sessions::open() });
         let watched = [SIGCHLD, SIGHUP, SIGINT, SIGTERM, SIGUSR1];
         let signals = UnixStream::pair()
             .and_then(|(read, write)| SignalDelivery::with_pipe(read, write, SignalOnly, watched))
@@ -136,14 +151,17 @@ impl Shim {
         for (name, _) in busy.to_env() {
             command.env_remove(name);
         }
+        command.envs(search.iter().flat_map(|search| &search.sessions).map(|it| (Sessions::VARIABLE, it.path())));
         let spawned = command.args(args).stdin(stdin).spawn();
         let child = spawned.map_err(|error| StartError::Program(program.into(), error))?;
-        Ok(Self { signals, program: Pid::from_child(&child), status: None, grace, busy, descendants: Descendants::End })
+        let program = Pid::from_child(&child);
+        Ok(Self { signals, program, status: None, grace, busy, descendants: Descendants::End, search })
     }
 
     fn run(mut self) -> u8 {
         let mut deadline: Option<Instant> = None;
         while self.status.is_none() && deadline.is_none_or(|deadline| Instant::now() < deadline) {
+            self.record_session();
             if self.sleep(deadline) {
                 deadline = Some(Instant::now() + self.grace);
             }
@@ -158,7 +176,15 @@ impl Shim {
         }
         self.wait_while_busy();
         self.end_tree();
+        self.search.iter().flat_map(|search| &search.sessions).for_each(Sessions::forget_own);
         self.status.unwrap_or(CANNOT_START)
+    }
+
+    /// If this process is killed, the record lets another find what is left.
+    fn record_session(&self) {
+        if let Some(Search { marker, sessions: Some(sessions) }) = &self.search {
+            sessions.record_own(marker);
+        }
     }
 
     /// Waits for a signal or the deadline. With no deadline it watches the lifeline, and returns whether that closed.
@@ -166,7 +192,8 @@ impl Shim {
         let stdin = io::stdin();
         // Stdin is only watched: its bytes are the program's.
         let mut watched = [PollFd::new(self.signals.get_read(), PollFlags::IN), PollFd::new(&stdin, PollFlags::HUP)];
-        let left = deadline.and_then(|at| Timespec::try_from(at.saturating_duration_since(Instant::now())).ok());
+        let left = deadline.map(|at| at.saturating_duration_since(Instant::now()));
+        let left = left.or(self.search.as_ref().map(|_| LOOK_AGAIN)).and_then(|left| Timespec::try_from(left).ok());
         let count = if deadline.is_some() { 1 } else { 2 };
         let _ = poll(&mut watched[..count], left.as_ref());
         !watched[1].revents().is_empty()
@@ -196,25 +223,33 @@ impl Shim {
     }
 
     fn end_tree(&mut self) {
+        self.record_session();
         let mut termination = Termination::begin();
-        while self.has_more_to_end() && !termination.is_overdue() {
-            termination.round(self.processes_to_end());
+        while self.may_have_more_to_end() && !termination.is_overdue() {
+            let found_any = termination.round(self.processes_to_end());
+            // A child that has just ended is not found, but its status is still to be collected.
+            if !found_any && !self.reap() {
+                return;
+            }
             std::thread::sleep(Termination::PAUSE);
         }
     }
 
-    fn has_more_to_end(&mut self) -> bool {
-        self.reap() && (self.descendants == Descendants::End || self.status.is_none())
+    fn may_have_more_to_end(&mut self) -> bool {
+        let has_children = self.reap();
+        match self.descendants {
+            Descendants::End => has_children || self.search.is_some(),
+            Descendants::Keep => has_children && self.status.is_none(),
+        }
     }
 
     fn processes_to_end(&self) -> Vec<Process> {
-        match self.descendants {
-            Descendants::End => {
-                with_descendants(Process::find(std::process::id()).map(|shim| shim.children()).unwrap_or_default())
-            }
-            Descendants::Keep => {
-                Process::find(self.program.as_raw_nonzero().get().unsigned_abs()).into_iter().collect()
-            }
+        if self.descendants == Descendants::Keep {
+            return Process::find(self.program.as_raw_nonzero().get().unsigned_abs()).into_iter().collect();
         }
+        let Some(shim) = Process::find(std::process::id()) else { return Vec::new() };
+        let mut roots = self.search.as_ref().map(|search| marked(&search.marker)).unwrap_or_default();
+        roots.push(shim);
+        with_descendants(roots).into_iter().filter(|process| *process != shim).collect()
     }
 }

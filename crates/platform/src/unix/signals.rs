@@ -21,7 +21,9 @@ impl Interrupts {
         Ok(Self {
             interrupt: signal(SignalKind::interrupt())?,
             terminate: signal(SignalKind::terminate())?,
-            hangup: (!super::flavor::ignores_hangup()).then(|| signal(SignalKind::hangup())).transpose()?,
+            hangup: (!super::supervision::chosen().ignores_hangup())
+                .then(|| signal(SignalKind::hangup()))
+                .transpose()?,
         })
     }
 

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use tempfile::TempDir;
 use tokio::net::{UnixListener, UnixStream};
 
 /// A socket's address holds about a hundred bytes.
@@ -47,23 +48,26 @@ pub fn short_temp_dir() -> PathBuf {
     if usual.as_os_str().len() <= MAX_FOLDER_BYTES { usual } else { "/tmp".into() }
 }
 
-/// A path to a socket that fits in an address, where the system has one.
+/// A path to a socket that fits in an address.
 struct Address {
     path: PathBuf,
-    /// The open folder that `path` leads through.
-    _folder: Option<File>,
+    /// The open folder, or the scratch folder with a link, that `path` leads through.
+    _way: (Option<File>, Option<TempDir>),
 }
 
 impl Address {
     fn of(path: &Path) -> io::Result<Self> {
-        if path.as_os_str().len() > MAX_ADDRESS_BYTES
-            && let Some((folder, name)) = path.parent().zip(path.file_name())
-        {
-            let folder = File::open(folder)?;
-            if let Some(short) = super::flavor::path_of_descriptor(&folder) {
-                return Ok(Self { path: short.join(name), _folder: Some(folder) });
-            }
+        let parts = path.parent().zip(path.file_name());
+        let Some((folder, name)) = parts.filter(|_| path.as_os_str().len() > MAX_ADDRESS_BYTES) else {
+            return Ok(Self { path: path.to_owned(), _way: (None, None) });
+        };
+        let open = File::open(folder)?;
+        if let Some(short) = super::supervision::chosen().path_of_descriptor(&open) {
+            return Ok(Self { path: short.join(name), _way: (Some(open), None) });
         }
-        Ok(Self { path: path.to_owned(), _folder: None })
+        let scratch = super::files::private_scratch(&short_temp_dir())?;
+        let link = scratch.path().join("to");
+        std::os::unix::fs::symlink(std::path::absolute(folder)?, &link)?;
+        Ok(Self { path: link.join(name), _way: (None, Some(scratch)) })
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use super::Process;
+use super::supervision::{Process, chosen};
 use crate::marker::Marker;
 
 /// What becomes of the processes that a program leaves running.
@@ -19,9 +19,9 @@ pub enum Descendants {
 pub fn with_descendants(roots: Vec<Process>) -> Vec<Process> {
     let mut seen: HashSet<Process> = roots.iter().copied().collect();
     let mut found = roots;
-    let mut next = 0;
+    let (children_of, mut next) = (chosen().family(), 0);
     while let Some(parent) = found.get(next) {
-        let children = parent.children();
+        let children = children_of(parent);
         found.extend(children.into_iter().filter(|child| seen.insert(*child)));
         next += 1;
     }
@@ -30,7 +30,7 @@ pub fn with_descendants(roots: Vec<Process>) -> Vec<Process> {
 
 /// Every process on the machine that has this marker, or one nested in it. It reads the process table, so it blocks.
 pub fn marked(marker: &Marker) -> Vec<Process> {
-    super::flavor::marked(marker.as_str())
+    chosen().marked(marker.as_str())
 }
 
 /// Ends whatever `find` finds, and its descendants, until it finds nothing. `find` runs on a thread that may block.

@@ -8,7 +8,8 @@ use std::time::Duration;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-const WANTED_FILES: u64 = 65_536;
+/// The second is the most that older versions of macOS allow, though they state no limit.
+const WANTED_FILES: [u64; 2] = [65_536, 10_240];
 
 /// Leaves the terminal's session, so that neither its Ctrl-C nor its closing reaches this process.
 pub fn leave_terminal() {
@@ -23,10 +24,13 @@ pub fn redirect_stderr(file: &std::fs::File) -> io::Result<()> {
 /// Raises the limit on open files as far as is allowed and useful. The usual 1,024 is soon reached.
 pub fn raise_file_limit() {
     let limit = getrlimit(Resource::Nofile);
-    // `None` is no limit.
-    let allowed = limit.maximum.map_or(WANTED_FILES, |maximum| maximum.min(WANTED_FILES));
-    if limit.current.is_some_and(|current| current < allowed) {
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(allowed), ..limit });
+    for wanted in WANTED_FILES {
+        // `None` is no limit.
+        let allowed = limit.maximum.map_or(wanted, |maximum| maximum.min(wanted));
+        let is_enough = limit.current.is_none_or(|current| current >= allowed);
+        if is_enough || setrlimit(Resource::Nofile, Rlimit { current: Some(allowed), ..limit }).is_ok() {
+            return;
+        }
     }
 }
 

@@ -5,6 +5,7 @@ import { HOST, readCommands, send } from "./pool-io.js";
 import { SharedModels } from "./pool-models.js";
 import { installScopes } from "./pool-scope.js";
 import { warmUp } from "./pool-warm.js";
+import { recordSessions } from "./sessions.js";
 const EXIT_LIMIT_MS = 16_000;
 const CODEMODE_WORKERS = "1024";
 export default function pool(pi) {
@@ -40,6 +41,7 @@ function serve(ctx, http) {
                 return children.get(tag)?.obey(command);
         }
     };
+    recordSessions();
     installScopes();
     readCommands(obey, () => void exit());
 }

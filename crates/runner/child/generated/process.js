@@ -3,6 +3,7 @@ import { setTimeout } from "node:timers/promises";
 import { dropUngatedRetries, installChild } from "./child.js";
 import { write } from "./host.js";
 import { sdk } from "./pi.js";
+import { recordSessions } from "./sessions.js";
 const host = {
     warn: (text) => write(`${JSON.stringify({ type: "muster_warning", text })}\n`),
     end: (type, text) => write(`${JSON.stringify({ type, text })}\n`),
@@ -13,6 +14,7 @@ export default async function processChild(pi) {
     if (file === undefined)
         throw new Error("MUSTER_SETUP is not set: this extension is for muster's own use");
     const setup = JSON.parse(readFileSync(file, "utf8"));
+    recordSessions();
     dropUngatedRetries(sdk.SettingsManager.prototype, setup);
     kept.musterProviders ??= readProviders(Number(process.env.MUSTER_PROVIDERS_BYTES ?? 0));
     installChild(pi, { ...setup, providers: await kept.musterProviders }, host);

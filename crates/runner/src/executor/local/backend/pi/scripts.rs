@@ -49,6 +49,7 @@ const FILES: &[(&str, &str)] = &embed![
     "rate-limit.js",
     "sandbox.js",
     "schema-refs.js",
+    "sessions.js",
     "structured-output.js",
     "supervisor-tools.js",
     "upgrade.js",

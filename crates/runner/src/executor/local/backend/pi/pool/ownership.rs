@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, OnceLock};
 
 use muster_core::pool::Activity;
-use muster_platform::process::{ADOPTS_ORPHANS, Marker, Process, StartTime, marked, with_descendants};
+use muster_platform::process::{Marker, Process, StartTime, adopts_orphans, marked, with_descendants};
 use muster_protocol::pi::pool::Tag;
 
 use super::lock;
@@ -63,7 +63,7 @@ impl Ownership {
     /// descendants are not listed.
     pub fn left_by(&self, child: Tag) -> Vec<Process> {
         let leaver = self.marker_of(child);
-        let mut left = if ADOPTS_ORPHANS { Vec::new() } else { marked(&leaver) };
+        let mut left = if adopts_orphans() { Vec::new() } else { marked(&leaver) };
         let mut unsorted = self.started_by_children();
         while let Some(process) = unsorted.pop() {
             match self.owner_of(process, &leaver) {
