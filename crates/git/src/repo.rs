@@ -136,6 +136,23 @@ impl Repo {
         (!folders.any(|folder| self.root.join(folder).is_symlink())).then_some(found)
     }
 
+    /// Whether the disk has `path` only in another case. A disk that ignores case then gives that file for it.
+    pub fn is_in_another_case(&self, path: &Path) -> bool {
+        let differs = |part: &Path| {
+            let Some((folder, name)) = part.parent().zip(part.file_name()) else { return false };
+            let (folder, text) = (self.root.join(folder), name.to_string_lossy());
+            let (lower, upper) = (text.to_lowercase(), text.to_uppercase());
+            // On a disk that tells cases apart, this spares reading the folder.
+            if lower == upper || [&lower, &upper].iter().any(|other| folder.join(other).symlink_metadata().is_err()) {
+                return false;
+            }
+            let names = fs::read_dir(&folder).into_iter().flatten().flatten().map(|entry| entry.file_name());
+            let twins: Vec<_> = names.filter(|other| other.to_string_lossy().to_lowercase() == lower).collect();
+            !twins.is_empty() && !twins.iter().any(|twin| twin == name)
+        };
+        path.ancestors().any(differs)
+    }
+
     /// Whether `path` is something that a tree can hold.
     pub fn has_file(&self, path: &Path) -> bool {
         self.stat(path).is_some_and(|found| found.is_file() || found.is_symlink())

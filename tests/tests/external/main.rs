@@ -10,6 +10,7 @@ mod support;
 
 mod agents;
 mod browser;
+mod case_insensitive;
 mod cluster;
 mod isolation;
 mod machines;

@@ -109,7 +109,16 @@ fn contents(repo: &Repo, paths: &BTreeSet<PathBuf>) -> Result<HashMap<PathBuf, F
         let file = repo.root.join(path);
         Ok((path.clone(), Fingerprint::of_content(&file).cannot("read", &file)?))
     };
-    paths.iter().filter(|path| repo.has_file(path)).map(content).collect()
+    present(repo, paths).into_iter().map(content).collect()
+}
+
+/// Those of `paths` that are files. Of two that differ only in case, a disk that ignores case has at most one.
+fn present<'a>(repo: &Repo, paths: &'a BTreeSet<PathBuf>) -> Vec<&'a PathBuf> {
+    let folded = |path: &Path| path.to_string_lossy().to_lowercase();
+    let mut spellings = HashMap::<String, usize>::new();
+    paths.iter().for_each(|path| *spellings.entry(folded(path)).or_default() += 1);
+    let is_its_twin = |path: &Path| spellings.get(&folded(path)) > Some(&1) && repo.is_in_another_case(path);
+    paths.iter().filter(|path| repo.has_file(path) && !is_its_twin(path)).collect()
 }
 
 /// What must change in the user's files, and which of them get conflict markers.
@@ -149,7 +158,7 @@ fn plan(
 /// The touched files as the user has them now.
 fn users_tree(scratch: &Scratch, touched: &BTreeSet<PathBuf>) -> Result<Oid, GitError> {
     let repo = scratch.repo;
-    let present: Vec<_> = touched.iter().filter(|path| repo.has_file(path)).collect();
+    let present = present(repo, touched);
     let files: Vec<_> = present.iter().map(|path| repo.root.join(path)).collect();
     let mut entries = Vec::new();
     for (path, entry) in present.into_iter().zip(import(scratch, &files, MAX_MERGED_BYTES)?) {

@@ -97,7 +97,10 @@ impl Transaction {
                 Ok(Staged { content: Fingerprint::of_content(&slot)?, identity: identity(&slot.symlink_metadata()?) })
             };
             let new = entry.map(|_| fill_slot()).transpose().cannot("write in", &self.stage)?;
-            let is_missing = |folder: &&Path| !scratch.repo.stat(folder).is_some_and(|found| found.is_dir());
+            let is_missing = |folder: &&Path| {
+                !scratch.repo.stat(folder).is_some_and(|found| found.is_dir())
+                    || scratch.repo.is_in_another_case(folder)
+            };
             let folders = path.ancestors().skip(1).take_while(is_missing).filter(|_| new.is_some());
             self.new_folders.extend(folders.map(|folder| Name(folder.to_owned())));
             self.swaps.push(Swap { old: seen.get(&path).cloned(), new, path: Name(path) });
@@ -117,7 +120,12 @@ impl Transaction {
                 (Some(old), Some(_)) => replace_if(&file, &slot, old),
                 (Some(old), None) => Ok(holds(&file, old))
                     .and_then(|is_same| if is_same { fs::rename(&file, &slot).map(|()| true) } else { Ok(false) }),
-                (None, _) => create(&slot, &file),
+                (None, _) => {
+                    // A folder that the patch has emptied may stand in the place of one that differs only in case.
+                    let new_folders = swap.path.ancestors().filter(|folder| self.new_folders.contains(*folder));
+                    new_folders.for_each(|folder| drop(fs::remove_dir(self.root.join(folder))));
+                    create(&slot, &file)
+                }
             };
             if !swapped.cannot("write", &file)? {
                 return Ok(Outcome::SavedMeanwhile(swap.path.0.clone()));

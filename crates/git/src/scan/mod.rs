@@ -83,7 +83,9 @@ pub(crate) fn scan(scratch: &mut Scratch, scope: Scope) -> Result<Scan, GitError
     let repo = scratch.repo;
     let gone = scratch.differences(earlier, &found.files)?.into_iter().filter(|it| it.new.is_none());
     let earlier_files: BTreeSet<_> = gone.map(|it| it.path).chain(unstored.keys().map(|it| it.0.clone())).collect();
-    let is_hidden = |path: &PathBuf| !found.unstored.contains_key(path.as_path()) && repo.has_file(path);
+    let is_hidden = |path: &PathBuf| {
+        !found.unstored.contains_key(path.as_path()) && repo.has_file(path) && !repo.is_in_another_case(path)
+    };
     let hidden: Vec<_> = earlier_files.into_iter().filter(is_hidden).collect();
     if !hidden.is_empty() {
         let (noted, stored): (Vec<_>, Vec<_>) = hidden.into_iter().partition(|it| unstored.contains_key(it.as_path()));
