@@ -1,6 +1,7 @@
 /** Finds the `muster` binary. */
 
 import { existsSync, readFileSync } from "node:fs";
+import { createRequire } from "node:module";
 import { dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 
@@ -10,12 +11,21 @@ const THIS_PLATFORM = `${process.platform}-${process.arch}`;
 /** A developer's own builds, and then the one that came with the package. */
 const FOLDERS = ["target/release", "target/debug", "bin"];
 
-/** `MUSTER_BIN`, else a build inside this package, else the name to look up on `PATH`. */
+/** `MUSTER_BIN`, else a build that came with this package, else the name to look up on `PATH`. */
 export function findBinary(): string {
   const chosen = process.env.MUSTER_BIN;
   if (chosen) return chosen.includes("/") ? resolve(chosen) : chosen;
   const builds = foreignPlatform() ? [] : FOLDERS.map((folder) => join(PACKAGE_ROOT, folder, "muster"));
-  return builds.find((build) => existsSync(build)) ?? "muster";
+  return builds.find((build) => existsSync(build)) ?? inPlatformPackage() ?? "muster";
+}
+
+/** From npm's registry, the binary comes in an optional dependency. */
+function inPlatformPackage(): string | undefined {
+  try {
+    return createRequire(import.meta.url).resolve(`pi-muster-${THIS_PLATFORM}/bin/muster`);
+  } catch {
+    return undefined;
+  }
 }
 
 /** Why `binary` did not start, and the fix. */

@@ -11,6 +11,7 @@ mod builds;
 mod checkout;
 mod crates;
 mod git;
+mod registry;
 mod release;
 mod user;
 mod workflow;

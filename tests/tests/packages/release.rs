@@ -10,12 +10,14 @@ use serde_json::{Value, json};
 use crate::user::{ask_pi, assert_command_delegates, assert_pi_delegates, finish, manual, packages, sh, user, xtask};
 
 /// A user who has downloaded a release of the binary under test, and has the tarball's path in `TARBALL`.
-fn user_with_release() -> Lab {
+pub fn user_with_release() -> Lab {
     static RELEASE: LazyLock<Vec<(PathBuf, Vec<u8>)>> = LazyLock::new(|| {
         let lab = user();
         finish(lab.command(xtask()).args(["dist", "--out", "out", "--binary"]).arg(paths::muster())).exited(0);
-        let files = fs::read_dir(lab.repo.join("out")).unwrap().map(Result::unwrap);
-        files.map(|file| (file.file_name().into(), fs::read(file.path()).unwrap())).collect()
+        let out = lab.repo.join("out");
+        let files = [&out, &out.join("npm")].map(|folder| fs::read_dir(folder).unwrap()).into_iter().flatten();
+        let files = files.map(|file| file.unwrap().path()).filter(|file| file.is_file());
+        files.map(|file| (file.strip_prefix(&out).unwrap().into(), fs::read(&file).unwrap())).collect()
     });
     let lab = user();
     let files: Vec<PathBuf> = RELEASE.iter().map(|(name, bytes)| lab.write(name, bytes)).collect();

@@ -1,5 +1,6 @@
 //! The folder that a user gets: a pi package with the binary in it.
 
+use std::env::consts::EXE_SUFFIX;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -34,13 +35,13 @@ impl Bundle {
         for name in ["bin", "completions"] {
             fs::create_dir_all(folder.join(name))?;
         }
-        let muster = folder.join("bin/muster");
+        let muster = binary_in(folder);
         self.write_binary(&muster)?;
         for (shell, name) in COMPLETIONS {
             let script = read(Command::new(&muster).args(["completions", shell]))?;
             fs::write(folder.join("completions").join(name), script)?;
         }
-        fs::write(folder.join("package.json"), format!("{manifest:#}\n"))?;
+        write_manifest(folder, &manifest)?;
         read(Command::new("cp").arg("-R").args(COPIED).arg(folder).current_dir(root()))?;
         // Whatever the umask was, every user can read the files and run the binary.
         read(Command::new("chmod").args(["-R", "u+w,a+rX,go-w"]).arg(folder))?;
@@ -49,9 +50,7 @@ impl Bundle {
 
     fn write_binary(&self, muster: &Path) -> Result<()> {
         let Some(given) = &self.binary else {
-            // The release profile strips.
-            run(cargo().args(["build", "--release", "--locked", "--package", PACKAGE]))?;
-            fs::copy(profile_dir().with_file_name("release").join("muster"), muster)?;
+            fs::copy(build_release()?, muster)?;
             return Ok(());
         };
         let given = std::path::absolute(given)?;
@@ -62,20 +61,49 @@ impl Bundle {
     }
 }
 
+pub fn binary_in(package: &Path) -> PathBuf {
+    package.join(format!("bin/muster{EXE_SUFFIX}"))
+}
+
+pub fn read_manifest(package: &Path) -> Result<Map<String, Value>> {
+    Ok(serde_json::from_slice(&fs::read(package.join("package.json"))?)?)
+}
+
+pub fn write_manifest(package: &Path, manifest: &Value) -> Result<()> {
+    Ok(fs::write(package.join("package.json"), format!("{manifest:#}\n"))?)
+}
+
+/// A stripped binary. On Linux and Windows it has the C library in it, and so runs whichever one the system has.
+fn build_release() -> Result<PathBuf> {
+    let mut build = cargo();
+    build.args(["build", "--release", "--locked", "--package", PACKAGE]);
+    if cfg!(target_os = "macos") {
+        run(&mut build)?;
+        return Ok(profile_dir().with_file_name("release").join("muster"));
+    }
+    // With a target named, the flag spares the macros and build scripts, which cannot be static.
+    let host = read(Command::new("rustc").args(["--print", "host-tuple"]))?;
+    run(build.args(["--target", host.trim()]).env("RUSTFLAGS", "-C target-feature=+crt-static"))?;
+    Ok(profile_dir().with_file_name(host.trim()).join(format!("release/muster{EXE_SUFFIX}")))
+}
+
 /// The checkout's `package.json`, changed from one that builds the binary to one that has it.
 fn manifest() -> Result<Value> {
-    let mut manifest: Map<String, Value> = serde_json::from_slice(&fs::read(root().join("package.json"))?)?;
+    let mut manifest = read_manifest(root())?;
     let version = manifest.get("version").and_then(Value::as_str).unwrap_or("none");
     ensure!(
         version == VERSION,
         "the version is {version} in package.json and {VERSION} in Cargo.toml; make them agree"
     );
 
-    let Platform { os, cpu, libc } = Platform::this()?;
+    let Platform { os, cpu } = Platform::this()?;
     manifest.retain(|key, _| key != "private" && key != "scripts");
-    manifest.insert("bin".into(), json!({"muster": "bin/muster"}));
+    manifest.insert("bin".into(), json!({"muster": format!("bin/muster{EXE_SUFFIX}")}));
     manifest.insert("os".into(), json!([os]));
     manifest.insert("cpu".into(), json!([cpu]));
-    manifest.extend(libc.map(|libc| ("libc".into(), json!([libc]))));
+    // pi supplies its own modules. Otherwise npx would install a pi for a server that may need none.
+    let peers = manifest.get("peerDependencies").and_then(Value::as_object).into_iter().flat_map(Map::keys);
+    let optional: Map<_, _> = peers.map(|name| (name.clone(), json!({"optional": true}))).collect();
+    manifest.insert("peerDependenciesMeta".into(), optional.into());
     Ok(manifest.into())
 }

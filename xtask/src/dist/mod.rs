@@ -1,7 +1,8 @@
-//! The files of a release: one [`Bundle`], packed once by `tar` and once by `npm`.
+//! The files of a release: one [`Bundle`], packed by `tar`, by `npm`, and in two parts for npm's registry.
 
 mod bundle;
 mod notices;
+mod npm;
 mod platform;
 
 use std::fs;
@@ -17,6 +18,7 @@ use self::platform::Platform;
 use crate::shell;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
+const NOTICES: &str = "THIRD-PARTY-LICENSES";
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -27,27 +29,29 @@ pub struct Options {
     bundle: Bundle,
 }
 
-/// Writes the archive, the npm tarball and a checksum of each, and prints the paths of the first two.
+/// Writes the archive and the tarball, a checksum of each, and the registry's packages. It prints the paths of the packed files.
 pub fn run(options: &Options) -> Result<()> {
-    shell::read(Command::new("npm").arg("--version")).context("npm packs the tarball; put it on PATH")?;
+    // Before the build, which takes minutes.
+    npm::command()?;
     let out = options.out.clone().unwrap_or_else(|| profile_dir().with_file_name("dist"));
     fs::create_dir_all(&out).with_context(|| format!("cannot make {}", out.display()))?;
-    let out = out.canonicalize()?;
+    let out = std::path::absolute(out)?;
 
     let release = format!("{VERSION}-{}", Platform::this()?);
     let (name, scratch) = (format!("muster-{release}"), tempfile::tempdir_in(&out)?);
     let folder = scratch.path().join(&name);
     options.bundle.write(&folder)?;
-    fs::write(folder.join("THIRD-PARTY-LICENSES"), notices::collect()?)?;
+    fs::write(folder.join(NOTICES), notices::collect()?)?;
 
     let (archive, tarball) = (out.join(format!("{name}.tar.gz")), out.join(format!("{PACKAGE}-{release}.tgz")));
-    shell::run(tar().arg("-czf").arg(&archive).arg(&name).current_dir(&scratch))?;
-    shell::read(Command::new("npm").args(["pack", "--loglevel=error"]).arg(&folder).current_dir(&scratch))?;
-    fs::rename(scratch.path().join(format!("{PACKAGE}-{VERSION}.tgz")), &tarball)?;
+    // GNU tar would take the drive in a Windows path for a host.
+    shell::run(tar().arg("-czf").arg(format!("../{name}.tar.gz")).arg(&name).current_dir(&scratch))?;
+    fs::rename(npm::pack(&folder, scratch.path())?, &tarball)?;
     for file in [archive, tarball] {
         write_checksum(&file)?;
         println!("{}", file.display());
     }
+    npm::pack_for_registry(&folder, &out.join("npm"))?.iter().for_each(|file| println!("{}", file.display()));
     Ok(())
 }
 

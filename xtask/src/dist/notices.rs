@@ -11,6 +11,12 @@ use serde_json::Value;
 use super::PACKAGE;
 use crate::shell::read;
 
+const GLIBC: &str = "
+It also contains the GNU C Library, which is under the GNU Lesser General Public License, version 2.1 or later
+(https://www.gnu.org/licenses/old-licenses/lgpl-2.1.html). Its source is at https://sourceware.org/glibc/. To use
+another build of it, run `cargo xtask dist` on muster's source.
+";
+
 /// A list of the crates, and then each licence text once, under the crates that have it.
 pub fn collect() -> Result<String> {
     let mut notices = String::from("The muster binary contains these crates.\n\n");
@@ -22,6 +28,9 @@ pub fn collect() -> Result<String> {
             let text = String::from_utf8_lossy(&fs::read(file)?).trim().to_owned();
             texts.entry(text).or_default().insert(field("name").into());
         }
+    }
+    if cfg!(all(target_os = "linux", target_env = "gnu")) {
+        notices += GLIBC;
     }
     for (text, crates) in texts {
         notices += &format!("\n======== {}\n\n{text}\n", Vec::from_iter(crates).join(", "));

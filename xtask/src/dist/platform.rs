@@ -1,32 +1,35 @@
-//! The platform that a release runs on.
+//! The platforms that a release runs on.
 
 use std::env::consts::{ARCH, OS};
 use std::fmt;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result};
 
 /// A platform, in the words of Node and npm.
+#[derive(Clone, Copy)]
 pub struct Platform {
     pub os: &'static str,
     pub cpu: &'static str,
-    /// The C library that must be there. A musl build is static, and needs none.
-    pub libc: Option<&'static str>,
 }
 
 impl Platform {
+    /// Those that .github/workflows/release.yml builds.
+    pub const ALL: [Self; 5] = [
+        Self { os: "darwin", cpu: "arm64" },
+        Self { os: "darwin", cpu: "x64" },
+        Self { os: "linux", cpu: "arm64" },
+        Self { os: "linux", cpu: "x64" },
+        Self { os: "win32", cpu: "x64" },
+    ];
+
     /// This machine's.
     pub fn this() -> Result<Self> {
-        let os = match OS {
-            "linux" => "linux",
-            "macos" => "darwin",
-            _ => bail!("muster runs on Linux and macOS, and this is {OS}"),
-        };
-        let cpu = match ARCH {
-            "x86_64" => "x64",
-            "aarch64" => "arm64",
-            _ => bail!("muster is packaged for x86_64 and aarch64; on {ARCH}, use `cargo install --path crates/cli`"),
-        };
-        Ok(Self { os, cpu, libc: cfg!(target_env = "gnu").then_some("glibc") })
+        let os = OS.replace("macos", "darwin").replace("windows", "win32");
+        let cpu = ARCH.replace("x86_64", "x64").replace("aarch64", "arm64");
+        let found = Self::ALL.into_iter().find(|platform| platform.os == os && platform.cpu == cpu);
+        found.with_context(|| {
+            format!("muster is not packaged for {OS} on {ARCH}; use `cargo install --path crates/cli`")
+        })
     }
 }
 
