@@ -4,6 +4,6 @@ chain:
   - worktree: true
     pick: { agent: reviewer, focus: the smallest change that is right }
     parallel:
-      - { agent: worker, model: opus, task: "{task}", acceptance: &tests { verify: [npm test] } }
-      - { agent: worker, model: sonnet, task: "{task}", acceptance: *tests }
-      - { agent: worker, model: haiku, task: "{task}", acceptance: *tests }
+      - { agent: worker, model: claude-opus-5-5, task: "{task}", acceptance: &tests { verify: [npm test] } }
+      - { agent: worker, model: claude-sonnet-5-5, task: "{task}", acceptance: *tests }
+      - { agent: worker, model: claude-haiku-5-5, task: "{task}", acceptance: *tests }

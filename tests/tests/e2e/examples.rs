@@ -123,12 +123,14 @@ fn scout_plan_implement() {
 #[test]
 fn best_of_three() {
     let lab = Lab::new();
-    let provider = lab.model.provider(&["a", "opus", "sonnet", "haiku"]);
+    let provider = lab.model.provider(&["a", "claude-opus-5-5", "claude-sonnet-5-5", "claude-haiku-5-5"]);
     lab.write(lab.agent_dir.join("models.json"), json!({"providers": {"lab": provider}}).to_string());
     lab.write("package.json", r#"{"scripts": {"test": "grep -q good notes.txt"}}"#);
     lab.model.on("Pick the best", [structured(json!({"pick": "step-1-agent-2", "reason": "It is shorter."})), say("")]);
     lab.model.on_request("THE JOB", |request| {
-        let text = [("opus", "good-$((6*7))"), ("sonnet", "good")].into_iter().find(|it| it.0 == request.model());
+        let text = [("claude-opus-5-5", "good-$((6*7))"), ("claude-sonnet-5-5", "good")]
+            .into_iter()
+            .find(|it| it.0 == request.model());
         let turn = match request.turn() {
             0 => bash(&format!("echo {} > notes.txt", text.map_or("bad", |it| it.1))),
             _ => say(format!("by {}", request.model())),
@@ -138,11 +140,11 @@ fn best_of_three() {
     let plan = paths::root().join("examples/best-of-three.yaml");
     let done = lab.muster(&["run", plan.to_str().unwrap(), "-t", "THE JOB"]).exited(0);
 
-    assert_eq!(done.stdout.trim(), "by sonnet");
+    assert_eq!(done.stdout.trim(), "by claude-sonnet-5-5");
     assert_has!(lab.model.last("Pick the best").user_text(), "+good-42", "`npm test` passed", "smallest change");
     let line = |model| done.stderr.lines().find(|line| line.contains(model) && line.contains('$')).unwrap().to_owned();
-    assert_has!(line("lab/sonnet"), "picked", "1/1 passed", "1 file");
-    assert_has!(line("lab/haiku"), "acceptance_rejected", "0/1 passed");
+    assert_has!(line("lab/claude-sonnet-5-5"), "picked", "1/1 passed", "1 file");
+    assert_has!(line("lab/claude-haiku-5-5"), "acceptance_rejected", "0/1 passed");
     assert_has!(done.stderr, "It is shorter.");
     let runs = lab.muster(&["list", "--json"]).json();
     lab.muster(&["apply", runs["runs"][0]["runId"].as_str().unwrap()]).exited(0);
