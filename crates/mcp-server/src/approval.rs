@@ -13,11 +13,12 @@ use rmcp::service::PeerRequestOptions;
 use rmcp::{Peer, RoleServer};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use tokio_util::sync::CancellationToken;
+use tokio::sync::broadcast;
 
 use crate::client::Client;
 
 const ASKED_KEPT: usize = 1024;
+const UNANSWERED_QUEUED: usize = 64;
 const FIELD: &str = "approve";
 
 /// One time that a step asks. An answer is for this alone, and not for a later question of the same step.
@@ -34,6 +35,8 @@ pub struct Approvals {
     conversation: Arc<Conversation>,
     /// The latest that have been put to the person. None is put twice.
     asked: Arc<Mutex<VecDeque<Approval>>>,
+    /// The run of each dialog that closes with no decision.
+    unanswered: broadcast::Sender<String>,
 }
 
 /// The open approvals of a run, each with its text.
@@ -53,7 +56,12 @@ impl Approval {
 
 impl Approvals {
     pub fn new(engine: Engine, conversation: Arc<Conversation>) -> Self {
-        Self { engine, conversation, asked: Arc::default() }
+        Self { engine, conversation, asked: Arc::default(), unanswered: broadcast::Sender::new(UNANSWERED_QUEUED) }
+    }
+
+    /// Hears of every dialog that closes with no decision from now on. A call that waits must then tell its model.
+    pub fn unanswered(&self) -> broadcast::Receiver<String> {
+        self.unanswered.subscribe()
     }
 
     /// An approval that the person has not been asked for, and its form. It then counts as asked.
@@ -62,30 +70,25 @@ impl Approvals {
         let (approval, text) = open_in(run).find(|(approval, _)| !asked.contains(approval))?;
         asked.push_front(approval.clone());
         asked.truncate(ASKED_KEPT);
-        // The field is required and has no default, because a client may accept an empty form by itself.
-        let field = json!({"type": "boolean", "title": "Approve", "description": "Yes goes on, and no stops the run"});
+        // Claude Code shows only the first lines.
+        let message = format!("Approve? `muster status {}` shows all of this:\n{}", run.run_id, printable(text));
+        // A client may accept a form with no required field by itself, and a bare Enter takes the default.
+        let field = json!({"type": "boolean", "title": "Approve", "default": false, "description": "Yes goes on, and no stops the run"});
         let form = json!({
             "mode": "form",
-            "message": format!("Run {} waits for your approval:\n\n{}", run.run_id, printable(text)),
+            "message": message,
             "requestedSchema": {"type": "object", "properties": {FIELD: field}, "required": [FIELD]},
         });
         Some((approval, ElicitRequest::new(serde_json::from_value(form).ok()?)))
     }
 
     /// Asks a client of the older handshake. The dialog outlives the call, since a person may need longer than that.
-    pub fn open_dialog(
-        &self,
-        approval: Approval,
-        form: ElicitRequest,
-        peer: Peer<RoleServer>,
-        client: Option<Client>,
-        unanswered: CancellationToken,
-    ) {
+    pub fn open_dialog(&self, approval: Approval, form: ElicitRequest, peer: Peer<RoleServer>, client: Option<Client>) {
         let this = self.clone();
         tokio::spawn(async move {
             let request = ServerRequest::ElicitRequest(form);
             let Ok(mut dialog) = peer.send_cancellable_request(request, PeerRequestOptions::no_options()).await else {
-                return unanswered.cancel();
+                return this.pass_on(&approval, None, client).await;
             };
             let response = tokio::select! {
                 response = &mut dialog.rx => match response {
@@ -96,18 +99,12 @@ impl Approvals {
                     return drop(dialog.cancel(Some("it needs no answer any more".into())).await);
                 }
             };
-            this.pass_on(&approval, response, client, &unanswered).await;
+            this.pass_on(&approval, response, client).await;
         });
     }
 
-    /// Gives the run the person's decision. If there is none, or the run cannot take it, `unanswered` is cancelled.
-    pub async fn pass_on(
-        &self,
-        approval: &Approval,
-        response: Option<ElicitResult>,
-        client: Option<Client>,
-        unanswered: &CancellationToken,
-    ) {
+    /// Gives the run the person's decision. One that the run cannot take counts as none.
+    pub async fn pass_on(&self, approval: &Approval, response: Option<ElicitResult>, client: Option<Client>) {
         let decision = response.and_then(|ElicitResult { action, content, .. }| match action {
             ElicitationAction::Accept => content?[FIELD].as_bool(),
             ElicitationAction::Decline if !client.is_some_and(Client::declines_by_itself) => Some(false),
@@ -115,7 +112,7 @@ impl Approvals {
         });
         match decision {
             Some(is_yes) if self.reply(approval, if is_yes { "yes" } else { "no" }).await.is_ok() => {}
-            _ => unanswered.cancel(),
+            _ => drop(self.unanswered.send(approval.run.clone())),
         }
     }
 

@@ -13,6 +13,7 @@ use rmcp::model::{
 use rmcp::service::RequestContext;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tokio::sync::broadcast::Receiver;
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
@@ -28,11 +29,33 @@ const QUESTION: &str = "approval";
 pub struct Call<'a> {
     pub conversation: &'a Conversation,
     pub approvals: &'a Approvals,
-    /// Cancelled when the client has left.
-    pub closed: &'a CancellationToken,
+    pub ending: Ending,
     pub time_up: Instant,
     pub client: Option<Client>,
     pub context: RequestContext<RoleServer>,
+}
+
+/// Whether the client has cancelled a call, or has left.
+#[derive(Clone, Default)]
+pub struct Ending {
+    cancelled: CancellationToken,
+    left: CancellationToken,
+}
+
+impl Ending {
+    /// Notes which comes first, as it happens: some seconds after the client has left, rmcp cancels every call.
+    pub fn watch(call: CancellationToken, connection: CancellationToken) -> Self {
+        let ending = Self::default();
+        let Self { cancelled, left } = ending.clone();
+        tokio::spawn(async move {
+            tokio::select! {
+                biased;
+                () = call.cancelled() => cancelled.cancel(),
+                () = connection.cancelled() => left.cancel(),
+            }
+        });
+        ending
+    }
 }
 
 /// What a client of the current revision hands back with the person's answer, so that the call goes on where it was.
@@ -54,10 +77,10 @@ impl Call<'_> {
         caller: &Caller,
         request: CallToolRequestParams,
     ) -> Result<CallToolResponse, ErrorData> {
-        let unanswered = CancellationToken::new();
+        let unanswered = self.approvals.unanswered();
         let pending = if request.request_state.is_some() || request.input_responses.is_some() {
             let (Suspended { pending, approval }, response) = retried(request.request_state, request.input_responses)?;
-            self.approvals.pass_on(&approval, response, self.client, &unanswered).await;
+            self.approvals.pass_on(&approval, response, self.client).await;
             pending
         } else {
             let arguments = Value::Object(request.arguments.unwrap_or_default()).to_string();
@@ -71,10 +94,9 @@ impl Call<'_> {
         }
     }
 
-    /// `unanswered` is cancelled once a dialog has closed with no decision. The model must then hear of the approval.
-    async fn wait(&self, pending: &Pending, unanswered: CancellationToken) -> CallToolResponse {
+    async fn wait(&self, pending: &Pending, mut unanswered: Receiver<String>) -> CallToolResponse {
         loop {
-            let delivery = self.conversation.finish_unless(pending, self.interruption(&unanswered)).await;
+            let delivery = self.conversation.finish_unless(pending, self.interruption(pending, &mut unanswered)).await;
             let Some((approval, form)) = self.to_ask(&delivery) else {
                 return answer(delivery.text, delivery.is_error);
             };
@@ -83,7 +105,7 @@ impl Call<'_> {
                 let questions = [(QUESTION.to_owned(), InputRequest::Elicitation(form))];
                 return InputRequiredResult::new(Some(questions.into()), state).into();
             }
-            self.approvals.open_dialog(approval, form, self.context.peer.clone(), self.client, unanswered.clone());
+            self.approvals.open_dialog(approval, form, self.context.peer.clone(), self.client);
         }
     }
 
@@ -98,14 +120,15 @@ impl Call<'_> {
             .find_map(|run| self.approvals.take_new(run))
     }
 
-    async fn interruption(&self, unanswered: &CancellationToken) -> Interruption {
+    async fn interruption(&self, pending: &Pending, unanswered: &mut Receiver<String>) -> Interruption {
+        let own_is_unanswered =
+            async { while unanswered.recv().await.is_ok_and(|run| !pending.run_ids.contains(&run)) {} };
         tokio::select! {
             biased;
-            // Once the client has left, rmcp cancels every call.
-            () = self.closed.cancelled() => Interruption::Return,
-            () = self.context.ct.cancelled() => Interruption::Abort,
+            () = self.ending.cancelled.cancelled() => Interruption::Abort,
+            () = self.ending.left.cancelled() => Interruption::Return,
             () = sleep_until(self.time_up) => Interruption::Return,
-            () = unanswered.cancelled() => Interruption::Return,
+            () = own_is_unanswered => Interruption::Return,
         }
     }
 

@@ -24,7 +24,7 @@ const STARTUP_SECONDS: u64 = 30;
 /// How the server is to be started.
 #[derive(Debug)]
 pub struct Launch {
-    /// The `muster` binary.
+    /// This `muster` binary.
     pub program: PathBuf,
     /// The flags of `muster mcp`, but for the two below.
     pub flags: Vec<String>,
@@ -52,9 +52,14 @@ impl Client {
         // Cursor starts the servers of its global file in the home folder.
         let cwd = launch.cwd.as_ref().map(|cwd| cwd.to_string_lossy());
         let cwd = cwd.or((self == Self::Cursor).then(|| "${workspaceFolder}".into()));
-        let mut args = vec!["mcp".to_owned(), format!("--call-timeout={seconds}s")];
+        // npx's copy is in a cache, which may be cleared.
+        let (command, mut args) = match launch.program.iter().any(|folder| folder == "_npx") {
+            true => ("npx".into(), vec!["-y".to_owned(), format!("pi-muster@{}", env!("CARGO_PKG_VERSION"))]),
+            false => (launch.program.to_string_lossy(), Vec::new()),
+        };
+        args.extend(["mcp".to_owned(), format!("--call-timeout={seconds}s")]);
         args.extend(launch.flags.iter().cloned().chain(cwd.map(|cwd| format!("--cwd={cwd}"))));
-        let (command, timeout) = (launch.program.to_string_lossy(), seconds.saturating_mul(1000));
+        let timeout = seconds.saturating_mul(1000);
         let set: BTreeSet<&str> = launch.variables.iter().map(String::as_str).filter(|name| is_wanted(name)).collect();
         let (place, text) = match self {
             Self::ClaudeCode => {

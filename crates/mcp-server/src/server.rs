@@ -7,7 +7,7 @@ use std::time::Duration;
 use muster_core::admit::Caller;
 use muster_runner::lines::{LINES_QUEUED, Lines, write_lines};
 use muster_runner::{Engine, blocking};
-use muster_tool::{Conversation, Definition, Parent, agent_menu};
+use muster_tool::{Conversation, Definition, Parent, agent_menu, users_limits};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, ErrorData, Implementation, ListToolsResult, PaginatedRequestParams,
     ServerCapabilities, ServerConfig, Tool,
@@ -19,7 +19,7 @@ use tokio::sync::{Semaphore, mpsc};
 use tokio_util::sync::CancellationToken;
 
 use crate::approval::Approvals;
-use crate::call::{Call, answer};
+use crate::call::{Call, Ending, answer};
 use crate::client::{Client, RESULT_LIMIT, patience};
 use crate::transport::Transport;
 
@@ -74,7 +74,8 @@ pub async fn serve(
         engine,
         options,
     };
-    let mut serving = std::pin::pin!(async {
+    // A task of its own, which an interrupt leaves alone: rmcp would cancel the open calls, and so stop their runs.
+    let serving = tokio::spawn(async move {
         match server.serve(transport).await {
             Ok(session) => session.waiting().await.map(drop).map_err(io::Error::other),
             Err(_) if closed.is_cancelled() => Ok(()),
@@ -82,15 +83,11 @@ pub async fn serve(
         }
     });
     tokio::select! {
-        served = &mut serving => {
+        served = serving => {
             let _ = tokio::time::timeout(DRAIN_LIMIT, writer).await;
-            served
+            served?
         }
-        // rmcp cancels the open calls as it is dropped, which they must not take for the user's wish.
-        () = interrupt => {
-            closed.cancel();
-            Ok(())
-        }
+        () = interrupt => Ok(()),
     }
 }
 
@@ -113,7 +110,8 @@ impl ServerHandler for Server {
         let (engine, caller) = (self.engine.clone(), self.options.caller.clone());
         let agents = blocking(move || engine.agents(&caller)).await;
         let menu = agents.map_or_else(|_| unknown_agents.to_owned(), |agents| agent_menu(&agents));
-        let tool = Tool::new(name, format!("{description}{menu}"), rmcp::model::object(parameters));
+        let limits = users_limits(&self.options.caller).map(|text| format!("\n{text}")).unwrap_or_default();
+        let tool = Tool::new(name, format!("{description}{menu}{limits}"), rmcp::model::object(parameters));
         Ok(ListToolsResult::with_all_items(vec![tool]))
     }
 
@@ -135,7 +133,7 @@ impl ServerHandler for Server {
         let call = Call {
             conversation: &self.conversation,
             approvals: &self.approvals,
-            closed: &self.closed,
+            ending: Ending::watch(context.ct.clone(), self.closed.clone()),
             time_up: tokio::time::sleep(patience(client, self.options.call_timeout)).deadline(),
             client,
             context,

@@ -1,5 +1,6 @@
 //! What a model is told to do next. Each call that is spelt out here works as it is written, once any "..." is filled in.
 
+use muster_core::admit::Caller;
 use muster_core::plan::Thresholds;
 use muster_core::text::dollars;
 use muster_core::view::{Document, StepRow};
@@ -10,13 +11,26 @@ use crate::parent::{Parent, Program};
 
 const MESSAGE: &str = r#","message":"...""#;
 
+/// The limits that the user has put on all of this caller's plans, if any.
+pub fn users_limits(caller: &Caller) -> Option<String> {
+    let sandbox = caller.ceiling.sandbox.as_ref().map(|sandbox| format!("every step is in a sandbox ({sandbox})"));
+    let tools = caller.ceiling.allowed_tools.as_ref().map(|tools| format!("children have only {}", tools.join(", ")));
+    let cost = caller.limit_flags.cost_ceiling.map(|most| format!("a run costs at most {}", dollars(most.0)));
+    let limits: Vec<String> = [sandbox, tools, cost].into_iter().flatten().collect();
+    (!limits.is_empty()).then(|| format!("The user's limits, which no call can lift: {}.", limits.join("; ")))
+}
+
 /// What a call returns that was not carried out.
-pub(crate) fn refusal(error: &Error, parent: &Parent) -> String {
+pub(crate) fn refusal(error: &Error, parent: &Parent, caller: &Caller) -> String {
     let Error::Refused(refusal) = error else { return error.to_string() };
     let faults: Vec<String> = refusal.faults().iter().map(|it| fault(it, parent.program)).collect();
-    match faults.as_slice() {
+    let text = match faults.as_slice() {
         [only] => format!("Nothing was done. {only}"),
         _ => format!("Nothing was done. Correct all of these, and call again.\n\n{}", faults.join("\n\n")),
+    };
+    match users_limits(caller).filter(|_| parent.program == Program::Other) {
+        Some(limits) => format!("{text}\n{limits} If one of them is the cause, tell the user."),
+        None => text,
     }
 }
 
@@ -112,6 +126,7 @@ pub(crate) fn how_to_resume(run: &Document, parent: &Parent) -> Option<String> {
         (None, Some(StopReason::UsageBudget)) if larger_budget(run, parent).is_none() => {
             more = " That works only once the budget that stopped it has room again, so tell the user first."
         }
+        (None, Some(StopReason::Declined)) => more = " That asks the user again, so do it only if they want that.",
         (None, Some(StopReason::RateLimited)) => more = " That helps only once the limit has passed.",
         (None, Some(StopReason::SpawnError)) => {
             more = " Remove the cause first, or correct the plan and start a new run."

@@ -21,6 +21,7 @@ pub use self::conversation::{
     Account, Begun, Change, Changes, Charge, Client, Conversation, Delivery, Interruption, Pending, RunView,
 };
 pub use self::definition::Definition;
+pub use self::hints::users_limits;
 pub use self::menu::agent_menu;
 pub use self::parent::{Parent, Program, Updates};
 pub use self::perform::{Called, perform};

@@ -109,6 +109,9 @@ pub async fn perform(
             }
             let stored = engine.find(&run).await?;
             stored.permits(caller, Ledger::check_directed_by).await?;
+            if resume.script.is_some() || resume.script_path.is_some() {
+                stored.permits(caller, Ledger::check_rewritten_by).await?;
+            }
             let spent_before = stored.document().await?.usage;
             let run = engine.resume(&run, resume, attachment(waiting)).await?;
             Called { spent_before, ..Called::started(run.document().await?, waiting, parent) }
@@ -134,8 +137,8 @@ pub async fn perform(
             let text = if text.is_empty() { String::new() } else { format!("{text}\n[{}]", headline(&run)) };
             Called::new(text, vec![run], next)
         }
-        Call::Status(ids) => about(engine, &ids, Next::Report).await?,
-        Call::Wait(ids) => about(engine, &ids, Next::Wait).await?,
+        Call::Status(ids) => about(engine, parent, &ids, Next::Report).await?,
+        Call::Wait(ids) => about(engine, parent, &ids, Next::Wait).await?,
         Call::Diff(Target { run, step }) => {
             let run = engine.find(&run).await?;
             patches(&run, run.diff(step.as_deref()).await?, parent).await
@@ -145,6 +148,7 @@ pub async fn perform(
             patches(&run, run.diff_stat(step.as_deref()).await?, parent).await
         }
         Call::Apply(Target { run, step }, only, to) => {
+            caller.check_destination(&to)?;
             let run = engine.find(&run).await?;
             run.permits(caller, Ledger::check_settled_by).await?;
             patches(&run, run.apply_to(step.as_deref(), only, to).await?, parent).await
@@ -182,9 +186,12 @@ async fn list(engine: &Engine, parent: &Parent, caller: &Caller, own: &OwnRuns) 
     Ok(Called::answer(listing(&agents, &runs, parent)))
 }
 
-async fn about(engine: &Engine, ids: &[String], next: Next) -> Result<Called, Error> {
+async fn about(engine: &Engine, parent: &Parent, ids: &[String], next: Next) -> Result<Called, Error> {
     if ids.is_empty() {
-        return Ok(Called::answer("You have started no runs."));
+        return Ok(Called::answer(match parent.program {
+            Program::Pi => "You have started no runs.",
+            Program::Other => r#"You have started no runs in this session. Action "list" shows earlier ones."#,
+        }));
     }
     let mut runs = Vec::new();
     for id in ids {

@@ -114,6 +114,15 @@ impl Scale {
     fn steps(self) -> usize {
         self.answer_bytes / 200
     }
+
+    /// As many of these steps as are shown, in their order. Those that failed are the last to be left out.
+    fn chosen<'a>(self, steps: impl Iterator<Item = &'a StepRow>) -> impl Iterator<Item = &'a StepRow> {
+        let mut steps: Vec<_> = steps.enumerate().collect();
+        steps.sort_by_key(|(_, step)| step.error.is_none());
+        steps.truncate(self.steps());
+        steps.sort_by_key(|(index, _)| *index);
+        steps.into_iter().map(|(_, step)| step)
+    }
 }
 
 /// What follows the report of a run that a call could not see to its end.
@@ -257,7 +266,7 @@ fn result(run: &Document, heading: Heading, parent: &Parent, scale: Scale) -> St
             parts.extend(candidates(run, scale));
             // Once there is a winner, the table has all that matters of the others.
             let is_shown = |step: &&StepRow| !(run.success && step.picked == Some(false));
-            parts.extend(steps.iter().filter(is_shown).take(scale.steps()).map(|step| section(run, step, room)));
+            parts.extend(scale.chosen(steps.iter().filter(is_shown)).map(|step| section(run, step, room)));
             if steps.len() > scale.steps() {
                 parts.push(format!("The other steps are in {}", run.run_dir.summary().display()));
             }
@@ -287,7 +296,7 @@ fn script_result(run: &Document, room: Room, scale: Scale) -> Vec<String> {
         step.ended_at.is_some() && !step.excused && (step.error.is_some() || has_changes || run.output.is_empty())
     };
     let room = if run.output.is_empty() { room } else { Room { answer: MIN_PREVIEW_BYTES, ..room } };
-    parts.extend(run.steps.iter().filter(is_shown).take(scale.steps()).map(|step| section(run, step, room)));
+    parts.extend(scale.chosen(run.steps.iter().filter(is_shown)).map(|step| section(run, step, room)));
     parts
 }
 

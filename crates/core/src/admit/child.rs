@@ -261,7 +261,8 @@ impl<'a> Admission<'a> {
         let session = self.world.caller.session_file.clone().filter(|file| self.world.surroundings.exists(file));
         if session.is_none() {
             if setting.layer.is_none() {
-                let hint = "delegate from a pi that saves its session, or use `fresh`";
+                let hint =
+                    "use `fresh`, and say in the task what the child needs; only a pi that saves its session can fork";
                 return Err(Refusal::new(stack.place.key("context"), "there is no parent conversation to fork", hint));
             }
             self.warn(format!("agent `{}` starts fresh: there is no parent conversation to fork", stack.agent.name));

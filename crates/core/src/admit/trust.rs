@@ -19,7 +19,7 @@ const CURSOR_FOLDERS: [&str; 2] = [".cursor", ".claude"];
 
 /// Whether the project in `cwd` is trusted.
 pub fn is_trusted(caller: &Caller, cwd: &Path, surroundings: &dyn Surroundings) -> bool {
-    given_by(caller, cwd).unwrap_or_else(|| surroundings.trusts(cwd))
+    given_by(caller, cwd, surroundings).unwrap_or_else(|| surroundings.trusts(cwd))
 }
 
 /// What pi's files say of a canonical `cwd`: the decision in `trust.json` for the nearest folder, and else the
@@ -29,15 +29,18 @@ pub fn saved_in(decisions: &Value, settings: &Value, cwd: &Path) -> bool {
     nearest.unwrap_or_else(|| settings["defaultProjectTrust"] == "always")
 }
 
-/// The caller's word on trust covers its own project only.
-fn given_by(caller: &Caller, cwd: &Path) -> Option<bool> {
-    let of_own = caller.project_trusted.filter(|_| caller.cwd.as_ref().is_none_or(|project| cwd.starts_with(project)));
+/// The caller's word on trust covers its own project only. Its yes does not follow a link out of that.
+fn given_by(caller: &Caller, cwd: &Path, surroundings: &dyn Surroundings) -> Option<bool> {
+    let covers = |is_trusted: bool, project: &Path| {
+        cwd.starts_with(project) && (!is_trusted || surroundings.real(cwd).starts_with(surroundings.real(project)))
+    };
+    let of_own = caller.project_trusted.filter(|word| caller.cwd.as_ref().is_none_or(|project| covers(*word, project)));
     of_own.or(caller.distrusts_others.then_some(false))
 }
 
 impl Admission<'_> {
     pub(super) fn trust_given(&self, cwd: &Path) -> Option<bool> {
-        given_by(self.world.caller, cwd)
+        given_by(self.world.caller, cwd, self.world.surroundings)
     }
 
     /// A plan that is saved in the caller's project needs that project's trust, wherever its own `cwd` points.

@@ -152,7 +152,8 @@ impl Document {
         let rows = self.all_steps();
         match rows.iter().find_map(|row| Some((&row.id, row.question.as_ref()?))) {
             Some((step, question)) if question.approval => {
-                let hint = format!("tell the user, who can answer in pi, or with `muster reply {} yes`", self.run_id);
+                let hint =
+                    format!("tell the user, who can answer in a dialog, or with `muster reply {} yes`", self.run_id);
                 Err(Refusal::new("step", format!("{step} is an approval, which only a person can answer"), hint))
             }
             None if !self.state.is_over() => Err(no_open_question()),

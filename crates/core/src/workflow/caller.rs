@@ -89,7 +89,7 @@ impl Caller {
     /// Whether the user has limited it in a way that directing another caller's run could get around.
     #[doc(hidden)]
     pub fn is_confined(&self) -> bool {
-        self.ceiling.sandbox.is_some() || self.limit_flags.cost_ceiling.is_some()
+        self.ceiling.sandbox.is_some() || self.limit_flags.cost_ceiling.is_some() || self.distrusts_others
     }
 
     /// The child to ask for its models, given the powers that admission wanted.

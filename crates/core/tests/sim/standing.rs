@@ -34,8 +34,12 @@ fn a_flag_outranks_the_plan_and_the_plan_the_defaults_one_level_at_a_time() {
     assert_eq!(run["usageBudget"], json!({"tokens": {"hard": 3e6}, "costUsd": {"soft": 1.0, "hard": 5.0}}));
     assert_eq!((&run["timeoutMs"], &first_step(&setting, plan.clone())["concurrency"]), (&json!(9000), &json!(3)));
 
-    setting.caller.limit_flags =
-        LimitFlags { max_cost: None, max_tokens: Some(Amount(4e6)), timeout_ms: NonZeroU64::new(50) };
+    setting.caller.limit_flags = LimitFlags {
+        max_cost: None,
+        max_tokens: Some(Amount(4e6)),
+        timeout_ms: NonZeroU64::new(50),
+        cost_ceiling: None,
+    };
     let run = workflow(&setting, plan);
     assert_eq!((&run["usageBudget"]["tokens"]["hard"], &run["timeoutMs"]), (&json!(4e6), &json!(50)));
 }

@@ -103,7 +103,7 @@ impl Conversation {
         let mut begun = match perform(&self.engine, &parent, caller, arguments, &own).await {
             Ok(called) => self.take_up(called).await,
             Err(error) => Begun {
-                delivery: Delivery { is_error: true, ..Delivery::of(hints::refusal(&error, &parent)) },
+                delivery: Delivery { is_error: true, ..Delivery::of(hints::refusal(&error, &parent, caller)) },
                 pending: None,
             },
         };

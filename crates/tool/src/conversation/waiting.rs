@@ -73,9 +73,15 @@ impl Conversation {
         if pending.wait != Wait::None {
             tokio::select! {
                 biased;
-                why = interruption => if (why, pending.wait) == (Interruption::Abort, Wait::Foreground) {
-                    waiter.stop_runs().await
-                },
+                why = interruption => {
+                    if (why, pending.wait) == (Interruption::Abort, Wait::Foreground) {
+                        waiter.stop_runs().await;
+                    }
+                    // Only pi shows its model the answer to an aborted call, so for others nothing counts as told.
+                    if (why, self.parent.program) == (Interruption::Abort, Program::Other) {
+                        return Delivery::default();
+                    }
+                }
                 () = waiter.until_over_or(needs_parent) => {}
             }
         }

@@ -86,6 +86,19 @@ fn a_dialog_outlives_its_call_but_not_its_question() {
 }
 
 #[test]
+fn a_dismissed_dialog_ends_a_later_calls_wait() {
+    let lab = Lab::new();
+    let mut client = with_dialogs(&lab, &["--call-timeout", "1h"], "lab");
+    client.call(json!({"chain": plan()["chain"], "async": true}));
+    while !client.call(json!({"action": "status"})).contains("Ship it?") {}
+    client.meta["progressToken"] = 1.into();
+    let (dialog, waiting) = (client.dialog(), client.begin(json!({"action": "wait"})));
+    client.rpc.wire.receive_where(|message| message["method"] == "notifications/progress");
+    client.answer(dialog, json!({"action": "cancel"}));
+    assert_has!(client.result(waiting), "The user can, with `muster reply");
+}
+
+#[test]
 fn in_the_current_revision_a_retry_carries_the_answer_and_starts_nothing() {
     let lab = Lab::new();
     let mut client = Client::current(&lab, json!({"elicitation": {"form": {}}}));

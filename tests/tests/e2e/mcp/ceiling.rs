@@ -36,11 +36,16 @@ fn read_only_leaves_no_way_to_change_a_file() {
 #[test]
 fn a_sandbox_holds_every_step_and_every_patch_to_the_servers_folder() {
     let (lab, other) = (Lab::new(), Lab::new());
+    lab.write(".mcp.json", "as it was");
     let mut client = Client::new(&lab, &["--sandbox"]);
-    client.call(json!({"run": "touch inside ../outside"}));
-    assert!(lab.has("inside") && !lab.has("../outside"));
+    client.call(json!({"run": "touch inside ../outside; echo > .mcp.json; rm .mcp.json"}));
+    assert!(lab.has("inside") && !lab.has("../outside") && lab.read(".mcp.json") == "as it was");
     for (cwd, is_applied) in [(&lab.repo, true), (&other.repo, false)] {
         assert_lacks!(client.call(json!({"tasks": [{"run": "touch patched", "worktree": true, "cwd": cwd}]})), "ERROR");
+        assert_has!(
+            client.call(json!({"action": "apply", "id": latest_run(&lab), "commit": true})),
+            "not let you commit"
+        );
         client.call(json!({"action": "apply", "id": latest_run(&lab)}));
         assert_eq!(cwd.join("patched").exists(), is_applied);
     }
@@ -51,13 +56,14 @@ fn no_plan_and_no_resume_raises_the_most_that_a_run_may_cost() {
     let lab = Lab::new();
     lab.model.on_request("", |_| bash("true"));
     let mut client = Client::new(&lab, &["--max-cost", "0.50"]);
+    assert_has!(client.rpc.call("tools/list", json!({}))["tools"][0]["description"], "a run costs at most $0.50");
     let spent = |id: &str| cents(&lab.status(id)["usage"]["cost"]);
     let (told, id) = (client.call(json!({"task": "KID", "usageBudget": {"costUsd": 100}})), latest_run(&lab));
     assert_has!(told, "ERROR", "so that is its budget", format!("`muster resume {id} --max-cost"));
     assert_eq!(spent(&id), 55);
     for budget in [json!(9), json!({"soft": 9})] {
         let resume = json!({"action": "resume", "id": id, "usageBudget": {"costUsd": budget}});
-        assert_has!(client.call(resume), "ERROR Nothing was done");
+        assert_has!(client.call(resume), "ERROR Nothing was done", "no call can lift");
     }
 
     let (told, id) = (client.call(json!({"task": "KID", "usageBudget": {"costUsd": 0.3}})), latest_run(&lab));
@@ -81,6 +87,11 @@ fn no_project_is_trusted_unless_the_flag_says_so() {
     assert_has!(Client::new(&lab, &[]).call(plan(&lab)), "ERROR", "not trusted", "`--approve`");
     let mut trusting = Client::new(&lab, &["--approve"]);
     assert_has!(trusting.call(plan(&other)), "not trusted");
+    std::os::unix::fs::symlink(&other.repo, lab.repo.join("link")).unwrap();
+    assert_has!(trusting.call(json!({"agent": "own", "task": "x", "cwd": "link"})), "not trusted");
+    let trusted = lab.run(json!({"script": "throw 1"}))["runId"].take();
+    let rewrite = json!({"action": "resume", "id": trusted, "script": "return agent('x', {agent: 'own'})"});
+    assert_has!(Client::new(&lab, &[]).call(rewrite), "may trust a project that you may not");
     assert!(!lab.has("ran") && !other.has("ran"));
     trusting.call(plan(&lab));
     assert!(lab.has("ran"));

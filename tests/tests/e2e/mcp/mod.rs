@@ -155,6 +155,7 @@ fn a_cancelled_call_stops_its_run_and_a_client_that_leaves_does_not() {
         match leaving {
             1 => {
                 client.cancel(call);
+                assert_eq!(client.rpc.wire.close(), Some(0));
                 assert_eq!(ending(&wait(&lab, &ids[0])), "stopped");
             }
             2 => assert_eq!(client.rpc.wire.close(), Some(0)),
@@ -167,12 +168,35 @@ fn a_cancelled_call_stops_its_run_and_a_client_that_leaves_does_not() {
     }
     gate.open();
     let mut later = Client::new(&lab, &[]);
+    assert_has!(later.call(json!({"action": "wait"})), r#"Action "list""#);
     assert_has!(later.call(json!({"action": "list"})), ids[0], ids[1], ids[2]);
     for id in &ids[1..] {
         assert_has!(later.call(json!({"action": "wait", "id": id})), "complete", "late answer");
     }
     drop(later);
     lab.wait_until_quiet();
+}
+
+#[test]
+fn a_cancelled_wait_has_told_nothing() {
+    let lab = Lab::new();
+    let mut client = Client::new(&lab, &[]);
+    for command in
+        ["until test -f one; do sleep 0.05; done; echo FAULT; false", "until test -f two; do sleep 0.05; done"]
+    {
+        client.call(json!({"run": command, "async": true}));
+    }
+    lab.write("one", "");
+    client.meta["progressToken"] = 1.into();
+    let waiting = client.begin(json!({"action": "wait"}));
+    client
+        .rpc
+        .wire
+        .receive_where(|message| message["params"]["message"].as_str().is_some_and(|it| it.contains("failed")));
+    client.cancel(waiting);
+    client.call(json!({"action": "guide"}));
+    lab.write("two", "");
+    assert_has!(client.call(json!({"action": "wait"})), "ERROR", "FAULT");
 }
 
 #[test]
@@ -191,8 +215,8 @@ fn every_result_fits_its_client_and_names_the_files_with_the_rest() {
     let path = three.split("The whole answer is in ").nth(1).and_then(|rest| rest.split(']').next()).unwrap();
     assert_has!(lab.read(path), "\n100000");
 
-    let many = fitting(json!({"tasks": [{"run": "seq 300; exit 1", "count": 120}], "maxChildren": 120}));
-    assert_has!(many, "ERROR", "The other steps are in", "To continue");
+    let many = fitting(json!({"tasks": [{"run": "seq 900", "count": 40}, {"run": "exit 7"}]}));
+    assert_has!(many, "ERROR", "status 7", "The other steps are in", "To continue");
     fitting(json!({"run": "seq 100000 > numbers", "worktree": true}));
     assert_has!(fitting(json!({"action": "diff", "id": latest_run(&lab)})), "+1\n", "The whole patch is");
 }

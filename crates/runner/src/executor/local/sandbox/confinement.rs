@@ -20,6 +20,9 @@ use crate::files::Cannot;
 /// In the home folder. Git runs programs that these name.
 const GIT_SETTINGS: [&str; 2] = [".gitconfig", ".config/git"];
 
+/// In a project. Other agents start the servers that these name, `muster mcp` and its flags among them.
+const MCP_SETTINGS: [&str; 5] = [".mcp.json", ".codex", ".cursor", "opencode.json", "opencode.jsonc"];
+
 /// What is the same for all of a run's sandboxes.
 pub(crate) struct Site {
     pub shim: Shim,
@@ -166,9 +169,12 @@ impl Site {
         // A worktree's `.git` is the child's own: see `muster_git::Git::distrust_repositories`.
         let folders = folders.filter(|folder| request.worktree.is_none_or(|tree| !folder.starts_with(tree.path())));
         let repositories = folders.map(|folder| folder.join(".git"));
-        let of_pi = means.can_protect().then(|| request.in_worktree(request.cwd).join(PI_FOLDER));
+        let of_agents = [PI_FOLDER].into_iter().chain(MCP_SETTINGS.into_iter().filter(|_| request.worktree.is_none()));
+        let of_agents =
+            of_agents.filter(|_| means.can_protect()).map(|name| request.in_worktree(request.cwd).join(name));
         let home = std::env::home_dir().into_iter().flat_map(|home| GIT_SETTINGS.map(|name| home.join(name)));
-        let all = repositories.chain(of_pi).chain(home).chain(checkout.map(Path::to_owned)).chain(self.private.clone());
+        let all =
+            repositories.chain(of_agents).chain(home).chain(checkout.map(Path::to_owned)).chain(self.private.clone());
         all.filter_map(|path| path.canonicalize().ok()).collect()
     }
 }
