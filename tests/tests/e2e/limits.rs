@@ -56,6 +56,19 @@ fn a_small_plan_cannot_ask_for_much_memory() {
 }
 
 #[test]
+fn a_plan_of_tiny_values_is_refused_before_they_take_memory() {
+    let lab = capped(256);
+    let full_of = |item: &str| item.repeat((8 * MIB - 100) / item.len());
+    for item in ["1,", "[1],", r#"{"a":1},"#] {
+        assert_has!(
+            check(&lab, format!(r#"{{"task":"x","reads":[{}1]}}"#, full_of(item))).exited(2).stderr,
+            "1000000 values"
+        );
+    }
+    check(&lab, format!(r#"{{"task":"x","reads":[{}1]}}"#, "1234567,".repeat(999_990))).exited(0);
+}
+
+#[test]
 fn the_counts_in_a_plan() {
     let lab = capped(64);
     let until = json!({"output": "it", "equals": "done"});

@@ -69,7 +69,7 @@ pub fn parse_plan(text: &str) -> Result<Value, Refusal> {
     };
     parsed.map_err(|error| match error {
         SyntaxError::TooDeep => Plan::too_deep(),
-        SyntaxError::Invalid(refusal) => refusal,
+        other => other.into(),
     })
 }
 

@@ -1,7 +1,7 @@
 //! JSON and YAML, as people write and paste them.
 
 use std::borrow::Cow;
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::fmt;
 use std::io::Read;
 
@@ -17,10 +17,14 @@ use serde_saphyr::granit_parser::ErrorKind;
 /// Under serde_json's own limit of 128, whose error can be told from others only by its wording.
 const MAX_JSON_DEPTH: usize = 120;
 
+/// Each value takes far more memory than its text.
+const MAX_VALUES: usize = 1_000_000;
+
 /// Why a text could not be parsed.
 #[derive(Debug)]
 pub(super) enum SyntaxError {
     TooDeep,
+    TooManyValues,
     Invalid(Refusal),
 }
 
@@ -28,6 +32,9 @@ impl From<SyntaxError> for Refusal {
     fn from(error: SyntaxError) -> Self {
         match error {
             SyntaxError::TooDeep => Self::new("", "it nests too deep", "flatten it"),
+            SyntaxError::TooManyValues => {
+                Self::new("", format!("it has more than {MAX_VALUES} values"), "put long lists in files, or split it")
+            }
             SyntaxError::Invalid(refusal) => refusal,
         }
     }
@@ -39,10 +46,11 @@ pub(super) fn parse_json(text: &str) -> Result<Value, SyntaxError> {
     let mut bare = String::new();
     let stripped = json_comments::StripComments::new(text.as_bytes()).read_to_string(&mut bare);
     let text = if stripped.is_ok() { bare.as_str() } else { text.as_ref() };
-    match muster_protocol::parse_json(text.as_bytes()) {
-        Ok(Json(read)) => read,
-        Err(error) => Err(SyntaxError::Invalid(json_fault(text, &error))),
+    let invalid = |error| SyntaxError::Invalid(json_fault(text, &error));
+    if text.len() > MAX_VALUES {
+        muster_protocol::parse_json::<Json<false>>(text.as_bytes()).map_err(invalid)?.0?;
     }
+    muster_protocol::parse_json::<Json<true>>(text.as_bytes()).map_err(invalid)?.0
 }
 
 fn json_fault(text: &str, error: &serde_json::Error) -> Refusal {
@@ -169,13 +177,13 @@ fn unfenced(text: &str) -> Cow<'_, str> {
     if opens && rest.len() - body.len() >= 3 { format!("\n{body}").into() } else { text.into() }
 }
 
-/// JSON in which no object has a key twice. serde_json would silently keep the last.
-struct Json(Result<Value, SyntaxError>);
+/// JSON in which no object has a key twice. serde_json would silently keep the last. Without `KEEPS`, it is only measured.
+struct Json<const KEEPS: bool>(Result<Value, SyntaxError>);
 
-impl<'de> Deserialize<'de> for Json {
+impl<'de, const KEEPS: bool> Deserialize<'de> for Json<KEEPS> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let fault = OnceCell::new();
-        let value = JsonReader { depth: 0, fault: &fault }.deserialize(deserializer)?;
+        let (fault, values) = (OnceCell::new(), Cell::new(0));
+        let value = JsonReader { depth: 0, keeps: KEEPS, values: &values, fault: &fault }.deserialize(deserializer)?;
         Ok(Self(fault.into_inner().map_or(Ok(value), Err)))
     }
 }
@@ -184,6 +192,8 @@ impl<'de> Deserialize<'de> for Json {
 #[derive(Clone, Copy)]
 struct JsonReader<'a> {
     depth: usize,
+    keeps: bool,
+    values: &'a Cell<usize>,
     fault: &'a OnceCell<SyntaxError>,
 }
 
@@ -197,10 +207,14 @@ impl<'de> DeserializeSeed<'de> for JsonReader<'_> {
     type Value = Value;
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
-        if self.depth < MAX_JSON_DEPTH {
+        self.values.update(|count| count + 1);
+        if self.depth >= MAX_JSON_DEPTH {
+            self.fault.get_or_init(|| SyntaxError::TooDeep);
+        } else if self.values.get() > MAX_VALUES {
+            self.fault.get_or_init(|| SyntaxError::TooManyValues);
+        } else {
             return deserializer.deserialize_any(self);
         }
-        self.fault.get_or_init(|| SyntaxError::TooDeep);
         // serde_json skips a value without recursion.
         IgnoredAny::deserialize(deserializer).map(|_| Value::Null)
     }
@@ -228,7 +242,9 @@ impl<'de> Visitor<'de> for JsonReader<'_> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
-        std::iter::from_fn(|| items.next_element_seed(self.inner()).transpose()).collect()
+        std::iter::from_fn(|| items.next_element_seed(self.inner()).transpose())
+            .filter(|item| self.keeps || item.is_err())
+            .collect()
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Value, A::Error> {
@@ -239,7 +255,7 @@ impl<'de> Visitor<'de> for JsonReader<'_> {
                 self.fault
                     .get_or_init(|| SyntaxError::Invalid(Refusal::new("", given_twice(&key), "keep one of them")));
             }
-            map.insert(key, value);
+            map.extend(self.keeps.then_some((key, value)));
         }
         Ok(map.into())
     }
