@@ -1,6 +1,6 @@
 //! No process outlives its step, however the step ends.
 
-use muster_testkit::{Gate, Lab, Running, Signal, bash, say, wait_until};
+use muster_testkit::{Gate, Lab, Running, Signal, bash, call, say, wait_until};
 use serde_json::json;
 
 use crate::support::{column, complete, ending};
@@ -15,6 +15,7 @@ on_both_hosts!(
     nothing_survives_a_killed_supervisor,
     a_tool_that_ignores_abort_is_stopped,
     a_child_that_will_not_exit_has_still_succeeded,
+    a_child_that_exits_in_a_tool_call_is_told_with_the_tools_name,
 );
 
 fn a_steps_processes_end_with_it_and_its_siblings_live_on(lab: Lab) {
@@ -92,6 +93,16 @@ fn a_child_that_will_not_exit_has_still_succeeded(lab: Lab) {
     lab.model.on("", [say("the answer")]);
     assert_eq!(complete(lab.run(json!({"task": "work"})))["output"], "the answer");
     lab.wait_until_quiet();
+}
+
+fn a_child_that_exits_in_a_tool_call_is_told_with_the_tools_name(lab: Lab) {
+    let source = r#"export default (pi) => pi.registerTool({
+        name: "deploy", label: "", description: "", parameters: {type: "object"}, execute: () => process.exit(0) });"#;
+    lab.extension("exits.js", source);
+    lab.model.on_request("", |_| call("deploy", json!({})));
+    let run = lab.run(json!({"task": "work"}));
+    assert_eq!(ending(&run), "failed/crashed");
+    assert_has!(run["steps"][0]["error"], "during a call of `deploy`");
 }
 
 #[test]

@@ -29,6 +29,7 @@ use crate::child::{ChildEvent, Exit, ToolCall};
 use crate::journal::{Fact, Purpose, Workplace};
 use crate::ledger::{FlowIx, Placeholders, StepIx};
 use crate::plan::Host;
+use crate::text::excerpt;
 use crate::workflow::{Role, Workflow};
 use crate::{StopReason, Verdict};
 
@@ -237,6 +238,7 @@ impl Child {
     }
 
     fn gone(&mut self, cx: &mut StepContext, exit: Exit) -> Option<Transition> {
+        let during = self.current_tool().map(|tool| format!("during a call of `{}`, ", excerpt(tool, 100)));
         self.process = Process::Absent;
         self.session.process_ended(cx, &self.phase);
         let restarts = matches!(exit, Exit::Outdated(_)) && self.restarts < MAX_RESTARTS;
@@ -251,6 +253,7 @@ impl Child {
         if lost_pool && self.listens() {
             self.leave_pool(cx, &error);
         }
+        let error = during.unwrap_or_default() + &error;
         let goes_on = lost_pool || restarts;
         // A child that goes on is started again for its steers. For any other, they would be lost.
         let may_stop_here = goes_on || !self.session.has_unsent_steers(cx);
