@@ -1,7 +1,7 @@
 //! The manual's examples run. Those that need another agent are in the external tests, and those that install muster
 //! in the package tests.
 
-use muster_testkit::manual::{blocks, furnish, needs_other_agents};
+use muster_testkit::manual::{blocks, faults_in_tables, furnish, needs_other_agents, pages};
 use muster_testkit::{Lab, Running, call, paths, say};
 use serde_json::{Value, json};
 
@@ -47,6 +47,8 @@ fn the_agent_file_and_the_settings_are_read_whole() {
     let plan = json!({"chain": [{"agent": "style", "task": "x", "machine": "box"}, {"machine": "cluster"}]});
     assert_has!(lab.muster_with_stdin(&["check", "-"], plan.to_string()).exited(0).stdout, "maxTurns 20", "cluster");
     assert_eq!(lab.muster(&["agents", "--json"]).json()["warnings"], json!([]));
+    lab.settings(serde_json::from_str(&block_with("json", "agentOverrides")).unwrap());
+    assert_eq!(lab.muster(&["agents", "--json"]).json()["warnings"], json!([]));
 }
 
 #[test]
@@ -62,4 +64,41 @@ fn the_request_and_the_tool_call_are_taken() {
     let request: Value = serde_json::from_str(&block_with("json", "jsonrpc")).unwrap();
     let id = rpc.call(request["method"].text(), request["params"].clone())["runId"].take();
     complete(rpc.call("run.wait", json!({"runId": id})));
+}
+
+#[test]
+fn no_table_repeats_a_row_and_the_readme_lists_each_page_once() {
+    assert_eq!(faults_in_tables("| a |\n|---|\n| a |\n| 1 | 2 |\n\n| a |\n"), ["| a |", "| 1 | 2 |"]);
+    let readme = std::fs::read_to_string(paths::root().join("README.md")).unwrap();
+    let contents = readme.split_once("\n## Manual\n").unwrap().1;
+    for (path, text) in pages() {
+        assert_eq!(faults_in_tables(&text), [""; 0], "in {}", path.display());
+        let name = path.file_name().unwrap().display().to_string();
+        assert_eq!(contents.matches(&format!("(docs/{name})")).count(), usize::from(name != "README.md"), "{name}");
+    }
+}
+
+#[test]
+fn every_link_leads_to_a_file_and_a_heading() {
+    let anchor = |heading: &str| {
+        heading.to_lowercase().replace(' ', "-").replace(|c: char| !c.is_alphanumeric() && c != '-' && c != '_', "")
+    };
+    for (path, text) in pages() {
+        let prose: String = text.split("```").step_by(2).collect();
+        for link in prose.split("](").skip(1).filter_map(|rest| rest.split(')').next()).filter(|it| !it.contains("://"))
+        {
+            let (file, wanted) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { path.clone() } else { path.with_file_name(file) };
+            let page = std::fs::read_to_string(&target).unwrap_or_default();
+            let mut headings = page
+                .lines()
+                .filter(|line| line.starts_with('#'))
+                .map(|line| anchor(line.trim_start_matches('#').trim()));
+            assert!(
+                target.exists() && (wanted.is_empty() || headings.any(|it| it == wanted)),
+                "{}: {link}",
+                path.display()
+            );
+        }
+    }
 }

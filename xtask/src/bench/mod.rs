@@ -19,7 +19,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
 use muster_testkit::paths::{self, cargo};
-use muster_testkit::{Lab, Process, Tools};
+use muster_testkit::{Lab, Process, Tools, manual};
 use serde_json::Value;
 
 use self::table::Table;
@@ -94,7 +94,11 @@ pub fn run(options: &Options) -> Result<()> {
             Part::Sandbox => vec![sandbox::overhead(&subject)?],
             Part::Host => vec![host::memory_over_time(&subject)?],
         };
-        tables.iter().for_each(|table| println!("{table}"));
+        for table in tables.iter().map(Table::to_string) {
+            println!("{table}");
+            let faults = manual::faults_in_tables(&table);
+            ensure!(faults.is_empty(), "these rows are repeated, or do not fit the header: {faults:?}");
+        }
     }
     Ok(())
 }
