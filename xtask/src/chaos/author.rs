@@ -5,9 +5,15 @@ use serde_json::{Map, Value, json};
 
 use super::fault::{Fault, LITTER, Mode, REINSTALL};
 use super::job::{Answer, Job, JobId, Need, task};
+use super::machine::{COPYING, SHARING};
+
+/// The feature of a plan with a step on another machine.
+pub const REMOTE: &str = "a remote step";
 
 pub struct Author<'a> {
     pub rng: Rng,
+    /// Chooses where steps run, which changes nothing else of a seed's plan.
+    pub placing: Rng,
     pub jobs: Vec<Job>,
     pub report: Option<Vec<JobId>>,
     pub features: Vec<&'static str>,
@@ -32,6 +38,7 @@ struct Step {
 impl<'a> Author<'a> {
     pub fn new(rng: Rng, mode: Mode, faults: &'a [Fault]) -> Self {
         Self {
+            placing: Rng::with_seed(!rng.get_seed()),
             rng,
             jobs: Vec::new(),
             report: None,
@@ -239,9 +246,24 @@ impl<'a> Author<'a> {
             fields["spawns"] = json!("*");
         }
         self.add_limits(&mut fields);
+        self.place(&mut fields);
         // Long enough to need a new block of the disk, or a file of its own beside the journal.
         let padding = [0, 0, 0, 5000, 5000, 70_000][self.rng.usize(..6)];
         Step { fields, name, edits: self.rng.usize(..=2), padding, amends }
+    }
+
+    /// A remote step costs a pi of its own, so there are few.
+    fn place(&mut self, fields: &mut Value) {
+        if self.placing.u8(..100) < 20 {
+            self.features.push("a sandbox");
+            fields["sandbox"] = json!("workspace");
+        }
+        if self.placing.u8(..100) < 6 && !self.shares_a_worktree {
+            let needs_packages = fields["acceptance"]["verify"].is_array() || fields["worktree"]["setup"].is_string();
+            let copies = !needs_packages && self.placing.bool();
+            self.features.extend([REMOTE, if copies { "a remote copy" } else { "remote shared files" }]);
+            fields["machine"] = json!(if copies { COPYING } else { SHARING });
+        }
     }
 
     /// Only muster's own clocks end a hang.

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use serde_json::Value;
 
-use super::author::Author;
+use super::author::{Author, REMOTE};
 use super::fault::{Fault, Mode, Strike};
 use super::job::{Job, JobId};
 
@@ -22,6 +22,8 @@ pub struct Case {
     /// If the plan ends in an `always` command: the answers that it must list, besides a picked one.
     pub report: Option<Vec<JobId>>,
     pub strikes: Vec<Strike>,
+    /// Whether the provider refuses a second request while one is in flight.
+    pub is_rate_limited: bool,
     /// The parts of the plan language that it uses.
     pub features: Vec<&'static str>,
 }
@@ -30,15 +32,25 @@ impl Case {
     pub fn new(seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
         let mode = [Mode::Attached, Mode::Detached, Mode::Rpc][rng.usize(..3)];
-        let faults: Vec<Fault> = (0..rng.usize(1..=4)).map(|_| Fault::pick(&mut rng)).collect();
+        let mut faults: Vec<Fault> = (0..rng.usize(1..=4)).map(|_| Fault::pick(&mut rng)).collect();
         let mut author = Author::new(rng, mode, &faults);
         let plan = author.plan();
-        let Author { mut rng, jobs, report, mut features, .. } = author;
+        let Author { mut rng, mut placing, jobs, report, mut features, .. } = author;
+        // A model that hangs would keep its place under the limit for ever.
+        let is_rate_limited = placing.u8(..100) < 15 && !faults.contains(&Fault::ModelHangs);
+        features.extend(is_rate_limited.then_some("a provider that takes one request at a time"));
+        for (fault, percent) in
+            [(Fault::RateLimit, 12), (Fault::CutLink, if features.contains(&REMOTE) { 50 } else { 0 })]
+        {
+            if placing.u8(..100) < percent {
+                faults.insert(placing.usize(..=faults.len()), fault);
+            }
+        }
         let gap = (jobs.len() * ENTRIES_PER_JOB / faults.len()).max(2);
         let strike = |fault: &Fault| Strike { fault: *fault, entries: rng.usize(1..=gap), delay_ms: rng.u64(..40) };
         let strikes = faults.iter().map(strike).collect();
         features.sort_unstable();
         features.dedup();
-        Self { seed, mode, plan, jobs, report, strikes, features }
+        Self { seed, mode, plan, jobs, report, strikes, is_rate_limited, features }
     }
 }

@@ -9,6 +9,7 @@ use fastrand::Rng;
 use muster_testkit::{Lab, Rpc, Running, Signal, wait_for, wait_until};
 use serde_json::{Value, json};
 
+use super::author::REMOTE;
 use super::case::Case;
 use super::fault::{Disk, Fault, Mode, Strike};
 use super::journal::Journal;
@@ -174,6 +175,10 @@ impl<'a> Driver<'a> {
         let was_killed = recent.iter().any(|fault| fault.kills_supervisor());
         if !was_killed {
             ensure!(matches!(finished.code, Some(0 | 1)), "muster ended badly: {finished}");
+            // A far machine notices by itself that its connection has gone.
+            if self.case.features.contains(&REMOTE) && !recent.is_empty() {
+                wait_until("the far machine to end its processes", || self.lab.running("sleep 900").is_empty());
+            }
             let left = self.lab.running("sleep 900");
             ensure!(left.is_empty(), "the run has ended, and these processes are left: {left:?}");
         } else if !recent.contains(&Fault::KillShim) && self.rng.bool() {
@@ -198,9 +203,7 @@ impl<'a> Driver<'a> {
         // A busy machine can run a child out of time by itself.
         let journal = self.journal();
         let timeouts = journal.of_type("step.failed").filter(|entry| entry.get("timeoutPhase").is_some()).count();
-        // A full disk can fail a step and end the supervisor. One resume then ends the run, and another tries again.
-        let weight = |fault: &Fault| if *fault == Fault::FullDisk { 2 } else { 1 };
-        if self.resumes >= self.script.stage().landed.iter().map(weight).sum::<usize>() + timeouts.min(20) {
+        if self.resumes >= self.script.stage().landed.iter().map(|it| it.resumes()).sum::<usize>() + timeouts.min(20) {
             bail!("no fault explains why the run is {}: {}", document["state"], document["error"]);
         }
         self.resume();

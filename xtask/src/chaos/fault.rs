@@ -11,6 +11,7 @@ use fastrand::Rng;
 use muster_testkit::{Lab, Process};
 
 use super::journal::Journal;
+use super::machine::LINK;
 
 /// Leaves a process behind in a session of its own, as a careless command does.
 pub const LITTER: &str = "(setsid sleep 900 >/dev/null 2>&1 &)";
@@ -39,7 +40,11 @@ pub enum Fault {
     KillChild,
     KillCommand,
     KillGit,
+    /// Kills the connection to another machine.
+    CutLink,
     ProviderError,
+    /// A 429 with `Retry-After`.
+    RateLimit,
     ModelHangs,
     ToolHangs,
     Pause,
@@ -93,6 +98,16 @@ impl Fault {
         self.kills_supervisor() || self == Self::TerminateSupervisor
     }
 
+    /// How many resumes it can make necessary.
+    pub fn resumes(self) -> usize {
+        match self {
+            // It can fail a step and end the supervisor. One resume then ends the run, and another tries again.
+            Self::FullDisk => 2,
+            Self::RateLimit => 0,
+            _ => 1,
+        }
+    }
+
     pub fn needs_git(self) -> bool {
         matches!(self, Self::KillGit | Self::KillSupervisorInGit)
     }
@@ -111,6 +126,7 @@ impl Fault {
                 &|process| Some(process.pid.into()) == Journal::read(&lab.state).supervisor()
             }
             Self::KillShim => &is_shim,
+            Self::CutLink => &|process| process.command.contains(LINK),
             Self::KillGit => &|process| process.command.starts_with("git "),
             Self::KillHost | Self::FreezeHost => &|process| is_pi(process, "/pool.js"),
             Self::KillChild => &|process| is_pi(process, "/process.js"),

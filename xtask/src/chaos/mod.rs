@@ -10,6 +10,7 @@ mod driver;
 mod fault;
 mod job;
 mod journal;
+mod machine;
 mod oracles;
 mod script;
 mod subscriber;
@@ -106,6 +107,7 @@ fn play(seed: u64, disk: Disk) -> Result<Tally> {
     let case = Case::new(seed);
     // Node compiles pi once for the whole campaign.
     let lab = Lab::new().with_env("NODE_COMPILE_CACHE", folder().join("node-cache"));
+    let lab = machine::connect(lab)?;
     let _mount = disk.mount(&lab.state)?;
     let mut driver = Driver::new(&lab, &case, disk);
     // The test kit fails by panicking, and has then said why.

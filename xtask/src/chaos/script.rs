@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use fastrand::Rng;
-use muster_testkit::{Gate, Lab, Request, Turn, bash, call, fail, say, structured};
+use muster_testkit::{Gate, Lab, Request, Turn, bash, call, fail, rate_limited, say, structured};
 use serde_json::json;
 
 use super::case::Case;
@@ -56,6 +56,13 @@ impl Script {
             exchanges: Vec::new(),
             breaches: Vec::new(),
         })));
+        // With pi's retries off, as they otherwise are, muster waits for no rate limit either.
+        if case.is_rate_limited || case.strikes.iter().any(|strike| strike.fault == Fault::RateLimit) {
+            lab.settings(json!({"retry": {"enabled": true, "baseDelayMs": 50}}));
+        }
+        if case.is_rate_limited {
+            lab.model.limit_to(1, rate_limited().header("Retry-After", 1));
+        }
         let shared = script.clone();
         lab.model.rule(move |request| Some(shared.stage().answer(request)));
         script
@@ -99,6 +106,7 @@ impl Stage {
         let (turn, price) = match fault {
             Some(Fault::ModelHangs) => (say("so far").interrupted_by(&Gate::new()), None),
             Some(Fault::ToolHangs) => (bash("trap '' TERM; sleep 900"), Some(price)),
+            Some(Fault::RateLimit) => (rate_limited().header("Retry-After", 1), None),
             Some(_) => (fail([400, 429, 500, 503][self.rng.usize(..4)], "the provider is down"), None),
             None => (next_turn(&job, request), Some(price)),
         };
