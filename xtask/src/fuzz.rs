@@ -10,8 +10,10 @@ use muster_testkit::paths::{cargo, root};
 use crate::shell::run;
 
 /// Each target, and the folder of inputs that it starts from.
-const TARGETS: [(&str, Option<&str>); 5] = [
+const TARGETS: [(&str, Option<&str>); 7] = [
     ("pi_stream", Some("crates/protocol/tests/streams")),
+    ("agent_stream", Some("crates/protocol/tests/streams")),
+    ("plan", Some("examples")),
     ("template", Some("fuzz/seeds/template")),
     ("front_matter", Some("fuzz/seeds/front_matter")),
     ("report", Some("fuzz/seeds/report")),
@@ -37,7 +39,7 @@ pub fn fuzz(Options { targets, seconds }: &Options) -> Result<()> {
         // The crates have no unsafe code, and sanitizers would need a nightly compiler.
         let mut command = in_fuzz(&["fuzz", "run", "--sanitizer", "none", "--codegen-units", "16", "--target-dir"])?;
         command.arg(target_dir()).arg("parsers").arg(corpus).args(seeds.map(|seeds| root().join(seeds)));
-        command.args(["--", "-max_len=4096", "-timeout=10", "-verbosity=0", "-print_funcs=0", "-print_final_stats=1"]);
+        command.args(["--", "-max_len=16384", "-timeout=10", "-verbosity=0", "-print_funcs=0", "-print_final_stats=1"]);
         run(command.arg(format!("-max_total_time={seconds}")).env("FUZZ_TARGET", name))?;
     }
     Ok(())
