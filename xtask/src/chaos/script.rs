@@ -117,7 +117,10 @@ impl Stage {
 
 fn next_turn(job: &Job, request: &Request) -> Turn {
     let seen = request.tool_results().concat() + &request.user_text();
-    let unseen = |task: &&String| JobId::of_task(task).is_some_and(|inner| !seen.contains(&inner.answer()));
+    // A nested run that has failed may still show an answer.
+    let results = request.tool_results().into_iter().filter(|result| !result.starts_with("The run is "));
+    let trusted = results.collect::<String>() + &request.user_text();
+    let unseen = |task: &&String| JobId::of_task(task).is_some_and(|inner| !trusted.contains(&inner.answer()));
     if let Some(task) = job.delegates.as_ref().filter(unseen) {
         return call("subagent", json!({"task": task}));
     }
