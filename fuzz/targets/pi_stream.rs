@@ -19,15 +19,15 @@ pub fn check(bytes: &[u8]) {
 
     // The filter drops only lines that mean nothing, whatever the chunks.
     let (mut whole, mut chunked) = (Vec::new(), Vec::new());
-    feed(pi::framer(), bytes, usize::MAX, |frame| whole.extend(pi::decode(frame)));
-    feed(pi::framer(), bytes, chunk, |frame| chunked.extend(pi::decode(frame)));
+    feed(pi::framer(), bytes, usize::MAX, |frame| whole.extend(pi::decode_child(frame)));
+    feed(pi::framer(), bytes, chunk, |frame| chunked.extend(pi::decode_child(frame)));
     assert_eq!(whole, chunked);
 
     bytes.split(|byte| *byte == b'\n').map(without_cr).filter(|line| !line.is_empty()).for_each(check_line);
 }
 
 fn check_line(line: &[u8]) {
-    let message = pi::decode(Frame::Line(line));
+    let message = pi::decode_child(Frame::Line(line));
     let tagged = [b"7 ", line].concat();
     assert_eq!(pi::pool::decode(Frame::Line(&tagged)), Some((pi::pool::Tag(7), message.clone())));
 
