@@ -2,11 +2,12 @@
 
 import { existsSync, readFileSync } from "node:fs";
 import { createRequire } from "node:module";
-import { dirname, join, resolve } from "node:path";
+import { basename, dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 
 export const PACKAGE_ROOT = dirname(dirname(fileURLToPath(import.meta.url)));
 const THIS_PLATFORM = `${process.platform}-${process.arch}`;
+const FILE_NAME = process.platform === "win32" ? "muster.exe" : "muster";
 
 /** A developer's own builds, and then the one that came with the package. */
 const FOLDERS = ["target/release", "target/debug", "bin"];
@@ -14,15 +15,15 @@ const FOLDERS = ["target/release", "target/debug", "bin"];
 /** `MUSTER_BIN`, else a build that came with this package, else the name to look up on `PATH`. */
 export function findBinary(): string {
   const chosen = process.env.MUSTER_BIN;
-  if (chosen) return chosen.includes("/") ? resolve(chosen) : chosen;
-  const builds = foreignPlatform() ? [] : FOLDERS.map((folder) => join(PACKAGE_ROOT, folder, "muster"));
+  if (chosen) return basename(chosen) === chosen ? chosen : resolve(chosen);
+  const builds = foreignPlatform() ? [] : FOLDERS.map((folder) => join(PACKAGE_ROOT, folder, FILE_NAME));
   return builds.find((build) => existsSync(build)) ?? inPlatformPackage() ?? "muster";
 }
 
 /** From npm's registry, the binary comes in an optional dependency. */
 function inPlatformPackage(): string | undefined {
   try {
-    return createRequire(import.meta.url).resolve(`pi-muster-${THIS_PLATFORM}/bin/muster`);
+    return createRequire(import.meta.url).resolve(`pi-muster-${THIS_PLATFORM}/bin/${FILE_NAME}`);
   } catch {
     return undefined;
   }

@@ -35,7 +35,7 @@ export class Connection {
 
   constructor(binary: string) {
     // Detached, a terminal's Ctrl-C reaches only pi. The server then sees its stdin close, and stops its runs in order.
-    this.#process = spawn(binary, ["serve"], { detached: true });
+    this.#process = spawn(binary, ["serve"], { detached: true, windowsHide: true });
     this.#process.on("error", (error) => this.#fail(cannotStart(binary, error)));
     this.#process.on("close", (code, signal) => {
       this.#fail(new Error(`muster serve ended (${signal ?? `exit status ${code}`}). ${this.#stderr}`.trim()));

@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use crate::tools::launcher;
 use crate::wait::{PATIENCE, poll};
-use crate::{Api, Finished, Model, Process, Rpc, Running, Signal, Tools, paths};
+use crate::{Api, Finished, Model, Process, Rpc, Running, Tools, paths};
 
 /// The values of `host`.
 pub const HOSTS: [&str; 2] = ["pooled", "process"];
@@ -52,23 +52,24 @@ impl Lab {
     pub fn new() -> Self {
         let tools = Tools::get().expect("the tools install");
         let scratch = TempDir::with_prefix("muster-lab-").expect("a scratch folder");
-        let root = scratch.path().canonicalize().expect("the scratch folder");
+        let root = dunce::canonicalize(scratch.path()).expect("the scratch folder");
         let [home, repo, state, tmp] = ["home", "repo", "state", "tmp"].map(|name| root.join(name));
         fs::create_dir(&tmp).expect("a folder for temporary files");
         let env = [
             (MARKER, root.clone().into()),
             ("HOME", home.clone().into()),
-            ("TMPDIR", tmp.into()),
+            ("TMPDIR", tmp.clone().into()),
             ("MUSTER_HOME", state.clone().into()),
             ("PATH", tools.path()),
             ("LANG", "C.UTF-8".into()),
             // A user's pi has its compiled code from earlier starts too.
-            ("NODE_COMPILE_CACHE", paths::root().join("target/tools/compile-cache").into()),
+            ("NODE_COMPILE_CACHE", tools.folder().join("compile-cache").into()),
             ("PI_OFFLINE", "1".into()),
             ("GIT_CONFIG_NOSYSTEM", "1".into()),
         ];
         let supervision = std::env::var_os(SUPERVISION).map(|value| (SUPERVISION, value));
-        let env = env.into_iter().chain(supervision).map(|(name, value)| (name.to_owned(), value)).collect();
+        let env = env.into_iter().chain(supervision).chain(windows_variables(&home, &tmp));
+        let env = env.map(|(name, value)| (name.to_owned(), value)).collect();
         let (model, agent_dir) = (Model::start(), home.join(".pi/agent"));
         let lab = Self { model, root, home, agent_dir, repo, state, binary: None, env, _scratch: scratch };
         lab.furnish();
@@ -138,7 +139,7 @@ impl Lab {
     /// Writes a shell script that can be run.
     pub fn write_script(&self, path: impl AsRef<Path>, body: &str) -> PathBuf {
         let path = self.write(path, format!("#!/bin/sh\n{body}\n"));
-        fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).expect("the mode is set");
+        paths::make_executable(&path).expect("the mode is set");
         path
     }
 
@@ -175,7 +176,7 @@ impl Lab {
 
     /// A command with the lab's environment.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
-        let mut command = Command::new(program);
+        let mut command = Command::new(launcher(program.as_ref(), &self.env["PATH"]));
         command.env_clear().envs(&self.env).current_dir(&self.repo);
         command
     }
@@ -302,12 +303,20 @@ impl Lab {
     }
 }
 
+/// What programs need on Windows besides. Elsewhere there is nothing.
+fn windows_variables(home: &Path, tmp: &Path) -> impl Iterator<Item = (&'static str, OsString)> {
+    let own = [("USERPROFILE", home), ("APPDATA", home), ("LOCALAPPDATA", home), ("TEMP", tmp), ("TMP", tmp)];
+    let of_the_system = ["ComSpec", "PATHEXT", "ProgramFiles", "SystemRoot"].into_iter();
+    let of_the_system = of_the_system.filter_map(|name| Some((name, std::env::var_os(name)?)));
+    own.map(|(name, folder)| (name, folder.into())).into_iter().chain(of_the_system).filter(|_| cfg!(windows))
+}
+
 impl Drop for Lab {
     fn drop(&mut self) {
         // A process can fork between the listing and the signal, hence the rounds.
         poll(PATIENCE, || {
             let left = self.processes();
-            left.iter().for_each(|process| process.signal(Signal::KILL));
+            left.iter().for_each(Process::kill);
             left.is_empty().then_some(())
         });
     }

@@ -18,8 +18,11 @@ mod model;
 mod oracles;
 pub mod paths;
 mod process;
+#[cfg(not(target_os = "linux"))]
+mod process_table;
 pub mod released;
 mod rpc;
+#[cfg(unix)]
 mod terminal;
 mod tmux;
 mod tools;
@@ -30,7 +33,9 @@ pub use model::{Api, Bill, Gate, Model, Request, Turn, bash, call, fail, rate_li
 pub use oracles::Checkout;
 pub use process::{Finished, Process, Running};
 pub use rpc::{JsonLines, Rpc};
+#[cfg(unix)]
 pub use rustix::process::Signal;
+#[cfg(unix)]
 pub use terminal::Terminal;
 pub use tmux::Tmux;
 pub use tools::Tools;

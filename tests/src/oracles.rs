@@ -3,7 +3,6 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
@@ -21,7 +20,7 @@ pub struct Checkout {
 enum Entry {
     Folder,
     Link(PathBuf),
-    File { mode: u32, bytes: Vec<u8> },
+    File { permissions: fs::Permissions, bytes: Vec<u8> },
 }
 
 impl Checkout {
@@ -31,7 +30,7 @@ impl Checkout {
             let found = match entry.file_type() {
                 kind if kind.is_symlink() => Entry::Link(fs::read_link(entry.path()).expect("a link")),
                 kind if kind.is_file() => Entry::File {
-                    mode: entry.metadata().expect("a file").permissions().mode(),
+                    permissions: entry.metadata().expect("a file").permissions(),
                     bytes: fs::read(entry.path()).expect("a file"),
                 },
                 _ => Entry::Folder,

@@ -7,7 +7,9 @@ use std::sync::LazyLock;
 
 /// The repository's root, which is also the pi package.
 pub fn root() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the test kit is inside the repository")
+    // Under Wine, the compiler's path lacks its drive.
+    static KIT: LazyLock<PathBuf> = LazyLock::new(|| std::path::absolute(env!("CARGO_MANIFEST_DIR")).expect("a path"));
+    KIT.parent().expect("the test kit is inside the repository")
 }
 
 /// Cargo's folder for the profile that this program was built with, such as `target/debug`.
@@ -33,7 +35,16 @@ pub fn muster() -> &'static Path {
         }
         let build = cargo().args(["build", "--quiet", "--package", "pi-muster"]).status();
         assert!(build.is_ok_and(|status| status.success()), "muster does not build");
-        profile_dir().with_file_name("debug").join("muster")
+        profile_dir().with_file_name("debug").join("muster").with_extension(env::consts::EXE_EXTENSION)
     });
     &BINARY
+}
+
+/// Lets everyone run a file, on a system that marks those.
+pub fn make_executable(file: &Path) -> std::io::Result<()> {
+    #[cfg(unix)]
+    let permissions = std::os::unix::fs::PermissionsExt::from_mode(0o755);
+    #[cfg(windows)]
+    let permissions = file.metadata()?.permissions();
+    std::fs::set_permissions(file, permissions)
 }

@@ -3,9 +3,11 @@
 use std::fmt;
 use std::fs::{self, File};
 use std::io::{Seek, Write};
+#[cfg(unix)]
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command};
 
+#[cfg(unix)]
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use serde_json::Value;
 use tempfile::NamedTempFile;
@@ -27,7 +29,9 @@ impl Running {
         stdin.write_all(input).and_then(|()| stdin.rewind()).expect("stdin is written");
         let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().expect("a file for output"));
         let appending = |file: &NamedTempFile| File::options().append(true).open(file).expect("the output file");
-        command.stdin(stdin).stdout(appending(&stdout)).stderr(appending(&stderr)).process_group(0);
+        command.stdin(stdin).stdout(appending(&stdout)).stderr(appending(&stderr));
+        #[cfg(unix)]
+        command.process_group(0);
         let child = command.spawn().unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"));
         Self { child, stdout, stderr }
     }
@@ -48,11 +52,13 @@ impl Running {
     }
 
     /// Signals it alone.
+    #[cfg(unix)]
     pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).expect("the process is there");
     }
 
     /// Interrupts its whole process group, as a terminal does.
+    #[cfg(unix)]
     pub fn press_ctrl_c(&self) {
         kill_process_group(Pid::from_child(&self.child), Signal::INT).expect("the process group is there");
     }
@@ -125,7 +131,7 @@ impl fmt::Display for Finished {
     }
 }
 
-/// A live process, as Linux's `/proc` shows it.
+/// A live process.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Process {
     /// Its ID.
@@ -134,6 +140,7 @@ pub struct Process {
     pub command: String,
 }
 
+#[cfg(target_os = "linux")]
 impl Process {
     /// Every process that was started with this `NAME=value` in its environment.
     pub(crate) fn marked(variable: &str) -> Vec<Self> {
@@ -153,6 +160,13 @@ impl Process {
         self.figure("status", "PPid")?.try_into().ok()
     }
 
+    /// Ends it at once, if it is still there.
+    pub fn kill(&self) {
+        self.signal(Signal::KILL);
+    }
+}
+
+impl Process {
     /// The number after `name:` in one of its `/proc` files, such as `VmHWM` in `status`.
     pub fn figure(&self, file: &str, name: &str) -> Option<u64> {
         let text = proc_file(self.pid, file);
@@ -161,6 +175,7 @@ impl Process {
     }
 
     /// Signals it, if it is still there.
+    #[cfg(unix)]
     pub fn signal(&self, signal: Signal) {
         if let Some(pid) = self.pid.try_into().ok().and_then(Pid::from_raw) {
             kill_process(pid, signal).ok();

@@ -1,7 +1,7 @@
-//! Installs Node and the pinned npm packages under `target/tools`.
+//! Installs Node and the pinned npm packages under `target/tools`, or where `MUSTER_TEST_TOOLS` says.
 
 use std::env;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::stderr;
 use std::path::{Path, PathBuf};
@@ -32,7 +32,7 @@ impl Tools {
         if let Some(tools) = TOOLS.get() {
             return Ok(tools);
         }
-        let dir = paths::root().join("target/tools");
+        let dir = env::var_os("MUSTER_TEST_TOOLS").map_or_else(|| paths::root().join("target/tools"), PathBuf::from);
         let _lock = lock(&dir)?;
         let tools = Self { node: find_or_install_node(&dir)?, dir };
         tools.install_packages("")?;
@@ -71,9 +71,25 @@ impl Tools {
         Ok(dir)
     }
 
+    /// Installs the pinned packages into `dir`, as they are for Windows. `link` must then make their launchers.
+    pub fn install_for_windows(&self, dir: &Path, link: impl FnOnce() -> Result<()>) -> Result<()> {
+        let _lock = lock(dir)?;
+        self.install("", dir, &["--os=win32", "--no-bin-links"], link).map(drop)
+    }
+
     /// Installs what this folder of `tests/tools` pins.
     fn install_packages(&self, folder: &str) -> Result<PathBuf> {
-        let (source, dir) = (paths::root().join("tests/tools").join(folder), self.dir.join(folder));
+        self.install(folder, &self.dir.join(folder), &[], || Ok(()))
+    }
+
+    fn install(
+        &self,
+        folder: &str,
+        dir: &Path,
+        flags: &[&str],
+        finish: impl FnOnce() -> Result<()>,
+    ) -> Result<PathBuf> {
+        let source = paths::root().join("tests/tools").join(folder);
         let (wanted, modules) = (fs::read(source.join("package-lock.json"))?, dir.join("node_modules"));
         let stamp = modules.join(".installed-lock");
         if !fs::read(&stamp).is_ok_and(|installed| installed == wanted) {
@@ -81,10 +97,16 @@ impl Tools {
             for name in ["package.json", "package-lock.json"] {
                 fs::copy(source.join(name), dir.join(name))?;
             }
-            run(self.command("npm").args(["ci", "--ignore-scripts"]).args(NPM_QUIET).current_dir(&dir))?;
+            run(self.command("npm").args(["ci", "--ignore-scripts"]).args(NPM_QUIET).args(flags).current_dir(dir))?;
+            finish()?;
             fs::write(stamp, wanted)?;
         }
         Ok(modules)
+    }
+
+    /// Where they are.
+    pub(crate) fn folder(&self) -> &Path {
+        &self.dir
     }
 
     fn modules(&self) -> PathBuf {
@@ -100,10 +122,16 @@ impl Tools {
 
     /// A command that finds the tools on its `PATH`.
     pub fn command(&self, program: &str) -> Command {
-        let mut command = Command::new(program);
+        let mut command = Command::new(launcher(program.as_ref(), &self.path()));
         command.env("PATH", self.path()).current_dir(paths::root());
         command
     }
+}
+
+/// The name to start a program by. Windows finds only an `.exe` by itself, and npm installs a `.cmd`.
+pub(crate) fn launcher(program: &OsStr, path: &OsStr) -> OsString {
+    let found = cfg!(windows).then(|| which::which_in(program, Some(path), ".").ok()).flatten();
+    found.map_or_else(|| program.into(), Into::into)
 }
 
 const NPM_QUIET: [&str; 3] = ["--no-audit", "--no-fund", "--loglevel=error"];

@@ -18,7 +18,11 @@ pub fn test(targets: &[&str], filter: &[String]) -> Result<()> {
     let mut test = cargo();
     test.args(["test", "--workspace", "--no-fail-fast"]).args(targets);
     let tests = run(test.arg("--").args(filter).env("MUSTER_BIN", muster));
-    tests.and(if targets.is_empty() && filter.is_empty() { crate::chaos::short_set() } else { Ok(()) })
+    #[cfg(unix)]
+    if targets.is_empty() && filter.is_empty() {
+        return tests.and(crate::chaos::short_set());
+    }
+    tests
 }
 
 /// Runs every linter, even after one has failed.

@@ -1,6 +1,9 @@
 //! Installs the checkout for this user. It is a copy, so later work in the checkout does not change their pi.
 
+#[cfg(unix)]
 use std::os::unix::fs::symlink;
+#[cfg(windows)]
+use std::os::windows::fs::symlink_file as symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};

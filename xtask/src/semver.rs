@@ -1,7 +1,6 @@
 //! Holds the Rust API of each released library against the last release, with cargo-semver-checks.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -78,7 +77,7 @@ fn write_json_rustdoc() -> Result<PathBuf> {
     fs::create_dir_all(&folder)?;
     let script = folder.join("json-rustdoc");
     fs::write(&script, JSON_RUSTDOC)?;
-    fs::set_permissions(&script, fs::Permissions::from_mode(0o755))?;
+    muster_testkit::paths::make_executable(&script)?;
     Ok(script)
 }
 

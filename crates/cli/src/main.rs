@@ -26,6 +26,10 @@ use crate::args::{Cli, Command};
 use crate::output::Output;
 
 fn main() -> ExitCode {
+    muster_platform::this_process::start(run)
+}
+
+fn run() -> ExitCode {
     let mut arguments = std::env::args_os().skip(1);
     match arguments.next().as_ref().and_then(|first| first.to_str()) {
         Some(SHIM_COMMAND) => return muster_platform::shim::main(arguments.collect()),

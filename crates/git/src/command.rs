@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use muster_platform::RealPath;
 use muster_platform::files::{create_private, private_scratch};
 use muster_platform::lock::Lock;
 use muster_platform::paths::{NULL_DEVICE, from_bytes, to_bytes};
@@ -26,11 +27,12 @@ const LOCK_RETRY: Duration = Duration::from_millis(20);
 /// The inherited `GIT_` variables that say how git is set up. The rest could point it at another repository.
 const INHERITED: [&str; 3] = ["GIT_CONFIG_", "GIT_EXEC_PATH", "GIT_CEILING_DIRECTORIES"];
 
-const SETTINGS: [&str; 8] = [
+const SETTINGS: [&str; 9] = [
     "core.fsmonitor=",
     "core.splitIndex=false",
     "core.untrackedCache=false",
     "core.ignoreStat=false",
+    "core.longpaths=true",
     "core.safecrlf=false",
     "gc.auto=0",
     "log.showSignature=false",
@@ -96,7 +98,7 @@ impl Git {
 
     /// By its true name, as git gives a working tree's root.
     pub(crate) fn home(&self) -> PathBuf {
-        self.home.canonicalize().unwrap_or_else(|_| self.home.clone())
+        self.home.real_path().unwrap_or_else(|_| self.home.clone())
     }
 
     pub(crate) fn store(&self) -> &Path {
@@ -191,7 +193,7 @@ impl Command<'_> {
     pub fn paths(self, paths: impl IntoIterator<Item: AsRef<Path>>) -> Result<Self, GitError> {
         let mut input = Vec::new();
         for path in paths {
-            input.extend(to_bytes(path.as_ref()));
+            input.extend_from_slice(&to_bytes(path.as_ref()));
             input.push(0);
         }
         self.input(&input)

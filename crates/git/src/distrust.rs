@@ -4,6 +4,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use muster_platform::RealPath;
 use muster_platform::files::create_private;
 use walkdir::WalkDir;
 
@@ -39,7 +40,7 @@ impl Git {
             return None;
         }
         // Found by its place, because the child can point its `.git` anywhere.
-        let run = self.store().parent().and_then(|run| run.canonicalize().ok());
+        let run = self.store().parent().and_then(|run| run.real_path().ok());
         let in_run = root.ancestors().take_while(|above| run.as_ref().is_some_and(|run| above.starts_with(run)));
         let own = in_run.map(git_folder).filter(|folder| folder.is_dir()).last();
         (own.is_some() || author == Author::Anyone).then(|| own.into_iter().collect())

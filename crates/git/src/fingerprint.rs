@@ -44,7 +44,7 @@ impl Fingerprint {
     pub fn of_content(path: &Path) -> io::Result<Self> {
         let found = path.symlink_metadata()?;
         if !found.is_file() {
-            return Ok(Self::of_bytes(to_bytes(&fs::read_link(path)?)));
+            return Ok(Self::of_bytes(&to_bytes(&fs::read_link(path)?)));
         }
         let (mut file, mut digest) = (BufReader::new(File::open(path)?), Sha256::new());
         digest.update([u8::from(muster_platform::entries::is_executable(&found))]);

@@ -30,6 +30,7 @@ mod scan;
 mod scratch;
 mod snapshot;
 #[cfg(test)]
+#[cfg(unix)]
 mod tests;
 mod worktree;
 

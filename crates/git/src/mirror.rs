@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
+use muster_platform::RealPath;
 use muster_platform::files::create_private;
 use muster_platform::lock::Lock;
 use muster_platform::paths::to_bytes;
@@ -125,7 +126,7 @@ impl Mirror {
         let digest = Sha256::new().chain_update(to_bytes(&manifest.worktree.base.root));
         let digest = digest.chain_update(&manifest.object_format).finalize();
         let root = folder.join(digest.iter().take(8).map(|byte| format!("{byte:02x}")).collect::<String>());
-        let root = create_private(&root).and_then(|()| root.canonicalize()).cannot("make", &root)?;
+        let root = create_private(&root).and_then(|()| root.real_path()).cannot("make", &root)?;
         let path = root.with_extension("lock");
         let mirror = Self { git: git.clone(), _lock: git.lock(&path)?, root, manifest };
         if mirror.latest()?.is_none() {

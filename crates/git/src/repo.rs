@@ -3,6 +3,7 @@
 use std::fs::{self, Metadata};
 use std::path::{Path, PathBuf};
 
+use muster_platform::RealPath;
 use muster_platform::paths::{from_bytes, to_bytes};
 
 use crate::command::{Command, Git, answer, records};
@@ -43,7 +44,7 @@ pub(crate) enum Flag {
 impl Repo {
     /// The working tree that contains `dir`.
     pub fn open(git: &Git, dir: &Path) -> Result<Self, GitError> {
-        let dir = dir.canonicalize().cannot("open", dir)?;
+        let dir = dir.real_path().cannot("open", dir)?;
         let ask = |questions: &[&str]| {
             let command = git.command(&dir, &[&["rev-parse", "--path-format=absolute"], questions].concat());
             let mut output = command.output().map_err(|error| match &error {
@@ -78,7 +79,7 @@ impl Repo {
     /// `core.worktree` says.
     pub fn open_exactly(git: &Git, root: &Path) -> Result<Self, GitError> {
         match Self::open(git, root) {
-            Ok(repo) if root.canonicalize().is_ok_and(|root| root == repo.root) => Ok(repo),
+            Ok(repo) if root.real_path().is_ok_and(|root| root == repo.root) => Ok(repo),
             Ok(_) | Err(GitError::NotARepository(_)) => Err(GitError::NotAWorktree(root.to_owned())),
             Err(error) => Err(error),
         }

@@ -5,7 +5,10 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use muster_platform::paths::{from_bytes, to_bytes};
+use muster_platform::RealPath;
+use muster_platform::entries::HAS_MODES;
+use muster_platform::files::{persist, sync_folder};
+use muster_platform::paths::{LIST_SEPARATOR, from_bytes, to_bytes};
 use tempfile::TempDir;
 
 use crate::command::{Command, answer, quoted, records};
@@ -51,7 +54,8 @@ impl<'a> Scratch<'a> {
         let at = |name| dir.path().join(name);
         let objects = if lifetime == Lifetime::Stored { repo.git.objects() } else { at("objects") };
         let config = format!(
-            "[core]\nrepositoryFormatVersion=1\ncompression=1\n[checkout]\nworkers=0\n[extensions]\nobjectFormat={}\n",
+            "[core]\nrepositoryFormatVersion=1\ncompression=1\nfileMode={HAS_MODES}\nsymlinks={HAS_MODES}\n\
+             [checkout]\nworkers=0\n[extensions]\nobjectFormat={}\n",
             repo.object_format
         );
         let furnish = || {
@@ -122,7 +126,7 @@ impl<'a> Scratch<'a> {
 
     /// Git with no subcommand yet, for the files in `folder`. It has this index, and the repository's settings.
     pub fn git_with_users_settings(&self, folder: &Path) -> Command<'a> {
-        let own = [self.dir.path(), &self.objects].into_iter().filter_map(|folder| folder.canonicalize().ok());
+        let own = [self.dir.path(), &self.objects].into_iter().filter_map(|folder| folder.real_path().ok());
         let writable = self.repo.git.writable_for(&self.repo.root, self.repo.author);
         let command = self.repo.git.command(folder, &[]);
         command
@@ -211,7 +215,7 @@ impl<'a> Scratch<'a> {
 
     /// Applies a patch file to the index, and gives the tree that results.
     pub fn patch(&self, file: &Path) -> Result<Oid, GitError> {
-        let file = &file.canonicalize().cannot("read", file)?;
+        let file = &file.real_path().cannot("read", file)?;
         if file.metadata().cannot("read", file)?.len() > 0 {
             self.git(&["apply", "--cached", "--whitespace=nowarn"]).arg(file).run()?;
         }
@@ -224,8 +228,8 @@ impl<'a> Scratch<'a> {
         let draft = tempfile::NamedTempFile::new_in(folder).cannot("write in", folder)?;
         self.diff(old, new).arg("--binary").arg("--full-index").stdout_to(draft.reopen().cannot("write", file)?)?;
         draft.as_file().sync_all().cannot("write", file)?;
-        draft.persist(file).map_err(|failure| failure.error).cannot("write", file)?;
-        File::open(folder).and_then(|folder| folder.sync_all()).cannot("write in", folder)
+        persist(draft, file).cannot("write", file)?;
+        sync_folder(folder).cannot("write in", folder)
     }
 }
 
@@ -236,7 +240,7 @@ pub(crate) const UPDATE_INDEX: [&str; 3] = ["update-index", "-z", "--index-info"
 
 /// The value for [`ALTERNATES`].
 pub(crate) fn alternates(folders: impl Iterator<Item = PathBuf>) -> String {
-    folders.filter(|folder| folder.is_dir()).map(|folder| quoted(&folder)).collect::<Vec<_>>().join(":")
+    folders.filter(|folder| folder.is_dir()).map(|folder| quoted(&folder)).collect::<Vec<_>>().join(LIST_SEPARATOR)
 }
 
 pub(crate) fn edit_index(command: Command, object_format: &str, edits: &[Edit]) -> Result<(), GitError> {
@@ -249,7 +253,7 @@ pub(crate) fn edit_index(command: Command, object_format: &str, edits: &[Edit]) 
     let (removals, others): (Vec<_>, Vec<_>) = edits.iter().partition(|(_, entry)| entry.is_none());
     for (path, entry) in removals.into_iter().chain(others) {
         let (mode, oid) = entry.as_ref().map_or(("0", &*nothing), |entry| (entry.mode.octal(), entry.oid.as_str()));
-        input.extend([mode.as_bytes(), b" ", oid.as_bytes(), b"\t", to_bytes(path), b"\0"].concat());
+        input.extend([mode.as_bytes(), b" ", oid.as_bytes(), b"\t", &to_bytes(path), b"\0"].concat());
     }
     command.input(&input)?.run()
 }

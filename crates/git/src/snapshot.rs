@@ -5,6 +5,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
+use muster_platform::RealPath;
 use serde::{Deserialize, Serialize};
 
 use crate::command::{Git, answer};
@@ -121,7 +122,7 @@ fn scan_all(scratch: &mut Scratch, since: Option<(&Oid, &Unstored)>) -> Result<S
 }
 
 fn fingerprint(cwd: &Path) -> Result<Snapshot, GitError> {
-    let dir = cwd.canonicalize().cannot("open", cwd)?;
+    let dir = cwd.real_path().cannot("open", cwd)?;
     Ok(Snapshot(State::Folder(Fingerprint::of_folder(&dir))))
 }
 

@@ -1,31 +1,30 @@
 //! Locks between processes. A lock is held on a file and ends with its holder, so none is ever stale.
 
-use std::fs::{self, File, TryLockError};
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::fs::{File, TryLockError};
+use std::io::{self, Seek, Write};
+use std::path::Path;
 
-use crate::files::append_private;
+use crate::files::open_private;
 
 /// An exclusive lock, held until it is dropped.
 #[derive(Debug)]
 pub struct Lock {
     file: File,
-    path: PathBuf,
 }
 
 impl Lock {
     /// Blocks until the lock is free, and takes it. The file is created if it is missing.
     pub fn acquire(path: &Path) -> io::Result<Self> {
-        let file = append_private(path)?;
+        let file = open_private(path)?;
         file.lock()?;
-        Ok(Self { file, path: path.to_owned() })
+        Ok(Self { file })
     }
 
     /// As [`Self::acquire`], but gives `None` at once if the lock is held.
     pub fn try_acquire(path: &Path) -> io::Result<Option<Self>> {
-        let file = append_private(path)?;
+        let file = open_private(path)?;
         match file.try_lock() {
-            Ok(()) => Ok(Some(Self { file, path: path.to_owned() })),
+            Ok(()) => Ok(Some(Self { file })),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(error),
         }
@@ -34,12 +33,15 @@ impl Lock {
     /// Leaves a note in the file, for the next holder.
     pub fn write_note(&self, note: &str) -> io::Result<()> {
         self.file.set_len(0)?;
+        (&self.file).rewind()?;
         (&self.file).write_all(note.as_bytes())
     }
 
     /// The latest note, which is empty if no holder has left one.
     pub fn read_note(&self) -> io::Result<String> {
-        fs::read_to_string(&self.path)
+        // On Windows the lock keeps out every other handle, also those of its holder.
+        (&self.file).rewind()?;
+        io::read_to_string(&self.file)
     }
 }
 

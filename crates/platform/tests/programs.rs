@@ -1,5 +1,6 @@
 //! Running programs, under the shim for tests. The real shim is tested through the `muster` binary.
 #![cfg(test)]
+#![cfg(unix)]
 
 use std::fs;
 use std::io::{Read, Seek};

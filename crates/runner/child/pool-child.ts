@@ -5,7 +5,7 @@ import type { AgentSession, AgentSessionEvent, ExtensionUIContext } from "@earen
 import type { Launch, SessionCommand } from "./pool-io.ts";
 import { backPressure, flush, send } from "./pool-io.ts";
 import { Outdated, whyModelBlocks } from "./pool-limits.ts";
-import { describe, type Scope, scopes } from "./pool-scope.ts";
+import { describe, environmentWith, type Scope, scopes } from "./pool-scope.ts";
 import { createSession, type Shared } from "./pool-session.ts";
 import type { Ending } from "./protocol.ts";
 
@@ -32,7 +32,7 @@ export class PooledChild implements Scope {
 
   constructor(tag: number, launch: Launch, shared: Shared, forget: () => void) {
     this.cwd = launch.cwd;
-    this.env = { ...process.env, ...launch.env };
+    this.env = environmentWith(launch.env);
     this.marks = Object.fromEntries(Object.entries(launch.env).filter(([name]) => name.startsWith("MUSTER_")));
     this.#tag = tag;
     this.#shared = shared;

@@ -42,6 +42,21 @@ export function installScopes(): void {
   });
 }
 
+/** A copy of `process.env` with these changes. On Windows a name means the same in any case, as it does there. */
+export function environmentWith(changes: Record<string, string>): NodeJS.ProcessEnv {
+  const copy = { ...process.env };
+  if (process.platform !== "win32") return Object.assign(copy, changes);
+  const stored = (name: string | symbol) =>
+    Object.keys(copy).find((key) => key.toUpperCase() === String(name).toUpperCase()) ?? name;
+  const anyCase = new Proxy(copy, {
+    get: (_, name) => Reflect.get(copy, stored(name)),
+    has: (_, name) => Reflect.has(copy, stored(name)),
+    set: (_, name, value) => Reflect.set(copy, stored(name), value),
+    deleteProperty: (_, name) => Reflect.deleteProperty(copy, stored(name)),
+  });
+  return Object.assign(anyCase, changes);
+}
+
 export function describe(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

@@ -1,5 +1,6 @@
 // Runs, while the pool waits, the code of a child's first turns, which Node would otherwise load and compile then.
 
+import { devNull } from "node:os";
 import { setImmediate } from "node:timers/promises";
 import type { Api, Model, SimpleStreamOptions, StreamFunction, TranscriptContext } from "@earendil-works/pi-ai";
 import type { AgentSession } from "@earendil-works/pi-coding-agent";
@@ -35,7 +36,7 @@ export async function warmUp(cwd: string, shared: Shared, isIdle: () => boolean)
 /** Two turns, whose requests are built for real and whose replies are made up. */
 async function rehearse({ agent, model }: AgentSession, isIdle: () => boolean): Promise<void> {
   if (!model || !isIdle()) return;
-  const call = ai.fauxAssistantMessage(ai.fauxToolCall("read", { path: "/dev/null" }), { stopReason: "toolUse" });
+  const call = ai.fauxAssistantMessage(ai.fauxToolCall("read", { path: devNull }), { stopReason: "toolUse" });
   const replies = [call];
   // That is where extensions run, and ours would ask a run that there is not.
   agent.transformContext = async (messages) => messages;

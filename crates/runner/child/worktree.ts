@@ -17,6 +17,9 @@ interface ContextFile {
 const WRITERS = ["edit", "write"];
 const READERS = ["read", "grep", "find", "ls"];
 const MAX_LINKS = 40;
+const IS_WINDOWS = process.platform === "win32";
+/** A drive as Git Bash, Cygwin and WSL name it. */
+const SHELL_DRIVE = /^\/(?:mnt\/|cygdrive\/)?([a-z])(?:\/|$)(?!.*\\)/i;
 
 /** The file that a call of one of pi's file tools is about. */
 export function fileOfCall(
@@ -44,13 +47,17 @@ export function contextFiles(found: ContextFile[], roots: WorktreeRoots): Contex
 /** The spellings that pi's file tools accept besides a plain path. */
 function expanded(written: string): string {
   const path = written.replace(/^@/, "").replace(/[\u00a0\u2000-\u200a\u202f\u205f\u3000]/g, " ");
-  if (path === "~" || path.startsWith("~/")) return join(homedir(), path.slice(1));
+  if (path === "~" || path.startsWith("~/") || path.startsWith(`~${sep}`)) return join(homedir(), path.slice(1));
+  if (IS_WINDOWS && SHELL_DRIVE.test(path)) return path.replace(SHELL_DRIVE, "$1:/");
   return path.startsWith("file://") ? fileURLToPath(path) : path;
 }
 
 /** Also resolves a path that does not exist yet, and a link to one. */
 function realPath(path: string, linksLeft = MAX_LINKS): string {
-  if (existsSync(path)) return realpathSync(path);
+  // Only the native one gives a name its true case, and a short name its long form.
+  if (existsSync(path)) return IS_WINDOWS ? realpathSync.native(path) : realpathSync(path);
+  // A drive that does not exist.
+  if (dirname(path) === path) return path;
   const folder = realPath(dirname(path), linksLeft);
   const file = join(folder, basename(path));
   const isLink = existsSync(folder) && lstatSync(folder).isDirectory() && isDanglingLink(file);

@@ -42,6 +42,8 @@ pub struct Config {
     pub(crate) outer: Vec<OuterStep>,
     /// Whether a child or a model's shell has started this process, which then cannot speak for a person.
     pub(crate) is_started_by_model: bool,
+    /// The shell that the user has chosen for pi, on a system that has no `sh`.
+    shell: Option<PathBuf>,
 }
 
 impl Config {
@@ -59,10 +61,12 @@ impl Config {
                 Refusal::new("MUSTER_MAX_LIVE", format!("found `{count}`"), "write a whole number, 1 or more")
             })
         });
+        let agent_dir = absolute(&agent_dir, "PI_CODING_AGENT_DIR")?;
         Ok(Self {
             max_live: max_live.transpose()?.unwrap_or(DEFAULT_MAX_LIVE),
             home: absolute(&home, "MUSTER_HOME")?,
-            agent_dir: absolute(&agent_dir, "PI_CODING_AGENT_DIR")?,
+            shell: if cfg!(windows) { shell_of_pi(&agent_dir) } else { None },
+            agent_dir,
             pi: var("MUSTER_PI").map(pi_command).transpose()?,
             muster: env::current_exe()
                 .map_err(|error| Refusal::new("muster", error.to_string(), "reinstall muster"))?,
@@ -87,7 +91,7 @@ impl Config {
     }
 
     pub(crate) fn shim(&self) -> Shim {
-        Shim::new(&self.muster, SHIM_COMMAND)
+        Shim::new(&self.muster, SHIM_COMMAND).with_shell(self.shell.clone())
     }
 }
 
@@ -109,7 +113,15 @@ pub(crate) fn folder_in_env(name: &str, usual: &str) -> Option<PathBuf> {
 
 fn default_home() -> Option<PathBuf> {
     let folders = etcetera::choose_base_strategy().ok()?;
-    Some(folders.state_dir().unwrap_or_else(|| folders.data_dir()).join("muster"))
+    // Windows has no folder for state. Its cache folder is `%LOCALAPPDATA%`, which does not roam between machines.
+    Some(folders.state_dir().unwrap_or_else(|| folders.cache_dir()).join("muster"))
+}
+
+/// `shellPath` in the user's settings. pi itself reports a file that cannot be read.
+fn shell_of_pi(agent_dir: &Path) -> Option<PathBuf> {
+    let text = std::fs::read_to_string(agent_dir.join("settings.json")).ok()?;
+    let settings: serde_json::Value = serde_json::from_str(text.trim_start_matches('\u{feff}')).ok()?;
+    absolute(Path::new(settings.get("shellPath")?.as_str()?), "shellPath").ok()
 }
 
 /// Paths go into JSON and to children in other folders, so they are absolute and valid UTF-8.
@@ -133,7 +145,7 @@ fn pi_command(value: OsString) -> Result<Vec<OsString>, Refusal> {
     }
     // Children start in other folders.
     let anchored = |word: OsString| {
-        let relative_path = word.as_encoded_bytes().contains(&b'/') && Path::new(&word).exists();
+        let relative_path = word.to_string_lossy().contains(std::path::is_separator) && Path::new(&word).exists();
         std::path::absolute(&word).ok().filter(|_| relative_path).map_or(word, Into::into)
     };
     Ok(words.into_iter().map(anchored).collect())

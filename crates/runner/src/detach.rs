@@ -42,7 +42,7 @@ pub(crate) async fn spawn(config: &Config, assignment: Assignment) -> Result<Run
     command.arg(SUPERVISE_COMMAND).current_dir("/").envs(config.as_env());
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
     let handshake = async {
-        let mut child = command.spawn()?;
+        let mut child = muster_platform::this_process::spawn_detached(&mut command)?;
         let (mut stdin, stdout) = child.stdin.take().zip(child.stdout.take()).ok_or(std::io::ErrorKind::BrokenPipe)?;
         send_large(&mut stdin, assignment).await?;
         receive::<Result<RunId, Error>>(&mut BufReader::new(stdout)).await

@@ -4,7 +4,10 @@ use std::fs;
 use std::io::{self, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
-pub(crate) use muster_platform::files::{append_private, create_private, private_scratch, write_private};
+use muster_platform::RealPath;
+pub(crate) use muster_platform::files::{
+    append_private, create_private, persist, private_scratch, truncate, write_private,
+};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -45,16 +48,16 @@ pub(crate) fn write_json(path: &Path, value: &impl Serialize) -> io::Result<u64>
     let mut file = BufWriter::new(tempfile::NamedTempFile::new_in(path.with_file_name(""))?);
     serde_json::to_writer(&mut file, value)?;
     file.write_all(b"\n")?;
-    Ok(file.into_inner()?.persist(path)?.metadata()?.len())
+    Ok(persist(file.into_inner()?, path)?.metadata()?.len())
 }
 
 /// Gives a file new content, whole or not at all, and has it on the disk when this returns. A link to it stays a link.
 pub(crate) fn replace_file(path: &Path, content: &mut impl Read) -> io::Result<()> {
-    let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let target = path.real_path().unwrap_or_else(|_| path.to_owned());
     fs::create_dir_all(target.parent().unwrap_or(&target))?;
     let mut draft = muster_platform::files::replacement_for(&target)?;
     io::copy(content, &mut draft)?;
     draft.as_file().sync_all()?;
-    draft.persist(target)?;
+    persist(draft, &target)?;
     Ok(())
 }

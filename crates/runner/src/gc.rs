@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use muster_core::layout::RunDir;
 use muster_core::view::RunSummary;
 use muster_core::{RunId, Status, StepId};
 use serde::Serialize;
@@ -67,9 +66,9 @@ pub(crate) async fn collect(
         let reason = match (summary.state, lease) {
             (state @ (Status::Paused | Status::Lost), _) => Some(format!("it is {state}; resume it, or stop it")),
             (_, None) => Some("it is running".into()),
-            (_, Some(_lease)) => {
+            (_, Some(lease)) => {
                 let worktrees = Worktrees::new(config.shim(), &config.home, dir.clone());
-                blocking(move || remove(&worktrees, &dir, sweep)).await.unwrap_or_else(|error| Some(error.to_string()))
+                blocking(move || remove(&worktrees, lease, sweep)).await.unwrap_or_else(|error| Some(error.to_string()))
             }
         };
         match reason {
@@ -81,7 +80,8 @@ pub(crate) async fn collect(
 }
 
 /// Gives the reason if the run stays. It goes by the step folders themselves, so a damaged record hides no work.
-fn remove(worktrees: &Worktrees, dir: &RunDir, sweep: Sweep) -> Result<Option<String>, WorktreeError> {
+fn remove(worktrees: &Worktrees, lease: Lease, sweep: Sweep) -> Result<Option<String>, WorktreeError> {
+    let dir = lease.dir.clone();
     let folder = dir.path().join("steps");
     let mut steps = Vec::new();
     if folder.exists() {
@@ -97,7 +97,14 @@ fn remove(worktrees: &Worktrees, dir: &RunDir, sweep: Sweep) -> Result<Option<St
     }
     if sweep == Sweep::Remove {
         steps.iter().try_for_each(|step| worktrees.discard(step))?;
-        std::fs::remove_dir_all(dir.path()).cannot("remove", dir.path())?;
+        let removed = std::fs::remove_dir_all(dir.path()).cannot("remove", dir.path());
+        if cfg!(windows) && removed.is_err() {
+            // Except on NTFS, the lease's file goes only once it is closed.
+            drop(lease);
+            muster_git::remove_folder(dir.path())?;
+        } else {
+            removed?;
+        }
     }
     Ok(None)
 }

@@ -14,7 +14,6 @@
 //! `FAKE_PI_VERSION` is what `--version` prints.
 
 use std::io::{self, BufRead, BufWriter, StdoutLock, Write};
-use std::sync::Arc;
 use std::{env, fs, process, thread};
 
 use serde_json::{Value, json};
@@ -68,7 +67,8 @@ impl FakePi {
     fn work(&mut self, prompt: &str) -> io::Result<()> {
         if prompt.contains("fake:linger") {
             self.manner = Manner::Lingering;
-            signal_hook::flag::register(signal_hook::consts::SIGTERM, Arc::default())?;
+            #[cfg(unix)]
+            signal_hook::flag::register(signal_hook::consts::SIGTERM, Default::default())?;
         }
         if prompt.contains("fake:noise") {
             self.out

@@ -1,5 +1,6 @@
 //! End-to-end tests of the `muster` binary and the pi extension, on the real pi. One binary, to link once.
 
+#![cfg(unix)]
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 #[macro_use]

@@ -1,6 +1,7 @@
 //! Tests against other people's servers and agents, each in namespaces of its own, and against the released muster:
 //! `cargo xtask test --external`.
 
+#![cfg(unix)]
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a panic is how a test fails")]
 
 #[macro_use]

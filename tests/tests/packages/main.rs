@@ -1,5 +1,6 @@
 //! Each way to install muster, as docs/install.md gives it, ending in a real delegation from outside the checkout.
 
+#![cfg(unix)]
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 #[macro_use]

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use muster_core::Refusal;
 use muster_core::view::RunSummary;
+use muster_platform::RealPath;
 use muster_runner::{Engine, Error, Order, RunHandle};
 
 use crate::args::ListArgs;
@@ -46,6 +47,6 @@ pub fn open_or_latest(engine: &Engine, id: Option<&str>) -> Result<RunHandle, Er
 
 fn real_path(folder: &Path) -> Result<PathBuf, Refusal> {
     // A folder that has been deleted can still have runs.
-    let path = folder.canonicalize().or_else(|_| std::path::absolute(folder));
+    let path = folder.real_path().or_else(|_| std::path::absolute(folder));
     path.map_err(|error| Refusal::new(folder.display(), error.to_string(), "name a folder that exists"))
 }

@@ -5,7 +5,7 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use muster_platform::files::create_private;
+use muster_platform::files::{create_private, persist};
 use muster_platform::lock::Lock;
 use serde::{Deserialize, Serialize};
 
@@ -142,7 +142,7 @@ impl ApplyLock {
             let mut draft = tempfile::NamedTempFile::new_in(&self.folder)?;
             draft.write_all(&serde_json::to_vec(&Record { state, transaction: transaction.clone() })?)?;
             draft.as_file().sync_all()?;
-            Ok(draft.persist(self.file(name)).map(drop)?)
+            persist(draft, &self.file(name)).map(drop)
         };
         write().cannot("write", &self.file(name))
     }

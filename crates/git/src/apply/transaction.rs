@@ -94,7 +94,7 @@ impl Transaction {
                 if let Some(old) = scratch.repo.stat(&path).filter(|old| old.is_file() && !slot.is_symlink()) {
                     inherit_permissions(&old, &slot)?;
                 }
-                Ok(Staged { content: Fingerprint::of_content(&slot)?, identity: identity(&slot.symlink_metadata()?) })
+                Ok(Staged { content: Fingerprint::of_content(&slot)?, identity: identity(&slot)? })
             };
             let new = entry.map(|_| fill_slot()).transpose().cannot("write in", &self.stage)?;
             let is_missing = |folder: &&Path| {

@@ -54,7 +54,7 @@ impl Transaction {
         if slot.symlink_metadata().is_err() || file.symlink_metadata().is_err() {
             let _ = fs::rename(spare(slot), slot);
         }
-        let in_slot = slot.symlink_metadata().ok().map(|found| identity(&found));
+        let in_slot = identity(slot).ok();
         match (&swap.old, &swap.new, in_slot) {
             // It was not swapped, or has been swapped back.
             (_, Some(new), Some(found)) if found == new.identity => Ok(true),

@@ -43,7 +43,7 @@ pub(crate) fn import(scratch: &Scratch, files: &[PathBuf], limit: u64) -> Result
 pub(crate) fn read(path: &Path, limit: u64) -> io::Result<(Mode, Vec<u8>)> {
     let found = fs::symlink_metadata(path)?;
     if found.is_symlink() {
-        return Ok((Mode::Symlink, to_bytes(&fs::read_link(path)?).to_owned()));
+        return Ok((Mode::Symlink, to_bytes(&fs::read_link(path)?).into_owned()));
     }
     let mut bytes = Vec::new();
     // Opening a named pipe would wait for ever.

@@ -9,9 +9,10 @@ mod import;
 mod nested;
 mod state;
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
+use muster_platform::entries::HAS_MODES;
 use serde::{Deserialize, Serialize};
 
 use self::candidates::{Candidates, candidates};
@@ -177,6 +178,9 @@ fn scan_own_files(scratch: &Scratch, scope: Scope, at: &Path) -> Result<(Scan, B
     let edited_filtered = edited_filtered.filter(|path| filtered.contains(*path)).cloned().map(Name).collect();
 
     let (mut edits, unreadable) = store(scratch, stored)?;
+    if !HAS_MODES {
+        keep_modes(&mut edits, &tracked);
+    }
     edits.extend(absent.into_iter().map(|path| (path, None)));
     scratch.edit(&edits)?;
     noted.extend(untracked_noted.into_iter().chain(too_many).chain(unreadable));
@@ -192,6 +196,16 @@ fn scan_own_files(scratch: &Scratch, scope: Scope, at: &Path) -> Result<(Scan, B
         objects: Name(repo.objects()),
     };
     Ok((Scan { files, unstored, staged, members: vec![member], left_out: Vec::new() }, nested))
+}
+
+/// Gives a plain file the mode that the index has for it, as git does where the disk cannot show modes.
+fn keep_modes(edits: &mut [Edit], tracked: &[Tracked]) {
+    let modes: HashMap<_, _> = tracked.iter().map(|file| (&file.path, file.entry.mode)).collect();
+    for (path, entry) in edits {
+        if let Some((entry, mode)) = entry.as_mut().filter(|entry| entry.mode == Mode::File).zip(modes.get(&*path)) {
+            entry.mode = *mode;
+        }
+    }
 }
 
 /// The untracked files that fit the budget, and the rest.

@@ -7,6 +7,7 @@ use std::fs::{self, File, Metadata};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use muster_platform::RealPath;
 use muster_platform::entries::{create_like, symlink};
 use walkdir::WalkDir;
 
@@ -39,7 +40,7 @@ impl<'a> Copier<'a> {
     /// Copies installed packages, and points the paths that their installer recorded at the worktree.
     pub fn copy_packages(&mut self, from: &Path, to: &Path) -> Result<(), GitError> {
         // Through a link, an install in the worktree would change the packages that the checkout uses.
-        let real = from.canonicalize().unwrap_or_else(|_| from.to_owned());
+        let real = from.real_path().unwrap_or_else(|_| from.to_owned());
         self.relocation.add(real.clone(), to.to_owned());
         self.copy_tree(&real, to, holds_paths)
     }

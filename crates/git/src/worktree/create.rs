@@ -3,6 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use muster_platform::RealPath;
+
 use super::copy::Copier;
 use super::extras::Extras;
 use super::relocation::Relocation;
@@ -37,7 +39,7 @@ impl Worktree {
         if !is_vacant(path) {
             return Err(GitError::Occupied(path.to_owned()));
         }
-        let path = fs::create_dir_all(path).and_then(|()| path.canonicalize()).cannot("make", path)?;
+        let path = fs::create_dir_all(path).and_then(|()| path.real_path()).cannot("make", path)?;
         let mut worktree = Self { source: source.map(Path::to_owned), ..Self::reserve(base, &path) };
         let made = remove_folder(&git_folder(&path)).and_then(|()| worktree.make_files(git));
         let warnings = made.and_then(|warnings| worktree.mark_ready().map(|()| warnings));

@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use muster_platform::RealPath;
+
 use super::Base;
 use super::rewrite::MAX_TEXT_BYTES;
 use crate::error::{Context, GitError};
@@ -51,7 +53,7 @@ impl Extras {
         // Whatever git does not ignore comes with the baseline, or is the child's own work, applied since.
         extras.others.retain(|path| path.ancestors().any(|above| ignored.contains(above)));
         let active =
-            ACTIVE_ENVIRONMENTS.iter().filter_map(|name| base.root.join(std::env::var_os(name)?).canonicalize().ok());
+            ACTIVE_ENVIRONMENTS.iter().filter_map(|name| base.root.join(std::env::var_os(name)?).real_path().ok());
         let active = active.filter(|path| is_python_environment(path) && *path != base.root);
         extras.dependencies.extend(active.filter_map(|path| Some(path.strip_prefix(&base.root).ok()?.to_owned())));
 
@@ -69,7 +71,7 @@ fn included(repo: &Repo) -> Result<Vec<PathBuf>, GitError> {
     if !file.exists() {
         return Ok(Vec::new());
     }
-    let (_, bytes) = file.canonicalize().and_then(|file| read(&file, MAX_TEXT_BYTES)).cannot("read", &file)?;
+    let (_, bytes) = file.real_path().and_then(|file| read(&file, MAX_TEXT_BYTES)).cannot("read", &file)?;
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
     if is_malformed || text.contains('\0') {
         return Err(GitError::BadPatterns(file));

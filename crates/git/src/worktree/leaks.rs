@@ -5,7 +5,8 @@ use std::env::split_paths;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use muster_platform::paths::{from_bytes, to_bytes};
+use muster_platform::RealPath;
+use muster_platform::paths::{from_bytes, to_bytes, with_slashes};
 
 use super::Worktree;
 use super::relocation::Relocation;
@@ -76,7 +77,7 @@ impl Worktree {
 
     /// The links to the checkout in the folders outside the worktree where Node looks for packages.
     fn node_links_to_checkout(&self, variables: &BTreeMap<String, String>) -> BTreeSet<PathBuf> {
-        let target = |package: &Path| package.is_symlink().then(|| package.canonicalize().ok()).flatten();
+        let target = |package: &Path| package.is_symlink().then(|| package.real_path().ok()).flatten();
         let is_outside = |path: &PathBuf| !path.starts_with(&self.path) && !path.starts_with(self.checkout());
         let own = self.contents.extras.iter().flat_map(|folder| node_packages(&self.path.join(folder)));
         let linked = own.filter_map(|package| target(&package));
@@ -132,7 +133,7 @@ pub(super) fn editable_installs(
     prefixes.retain(|prefix| !prefix.starts_with(worktree.path()) && relocation.path(prefix).is_none());
     let versions = prefixes.iter().flat_map(|prefix| entries(&prefix.join("lib"), "python"));
     let sites = versions.flat_map(|version| ["site-packages", "dist-packages"].map(|name| version.join(name)));
-    let sites: BTreeSet<_> = sites.filter_map(|site| site.canonicalize().ok()).collect();
+    let sites: BTreeSet<_> = sites.filter_map(|site| site.real_path().ok()).collect();
     let records = sites.iter().flat_map(|site| entries(site, "")).filter(|file| is_editable_record(file));
     let install = |record: PathBuf| {
         let text = relocation.text(&read_text(&record)?)?;
@@ -143,7 +144,7 @@ pub(super) fn editable_installs(
 
 /// A `.pth` file has a folder to import from on each line. A finder has each package's own folder in quotes.
 fn import_paths(record: &[u8], worktree: &Path) -> Vec<PathBuf> {
-    let is_ours = |text: &&[u8]| text.starts_with(to_bytes(worktree));
+    let is_ours = |text: &&[u8]| with_slashes(text).starts_with(&to_bytes(worktree));
     let folders = record.split(|byte| b"\r\n".contains(byte)).filter(is_ours).map(from_bytes);
     let mapping = record.split(|&byte| byte == b'\n').filter(|line| line.starts_with(b"MAPPING"));
     let packages = mapping.flat_map(|line| line.split(|&byte| byte == b'\'')).filter(is_ours).map(from_bytes);

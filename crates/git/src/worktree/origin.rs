@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::Path;
 
+use muster_platform::RealPath;
 use walkdir::WalkDir;
 
 use super::{Base, Worktree};
@@ -68,7 +69,7 @@ impl Worktree {
         }
         let prefix = self.relocate(cwd).and_then(|inside| Some(inside.strip_prefix(&self.path).ok()?.to_owned()));
         let prefix = prefix.ok_or_else(|| GitError::OutsideCheckout(cwd.to_owned(), self.base.root.clone()))?;
-        let path = fs::create_dir_all(path).and_then(|()| path.canonicalize()).cannot("make", path)?;
+        let path = fs::create_dir_all(path).and_then(|()| path.real_path()).cannot("make", path)?;
         let mut copy = Self { path, base: Base { prefix, ..self.base.clone() }, ..self.clone() };
         copy.contents.has_setup_output = has_setup;
 

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
 
-use muster_platform::paths::{from_bytes, to_bytes};
+use muster_platform::RealPath;
+use muster_platform::paths::{from_bytes, starts_absolute, to_bytes, with_slashes};
 
 /// The bytes that end a path in a script, a list of paths or a settings file.
 const DELIMITERS: &[u8] = b" \t\r\n\"'`:;,=()<>[]{}|&";
@@ -43,7 +44,7 @@ impl Relocation {
             return Some(copy);
         }
         for above in path.ancestors().collect::<Vec<_>>().into_iter().rev() {
-            let real = self.resolved.entry(above.to_owned()).or_insert_with(|| above.canonicalize().ok()).clone()?;
+            let real = self.resolved.entry(above.to_owned()).or_insert_with(|| above.real_path().ok()).clone()?;
             if let Some(copy) = self.direct(&real).filter(|_| !real.starts_with(&self.worktree)) {
                 return Some(copy.join(path.strip_prefix(above).ok()?).components().collect());
             }
@@ -65,7 +66,8 @@ impl Relocation {
     /// The text with every path into the checkout replaced. `None` if it has none.
     pub fn text(&mut self, text: &[u8]) -> Option<Vec<u8>> {
         let (mut moved, mut copied) = (Vec::new(), 0);
-        for at in (0..text.len()).filter(|at| text[*at] == b'/') {
+        let searched = with_slashes(text);
+        for at in (0..text.len()).filter(|at| starts_absolute(&searched[*at..])) {
             let before = &text[..at];
             let starts_a_path = before.last().is_none_or(|byte| DELIMITERS.contains(byte))
                 || before.ends_with(b"#!")
@@ -73,8 +75,8 @@ impl Relocation {
             if at < copied || !starts_a_path {
                 continue;
             }
-            if let Some((length, copy)) = self.path_at(&text[at..]) {
-                moved.extend([&text[copied..at], to_bytes(&copy)].concat());
+            if let Some((length, copy)) = self.path_at(&searched[at..]) {
+                moved.extend([&text[copied..at], &to_bytes(&copy)].concat());
                 copied = at + length;
             }
         }
@@ -84,7 +86,7 @@ impl Relocation {
     /// How much of the start of `text` to replace, and by what.
     fn path_at(&mut self, text: &[u8]) -> Option<(usize, PathBuf)> {
         let starts_with = |path: &Path| {
-            let rest = text.strip_prefix(to_bytes(path));
+            let rest = text.strip_prefix(&*to_bytes(path));
             rest.is_some_and(|rest| rest.first().is_none_or(|byte| *byte == b'/' || DELIMITERS.contains(byte)))
         };
         if starts_with(&self.worktree) {
@@ -92,7 +94,7 @@ impl Relocation {
         }
         // A true name may hold spaces. Any other is taken to end at the first.
         let stays_inside =
-            |path: &Path| !text.strip_prefix(to_bytes(path)).is_some_and(|rest| rest.starts_with(b"/../"));
+            |path: &Path| !text.strip_prefix(&*to_bytes(path)).is_some_and(|rest| rest.starts_with(b"/../"));
         if let Some((from, to)) = self.copies.iter().find(|(from, _)| starts_with(from) && stays_inside(from)) {
             return Some((to_bytes(from).len(), to.clone()));
         }

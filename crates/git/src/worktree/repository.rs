@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::Path;
 
+use muster_platform::RealPath;
 use muster_platform::paths::to_bytes;
 
 use super::copy::Copier;
@@ -44,7 +45,7 @@ pub(super) fn attach(
     if !git_dir.join("HEAD").exists() {
         create(original, git_dir, head, copier)?;
     }
-    let link = [b"gitdir: ", to_bytes(git_dir), b"\n"].concat();
+    let link = [b"gitdir: ", &*to_bytes(git_dir), b"\n"].concat();
     fs::create_dir_all(root).and_then(|()| fs::write(root.join(".git"), link)).cannot("write in", root)?;
     Ok(Repo {
         git: original.git.clone(),
@@ -73,7 +74,7 @@ fn create(original: &Repo, git_dir: &Path, head: Option<&Oid>, copier: &mut Copi
     let files = COPIED.map(|name| (original.common_dir.join(name), git_dir.join(name)));
     let patterns = (original.sparse_patterns(), git_dir.join("info/sparse-checkout"));
     for (from, to) in files.into_iter().chain([patterns]).filter(|(from, _)| from.exists()) {
-        copier.copy(&from.canonicalize().unwrap_or(from), &to)?;
+        copier.copy(&from.real_path().unwrap_or(from), &to)?;
     }
     // Last, as this marks the repository as whole.
     let head = head.map_or("ref: refs/heads/main", Oid::as_str);
@@ -133,7 +134,7 @@ pub(super) fn exclude<'a>(repo: &Repo, paths: impl Iterator<Item = &'a Path>) ->
     let mut patterns = fs::read(&file).unwrap_or_default();
     for path in paths.map(to_bytes).filter(|path| !path.contains(&b'\n')) {
         patterns.extend(b"\n/");
-        for byte in path {
+        for byte in path.iter() {
             patterns.extend(b"\\*?[ ".contains(byte).then_some(b'\\').iter().chain([byte]));
         }
     }

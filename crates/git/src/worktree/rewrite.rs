@@ -4,6 +4,7 @@ use std::fs;
 use std::io;
 use std::path::Path;
 
+use muster_platform::RealPath;
 use muster_platform::entries::{create_like, symlink};
 use muster_platform::paths::to_bytes;
 use serde_json::Value;
@@ -38,7 +39,7 @@ pub(super) fn is_editable_record(path: &Path) -> bool {
 
 /// The bytes of a small text file.
 pub(super) fn read_text(path: &Path) -> Option<Vec<u8>> {
-    let (_, bytes) = read(&path.canonicalize().ok()?, MAX_TEXT_BYTES).ok()?;
+    let (_, bytes) = read(&path.real_path().ok()?, MAX_TEXT_BYTES).ok()?;
     Some(bytes).filter(|bytes| !bytes.contains(&0))
 }
 

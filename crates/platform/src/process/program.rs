@@ -18,19 +18,26 @@ pub struct Shim {
     arguments: Vec<OsString>,
     /// Whether no process can be left once the shim has exited by itself.
     is_thorough: bool,
+    shell: Option<PathBuf>,
 }
 
 impl Shim {
     /// The shim is `binary`, which passes the arguments after `subcommand` to [`shim::main`].
     pub fn new(binary: impl Into<PathBuf>, subcommand: &str) -> Self {
-        Self { binary: binary.into(), arguments: vec![subcommand.into()], is_thorough: true }
+        Self { binary: binary.into(), arguments: vec![subcommand.into()], is_thorough: true, shell: None }
+    }
+
+    /// Names the shell for [`shell::argv`](crate::shell::argv), on a system that has no `sh` of its own.
+    pub fn with_shell(self, shell: Option<PathBuf>) -> Self {
+        Self { shell, ..self }
     }
 
     /// For tests that have no such binary. Every call works the same, with leftover processes found by their marker.
     /// But a program outlives this process, and one that ignores TERM is killed only after 2.5 s.
+    #[cfg(unix)]
     pub fn for_tests() -> Self {
         let (binary, arguments) = shim::substitute();
-        Self { binary, arguments, is_thorough: false }
+        Self { binary, arguments, is_thorough: false, shell: None }
     }
 
     pub(crate) fn argv(&self) -> impl Iterator<Item = OsString> {
@@ -80,7 +87,7 @@ impl Program {
 
     /// Passes on only those of our own variables whose names `inherits` accepts. It does not affect [`Self::envs`].
     pub fn inherit_only(mut self, inherits: impl Fn(&OsStr) -> bool) -> Self {
-        let withheld = std::env::vars_os().filter(|(name, _)| !inherits(name));
+        let withheld = std::env::vars_os().filter(|(name, _)| !crate::os::variables::is_inherited(name, &inherits));
         self.env.splice(..0, withheld.map(|(name, _)| (name, None)));
         self
     }
@@ -131,6 +138,7 @@ impl Program {
             };
         }
         command.env(MARKER, self.marker.as_str()).envs(self.busy.to_env());
+        shim::prepare(&mut command, shim.shell.as_deref());
         let mut child = command.stdin(Stdio::piped()).stdout(stdout).stderr(Stdio::piped()).spawn()?;
         let stdout = child.stdout.take();
         let stderr = child.stderr.take();

@@ -157,6 +157,10 @@ impl Tree {
 impl Drop for Tree {
     fn drop(&mut self) {
         self.lifeline.abort();
+        // On Windows a write that the program does not read cannot be aborted, and keeps the lifeline open.
+        if cfg!(windows) {
+            self.begin_ending();
+        }
     }
 }
 

@@ -8,6 +8,9 @@ use std::path::Path;
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use rustix::io::Errno;
 
+/// Whether the file system says which files are executable, and anyone may make a symbolic link.
+pub const HAS_MODES: bool = true;
+
 /// Whether the owner may run the file.
 pub fn is_executable(file: &Metadata) -> bool {
     file.mode() & 0o100 != 0
@@ -19,8 +22,8 @@ pub fn outline(file: &Metadata) -> (u64, u32, i64, i64) {
 }
 
 /// A number that a file keeps when it is renamed or written, and that no other file of its file system has.
-pub fn identity(file: &Metadata) -> u64 {
-    file.ino()
+pub fn identity(path: &Path) -> io::Result<u64> {
+    Ok(path.symlink_metadata()?.ino())
 }
 
 /// When a file was last made, written, moved or linked, in nanoseconds. No program can set this back.

@@ -27,9 +27,19 @@ pub fn append_private(path: &Path) -> io::Result<File> {
     File::options().append(true).create(true).mode(PRIVATE_FILE).open(path)
 }
 
+/// Opens a file to read and write. A file that this creates is private.
+pub(crate) fn open_private(path: &Path) -> io::Result<File> {
+    File::options().read(true).write(true).create(true).truncate(false).mode(PRIVATE_FILE).open(path)
+}
+
 /// Replaces a file's content. A file that this creates is private.
 pub fn write_private(path: &Path, text: &str) -> io::Result<()> {
     File::options().write(true).create(true).truncate(true).mode(PRIVATE_FILE).open(path)?.write_all(text.as_bytes())
+}
+
+/// Shortens the file at `path`, which is open for appending.
+pub fn truncate(file: &File, _path: &Path, length: u64) -> io::Result<()> {
+    file.set_len(length)
 }
 
 /// A private folder in `above`, which is removed when it is dropped.
@@ -41,6 +51,16 @@ pub fn private_scratch(above: &Path) -> io::Result<TempDir> {
 pub fn replacement_for(path: &Path) -> io::Result<NamedTempFile> {
     let permissions = fs::metadata(path).map_or(Permissions::from_mode(ORDINARY_FILE), |old| old.permissions());
     tempfile::Builder::new().permissions(permissions).tempfile_in(path.parent().unwrap_or(path))
+}
+
+/// Renames a temporary file over `path`, even while that is being read.
+pub fn persist(draft: NamedTempFile, path: &Path) -> io::Result<File> {
+    Ok(draft.persist(path)?)
+}
+
+/// Puts a folder's list of names on the disk.
+pub fn sync_folder(folder: &Path) -> io::Result<()> {
+    File::open(folder)?.sync_all()
 }
 
 /// Creates a named pipe. It is opened both ways, so that neither end ever waits for the other to open it.

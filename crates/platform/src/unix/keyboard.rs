@@ -27,7 +27,7 @@ impl Keyboard {
     }
 
     /// Forgets what has been typed so far.
-    pub fn discard_input(&self) {
+    pub fn discard_input(&mut self) {
         if self.is_ours() {
             let _ = tcflush(&self.0, QueueSelector::IFlush);
         }

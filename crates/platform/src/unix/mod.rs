@@ -12,5 +12,6 @@ pub mod socket;
 mod supervision;
 pub mod terminate;
 pub mod this_process;
+pub mod variables;
 
 pub use supervision::{Process, StartTime, adopts_orphans};

@@ -55,6 +55,9 @@ pub fn main(args: Vec<OsString>) -> ExitCode {
     CANNOT_START.into()
 }
 
+/// Readies the command that starts a shim. This one leaves the terminal by itself, and the shell is always `sh`.
+pub(crate) fn prepare(_: &mut tokio::process::Command, _shell: Option<&std::path::Path>) {}
+
 /// Tells a shim to end only its program.
 pub(crate) fn spare_descendants(shim: Process) {
     shim.signal(Signal::USR1);

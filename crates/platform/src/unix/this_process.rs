@@ -2,7 +2,7 @@
 
 use std::io;
 use std::os::unix::process::CommandExt;
-use std::process::Command;
+use std::process::{Command, ExitCode};
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -10,6 +10,16 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 /// The second is the most that older versions of macOS allow, though they state no limit.
 const WANTED_FILES: [u64; 2] = [65_536, 10_240];
+
+/// Runs a program's `main` function. Nothing has to be prepared here.
+pub fn start(main: fn() -> ExitCode) -> ExitCode {
+    main()
+}
+
+/// Starts a process that outlives this one. It must call [`leave_terminal`].
+pub fn spawn_detached(command: &mut tokio::process::Command) -> io::Result<tokio::process::Child> {
+    command.spawn()
+}
 
 /// Leaves the terminal's session, so that neither its Ctrl-C nor its closing reaches this process.
 pub fn leave_terminal() {

@@ -1,7 +1,7 @@
 import { setTimeout } from "node:timers/promises";
 import { backPressure, flush, send } from "./pool-io.js";
 import { Outdated, whyModelBlocks } from "./pool-limits.js";
-import { describe, scopes } from "./pool-scope.js";
+import { describe, environmentWith, scopes } from "./pool-scope.js";
 import { createSession } from "./pool-session.js";
 const LOG_CHARS = 2000;
 const RESULT_END_CHARS = 64_000;
@@ -22,7 +22,7 @@ export class PooledChild {
     #ended;
     constructor(tag, launch, shared, forget) {
         this.cwd = launch.cwd;
-        this.env = { ...process.env, ...launch.env };
+        this.env = environmentWith(launch.env);
         this.marks = Object.fromEntries(Object.entries(launch.env).filter(([name]) => name.startsWith("MUSTER_")));
         this.#tag = tag;
         this.#shared = shared;

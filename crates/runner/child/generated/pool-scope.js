@@ -19,6 +19,19 @@ export function installScopes() {
         process.exit(1);
     });
 }
+export function environmentWith(changes) {
+    const copy = { ...process.env };
+    if (process.platform !== "win32")
+        return Object.assign(copy, changes);
+    const stored = (name) => Object.keys(copy).find((key) => key.toUpperCase() === String(name).toUpperCase()) ?? name;
+    const anyCase = new Proxy(copy, {
+        get: (_, name) => Reflect.get(copy, stored(name)),
+        has: (_, name) => Reflect.has(copy, stored(name)),
+        set: (_, name, value) => Reflect.set(copy, stored(name), value),
+        deleteProperty: (_, name) => Reflect.deleteProperty(copy, stored(name)),
+    });
+    return Object.assign(anyCase, changes);
+}
 export function describe(error) {
     return error instanceof Error ? error.message : String(error);
 }

@@ -1,3 +1,4 @@
+import { devNull } from "node:os";
 import { setImmediate } from "node:timers/promises";
 import { ai } from "./pi.js";
 import { scopes } from "./pool-scope.js";
@@ -22,7 +23,7 @@ export async function warmUp(cwd, shared, isIdle) {
 async function rehearse({ agent, model }, isIdle) {
     if (!model || !isIdle())
         return;
-    const call = ai.fauxAssistantMessage(ai.fauxToolCall("read", { path: "/dev/null" }), { stopReason: "toolUse" });
+    const call = ai.fauxAssistantMessage(ai.fauxToolCall("read", { path: devNull }), { stopReason: "toolUse" });
     const replies = [call];
     agent.transformContext = async (messages) => messages;
     agent.streamFunction = async (_model, context) => {

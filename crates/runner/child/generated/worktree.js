@@ -7,6 +7,8 @@ import { has } from "./pi-internals.js";
 const WRITERS = ["edit", "write"];
 const READERS = ["read", "grep", "find", "ls"];
 const MAX_LINKS = 40;
+const IS_WINDOWS = process.platform === "win32";
+const SHELL_DRIVE = /^\/(?:mnt\/|cygdrive\/)?([a-z])(?:\/|$)(?!.*\\)/i;
 export function fileOfCall(tool, input, cwd, roots) {
     const written = "path" in input ? input.path : undefined;
     if (typeof written !== "string" || ![...WRITERS, ...READERS].includes(tool))
@@ -25,13 +27,17 @@ export function contextFiles(found, roots) {
 }
 function expanded(written) {
     const path = written.replace(/^@/, "").replace(/[\u00a0\u2000-\u200a\u202f\u205f\u3000]/g, " ");
-    if (path === "~" || path.startsWith("~/"))
+    if (path === "~" || path.startsWith("~/") || path.startsWith(`~${sep}`))
         return join(homedir(), path.slice(1));
+    if (IS_WINDOWS && SHELL_DRIVE.test(path))
+        return path.replace(SHELL_DRIVE, "$1:/");
     return path.startsWith("file://") ? fileURLToPath(path) : path;
 }
 function realPath(path, linksLeft = MAX_LINKS) {
     if (existsSync(path))
-        return realpathSync(path);
+        return IS_WINDOWS ? realpathSync.native(path) : realpathSync(path);
+    if (dirname(path) === path)
+        return path;
     const folder = realPath(dirname(path), linksLeft);
     const file = join(folder, basename(path));
     const isLink = existsSync(folder) && lstatSync(folder).isDirectory() && isDanglingLink(file);

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use muster_core::agent::{Agent, Catalog, Origin, Settings};
+use muster_platform::RealPath;
 use walkdir::DirEntry;
 
 use super::agent_file::Source;
@@ -129,7 +130,7 @@ impl Loader<'_> {
             match found {
                 Ok(path) if is_agent_file(&path, suffix) => {
                     // A link of another name is another agent.
-                    let real = path.parent().and_then(|folder| folder.canonicalize().ok()).unwrap_or_default();
+                    let real = path.parent().and_then(|folder| folder.real_path().ok()).unwrap_or_default();
                     if self.seen.insert(real.join(path.file_name().unwrap_or_default())) {
                         self.catalog.add(naming(Source { path, origin, confined_to }.read()));
                     }

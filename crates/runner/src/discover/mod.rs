@@ -22,6 +22,7 @@ use muster_core::Refusal;
 use muster_core::admit::{Caller, Surroundings, trust};
 use muster_core::agent::{Catalog, Origin, Settings};
 use muster_core::workflow::Skill;
+use muster_platform::RealPath;
 use serde_json::Value;
 
 pub use self::plans::{parse_plan, read_plan, read_plan_file};
@@ -138,7 +139,7 @@ impl Surroundings for Discovery<'_> {
     }
 
     fn real(&self, path: &Path) -> PathBuf {
-        path.canonicalize().unwrap_or_else(|_| path.to_owned())
+        path.real_path().unwrap_or_else(|_| path.to_owned())
     }
 
     fn home(&self) -> Option<PathBuf> {
@@ -162,7 +163,7 @@ impl Surroundings for Discovery<'_> {
             let path = self.agent_dir.join(name);
             if matches!(path.try_exists(), Ok(false)) { Some(Value::Null) } else { read_settings(&path).ok() }
         };
-        let cwd = cwd.canonicalize().unwrap_or_else(|_| cwd.to_owned());
+        let cwd = cwd.real_path().unwrap_or_else(|_| cwd.to_owned());
         let files = read("trust.json").zip(read("settings.json"));
         files.is_some_and(|(decisions, settings)| trust::saved_in(&decisions, &settings, &cwd))
     }

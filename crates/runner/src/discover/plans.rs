@@ -10,6 +10,7 @@ use muster_core::agent::Origin;
 use muster_core::plan::{MAX_PLAN_BYTES, Plan};
 use muster_core::script::Source;
 use muster_core::view::{AgentList, PlanSummary};
+use muster_platform::RealPath;
 use serde_json::{Value, json};
 
 use super::syntax::{self, SyntaxError};
@@ -96,7 +97,7 @@ impl Discovery<'_> {
         let path: PathBuf = in_home.unwrap_or_else(|| cwd.join(name)).components().collect();
         let Source { text, file } = scripts::read_source(&path)?;
         let is_inside = |folder: &Path| {
-            folder.canonicalize().is_ok_and(|folder| path.canonicalize().is_ok_and(|path| path.starts_with(folder)))
+            folder.real_path().is_ok_and(|folder| path.real_path().is_ok_and(|path| path.starts_with(folder)))
         };
         let is_users =
             self.existing(cwd, &SCRIPTS).iter().any(|(folder, origin)| *origin == Origin::User && is_inside(folder));

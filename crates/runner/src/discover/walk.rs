@@ -3,6 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use muster_platform::RealPath;
 use walkdir::{DirEntry, WalkDir};
 
 use super::files;
@@ -49,5 +50,5 @@ pub(super) fn entries(folder: &Path) -> Vec<PathBuf> {
 
 /// Whether `path` is under `folder`, once links are followed. `None` if either does not exist.
 pub(super) fn is_inside(path: &Path, folder: &Path) -> Option<bool> {
-    Some(path.canonicalize().ok()?.starts_with(folder.canonicalize().ok()?))
+    Some(path.real_path().ok()?.starts_with(folder.real_path().ok()?))
 }

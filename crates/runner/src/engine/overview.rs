@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use muster_core::view::{Document, Row, RunList, RunSummary, Transcript};
 use muster_core::{Refusal, Remedy, RunId};
+use muster_platform::RealPath;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -77,7 +78,7 @@ impl Engine {
     pub async fn overview(&self, scope: Scope) -> Result<Overview, Error> {
         let (engine, Scope { cwd, run_ids, unfold }) = (self.clone(), scope);
         let list = blocking(move || {
-            let cwd = cwd.map(|cwd| cwd.canonicalize().unwrap_or(cwd));
+            let cwd = cwd.map(|cwd| cwd.real_path().unwrap_or(cwd));
             let fits = |run: &RunSummary| match (&cwd, &run_ids) {
                 (None, None) => true,
                 (cwd, ids) => {

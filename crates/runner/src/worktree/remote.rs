@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use muster_core::layout::StepDir;
 use muster_core::{StepId, acceptance};
 use muster_git::{Base, Mirror, Worktree};
+use muster_platform::RealPath;
 
 use super::step::{FOLDER, is_applied, remove, unstored_folder};
 use super::{StepWorktree, WorktreeError, Worktrees, patch_path};
@@ -23,7 +24,7 @@ impl Worktrees {
     /// The server's record of a worktree that has been worked in elsewhere, ready to be restored.
     pub fn mirror(&self, step: &StepId, mirror: &Mirror) -> Result<StepWorktree, WorktreeError> {
         let dir = self.step_dir(step);
-        let path = dir.path().canonicalize().cannot("open", dir.path())?.join(FOLDER);
+        let path = dir.path().real_path().cannot("open", dir.path())?.join(FOLDER);
         self.record(step, mirror.worktree(&path, &unstored_folder(&dir)))
     }
 }

@@ -55,7 +55,7 @@ impl PiSessionFile {
         writeln!(draft, "{}", Value::Object(self.header))?;
         io::copy(&mut self.entries, &mut draft)?;
         draft.as_file().sync_all()?;
-        draft.persist(path)?;
+        crate::files::persist(draft, path)?;
         Ok(())
     }
 }

@@ -9,6 +9,7 @@ use muster_core::acceptance::{Changes, CommandOutcome, StartError};
 use muster_core::journal::Workplace;
 use muster_core::run::{Origin, Prepare, Save, Saved, Shell, Vacated, WorktreeOrder};
 use muster_git::{GitError, MAX_LISTED_FILES, Restored, Snapshot, Worktree};
+use muster_platform::RealPath;
 use muster_platform::process::Shim;
 use tokio_util::sync::CancellationToken;
 
@@ -345,7 +346,7 @@ impl Workplaces {
         let git = self.worktrees.git.cancelled_by(cancel);
         blocking(move || {
             let found = muster_git::changes_since(&git, &cwd, &baseline.parse::<Snapshot>()?, DIFF_BYTES)?;
-            let cwd = cwd.canonicalize().cannot("open", &cwd)?;
+            let cwd = cwd.real_path().cannot("open", &cwd)?;
             let mut changes = Changes::default();
             changes.changed = found.changed;
             changes.files = found.files.filter(|files| files.len() < MAX_LISTED_FILES);

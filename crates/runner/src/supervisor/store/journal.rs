@@ -17,7 +17,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::error::Error;
-use crate::files::{append_private, create_private};
+use crate::files::{append_private, create_private, persist, truncate};
 
 const TEXTS: &str = "texts";
 const LONG_TEXT_BYTES: usize = 64 << 10;
@@ -50,8 +50,10 @@ impl Journal {
     /// Replays a journal, and opens it for more entries. A torn last line was never acted on, so it is cut off.
     pub fn reopen(dir: &RunDir) -> Result<(Self, Ledger), Error> {
         let (ledger, length) = read(dir)?;
-        let file =
-            File::options().append(true).open(dir.journal()).and_then(|file| file.set_len(length).map(|()| file));
+        let file = File::options()
+            .append(true)
+            .open(dir.journal())
+            .and_then(|file| truncate(&file, &dir.journal(), length).map(|()| file));
         let file = file.map_err(|error| Error::storage(&dir.journal(), &error))?;
         Ok((Self::new(dir, file, length), ledger))
     }
@@ -61,7 +63,7 @@ impl Journal {
         while let Some(entry) = self.backlog.front() {
             let line = encode(entry, self.dir.path())?;
             if let Err(error) = self.file.write_all(&line) {
-                self.file.set_len(self.length)?;
+                truncate(&self.file, &self.dir.journal(), self.length)?;
                 return Err(error);
             }
             self.length += line.len() as u64;
@@ -146,7 +148,7 @@ fn store_text(folder: &Path, text: &str) -> io::Result<String> {
         let mut file = tempfile::NamedTempFile::new_in(folder)?;
         file.write_all(text.as_bytes())?;
         file.as_file().sync_data()?;
-        file.persist(folder.join(&name))?;
+        persist(file, &folder.join(&name))?;
     }
     Ok(name)
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use muster_core::layout::RunDir;
 
-use crate::files::append_private;
+use crate::files::{append_private, truncate};
 
 const MAX_BYTES: u64 = 1 << 20;
 /// How much of its end a log keeps when it is trimmed.
@@ -35,7 +35,7 @@ fn keep_end(path: &Path) -> io::Result<()> {
     let mut end = b"[muster] Earlier lines are left out.\n".to_vec();
     log.seek(SeekFrom::End(-KEPT_BYTES.cast_signed()))?;
     Read::by_ref(&mut log).take(MAX_BYTES).read_to_end(&mut end)?;
-    log.set_len(0)?;
+    truncate(&log, path, 0)?;
     log.write_all(&end)
 }
 

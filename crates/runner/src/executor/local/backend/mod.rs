@@ -22,6 +22,7 @@ use muster_core::backend::{Backend, Cli, Recipe};
 use muster_core::child::{Ambient, Background, ChildCommand, Exit, Launch, Models, Powers};
 use muster_core::plan::Host;
 use muster_core::run::Event;
+use muster_platform::RealPath;
 use muster_platform::process::Shim;
 use tokio::sync::{Semaphore, mpsc};
 use tokio::time::Instant;
@@ -232,7 +233,7 @@ impl Shared {
 async fn working_folder(cwd: PathBuf) -> Result<PathBuf, FileError> {
     // With the `.`, a path that is not a folder fails.
     let inside = cwd.join(".");
-    briefly(move || inside.canonicalize()).await.cannot("work in", &cwd)
+    briefly(move || inside.real_path()).await.cannot("work in", &cwd)
 }
 
 /// The variables that every process of a child gets, besides its marker.

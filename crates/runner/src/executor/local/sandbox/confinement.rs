@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use muster_core::child::sandbox::{Reach, SandboxSetup};
 use muster_core::plan::{CHAIN_DIR, Sandbox, SandboxMode};
 use muster_git::Worktree;
+use muster_platform::RealPath;
 use muster_platform::files::private_scratch;
 use muster_platform::process::Shim;
 use muster_platform::sandbox::{Access, Means};
@@ -82,7 +83,7 @@ impl Site {
     pub(super) fn confine(&self, request: &Request) -> Result<Confinement, SandboxError> {
         let means = Means::best(&self.shim)?;
         let above = short_temp_dir();
-        let folder = above.canonicalize().and_then(|it| private_scratch(&it)).cannot("make a folder in", &above)?;
+        let folder = above.real_path().and_then(|it| private_scratch(&it)).cannot("make a folder in", &above)?;
         let temporary = folder.path();
 
         let own = [self.workspace(request)?, vec![temporary.to_owned()]].concat();
@@ -175,7 +176,7 @@ impl Site {
         let home = std::env::home_dir().into_iter().flat_map(|home| GIT_SETTINGS.map(|name| home.join(name)));
         let all =
             repositories.chain(of_agents).chain(home).chain(checkout.map(Path::to_owned)).chain(self.private.clone());
-        all.filter_map(|path| path.canonicalize().ok()).collect()
+        all.filter_map(|path| path.real_path().ok()).collect()
     }
 }
 

@@ -4,12 +4,13 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use muster_core::child::sandbox::Reach;
+use muster_platform::RealPath;
 
 /// Also for a path that does not exist yet. A link to nothing is an error.
 pub(super) fn real(path: &Path) -> io::Result<PathBuf> {
     let existing = path.ancestors().find(|above| above.symlink_metadata().is_ok()).unwrap_or(path);
     let rest = path.strip_prefix(existing).unwrap_or(path);
-    Ok(existing.canonicalize()?.join(rest).components().collect())
+    Ok(existing.real_path()?.join(rest).components().collect())
 }
 
 /// Whether `path` goes into what a child can write, and from there through a link to what it cannot.
@@ -27,7 +28,7 @@ mod tests {
     #[test]
     fn only_a_link_that_a_child_could_have_made_leads_out() {
         let scratch = tempfile::tempdir().unwrap();
-        let root = scratch.path().canonicalize().unwrap();
+        let root = scratch.path().real_path().unwrap();
         std::fs::create_dir_all(root.join("work/.git")).unwrap();
         let links =
             [("by-user", "work"), ("work/up", ".."), ("work/in", "."), ("work/git", ".git"), ("work/no", "../no")];

@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use muster_core::child::sandbox::Reach;
 use muster_core::layout::RunDir;
 use muster_core::run::Prepare;
+use muster_platform::RealPath;
 use tokio::sync::OnceCell;
 
 use super::paths::{leads_out, real};
@@ -77,7 +78,7 @@ impl Records {
         if prepare.sandbox.is_none() {
             return Ok(());
         }
-        let protect = prepare.cwd.join(PI_FOLDER).canonicalize().into_iter().collect();
+        let protect = prepare.cwd.join(PI_FOLDER).real_path().into_iter().collect();
         let reach = Reach { write: vec![real(root).cannot("find", root)?], protect };
         self.store(&reach).map(|()| self.admit(reach))
     }
@@ -85,7 +86,7 @@ impl Records {
     /// Set if a sandboxed step could have written the settings and extensions of the project in `cwd`.
     pub fn warning_of_project(&self, cwd: &Path) -> Option<String> {
         let known = self.known();
-        let folder = known.first().and_then(|_| cwd.canonicalize().ok())?.join(PI_FOLDER);
+        let folder = known.first().and_then(|_| cwd.real_path().ok())?.join(PI_FOLDER);
         (folder.exists() && known.iter().any(|reach| reach.permits(&folder)))
             .then(|| format!("{} is not loaded, since a sandboxed step could write it", folder.display()))
     }

@@ -8,6 +8,7 @@ mod outstanding;
 mod paths;
 mod save;
 #[cfg(test)]
+#[cfg(unix)]
 mod tests;
 
 use std::sync::Arc;

@@ -8,6 +8,8 @@ use crate::files::FileError;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum ConnectError {
+    #[error("reaching a machine through {0} is not ported to Windows; run muster in WSL for that")]
+    NotPorted(&'static str),
     #[error("cannot start its launcher: {0}")]
     Launcher(#[source] io::Error),
     #[error("its `muster` is no path: {0}")]

@@ -114,6 +114,11 @@ impl Connection for LaunchedConnection {
     ) -> Result<Channel, ConnectError> {
         let route = Arc::clone(&self.route);
         let machine = &route.machine;
+        let is_slurm = matches!(machine.transport, Transport::Slurm(_));
+        // Its ssh cannot share a connection, and its paths would mean nothing on the other side.
+        if cfg!(windows) {
+            return Err(ConnectError::NotPorted(if is_slurm { "Slurm" } else { "ssh" }));
+        }
         self.slot = Some(route.slots.acquire(None).await);
         let (argv, limit) = match &machine.transport {
             Transport::Ssh { host } => {
@@ -126,7 +131,6 @@ impl Connection for LaunchedConnection {
         let (launcher, stdout) = Launcher::spawn(&route.shim, argv, Input::Stream(stdin))?;
         let mut stderr = self.launcher.insert(launcher).stderr.clone();
         let mut lines = Lines::new(stdout);
-        let is_slurm = matches!(machine.transport, Transport::Slurm(_));
         let greeting = loop {
             tokio::select! {
                 Some(id) = stderr.find(slurm::queued_job), if is_slurm && self.job.is_none() => {

@@ -4,6 +4,8 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use muster_platform::RealPath;
+use muster_platform::paths::command_for;
 use muster_platform::process::Program;
 use semver::Version;
 use serde::Deserialize;
@@ -76,8 +78,8 @@ impl Files {
         let program = which::which(name).ok().and_then(|path| std::path::absolute(path).ok());
         let program = program.ok_or_else(|| InstallationError::NotFound(name.clone()))?;
         let modified = program.metadata().and_then(|file| file.modified()).ok();
-        let argv: Vec<OsString> = [program.into()].into_iter().chain(leading.iter().cloned()).collect();
-        let mut files = argv.iter().filter_map(|file| Path::new(file).canonicalize().ok());
+        let argv: Vec<OsString> = command_for(program).into_iter().chain(leading.iter().cloned()).collect();
+        let mut files = argv.iter().filter_map(|file| Path::new(file).real_path().ok());
         let (packaged_version, entry) = files.find_map(|file| Some((packaged_version(&file)?, file))).unzip();
         let modules = entry.map_or(Modules::NoBundle, |entry| modules(&entry));
         Ok(Self { argv, modified, packaged_version, modules, refresh_locks: refresh_locks(agent_dir) })
@@ -127,7 +129,7 @@ impl Installation {
 fn refresh_locks(agent_dir: &Path) -> [PathBuf; 2] {
     let keys = agent_dir.join("auth.json");
     // pi locks the file that a link leads to.
-    let keys = if keys.is_symlink() { keys.canonicalize().unwrap_or(keys) } else { keys };
+    let keys = if keys.is_symlink() { keys.real_path().unwrap_or(keys) } else { keys };
     [keys.with_added_extension("lock"), agent_dir.join("mcp-auth-refresh-")]
 }
 

@@ -12,7 +12,7 @@ use tempfile::NamedTempFile;
 
 use super::installation::{Installation, Modules};
 use crate::blocking::briefly;
-use crate::files::{Cannot, FileError};
+use crate::files::{Cannot, FileError, persist};
 
 macro_rules! embed {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../../../../../child/generated/", $name)))),*] };
@@ -107,7 +107,7 @@ fn write_all(folder: &Path, manifest: (&str, &str)) -> io::Result<()> {
     for (name, text) in FILES.iter().chain([&manifest]) {
         let path = folder.join(name);
         if !std::fs::read(&path).is_ok_and(|found| found == text.as_bytes()) {
-            temporary_file(folder, text.as_bytes())?.persist(path)?;
+            persist(temporary_file(folder, text.as_bytes())?, &path)?;
         }
     }
     Ok(())

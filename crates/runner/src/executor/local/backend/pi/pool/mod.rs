@@ -82,7 +82,8 @@ pub(super) async fn run(shared: &Arc<Shared>, launch: &Launch, run: &mut Channel
 
 fn spawn(shared: &Arc<Shared>, cwd: &Path, driver: Driver) {
     let for_process = Arc::clone(shared);
-    let cwd = cwd.to_owned();
+    // Windows cannot remove a folder that a process works in, and the pool outlasts a child's worktree.
+    let cwd = if cfg!(windows) { &shared.config.home } else { cwd }.to_owned();
     let start = move |input, ownership| PiPool::spawn(for_process, cwd, input, ownership);
     shared.owners.spawn(driver.run(start, shared.shutdown.clone()));
 }
