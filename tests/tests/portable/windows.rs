@@ -65,3 +65,15 @@ fn no_spelling_of_the_checkouts_path_leads_out_of_a_worktree() {
     assert_eq!(lab.model.asked("WORK").len(), 3);
     before.assert_unchanged();
 }
+
+#[test]
+fn a_pooled_child_finds_a_variable_by_any_case_of_its_name() {
+    let lab = Lab::on_host("pooled").with_env("Mixed_Case", "found");
+    let source = r#"
+        import { writeFileSync } from "node:fs";
+        export default (pi) => pi.on("agent_end", (_, { cwd }) => writeFileSync(`${cwd}/seen`, process.env.MIXED_CASE));"#;
+    lab.extension("reads.js", source);
+    lab.model.on("WORK", [say("ok")]);
+    assert_eq!(complete(lab.run(json!({"task": "WORK"})))["steps"][0]["host"], "pooled");
+    assert_eq!(lab.read("seen"), "found");
+}

@@ -9,6 +9,7 @@ use muster_core::admit::Caller;
 use muster_core::agent::Ceiling;
 use muster_core::plan::SandboxMode;
 use muster_mcp_server::{Client, Launch, Options};
+use muster_platform::RealPath;
 use muster_runner::{Engine, Error};
 
 use crate::args::{McpArgs, McpClient, SandboxArg};
@@ -53,7 +54,7 @@ fn caller(args: &McpArgs) -> Result<Caller, Refusal> {
         |error| Refusal::new("--cwd", format!("{}: {error}", folder.display()), "name the project's folder");
     let mut caller = Caller::default();
     // With the `.`, a path that is not a folder fails.
-    caller.cwd = Some(folder.join(".").canonicalize().map_err(no_folder)?);
+    caller.cwd = Some(folder.join(".").real_path().map_err(no_folder)?);
     caller.project_trusted = Some(args.approve);
     caller.distrusts_others = true;
     caller.limit_flags.cost_ceiling = args.max_cost;
