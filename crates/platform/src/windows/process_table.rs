@@ -51,7 +51,7 @@ impl Process {
     }
 
     /// The process that started it, while that lives.
-    pub fn parent(self) -> Option<Self> {
+    pub fn parent(&self) -> Option<Self> {
         Self::find(*Family::read().0.get(&self.pid)?).filter(|parent| parent.started <= self.started)
     }
 
