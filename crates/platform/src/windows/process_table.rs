@@ -6,7 +6,7 @@ use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 use winsafe::guard::CloseHandleGuard;
 use winsafe::{HPROCESS, HPROCESSLIST, co};
 
-use crate::marker::{MARKER, Marker};
+use crate::marker::Marker;
 
 /// The exit code of a process that we end, which is what a shell reports for a killed one.
 pub const KILLED: i32 = 137;
@@ -60,7 +60,7 @@ impl Process {
         Family::read().children_of(*self)
     }
 
-    /// The value of [`MARKER`] that it has.
+    /// The value of [`MARKER`](crate::process::MARKER) that it has.
     pub fn marker(&self) -> Option<Marker> {
         markers(ProcessesToUpdate::Some(&[Pid::from_u32(self.pid)])).remove(self)
     }
@@ -124,10 +124,10 @@ pub fn markers(of: ProcessesToUpdate) -> HashMap<Process, Marker> {
     let asked_at = StartTime::now();
     system.refresh_processes_specifics(of, false, ProcessRefreshKind::nothing().with_environ(UpdateKind::Always));
     let marked = system.processes().iter().filter_map(|(pid, found)| {
-        let value = found.environ().iter().find_map(|entry| entry.to_str()?.strip_prefix(MARKER)?.strip_prefix('='))?;
+        let marker = Marker::among(found.environ().iter().map(|entry| entry.as_encoded_bytes()))?;
         // One that has started since may have taken over the pid.
         let process = Process::find(pid.as_u32()).filter(|process| process.started <= asked_at)?;
-        Some((process, Marker::parse(value)?))
+        Some((process, marker))
     });
     marked.collect()
 }

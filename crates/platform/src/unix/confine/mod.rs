@@ -57,6 +57,7 @@ pub(crate) enum ConfineError {
     Usage,
     #[error("{0}")]
     Unsupported(&'static str),
+    #[cfg(target_os = "linux")]
     #[error("the sandbox cannot {0}: {1}")]
     Failed(String, #[source] io::Error),
     #[error("cannot start {}: {}", .0.display(), .1)]

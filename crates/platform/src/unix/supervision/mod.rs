@@ -27,6 +27,7 @@ pub(super) trait Supervision: Sync {
     /// `None` unless the process is alive.
     fn row(&self, pid: u32) -> Option<Row>;
     /// A way to list any process's live children. It may answer from one reading of the table.
+    #[expect(clippy::type_complexity, reason = "a name would say no more")]
     fn family(&self) -> Box<dyn Fn(&Process) -> Vec<Process>>;
     fn marker(&self, process: &Process) -> Option<Marker>;
     /// Every process on the machine whose marker starts with `prefix`.
