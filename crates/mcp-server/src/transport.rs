@@ -52,6 +52,7 @@ impl<R: AsyncRead + Unpin + Send> rmcp::transport::Transport<RoleServer> for Tra
 }
 
 /// `None` for a notification or a response that cannot be read, since neither may be answered.
+#[allow(clippy::result_large_err, reason = "a message is larger still")]
 fn read(line: Result<Vec<u8>, TooLong>) -> Result<Option<ClientJsonRpcMessage>, (Option<RequestId>, ErrorData)> {
     let invalid = |id, message: &str| (id, ErrorData::invalid_request(message.to_owned(), None));
     let line = line.map_err(|too_long| invalid(None, &format!("{too_long}; put long text in files")))?;
