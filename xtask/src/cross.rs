@@ -17,7 +17,9 @@ pub fn lint() -> Result<()> {
         let mut clippy = cargo_for(target, "clippy", &root().join("target/cross/lint"))?;
         // Nothing is linked, so QuickJS need not be compiled, which would take that system's headers.
         clippy.envs(["CC", "AR"].map(|tool| (format!("{tool}_{target}"), "true"))).env("SDKROOT", "/");
-        run(clippy.args(["--workspace", "--all-targets", "--", "-D", "warnings"]))
+        clippy.args(["--workspace", "--all-targets", "--keep-going", "--", "-D", "warnings"]);
+        // A path is larger on Windows, so sizes are judged on Linux alone.
+        run(clippy.args(["-A", "clippy::large_enum_variant", "-A", "clippy::result_large_err"]))
     });
     windows.and(macos)
 }

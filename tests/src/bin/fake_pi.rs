@@ -68,7 +68,7 @@ impl FakePi {
         if prompt.contains("fake:linger") {
             self.manner = Manner::Lingering;
             #[cfg(unix)]
-            signal_hook::flag::register(signal_hook::consts::SIGTERM, Default::default())?;
+            signal_hook::flag::register(signal_hook::consts::SIGTERM, std::sync::Arc::default())?;
         }
         if prompt.contains("fake:noise") {
             self.out

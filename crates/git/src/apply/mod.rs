@@ -197,6 +197,7 @@ fn obstructed(repo: &Repo, edits: &[Edit]) -> Vec<PathBuf> {
 
 /// Leaves things as a kill would, after this many files have been swapped.
 #[cfg(test)]
+#[cfg(unix)]
 pub(crate) fn cut_short(git: &Git, lock: &ApplyLock, worktree: &Worktree, patch: &PatchFiles, swaps: usize) {
     let repo = worktree.base.open(git).unwrap();
     let scratch = Scratch::new(&repo, Lifetime::Temporary).unwrap();
