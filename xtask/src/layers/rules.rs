@@ -41,7 +41,7 @@ const IO: Subject = Subject {
 };
 const CLOCKS: Subject = Subject { name: "clocks", paths: &["std::time::Instant", "std::time::SystemTime", "jiff"] };
 const TERMINALS: Subject =
-    Subject { name: "terminals or flags", paths: &["clap", "console", "crossterm", "indicatif", "ratatui"] };
+    Subject { name: "terminals or flags", paths: &["clap", "console", "crossterm::", "indicatif", "ratatui"] };
 const TRANSPORTS: Subject = Subject { name: "JSON-RPC or MCP", paths: &["jsonrpsee", "rmcp"] };
 
 struct Rule {

@@ -26,8 +26,10 @@ impl Keyboard {
     /// Forgets what has been typed so far.
     pub fn discard_input(&mut self) {
         self.reader.take_if(|reader| reader.is_finished());
-        // Reading the keys that are waiting is the safe way to drop them.
-        let _ = Handle::current_in_handle().and_then(|handle| Console::from(handle).read_console_input());
+        // A reader that still waits has taken the keys already, and is not yet at the end of a line.
+        if self.reader.is_none() {
+            let _ = Handle::current_in_handle().and_then(|handle| Console::from(handle).read_console_input());
+        }
     }
 
     /// The next line, if a whole one has been typed. The end of the input is an error.
