@@ -14,13 +14,19 @@ const OS_CALLS: Subject = Subject {
     name: "one OS's own calls, which belong in crates/platform",
     paths: &[
         "std::os::",
+        "crossterm_winapi::",
+        "filedescriptor::",
+        "interprocess::",
         "landlock::",
         "libc::",
         "nix::",
         "rustix::",
         "seccompiler::",
         "signal_hook",
+        "win32job::",
+        "winapi_util::",
         "windows_sys::",
+        "winsafe::",
         "tokio::io::unix",
         "tokio::net::Unix",
         "tokio::net::unix",
@@ -35,7 +41,7 @@ const IO: Subject = Subject {
 };
 const CLOCKS: Subject = Subject { name: "clocks", paths: &["std::time::Instant", "std::time::SystemTime", "jiff"] };
 const TERMINALS: Subject =
-    Subject { name: "terminals or flags", paths: &["clap", "console", "crossterm", "indicatif", "ratatui"] };
+    Subject { name: "terminals or flags", paths: &["clap", "console", "crossterm::", "indicatif", "ratatui"] };
 const TRANSPORTS: Subject = Subject { name: "JSON-RPC or MCP", paths: &["jsonrpsee", "rmcp"] };
 
 struct Rule {
