@@ -55,7 +55,7 @@ function expanded(written: string): string {
 /** Also resolves a path that does not exist yet, and a link to one. */
 function realPath(path: string, linksLeft = MAX_LINKS): string {
   // Only the native one gives a name its true case, and a short name its long form.
-  if (existsSync(path)) return IS_WINDOWS ? realpathSync.native(path) : realpathSync(path);
+  if (existsSync(path)) return realpathSync.native(path);
   // A drive that does not exist.
   if (dirname(path) === path) return path;
   const folder = realPath(dirname(path), linksLeft);

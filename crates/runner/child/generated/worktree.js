@@ -35,7 +35,7 @@ function expanded(written) {
 }
 function realPath(path, linksLeft = MAX_LINKS) {
     if (existsSync(path))
-        return IS_WINDOWS ? realpathSync.native(path) : realpathSync(path);
+        return realpathSync.native(path);
     if (dirname(path) === path)
         return path;
     const folder = realPath(dirname(path), linksLeft);
