@@ -22,10 +22,12 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
 pub(crate) fn poll<T>(limit: Duration, mut probe: impl FnMut() -> Option<T>) -> Option<T> {
     let deadline = Instant::now() + limit;
     loop {
+        let began = Instant::now();
         let found = probe();
         if found.is_some() || Instant::now() > deadline {
             return found;
         }
-        sleep(Duration::from_millis(10));
+        // A probe that starts a process must leave the cores to what it waits for.
+        sleep((began.elapsed() * 3).clamp(Duration::from_millis(10), Duration::from_millis(100)));
     }
 }

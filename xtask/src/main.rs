@@ -48,11 +48,7 @@ enum Task {
     /// Check only the layers: cycles among modules, and what each crate may know
     Layers,
     /// Check that the Rust API of the last release still holds
-    Semver {
-        /// Only install cargo-semver-checks, which takes minutes to compile
-        #[arg(long)]
-        install: bool,
-    },
+    Semver,
     /// Write schemas/, extension/generated/, and protocol.ts and generated/ in crates/runner/child/
     Codegen {
         /// Change nothing, and fail if a file is out of date
@@ -95,8 +91,7 @@ fn run(task: Task) -> Result<()> {
         Task::Lint { targets: false } => checks::lint(),
         Task::Lint { targets: true } => cross::lint(),
         Task::Layers => layers::check(),
-        Task::Semver { install: true } => semver::find_or_install_tool().map(drop),
-        Task::Semver { install: false } => semver::check(),
+        Task::Semver => semver::check(),
         Task::Codegen { check: true } => codegen::check(&shell::build_debug()?),
         Task::Codegen { check: false } => codegen::write(&shell::build_debug()?),
     }

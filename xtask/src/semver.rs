@@ -81,7 +81,7 @@ fn write_json_rustdoc() -> Result<PathBuf> {
     Ok(script)
 }
 
-pub fn find_or_install_tool() -> Result<PathBuf> {
+fn find_or_install_tool() -> Result<PathBuf> {
     let root = paths::root().join("target/tools").join(TOOL);
     let installed = root.join("bin").join(TOOL);
     if let Some(tool) = [PathBuf::from(TOOL), installed.clone()].into_iter().find(|tool| is_pinned_version(tool)) {
