@@ -64,7 +64,10 @@ impl Client {
         let (place, text) = match self {
             Self::ClaudeCode => {
                 let entry = json!({"command": command, "args": args, "timeout": timeout, "alwaysLoad": true});
-                ("For .mcp.json in a project, or `claude --mcp-config FILE`:", pretty("mcpServers", entry))
+                (
+                    "This entry is for .mcp.json in a project, or `claude --mcp-config FILE`.",
+                    pretty("mcpServers", entry),
+                )
             }
             Self::Codex => {
                 let passed: BTreeSet<&str> = USUAL_VARIABLES.split_whitespace().chain(set).collect();
@@ -77,18 +80,24 @@ impl Client {
                     json!(args),
                     json!(passed)
                 );
-                ("For ~/.codex/config.toml. Codex passes on only the variables that `env_vars` names:", text)
+                (
+                    "This entry is for ~/.codex/config.toml. Codex passes on only the variables that `env_vars` names.",
+                    text,
+                )
             }
             Self::Opencode => {
                 args.insert(0, command.into_owned());
                 let entry = json!({"type": "local", "command": args, "timeout": timeout});
-                ("For opencode.json:", pretty("mcp", entry))
+                ("This entry is for opencode.json.", pretty("mcp", entry))
             }
             Self::Cursor => {
                 let env: Map<_, _> =
                     set.iter().map(|name| ((*name).into(), format!("${{env:{name}}}").into())).collect();
                 let entry = json!({"command": command, "args": args, "env": env});
-                ("For .cursor/mcp.json, in a project or in your home folder:", pretty("mcpServers", entry))
+                (
+                    "This entry is for .cursor/mcp.json, in a project or in your home folder.",
+                    pretty("mcpServers", entry),
+                )
             }
         };
         Registration { place, text }

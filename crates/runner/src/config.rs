@@ -69,7 +69,7 @@ impl Config {
             agent_dir,
             pi: var("MUSTER_PI").map(pi_command).transpose()?,
             muster: env::current_exe()
-                .map_err(|error| Refusal::new("muster", error.to_string(), "reinstall muster"))?,
+                .map_err(|error| Refusal::new("muster", error.to_string(), "mount /proc, or reinstall muster"))?,
             default_host: host.transpose()?.unwrap_or_default(),
             ceiling: inherited("MUSTER_CEILING")?,
             outer: inherited(OuterStep::VARIABLE)?,
