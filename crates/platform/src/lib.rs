@@ -12,6 +12,7 @@ mod marker;
 pub mod process;
 mod real_path;
 pub mod sandbox;
+mod shim_arguments;
 
 #[cfg(unix)]
 mod unix;

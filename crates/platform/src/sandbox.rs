@@ -8,8 +8,9 @@ use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
 use crate::os::confine::MEANS;
-pub use crate::os::confine::{Access, Means};
+pub use crate::os::confine::Means;
 use crate::process::{Capture, Program, Shim};
+pub use crate::shim_arguments::Access;
 
 const PROBE_LIMIT: Duration = Duration::from_secs(20);
 

@@ -9,7 +9,8 @@ use tokio::process::Command;
 
 use super::{Input, MARKER, Marker, Running, Tree};
 use crate::busy::BusyLocks;
-use crate::shim::{self, Stdin};
+use crate::shim;
+use crate::shim_arguments::Stdin;
 
 /// The command that starts a [shim](crate::shim).
 #[derive(Clone, Debug)]

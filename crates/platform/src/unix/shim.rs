@@ -13,7 +13,7 @@
 //!
 //! A program that holds one of its [`BusyLocks`] is ended only once it has let go.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::net::UnixStream;
@@ -33,6 +33,7 @@ use super::terminate::{Descendants, Termination, marked, with_descendants};
 use super::{Process, confine};
 use crate::busy::BusyLocks;
 use crate::marker::{MARKER, Marker};
+use crate::shim_arguments::Stdin;
 
 /// How long a program that reads the lifeline gets to exit by itself once that has closed.
 pub(crate) const GRACE: Duration = Duration::from_secs(1);
@@ -72,30 +73,6 @@ pub(crate) fn substitute() -> (PathBuf, Vec<OsString>) {
         exec "$@"
     "#;
     ("/bin/sh".into(), ["-c", script, "shim"].map(OsString::from).into())
-}
-
-/// What the program gets as its stdin.
-pub(crate) enum Stdin {
-    /// The shim's own.
-    Lifeline,
-    Null,
-    /// The path is absolute.
-    File(PathBuf),
-}
-
-impl Stdin {
-    pub fn to_argument(&self) -> &OsStr {
-        match self {
-            Self::Lifeline => "pipe".as_ref(),
-            Self::Null => "null".as_ref(),
-            Self::File(path) => path.as_ref(),
-        }
-    }
-
-    fn from_argument(argument: &OsStr) -> Self {
-        let named = [Self::Lifeline, Self::Null].into_iter().find(|stdin| stdin.to_argument() == argument);
-        named.unwrap_or_else(|| Self::File(argument.into()))
-    }
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -1,22 +1,12 @@
 //! The system's part of the [`sandbox`](crate::sandbox). Windows has none, so whatever asks for one is refused.
 
 use std::ffi::{OsStr, OsString};
-use std::path::PathBuf;
+
+use crate::shim_arguments::Access;
 
 pub(crate) const MEANS: [Means; 1] = [Means::None];
 /// The shim refuses a command that begins with this.
 pub(crate) const FLAG: &str = "--sandbox";
-
-/// What a confined program may do besides reading.
-#[derive(Clone, Debug, Default)]
-pub struct Access {
-    /// It may change these files, and whatever is in these folders.
-    pub write: Vec<PathBuf>,
-    /// These lie inside those, and stay as they are.
-    pub protect: Vec<PathBuf>,
-    /// Whether it may open connections.
-    pub network: bool,
-}
 
 /// A way to confine a program.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -28,6 +28,7 @@ use super::process_table::{KILLED, Process};
 use super::terminate::kill_all;
 use super::{confine, not_ported, paths, shell};
 use crate::busy::BusyLocks;
+use crate::shim_arguments::Stdin;
 
 /// How long a program that reads the lifeline gets to exit by itself once that has closed.
 pub(crate) const GRACE: Duration = Duration::from_secs(1);
@@ -58,30 +59,6 @@ pub(crate) fn prepare(command: &mut tokio::process::Command, shell: Option<&Path
 /// Tells a shim to end only its program.
 pub(crate) fn spare_descendants(shim: Process) {
     orders::send(shim, Order::SpareDescendants);
-}
-
-/// What the program gets as its stdin.
-pub(crate) enum Stdin {
-    /// What comes on the shim's own.
-    Lifeline,
-    Null,
-    /// The path is absolute.
-    File(PathBuf),
-}
-
-impl Stdin {
-    pub fn to_argument(&self) -> &OsStr {
-        match self {
-            Self::Lifeline => "pipe".as_ref(),
-            Self::Null => "null".as_ref(),
-            Self::File(path) => path.as_ref(),
-        }
-    }
-
-    fn from_argument(argument: &OsStr) -> Self {
-        let named = [Self::Lifeline, Self::Null].into_iter().find(|stdin| stdin.to_argument() == argument);
-        named.unwrap_or_else(|| Self::File(argument.into()))
-    }
 }
 
 #[derive(Debug, thiserror::Error)]

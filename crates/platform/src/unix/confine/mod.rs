@@ -13,28 +13,18 @@ use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 #[cfg(target_os = "linux")]
 use self::linux as system;
 #[cfg(not(target_os = "linux"))]
 use self::macos as system;
 pub(crate) use self::system::MEANS;
+use crate::shim_arguments::Access;
 
 pub(crate) const FLAG: &str = "--sandbox";
 /// A variable such as `LD_PRELOAD` would act before the sandbox does, so the program's own travel under this prefix.
 pub(crate) const HELD_BACK: &str = "MUSTER_IN_SANDBOX_";
-
-/// What a confined program may do besides reading. Paths are real ones, and the deepest that covers a file decides.
-#[derive(Clone, Debug, Default)]
-pub struct Access {
-    /// It may change these files, and whatever is in these folders.
-    pub write: Vec<PathBuf>,
-    /// These lie inside those, and stay as they are. That takes [`Means::can_protect`].
-    pub protect: Vec<PathBuf>,
-    /// Whether it may open connections.
-    pub network: bool,
-}
 
 /// A way to confine a program.
 #[derive(Clone, Copy, Debug, PartialEq)]
