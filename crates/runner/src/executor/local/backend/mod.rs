@@ -68,7 +68,8 @@ pub(crate) struct Backends(Arc<Shared>);
 struct Shared {
     config: BackendConfig,
     pi: Locator,
-    /// pi's start-up is all CPU, and too many at once time out on its config locks.
+    /// pi's start-up is mostly CPU, and too many at once time out on its config locks. Two for each core keep it
+    /// busy while one waits for the disk or for an extension.
     pi_startups: Semaphore,
     pool: Pool,
     versions: Versions,
@@ -109,7 +110,7 @@ impl Backends {
         Self(Arc::new(Shared {
             config,
             pi: Locator::default(),
-            pi_startups: Semaphore::new(std::thread::available_parallelism().map_or(1, NonZero::get)),
+            pi_startups: Semaphore::new(2 * std::thread::available_parallelism().map_or(1, NonZero::get)),
             pool: Pool::default(),
             versions: Versions::default(),
             shutdown: CancellationToken::new(),
