@@ -12,9 +12,10 @@ use serde_json::Value;
 
 use super::Tally;
 use super::case::Case;
+use super::fault::Fault;
 use super::job::{Answer, Job, JobId, Need};
 use super::journal::Journal;
-use super::script::{Exchange, OUTPUT_TOKENS, Stage};
+use super::script::{Exchange, OUTPUT_TOKENS, RETRY_AFTER_S, Stage};
 
 pub struct Evidence<'a> {
     pub lab: &'a Lab,
@@ -34,6 +35,7 @@ pub fn judge(evidence: &Evidence) -> Result<Tally> {
         if evidence.needs(job) {
             evidence.check_answer(job).with_context(|| format!("the answer of job {}", job.id))?;
         }
+        evidence.check_retry_after(job.id)?;
         cut_off += evidence.replies_cut_off(job.id, &counted)?;
     }
     evidence.check_pick()?;
@@ -139,6 +141,21 @@ impl Evidence<'_> {
         let answers = count("step.spent", |entry| entry["answer"] == true && entry.get("text").is_some());
         let reasons = count("steer.queued", |_| true) + count("step.checked", |entry| entry["status"] == "rejected");
         ensure!(answers <= 1 + reasons, "{step} has answered {answers} times, with {reasons} steers and rejections");
+        Ok(())
+    }
+
+    /// A child that is told to retry later waits that long. One that has started anew may never have heard it.
+    fn check_retry_after(&self, job: JobId) -> Result<()> {
+        let starts = ["step.started", "step.moved", "run.resumed"].map(|kind| self.journal.of_type(kind));
+        let starts = starts.into_iter().flatten();
+        let own = starts.filter(|entry| self.journal.job_of(&entry["step"]).is_none_or(|other| other == job));
+        let starts: Vec<u64> = own.filter_map(|entry| entry["at"].as_u64()).collect();
+        for [refused, next] in self.exchanges(job).array_windows() {
+            let is_anew = starts.iter().any(|at| (refused.at_ms..=next.at_ms).contains(at));
+            let waited = next.at_ms.saturating_sub(refused.at_ms);
+            let is_early = refused.fault == Some(Fault::RateLimit) && waited < RETRY_AFTER_S * 1000;
+            ensure!(!is_early || is_anew, "job {job} was to wait {RETRY_AFTER_S} s, and asked again after {waited} ms");
+        }
         Ok(())
     }
 

@@ -18,6 +18,7 @@ use super::journal::Journal;
 /// Every reply reports a number of input tokens that no other has, so the journal says which ones it has counted.
 const FIRST_PRICE: u64 = 1000;
 pub const OUTPUT_TOKENS: u64 = 10;
+pub const RETRY_AFTER_S: u64 = 1;
 
 #[derive(Clone)]
 pub struct Script(Arc<Mutex<Stage>>);
@@ -41,6 +42,7 @@ pub struct Exchange {
     pub at_ms: u64,
     /// The input tokens that the reply reported, unless a fault took its place.
     pub price: Option<u64>,
+    pub fault: Option<Fault>,
     pub request: Request,
 }
 
@@ -61,7 +63,7 @@ impl Script {
             lab.settings(json!({"retry": {"enabled": true, "baseDelayMs": 50}}));
         }
         if case.is_rate_limited {
-            lab.model.limit_to(1, rate_limited().header("Retry-After", 1));
+            lab.model.limit_to(1, rate_limited().header("Retry-After", RETRY_AFTER_S));
         }
         let shared = script.clone();
         lab.model.rule(move |request| Some(shared.stage().answer(request)));
@@ -106,11 +108,11 @@ impl Stage {
         let (turn, price) = match fault {
             Some(Fault::ModelHangs) => (say("so far").interrupted_by(&Gate::new()), None),
             Some(Fault::ToolHangs) => (bash("trap '' TERM; sleep 900"), Some(price)),
-            Some(Fault::RateLimit) => (rate_limited().header("Retry-After", 1), None),
+            Some(Fault::RateLimit) => (rate_limited().header("Retry-After", RETRY_AFTER_S), None),
             Some(_) => (fail([400, 429, 500, 503][self.rng.usize(..4)], "the provider is down"), None),
             None => (next_turn(&job, request), Some(price)),
         };
-        self.exchanges.push(Exchange { job: job.id, at_ms, price, request: request.clone() });
+        self.exchanges.push(Exchange { job: job.id, at_ms, price, fault, request: request.clone() });
         turn.usage(price.unwrap_or_default(), OUTPUT_TOKENS).chunked(30_000).paced(pace).typed_in(pace)
     }
 }
