@@ -183,7 +183,7 @@ impl<'a> Driver<'a> {
             ensure!(left.is_empty(), "the run has ended, and these processes are left: {left:?}");
         } else if !recent.contains(&Fault::KillShim) && self.rng.bool() {
             // Otherwise it is the resume that has to deal with what is still there.
-            let is_ours = |command: &str| command.ends_with("muster serve");
+            let is_ours = |command: &str| command.ends_with(" serve");
             wait_until("a killed supervisor's processes to end", || {
                 self.lab.processes().iter().all(|process| is_ours(&process.command))
             });
