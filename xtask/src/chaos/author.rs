@@ -135,7 +135,9 @@ impl<'a> Author<'a> {
     /// A step of the chain itself, whose worktree may start from an earlier one's.
     fn link(&mut self, given: &[JobId]) -> (Value, Vec<JobId>) {
         let mut step = self.step(previous(given));
-        if self.last_worktree.is_some() && self.chance(70, "a worktree from a result") {
+        // On another machine, that is refused.
+        let percent = if step.fields.get("machine").is_some() { 0 } else { 70 };
+        if self.last_worktree.is_some() && self.chance(percent, "a worktree from a result") {
             step.fields["worktree"] = json!({"from": self.last_worktree});
         }
         if step.fields.get("worktree").is_some() {
