@@ -45,10 +45,13 @@ pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, F
 
 /// A reader sees the old file or the new one, never a part. Returns the size.
 pub(crate) fn write_json(path: &Path, value: &impl Serialize) -> io::Result<u64> {
-    let mut file = BufWriter::new(tempfile::NamedTempFile::new_in(path.with_file_name(""))?);
+    let draft = tempfile::NamedTempFile::new_in(path.with_file_name(""))?;
+    // The plain file's errors leave out the draft's random name, so a warning that recurs is given once.
+    let mut file = BufWriter::new(draft.as_file());
     serde_json::to_writer(&mut file, value)?;
     file.write_all(b"\n")?;
-    Ok(persist(file.into_inner()?, path)?.metadata()?.len())
+    file.into_inner()?;
+    Ok(persist(draft, path)?.metadata()?.len())
 }
 
 /// Gives a file new content, whole or not at all, and has it on the disk when this returns. A link to it stays a link.

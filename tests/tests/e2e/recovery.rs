@@ -117,6 +117,26 @@ fn a_torn_line_is_dropped_and_other_damage_is_named() {
     assert_eq!((&resumed["steps"][0], cents(&resumed["usage"]["cost"])), (&run["steps"][0], 22));
 }
 
+#[test]
+fn a_run_whose_end_is_not_on_record_is_not_stored_as_complete() {
+    let (lab, answer) = (Lab::new(), "one ".repeat(20_000));
+    lab.model.on("WORK", [say(&answer)]);
+    // So long an answer is kept under `texts`. The first check puts a file in that folder's place.
+    let runs = lab.state.join("runs");
+    let verify = format!("cd '{}'/* && (test -e away || (mv texts away && touch texts))", runs.display());
+    let run = lab.run(json!({"task": "WORK", "acceptance": {"verify": [verify]}}));
+    assert_has!(run["warnings"].to_string(), "the run's end is not on record", "resume");
+
+    let (id, folder) = (run["runId"].text(), run["runDir"].path());
+    fs::remove_file(folder.join("texts")).unwrap();
+    fs::rename(folder.join("away"), folder.join("texts")).unwrap();
+    lab.write(folder.join("away"), "");
+    assert_eq!(lab.status(id)["state"], "lost");
+    let resumed = complete(lab.muster(&["resume", id, "--json"]).json());
+    assert_eq!(column(&resumed, "output"), [answer.as_str()]);
+    assert_eq!(lab.model.asked("WORK").len(), 1);
+}
+
 /// A file system of 2 MiB. To mount it, the test runs again in a namespace of its own, and only there is it `Some`.
 fn small_disk() -> Option<PathBuf> {
     const DISK: &str = "MUSTER_TEST_DISK";

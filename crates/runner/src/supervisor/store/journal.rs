@@ -60,6 +60,11 @@ impl Journal {
 
     pub fn append(&mut self, entry: Entry) -> io::Result<()> {
         self.backlog.push_back(entry);
+        self.catch_up()
+    }
+
+    /// Writes the entries that a full disk has held up.
+    pub fn catch_up(&mut self) -> io::Result<()> {
         while let Some(entry) = self.backlog.front() {
             let line = encode(entry, self.dir.path())?;
             if let Err(error) = self.file.write_all(&line) {

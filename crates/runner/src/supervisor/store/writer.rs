@@ -148,7 +148,15 @@ impl Writer {
         // A full disk can keep the run's end out of the journal. Whoever resumes it would then end every process that
         // has this supervisor's marker, those of its other runs included.
         let _ = self.lease.unsign();
+        let recorded = self.journal.catch_up();
         self.journal.sync_in_background();
+        // A success that the journal lacks is left as a lost run, which a resume completes.
+        if let Err(error) = recorded
+            && document.success
+        {
+            let (problem, hint) = (format!("the run's end is not on record: {error}"), "make room, and resume the run");
+            return Err(Error::Failed(Refusal::new(self.lease.dir.journal().display(), problem, hint)));
+        }
         self.lease.write_result(document).map_err(|error| Error::storage(&self.lease.dir.result(), &error))
     }
 }
