@@ -57,7 +57,8 @@ impl DailyLimits {
 
     /// The answer when the tally cannot be read or written. A tally that is damaged is not taken to be empty.
     pub fn untallied(&self, claim: &Claim, problem: &str) -> Balance {
-        let problem = format!("{problem}; restore that file, or delete it to count today's spending from zero");
+        let problem =
+            format!("{problem}; if that file is damaged, restore it, or delete it to count today's spending from zero");
         if self.0.is_empty() {
             let warnings = vec![format!("this run would not count towards a dailyBudget: {problem}")];
             return Balance { warnings, ..Balance::granting(claim) };
