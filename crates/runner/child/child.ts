@@ -10,7 +10,7 @@ import { offerMcpTools } from "./mcp-tools.ts";
 import { fallbackWarnings, has, overruleRetriesInEachRequest } from "./pi-internals.ts";
 import { shapePrompt } from "./prompt.ts";
 import { type Answer, ASK_TITLE, HALT_COMMAND, IDLE_COMMAND, type Request, type Setup } from "./protocol.ts";
-import { installProviders } from "./providers.ts";
+import { awaitLateProviders, installProviders } from "./providers.ts";
 import { installSandbox } from "./sandbox.ts";
 import { structuredOutputTool } from "./structured-output.ts";
 import { contactTool, subagentTool } from "./supervisor-tools.ts";
@@ -57,6 +57,7 @@ export function installChild(pi: ExtensionAPI, setup: Setup, host: Host): void {
   for (const warning of fallbackWarnings()) host.warn(warning);
   leaveReplacedPi(pi, host);
   installProviders(pi, setup, host);
+  awaitLateProviders(pi);
   if (setup.mcpTools.length > 0) offerMcpTools(pi, setup.mcpTools, host);
 
   if (setup.sandbox) installSandbox(pi, setup.sandbox, host);

@@ -44,7 +44,7 @@ const OPTIONAL = {
   },
   getRegisteredProviderConfig: {
     isPresent: () =>
-      ["ProviderConfig", "NativeProvider"].every((kind) =>
+      ["ProviderIds", "ProviderConfig", "NativeProvider"].every((kind) =>
         isFunction(sdk.ModelRegistry.prototype, `getRegistered${kind}`),
       ),
     otherwise: "a child that needs its parent's providers does not start",

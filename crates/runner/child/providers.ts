@@ -1,4 +1,4 @@
-// Gives a child the providers that its parent has in memory alone: keys from `--api-key`, and registrations.
+// The providers that pi's files do not give a child: its parent's `--api-key` and registrations, and late ones of its own.
 
 import { isDeepStrictEqual } from "node:util";
 import type { ExtensionAPI, ModelRegistry, ProviderConfig } from "@earendil-works/pi-coding-agent";
@@ -45,6 +45,32 @@ export function installProviders(pi: ExtensionAPI, setup: Setup, host: Host): vo
         "add the extension that does to `extensions`, or name a model of another provider",
     );
   });
+}
+
+/** pi lists a new provider's models in the background. Until it is done, they can be neither found nor chosen. */
+export function awaitLateProviders(pi: ExtensionAPI): void {
+  if (!has("getRegisteredProviderConfig")) return;
+  let atStart = new Map<string, unknown>();
+
+  pi.on("session_start", (_event, { modelRegistry }) => {
+    atStart = registrations(modelRegistry);
+  });
+
+  pi.on("resources_discover", async (_event, { modelRegistry }) => {
+    const late = [...registrations(modelRegistry)].filter(([id, registration]) => atStart.get(id) !== registration);
+    if (late.length === 0) return;
+    await modelRegistry.refresh({ allowNetwork: false });
+    // pi drops the result of a refresh that one of its own overtakes.
+    const listed = new Set(modelRegistry.getAvailable().map(({ provider }) => provider));
+    if (late.some(([id]) => !listed.has(id))) await modelRegistry.refresh({ allowNetwork: false });
+  });
+}
+
+/** By provider ID. Registering one again gives it a new object. */
+function registrations(registry: ModelRegistry): Map<string, unknown> {
+  const of = (id: string): unknown =>
+    registry.getRegisteredNativeProvider(id) ?? registry.getRegisteredProviderConfig(id);
+  return new Map(registry.getRegisteredProviderIds().map((id) => [id, of(id)]));
 }
 
 function isRegistered(registry: ModelRegistry, provider: string, kind: Registration): boolean {

@@ -95,6 +95,25 @@ fn a_provider_that_is_registered_late_reaches_a_child_or_the_child_does_not_star
 }
 
 #[test]
+fn a_late_provider_that_is_slow_to_list_its_models_is_waited_for() {
+    let lab = Lab::new();
+    let config = lab.model.provider(&["m"]);
+    let source = format!(
+        "import {{ setTimeout }} from 'node:timers/promises';
+        const oauth = {{ name: 'x', login() {{}}, refreshToken() {{}}, getApiKey() {{}} }};
+        const config = {{ ...{config}, oauth }};
+        const slow = {{ ...config, models: [], refreshModels: () => setTimeout(500, config.models) }};
+        const isChild = process.argv.includes('rpc');
+        export default (pi) => pi.on('session_start', () => pi.registerProvider('slow', isChild ? slow : config));"
+    );
+    lab.extension("late.js", &source);
+    lab.model.on("KID", [say("the answer")]);
+    delegate(&lab, json!({"task": "KID", "model": "slow/m"}));
+
+    assert_has!(*text(&results_with(&lab, &[])[0]), "the answer");
+}
+
+#[test]
 fn a_program_that_embeds_pi_delegates_on_its_own_models_and_is_not_started_again() {
     let lab = Lab::new();
     let mut provider = lab.model.provider(&["m"]);

@@ -6,7 +6,7 @@ import { offerMcpTools } from "./mcp-tools.js";
 import { fallbackWarnings, has, overruleRetriesInEachRequest } from "./pi-internals.js";
 import { shapePrompt } from "./prompt.js";
 import { ASK_TITLE, HALT_COMMAND, IDLE_COMMAND } from "./protocol.js";
-import { installProviders } from "./providers.js";
+import { awaitLateProviders, installProviders } from "./providers.js";
 import { installSandbox } from "./sandbox.js";
 import { structuredOutputTool } from "./structured-output.js";
 import { contactTool, subagentTool } from "./supervisor-tools.js";
@@ -44,6 +44,7 @@ export function installChild(pi, setup, host) {
         host.warn(warning);
     leaveReplacedPi(pi, host);
     installProviders(pi, setup, host);
+    awaitLateProviders(pi);
     if (setup.mcpTools.length > 0)
         offerMcpTools(pi, setup.mcpTools, host);
     if (setup.sandbox)

@@ -28,7 +28,7 @@ const OPTIONAL = {
         otherwise: "a fork does not read its parent's cache, and siblings do not wait for each other's",
     },
     getRegisteredProviderConfig: {
-        isPresent: () => ["ProviderConfig", "NativeProvider"].every((kind) => isFunction(sdk.ModelRegistry.prototype, `getRegistered${kind}`)),
+        isPresent: () => ["ProviderIds", "ProviderConfig", "NativeProvider"].every((kind) => isFunction(sdk.ModelRegistry.prototype, `getRegistered${kind}`)),
         otherwise: "a child that needs its parent's providers does not start",
     },
     setRuntimeApiKey: {

@@ -36,6 +36,27 @@ export function installProviders(pi, setup, host) {
             "add the extension that does to `extensions`, or name a model of another provider");
     });
 }
+export function awaitLateProviders(pi) {
+    if (!has("getRegisteredProviderConfig"))
+        return;
+    let atStart = new Map();
+    pi.on("session_start", (_event, { modelRegistry }) => {
+        atStart = registrations(modelRegistry);
+    });
+    pi.on("resources_discover", async (_event, { modelRegistry }) => {
+        const late = [...registrations(modelRegistry)].filter(([id, registration]) => atStart.get(id) !== registration);
+        if (late.length === 0)
+            return;
+        await modelRegistry.refresh({ allowNetwork: false });
+        const listed = new Set(modelRegistry.getAvailable().map(({ provider }) => provider));
+        if (late.some(([id]) => !listed.has(id)))
+            await modelRegistry.refresh({ allowNetwork: false });
+    });
+}
+function registrations(registry) {
+    const of = (id) => registry.getRegisteredNativeProvider(id) ?? registry.getRegisteredProviderConfig(id);
+    return new Map(registry.getRegisteredProviderIds().map((id) => [id, of(id)]));
+}
 function isRegistered(registry, provider, kind) {
     if (registry.getRegisteredNativeProvider(provider))
         return true;
