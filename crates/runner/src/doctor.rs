@@ -88,7 +88,7 @@ fn check_setup(catalog: &Catalog, unread: Vec<String>) -> Vec<Check> {
 /// The pool, and then whatever a child in it warns of.
 async fn check_pool(backends: &Backends, cwd: &Path) -> Vec<Check> {
     let instead = "Each child runs in a process of its own instead, which starts more slowly";
-    let (outcome, warnings) = backends.check_pool(cwd).await;
+    let Some((outcome, warnings)) = backends.check_pool(cwd).await else { return Vec::new() };
     let pool = match outcome {
         Ok(()) => Check::new("pool", Health::Ok, "children can share one pi process"),
         Err(why) => Check::new("pool", Health::Warning, format!("{why}. {instead}")),

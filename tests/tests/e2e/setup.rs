@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::support::{Text, ending};
 
-on_both_hosts!(a_missing_pi, an_old_pi, no_model_at_all, a_model_without_a_key, an_extension_that_throws);
+on_both_hosts!(a_missing_pi, an_old_pi, an_old_node, no_model_at_all, a_model_without_a_key, an_extension_that_throws);
 
 #[track_caller]
 fn spawn_error(lab: &Lab) -> String {
@@ -30,6 +30,25 @@ fn an_old_pi(lab: Lab) {
     let lab = lab.with_env("MUSTER_PI", old);
     assert_has!(spawn_error(&lab), "0.73.0", "npm install");
     assert_has!(lab.muster(&["doctor"]).exited(1).stdout, "0.73.0", "npm install");
+}
+
+fn an_old_node(lab: Lab) {
+    let script = r#"printf 'SyntaxError: no such export\n\nNode.js %s\n' "$NODE" >&2; exit 1"#;
+    let pi = lab.write_script(lab.root.join("crashing-pi"), script);
+    let lab = lab.with_env("MUSTER_PI", pi).with_env("NODE", "v22.19.0");
+    assert_has!(spawn_error(&lab), "no such export");
+    let lab = lab.with_env("NODE", "v20.20.2");
+    assert_has!(spawn_error(&lab), "Node 20.20.2", "22.19.0 or later");
+}
+
+#[test]
+fn doctor_names_an_old_node_once() {
+    let lab = Lab::new();
+    let script = r#"[ "$1" = --version ] && exec echo 1.10.0; echo 'Node.js v20.20.2' >&2; exit 1"#;
+    let pi = lab.write_script(lab.root.join("crashing-pi"), script);
+    let said = lab.with_env("MUSTER_PI", pi).muster(&["doctor"]).exited(1).stdout.clone();
+    assert_has!(said, "22.19.0 or later");
+    assert_eq!(said.matches("20.20.2").count(), 1, "{said}");
 }
 
 fn no_model_at_all(lab: Lab) {

@@ -253,3 +253,30 @@ fn read(dir: &RunDir) -> Result<(Ledger, u64), Error> {
         Error::Refused(Refusal::new(place, format!("the journal cannot be read: {problem}"), hint))
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn entries_that_could_not_be_written_follow_in_order_once_they_can() {
+        let folder = tempfile::tempdir().unwrap();
+        let dir = RunDir::new(folder.path());
+        let mut journal = Journal::create(&dir).unwrap();
+        let warning = |seq: u64, text: &str| {
+            from_value(json!({"seq": seq, "at": 0, "type": "run.warning", "message": text})).unwrap()
+        };
+        let obstacle = folder.path().join(TEXTS);
+        fs::write(&obstacle, "").unwrap();
+        journal.append(warning(1, &"x".repeat(LONG_TEXT_BYTES + 1))).unwrap_err();
+        journal.append(warning(2, "short")).unwrap_err();
+
+        fs::remove_file(obstacle).unwrap();
+        journal.catch_up().unwrap();
+        let lines = fs::read_to_string(dir.journal()).unwrap();
+        let written: Vec<u64> = lines.lines().map(|line| serde_json::from_str::<Entry>(line).unwrap().seq).collect();
+        assert_eq!(written, [1, 2]);
+    }
+}

@@ -163,11 +163,15 @@ impl Backends {
     }
 
     /// Whether a child in `cwd` could run in the pool, and if not, why. Then the warnings that a run would get of pi.
-    pub async fn check_pool(&self, cwd: &Path) -> (Result<(), SurveyError>, Vec<String>) {
+    /// `None` if pi does not start on either host.
+    pub async fn check_pool(&self, cwd: &Path) -> Option<(Result<(), SurveyError>, Vec<String>)> {
         let on = |host| self.survey(Launch::new(cwd.to_owned(), host, Powers::default()));
         match on(Host::Pooled).await {
-            (Ok(_), warnings) => (Ok(()), warnings),
-            (Err(error), _) => (Err(error), on(Host::Process).await.1),
+            (Ok(_), warnings) => Some((Ok(()), warnings)),
+            (Err(error), _) => {
+                let (in_own_process, warnings) = on(Host::Process).await;
+                in_own_process.is_ok().then_some((Err(error), warnings))
+            }
         }
     }
 

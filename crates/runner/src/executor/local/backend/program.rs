@@ -19,6 +19,11 @@ impl ExitReport {
     pub fn new(status: Status, stderr: &Tail) -> Self {
         Self { status, stderr: printable(stderr.text().trim()).into_owned() }
     }
+
+    /// Node ends its report of an uncaught error with its own version.
+    pub fn node_version(&self) -> Option<semver::Version> {
+        self.stderr.lines().last()?.strip_prefix("Node.js v")?.parse().ok()
+    }
 }
 
 impl fmt::Display for ExitReport {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use muster_core::child::{Ambient, Background, ChildEvent, Exit, Launch};
 use muster_platform::process::{Descendants, Input};
 use muster_protocol::pi::{self, Command, Message};
+use semver::Version;
 use tempfile::NamedTempFile;
 use tokio::sync::{SemaphorePermit, mpsc};
 
@@ -25,6 +26,8 @@ const PERMIT_LIMIT: Duration = Duration::from_secs(5);
 const START_RETRIES: u32 = 10;
 const START_BACKOFF: Duration = Duration::from_millis(200);
 const DRAIN_LIMIT: Duration = Duration::from_millis(500);
+/// As pi's package asks. On an older one pi fails with a syntax error, which does not say so.
+const OLDEST_NODE: Version = Version::new(22, 19, 0);
 
 #[derive(Debug, thiserror::Error)]
 enum StartError {
@@ -36,6 +39,14 @@ enum StartError {
     Exited(ExitReport),
     #[error("pi's config files stay locked; end the pi that holds a `.lock` in its agent folder")]
     Locked,
+    #[error("pi did not start on Node {0}; put Node {OLDEST_NODE} or later first on PATH")]
+    OldNode(Version),
+}
+
+impl From<ExitReport> for StartError {
+    fn from(report: ExitReport) -> Self {
+        report.node_version().filter(|node| *node < OLDEST_NODE).map_or(Self::Exited(report), Self::OldNode)
+    }
 }
 
 /// Runs the child until it is closed or dies, and its processes are dead.
@@ -90,7 +101,7 @@ async fn start(shared: &Shared, launch: &Launch, run: &mut Channel) -> Result<Pi
             Err(Stop::Ended(End::Announced(_))) => agent.transport.lines.tree().close(Descendants::End).await,
             Err(Stop::Ended(End::Exited(report))) => {
                 if attempt == START_RETRIES || !run.unless_closed(shared.pi.was_just_upgraded(&shared.config)).await? {
-                    return Err(unstartable(StartError::Exited(report)));
+                    return Err(unstartable(StartError::from(report)));
                 }
             }
         }
