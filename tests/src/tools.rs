@@ -155,6 +155,8 @@ fn find_or_install_node(dir: &Path) -> Result<PathBuf> {
     if let Some(conda) = ["micromamba", "conda"].iter().find_map(|name| which::which(name).ok()) {
         eprintln!("Installing Node 22 from conda-forge into {}", conda_prefix.display());
         let mut create = Command::new(conda);
+        // The packages that it unpacks would otherwise stay in the user's home.
+        create.env("CONDA_PKGS_DIRS", dir.join("conda-packages"));
         create.args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"]);
         match run(create.arg(&conda_prefix).arg(format!("nodejs>={OLDEST_NODE},<23"))) {
             Ok(()) => return Ok(from_conda),

@@ -30,7 +30,9 @@ pub fn run() -> Result<()> {
     eprintln!("$ muster run xtask/demo/plan.yaml");
     let status = command.status()?;
     ensure!(status.success(), "the demo's run did not complete ({status})");
-    eprintln!("\nIts report: MUSTER_HOME=target/demo target/debug/muster report ID --html run.html");
+    eprintln!(
+        "\nFor its report, put the run's ID in: MUSTER_HOME=target/demo target/debug/muster report ID --html target/run.html"
+    );
     Ok(())
 }
 

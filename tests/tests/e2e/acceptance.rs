@@ -160,6 +160,7 @@ fn a_failure_that_is_allowed_is_no_pass() {
 fn a_check_that_cannot_start_buys_no_repair_unless_the_child_broke_it() {
     let lab = Lab::new();
     lab.write_script("check.sh", "true");
+    lab.write("package.json", "{}");
     lab.model
         .on("IDLE", [say("ok")])
         .on("BREAK", [bash("chmod -x check.sh"), say("ok"), bash("chmod +x check.sh"), say("ok")]);
@@ -167,6 +168,7 @@ fn a_check_that_cannot_start_buys_no_repair_unless_the_child_broke_it() {
     let mut run = |task, check| server.run(json!({"task": task, "acceptance": {"verify": [check]}}));
     let missing = [
         (json!("true && no-such-tool"), "`no-such-tool` is not on PATH"),
+        (json!("npm test"), "package.json has no `test` script"),
         (json!({"command": "true", "cwd": "gone"}), "gone does not exist"),
     ];
     let mut id = String::new();
@@ -178,6 +180,6 @@ fn a_check_that_cannot_start_buys_no_repair_unless_the_child_broke_it() {
     }
     lab.write("gone/now-there", "");
     assert_eq!(lab.muster(&["resume", &id, "--json"]).json()["steps"][0]["acceptance"]["status"], "verified");
-    assert_eq!(lab.model.requests().len(), 2);
+    assert_eq!(lab.model.requests().len(), 3);
     assert_eq!(run("BREAK", json!("./check.sh"))["steps"][0]["acceptance"]["status"], "verified");
 }

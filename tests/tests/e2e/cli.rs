@@ -110,3 +110,13 @@ fn wrong_arguments_exit_2() {
     }
     assert_has!(lab.with_env("MUSTER_HOST", "poold").muster(&["run", "-t", "work"]).exited(2).stderr, "pooled");
 }
+
+#[test]
+fn a_resume_tells_only_of_what_it_does() {
+    let lab = Lab::new();
+    let run = lab.run(json!({"chain": [{"run": "true"}, {"run": "test -e ready"}]}));
+    lab.write("ready", "");
+    let said = lab.muster(&["resume", run["runId"].text()]).exited(0).stderr.clone();
+    assert_has!(said, "resumed", "complete step-2");
+    assert_lacks!(said, "step-1", "failed");
+}

@@ -23,14 +23,16 @@ fn every_plan_runs() {
         // A group has its tasks already.
         let task: &[&str] = if plan.lines().any(|line| line.starts_with("tasks:")) { &[] } else { &["-t", "The job"] };
         let args: &[&str] = if plan.starts_with("args:") { &["--args", r#"{"files": ["a.py"]}"#] } else { &[] };
-        complete(lab.muster_with_stdin(&[&["run", "-", "--json"], task, args].concat(), plan).json());
+        let run = complete(lab.muster_with_stdin(&[&["run", "-", "--json"], task, args].concat(), plan).json());
+        assert_lacks!(run["warnings"].to_string(), "cannot see the changes");
     }
 }
 
 #[test]
 fn the_commands_run() {
     let lab = furnish(Lab::new());
-    std::os::unix::fs::symlink(paths::root().join("examples"), lab.repo.join("examples")).unwrap();
+    std::fs::create_dir_all(lab.home.join(".local/share")).unwrap();
+    std::os::unix::fs::symlink(paths::root(), lab.home.join(".local/share/muster")).unwrap();
     let run = complete(lab.run(json!({"agent": "worker", "task": "x", "worktree": true})));
     let patches = block_with("sh", "muster discard").replace("ID", run["runId"].text());
     let readme = block_with("sh", "muster run -a scout").replace("cargo xtask install", "");

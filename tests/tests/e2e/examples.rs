@@ -195,7 +195,7 @@ fn the_recipes_show_the_examples_as_they_are() {
     assert_eq!(sections.len(), 6);
     for section in sections {
         let (plan, rest) = section.split_once("```").unwrap();
-        let example = read(rest.split_whitespace().find(|word| word.starts_with("examples/")).unwrap());
+        let example = read(&rest.split_whitespace().find(|word| word.starts_with("$examples/")).unwrap()[1..]);
         assert_eq!(example.split_inclusive('\n').filter(|line| !line.starts_with('#')).collect::<String>(), plan);
     }
 }

@@ -37,7 +37,7 @@ pub async fn run(engine: &Engine, args: PlanArgs, attachment: Attachment, output
     let workflow = engine.admit(plan, &caller).await?;
     workflow.warnings().iter().for_each(|text| say(&warning(text)));
     let interrupts = Interrupts::catch()?;
-    attend(engine, &engine.start(workflow, attachment).await?, attachment, interrupts, output).await
+    attend(engine, &engine.start(workflow, attachment).await?, 0, attachment, interrupts, output).await
 }
 
 pub async fn resume(engine: &Engine, args: ResumeArgs, output: Output) -> Result<ExitCode, Error> {
@@ -55,13 +55,16 @@ pub async fn resume(engine: &Engine, args: ResumeArgs, output: Output) -> Result
     resume.usage_budget = Some(budget.try_into()?);
     resume.unattended = !Prompt::new().can_ask();
     let (attachment, interrupts) = (attachment(args.detach), Interrupts::catch()?);
-    attend(engine, &engine.resume(&args.id, resume, attachment).await?, attachment, interrupts, output).await
+    // A run that cannot be read is left for the resume to refuse.
+    let history = engine.open(&args.id).and_then(|run| run.last_seq()).unwrap_or(0);
+    attend(engine, &engine.resume(&args.id, resume, attachment).await?, history, attachment, interrupts, output).await
 }
 
-/// Prints a detached run's status, or follows an attached one and prints its result.
+/// Prints a detached run's status, or follows an attached one from the end of its `history` and prints its result.
 async fn attend(
     engine: &Engine,
     run: &RunHandle,
+    history: u64,
     attachment: Attachment,
     mut interrupts: Interrupts,
     output: Output,
@@ -70,7 +73,7 @@ async fn attend(
         return output.result(&run.document().await?, render::status).map(|()| ExitCode::SUCCESS);
     }
     say(&format!("run {}", run.id()));
-    let document = follow(run, Progress::new(run.id()), Some(&mut interrupts)).await?;
+    let document = follow(run, Progress::new(run.id(), history), Some(&mut interrupts)).await?;
 
     // stdout may be full. While the result waits for its reader, the pool must still end, and Ctrl-C must still work.
     let run = run.clone();
@@ -127,7 +130,9 @@ pub fn read_file(path: &Path) -> Result<Value, Refusal> {
         return Ok(json!({"workflow": path.to_string_lossy()}));
     }
     let file = File::open(path).map_err(|error| match error.kind() {
-        ErrorKind::NotFound => Refusal::new("", "there is no such file", "check the path, or give a task with -t"),
+        ErrorKind::NotFound => {
+            Refusal::new("", "there is no such file", "check the path, or leave it out and give only -t TASK")
+        }
         kind => Refusal::new("", format!("it cannot be read: {kind}"), "check the path and its permissions"),
     });
     read_plan_file(file.map_err(|refusal| refusal.within(path.display()))?, path)

@@ -47,15 +47,15 @@ fn on_terminal() -> ProgressDrawTarget {
 }
 
 impl Progress {
-    pub fn new(run: &RunId) -> Self {
+    pub fn new(run: &RunId, history: u64) -> Self {
         let screen =
             (!ProgressDrawTarget::stderr().is_hidden()).then(|| MultiProgress::with_draw_target(on_terminal()));
-        Self { run: run.clone(), screen, rows: HashMap::new(), history: 0, is_in_history: false }
+        Self { run: run.clone(), screen, rows: HashMap::new(), history, is_in_history: false }
     }
 
     /// For a run that has been under way. It first says where that stands, by a document that has its `history`.
     pub fn joining(run: &Document, history: u64) -> Self {
-        let progress = Self { history, ..Self::new(&run.run_id) };
+        let progress = Self::new(&run.run_id, history);
         let own = run.summary().row();
         let figures = format!("{}/{} done, {}", run.summary().done, run.steps.len(), dollars(own.cost));
         progress.line(&format!("run {} is {} ({figures}): {}", run.run_id, own.state, excerpt(&own.name, 100)));

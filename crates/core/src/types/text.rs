@@ -48,10 +48,11 @@ pub fn subject_line(text: &str, chars: usize) -> String {
     excerpt(&head(text.trim(), chars.saturating_mul(8), usize::MAX).replace('\n', " ↵ "), chars)
 }
 
-/// An error on one line. Of a long one that quotes a program, the last line says most.
+/// An error on one line. Of a long one that quotes a program, the last line that tells of a failure says most.
 pub fn gist(text: &str, chars: usize) -> String {
     let mut lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
-    match (lines.next(), lines.next_back()) {
+    let tells = |line: &&str| ["fail", "error"].iter().any(|word| line.to_ascii_lowercase().contains(word));
+    match (lines.next(), lines.clone().rfind(tells).or_else(|| lines.next_back())) {
         (Some(first), Some(last)) if text.len() > chars => {
             let first = excerpt(first, chars / 2);
             format!("{first} … {}", excerpt(last, chars.saturating_sub(first.chars().count() + 3)))
@@ -129,6 +130,8 @@ mod tests {
     fn one_line_keeps_what_tells_most() {
         assert_eq!(subject_line("cd a\nls\n", 20), "cd a ↵ ls");
         assert_eq!(gist("It failed.\nnoise\nmore noise\n2 failed\n", 24), "It failed. … 2 failed");
+        assert_eq!(gist("It failed.\nnoise\n# fail 1\n# duration 3\n", 24), "It failed. … # fail 1");
+        assert_eq!(gist("It failed.\nnoise\nmore noise\nno file\n", 24), "It failed. … no file");
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! Finds what keeps a shell command from starting: a missing folder, or a program that is missing or cannot be run.
+//! Finds what keeps a shell command from starting: a missing folder, program or package script.
 
 use std::env::{join_paths, split_paths};
 use std::ffi::OsString;
@@ -9,7 +9,9 @@ use muster_core::run::Shell;
 use crate::files::read_json;
 
 /// The exit statuses with which a shell says that it could not run a program, and that it found none.
-pub(super) const CANNOT_RUN: [i32; 2] = [126, 127];
+const CANNOT_RUN: [i32; 2] = [126, 127];
+/// npm and pnpm exit with this for a missing script, as for many a script that fails.
+const NO_SCRIPT: i32 = 1;
 
 /// Words after which a command's program comes.
 const PREFIXES: [&str; 16] = [
@@ -33,6 +35,27 @@ pub(super) fn obstacle(shell: &Shell) -> Option<String> {
     let own_path = shell.env.iter().rev().find(|(name, _)| name == "PATH").map(|(_, path)| OsString::from(path));
     let path = own_path.or_else(|| std::env::var_os("PATH"));
     in_script(&shell.script, path.unwrap_or_default(), shell.cwd.clone(), MAX_SCRIPT_DEPTH)
+        .or_else(|| missing_script(shell))
+}
+
+/// The obstacle that explains an exit status, if any does. It blocks.
+pub(super) fn obstacle_behind(shell: &Shell, exit_code: i32) -> Option<String> {
+    match exit_code {
+        NO_SCRIPT => missing_script(shell),
+        _ if CANNOT_RUN.contains(&exit_code) => obstacle(shell),
+        _ => None,
+    }
+}
+
+/// Only for a command that does nothing else, since a flag may choose another package and another command may fail.
+fn missing_script(shell: &Shell) -> Option<String> {
+    let mut commands = simple_commands(&shell.script);
+    commands.retain(|words| !words.is_empty());
+    let [words] = commands.as_slice() else { return None };
+    let words: Vec<&str> = words.iter().map(String::as_str).take_while(|word| *word != "--").collect();
+    let (["npm" | "pnpm", name @ "test"] | ["npm" | "pnpm", "run", name]) = words[..] else { return None };
+    let is_missing = !name.contains(['$', '`', '/']) && nearest_package(&shell.cwd)?["scripts"].get(name).is_none();
+    is_missing.then(|| format!("package.json has no `{name}` script"))
 }
 
 fn in_script(script: &str, path: OsString, mut cwd: PathBuf, depth: usize) -> Option<String> {
@@ -63,10 +86,13 @@ fn in_script(script: &str, path: OsString, mut cwd: PathBuf, depth: usize) -> Op
     None
 }
 
-/// A script in the nearest `package.json`.
 fn package_script(cwd: &Path, name: &str) -> Option<String> {
-    let read = |folder: &Path| read_json::<serde_json::Value>(&folder.join("package.json")).ok().flatten();
-    Some(cwd.ancestors().find_map(read)?.get("scripts")?.get(name)?.as_str()?.to_owned())
+    Some(nearest_package(cwd)?["scripts"][name].as_str()?.to_owned())
+}
+
+/// `None` also if it cannot be read.
+fn nearest_package(cwd: &Path) -> Option<serde_json::Value> {
+    cwd.ancestors().find_map(|folder| read_json(&folder.join("package.json")).transpose())?.ok()
 }
 
 fn missing(program: &str, cwd: &Path) -> String {
@@ -121,6 +147,22 @@ mod tests {
         assert_eq!(of("(cd sub; ./plain.sh)", "").unwrap(), "./plain.sh is not executable");
         assert_eq!(of("./plain.sh", "").unwrap(), "./plain.sh does not exist");
         assert!(of("true", "gone").unwrap().ends_with("gone does not exist"));
+    }
+
+    #[test]
+    fn a_failure_is_put_down_to_a_missing_script_only_if_nothing_else_could_cause_it() {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("package.json"), r#"{"scripts": {"lint": "false"}}"#).unwrap();
+        let of = |script: &str| {
+            let shell = serde_json::json!({"script": script, "cwd": folder.path(), "env": [], "timeout_ms": 1, "tail_bytes": 1});
+            obstacle_behind(&serde_json::from_value(shell).unwrap(), 1)
+        };
+        for missing in ["npm test\n", "pnpm run test -- --all"] {
+            assert_eq!(of(missing).unwrap(), "package.json has no `test` script");
+        }
+        for other in ["npm run lint", "npm test -w app", "npm test || false", "bun test", "npm run $NAME"] {
+            assert_eq!(of(other), None, "{other}");
+        }
     }
 
     #[test]

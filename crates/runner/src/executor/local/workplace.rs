@@ -14,7 +14,7 @@ use muster_platform::process::Shim;
 use tokio_util::sync::CancellationToken;
 
 use super::branches::Branches;
-use super::obstacle::{CANNOT_RUN, obstacle};
+use super::obstacle::{obstacle, obstacle_behind};
 use super::sandbox::{SandboxError, Sandboxes};
 use super::session::{ForkError, fork_session};
 use super::shell;
@@ -330,8 +330,8 @@ impl Workplaces {
         {
             tracing::warn!(%error, "the end of a check was not noted");
         }
-        if outcome.exit_code.is_some_and(|code| CANNOT_RUN.contains(&code)) {
-            outcome.start_error = briefly(move || obstacle(&command)).await.map(StartError::Obstacle);
+        if let Some(code) = outcome.exit_code.filter(|code| *code != 0) {
+            outcome.start_error = briefly(move || obstacle_behind(&command, code)).await.map(StartError::Obstacle);
         }
         outcome
     }

@@ -16,8 +16,9 @@ use crate::executor::local::backend::program::version_text;
 
 /// The oldest pi that muster is tested with.
 const OLDEST: Version = Version::new(1, 10, 0);
-const FIX: &str =
-    "run `npm install -g @earendil-works/pi-coding-agent`, or set MUSTER_PI to the command that starts pi";
+/// On an older Node, npm silently picks an old pi.
+const FIX: &str = "with Node 22.19 or later, run `npm install -g @earendil-works/pi-coding-agent`, \
+    or set MUSTER_PI to the command that starts pi";
 const VERSION_LIMIT: Duration = Duration::from_secs(10);
 /// Extensions look for this variable, to do in a subagent only what makes sense there.
 const IN_CHILD: &str = "PI_SUBAGENT_CHILD";
