@@ -4,11 +4,14 @@ use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdin, Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
 use crate::wait::{PATIENCE, wait_for};
+
+/// How many times as long a message may take while others come.
+const BUSY_PATIENCES: u32 = 5;
 
 /// A program that reads and writes one JSON value a line: `muster serve`, or `pi --mode rpc`.
 pub struct JsonLines {
@@ -63,7 +66,10 @@ impl JsonLines {
         if let Some(index) = self.backlog.iter().position(&wanted) {
             return self.backlog.remove(index);
         }
+        // Other messages, such as progress, must not keep a test waiting for ever.
+        let deadline = Instant::now() + self.patience * BUSY_PATIENCES;
         loop {
+            assert!(Instant::now() < deadline, "no such message; the last was {:?}", self.backlog.last());
             let line = match self.lines.recv_timeout(self.patience) {
                 Ok(line) => line,
                 Err(error) => panic!("no such message: {error}; the last was {:?}", self.backlog.last()),

@@ -69,7 +69,7 @@ fn ensure_replaceable(path: &Path, is_ours: bool) -> Result<()> {
 /// pi does not start when two packages have a `subagent` tool.
 fn ensure_no_other_copy(ours: &Path) -> Result<()> {
     let listing = shell::read(Command::new("pi").args(["list", "--no-approve"]).env("FORCE_COLOR", "0")).context(
-        "pi 1.10.0 or later is needed: with Node 22.19 or later, `npm install -g @earendil-works/pi-coding-agent`",
+        "pi is needed, 1.10.0 or later: with Node 22.19 or later, `npm install --global @earendil-works/pi-coding-agent`",
     )?;
     // A package's source is followed by its folder, which is indented further.
     for (source, next) in listing.lines().zip(listing.lines().skip(1)) {

@@ -117,11 +117,15 @@ impl Approvals {
     }
 
     async fn reply(&self, approval: &Approval, text: &str) -> Result<(), Error> {
-        let run = self.engine.find(&approval.run).await?;
-        if approval.is_open_in(&run.document().await?) {
+        if self.is_open(approval).await? {
+            let run = self.engine.find(&approval.run).await?;
             run.control(Control::Reply { step: Some(approval.step.clone()), text: text.into() }).await?;
         }
         Ok(())
+    }
+
+    async fn is_open(&self, approval: &Approval) -> Result<bool, Error> {
+        Ok(approval.is_open_in(&self.engine.find(&approval.run).await?.document().await?))
     }
 
     /// Returns once it has been answered elsewhere, or its run has ended.
@@ -130,7 +134,8 @@ impl Approvals {
         loop {
             let change = changes.next().await;
             let mut readings = change.runs.iter().filter(|view| view.run_id == approval.run).flat_map(|view| &view.run);
-            if readings.any(|run| !approval.is_open_in(run)) {
+            // A reading may be from before the question was asked.
+            if readings.any(|run| !approval.is_open_in(run)) && !self.is_open(approval).await.unwrap_or(false) {
                 return;
             }
         }

@@ -85,6 +85,23 @@ fn a_dialog_outlives_its_call_but_not_its_question() {
     assert_eq!(ending(&wait(&lab, &id)), "stopped/declined");
 }
 
+/// `status` reads a run at once, while the server's own view of it lags by a moment.
+#[test]
+fn a_dialog_for_a_question_that_has_just_been_asked_stays_open() {
+    let lab = Lab::new();
+    let mut client = with_dialogs(&lab, &[], "lab");
+    let questions = ["1. Ship it?", "2. Ship it?", "3. Ship it?", "4. Ship it?"];
+    client.call(json!({"chain": questions.map(|text| json!({"approve": text})), "async": true}));
+    for text in questions {
+        while !client.call(json!({"action": "status"})).contains(text) {}
+        let dialog = client.dialog();
+        client.call(json!({"action": "status"}));
+        assert!(client.rpc.wire.backlog.iter().all(|message| message["method"] != "notifications/cancelled"));
+        client.answer(dialog, says(true));
+    }
+    complete(wait(&lab, &latest_run(&lab)));
+}
+
 #[test]
 fn a_dismissed_dialog_ends_a_later_calls_wait() {
     let lab = Lab::new();
