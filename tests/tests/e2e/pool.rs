@@ -12,6 +12,7 @@ on_both_hosts!(
     an_extensions_processes_start_in_the_childs_folder_and_end_with_it,
     an_uncaught_error_ends_only_its_child,
     a_locked_settings_file_is_waited_for,
+    a_locked_trust_store_is_waited_for,
     an_extension_can_decide_project_trust,
     any_schema_reaches_the_model_and_any_value_the_run,
     a_wrapper_around_pi_changes_nothing,
@@ -123,9 +124,21 @@ fn a_wrapper_around_pi_changes_nothing(lab: Lab) {
 
 fn a_locked_settings_file_is_waited_for(lab: Lab) {
     lab.settings(json!({"defaultModel": "c"}));
-    let lock = lab.agent_dir.join("settings.json.lock");
+    assert_eq!(model_after_lock(lab, "settings.json.lock"), "c");
+}
+
+/// pi goes on without its settings, but crashes without this file.
+fn a_locked_trust_store_is_waited_for(lab: Lab) {
+    lab.write(".pi/settings.json", r#"{"defaultModel": "b"}"#);
+    lab.write(lab.agent_dir.join("trust.json"), json!({lab.repo.to_str().unwrap(): true}).to_string());
+    assert_eq!(model_after_lock(lab, "trust.json.lock"), "b");
+}
+
+/// The model that a child asks, when its first start-up has met this lock.
+fn model_after_lock(lab: Lab, name: &str) -> String {
+    let lock = lab.agent_dir.join(name);
     fs::create_dir(&lock).unwrap();
-    // Only a pi that has been told to end can open the lock, so one start-up certainly meets it.
+    // Only a pi that has ended can open the lock, so one start-up certainly meets it.
     let wrapper = lab.write_script(lab.root.join("wrapper"), &{
         let unlock = format!("rmdir '{}' 2>/dev/null", lock.display());
         format!(r#"[ "$1" = --version ] && exec echo 1.10.0; trap : TERM; pi "$@"; {unlock}"#)
@@ -133,7 +146,7 @@ fn a_locked_settings_file_is_waited_for(lab: Lab) {
     let lab = lab.with_env("MUSTER_PI", wrapper);
     lab.model.on("", [say("ok")]);
     complete(lab.run(json!({"task": "work"})));
-    assert_eq!(lab.model.last("").model(), "c");
+    lab.model.last("").model().to_owned()
 }
 
 fn children_do_not_share_an_extensions_variables(lab: Lab) {

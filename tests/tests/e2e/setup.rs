@@ -38,7 +38,7 @@ fn an_old_node(lab: Lab) {
     let lab = lab.with_env("MUSTER_PI", pi).with_env("NODE", "v22.19.0");
     assert_has!(spawn_error(&lab), "no such export");
     let lab = lab.with_env("NODE", "v20.20.2");
-    assert_has!(spawn_error(&lab), "Node 20.20.2", "22.19.0 or later");
+    assert_has!(spawn_error(&lab), "Node 20.20.2", "22.19.0 or later", "no such export");
 }
 
 #[test]
@@ -47,8 +47,7 @@ fn doctor_names_an_old_node_once() {
     let script = r#"[ "$1" = --version ] && exec echo 1.10.0; echo 'Node.js v20.20.2' >&2; exit 1"#;
     let pi = lab.write_script(lab.root.join("crashing-pi"), script);
     let said = lab.with_env("MUSTER_PI", pi).muster(&["doctor"]).exited(1).stdout.clone();
-    assert_has!(said, "22.19.0 or later");
-    assert_eq!(said.matches("20.20.2").count(), 1, "{said}");
+    assert_eq!(said.matches("Node 20.20.2; put Node 22.19.0 or later").count(), 1, "{said}");
 }
 
 fn no_model_at_all(lab: Lab) {

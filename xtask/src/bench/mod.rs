@@ -7,6 +7,7 @@ mod list;
 mod provider;
 mod report;
 mod sandbox;
+mod starts;
 mod supervisor;
 mod table;
 mod worktree;
@@ -63,13 +64,15 @@ enum Part {
     Report,
     /// Time that a sandbox adds to a command
     Sandbox,
+    /// How many pi processes can start at once
+    Starts,
 }
 
 /// Builds what is needed, and prints a table for each part.
 pub fn run(options: &Options) -> Result<()> {
     ensure!(cfg!(target_os = "linux"), "the benchmarks read /proc, which only Linux has");
     let parts = if options.parts.is_empty() { Part::value_variants() } else { &options.parts };
-    let times_overhead = parts.iter().any(|part| !matches!(part, Part::Dollars | Part::RateLimit));
+    let times_overhead = parts.iter().any(|part| !matches!(part, Part::Dollars | Part::RateLimit | Part::Starts));
     if cfg!(debug_assertions) && times_overhead {
         // The scripted model is part of this program, and shares the cores with what it measures.
         shell::run(cargo().args(["build", "--release", "--package", "xtask", "--package", "muster-testkit"]))?;
@@ -92,6 +95,7 @@ pub fn run(options: &Options) -> Result<()> {
             Part::Worktree => vec![worktree::readiness(&subject)?],
             Part::Report => vec![report::page(&subject)?],
             Part::Sandbox => vec![sandbox::overhead(&subject)?],
+            Part::Starts => vec![starts::by_width()?],
             Part::Host => vec![host::memory_over_time(&subject)?],
         };
         for table in tables.iter().map(Table::to_string) {

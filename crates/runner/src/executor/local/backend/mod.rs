@@ -24,7 +24,7 @@ use muster_core::plan::Host;
 use muster_core::run::Event;
 use muster_platform::RealPath;
 use muster_platform::process::Shim;
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::mpsc;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -32,7 +32,7 @@ use tokio_util::task::TaskTracker;
 use self::channel::{Channel, Order, Purpose};
 pub(crate) use self::external::cancel_jobs;
 use self::external::{VersionError, Versions};
-use self::pi::{InstallationError, Locator, Pool};
+use self::pi::{InstallationError, Locator, Pool, Startups};
 use crate::blocking::briefly;
 use crate::config::Config;
 use crate::executor::slots::Slot;
@@ -68,9 +68,7 @@ pub(crate) struct Backends(Arc<Shared>);
 struct Shared {
     config: BackendConfig,
     pi: Locator,
-    /// pi's start-up is mostly CPU, and too many at once time out on its config locks. Two for each core keep it
-    /// busy while one waits for the disk or for an extension.
-    pi_startups: Semaphore,
+    pi_startups: Startups,
     pool: Pool,
     versions: Versions,
     shutdown: CancellationToken,
@@ -110,7 +108,7 @@ impl Backends {
         Self(Arc::new(Shared {
             config,
             pi: Locator::default(),
-            pi_startups: Semaphore::new(2 * std::thread::available_parallelism().map_or(1, NonZero::get)),
+            pi_startups: Startups::new(std::thread::available_parallelism().unwrap_or(NonZero::<usize>::MIN)),
             pool: Pool::default(),
             versions: Versions::default(),
             shutdown: CancellationToken::new(),

@@ -16,9 +16,10 @@ use crate::executor::local::backend::program::version_text;
 
 /// The oldest pi that muster is tested with.
 const OLDEST: Version = Version::new(1, 10, 0);
-/// On an older Node, npm silently picks an old pi.
-const FIX: &str = "with Node 22.19 or later, run `npm install -g @earendil-works/pi-coding-agent`, \
-    or set MUSTER_PI to the command that starts pi";
+/// As pi's package asks. On an older one, npm silently picks an old pi, and a new pi fails with a syntax error.
+pub(super) const OLDEST_NODE: Version = Version::new(22, 19, 0);
+const FIX: &str =
+    "run `npm install -g @earendil-works/pi-coding-agent`, or set MUSTER_PI to the command that starts pi";
 const VERSION_LIMIT: Duration = Duration::from_secs(10);
 /// Extensions look for this variable, to do in a subagent only what makes sense there.
 const IN_CHILD: &str = "PI_SUBAGENT_CHILD";
@@ -28,11 +29,11 @@ const TABLE_PARTS: [&str; 3] =
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum InstallationError {
-    #[error("pi's command is empty; {FIX}")]
+    #[error("pi's command is empty; with Node {OLDEST_NODE} or later, {FIX}")]
     NoCommand,
-    #[error("pi was not found as `{}`; {FIX}", .0.display())]
+    #[error("pi was not found as `{}`; with Node {OLDEST_NODE} or later, {FIX}", .0.display())]
     NotFound(OsString),
-    #[error("pi {0} is too old: muster needs {OLDEST} or later; {FIX}")]
+    #[error("pi {0} is too old: muster needs {OLDEST} or later; with Node {OLDEST_NODE} or later, {FIX}")]
     TooOld(Version),
     #[error("`pi --version` gave no version; check that MUSTER_PI names pi")]
     NoVersion,

@@ -7,6 +7,7 @@ mod locator;
 mod pool;
 mod process;
 mod scripts;
+mod startups;
 
 use std::sync::Arc;
 
@@ -17,6 +18,7 @@ use self::installation::Installation;
 pub(crate) use self::installation::InstallationError;
 pub(super) use self::locator::Locator;
 pub(super) use self::pool::{Pool, warm as warm_pool};
+pub(super) use self::startups::Startups;
 use super::channel::Channel;
 use super::{Shared, unstartable};
 

@@ -9,9 +9,10 @@ use muster_platform::process::{Descendants, Input};
 use muster_protocol::pi::{self, Command, Message};
 use semver::Version;
 use tempfile::NamedTempFile;
-use tokio::sync::{SemaphorePermit, mpsc};
+use tokio::sync::mpsc;
 
 use super::agent::{PiAgent, Transport};
+use super::installation::OLDEST_NODE;
 use super::scripts::{Scripts, ScriptsError};
 use super::{Installation, LOCK_WARNING};
 use crate::executor::local::backend::channel::Channel;
@@ -20,14 +21,10 @@ use crate::executor::local::backend::lines::{Lines, OutputLine};
 use crate::executor::local::backend::program::ExitReport;
 use crate::executor::local::backend::{Shared, child_env, unstartable};
 
-/// A start-up that takes longer is waiting for something other than a core.
-const PERMIT_LIMIT: Duration = Duration::from_secs(5);
 /// pi takes a lock for abandoned after ten seconds. These tries outlast that.
 const START_RETRIES: u32 = 10;
 const START_BACKOFF: Duration = Duration::from_millis(200);
 const DRAIN_LIMIT: Duration = Duration::from_millis(500);
-/// As pi's package asks. On an older one pi fails with a syntax error, which does not say so.
-const OLDEST_NODE: Version = Version::new(22, 19, 0);
 
 #[derive(Debug, thiserror::Error)]
 enum StartError {
@@ -39,13 +36,16 @@ enum StartError {
     Exited(ExitReport),
     #[error("pi's config files stay locked; end the pi that holds a `.lock` in its agent folder")]
     Locked,
-    #[error("pi did not start on Node {0}; put Node {OLDEST_NODE} or later first on PATH")]
-    OldNode(Version),
+    #[error("pi did not start on Node {0}; put Node {OLDEST_NODE} or later first on PATH. It {1}")]
+    OldNode(Version, ExitReport),
 }
 
 impl From<ExitReport> for StartError {
     fn from(report: ExitReport) -> Self {
-        report.node_version().filter(|node| *node < OLDEST_NODE).map_or(Self::Exited(report), Self::OldNode)
+        match report.node_version() {
+            Some(node) if node < OLDEST_NODE => Self::OldNode(node, report),
+            _ => Self::Exited(report),
+        }
     }
 }
 
@@ -81,13 +81,13 @@ async fn start(shared: &Shared, launch: &Launch, run: &mut Channel) -> Result<Pi
             run.unless_closed(tokio::time::sleep(START_BACKOFF * attempt)).await?;
         }
         let pi = run.unless_closed(shared.pi.current(&shared.config)).await?.map_err(unstartable)?;
-        let permit = run.unless_closed(shared.pi_startups.acquire()).await?.ok();
+        let permit = run.unless_closed(shared.pi_startups.permit()).await?;
         if attempt == 0 {
             run.emit(ChildEvent::Spawned).await;
         }
         let process = run.unless_closed(PiProcess::spawn(shared, &pi, launch)).await?;
         let mut agent = PiAgent::new(process.map_err(unstartable)?);
-        match holding(permit, agent.greet(run)).await {
+        match permit.during(agent.greet(run)).await {
             Err(Stop::Closed(_)) => {
                 agent.transport.lines.tree().end().await;
                 return Err(Exit::Closed);
@@ -107,17 +107,6 @@ async fn start(shared: &Shared, launch: &Launch, run: &mut Channel) -> Result<Pi
         }
     }
     Err(unstartable(StartError::Locked))
-}
-
-/// Keeps the permit until `work` is done, or has had its time.
-async fn holding<T>(permit: Option<SemaphorePermit<'_>>, work: impl Future<Output = T>) -> T {
-    tokio::pin!(work);
-    let early = tokio::time::timeout(PERMIT_LIMIT, &mut work).await;
-    drop(permit);
-    match early {
-        Ok(done) => done,
-        Err(_) => work.await,
-    }
 }
 
 enum End {
