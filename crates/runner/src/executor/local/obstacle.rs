@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use muster_core::run::Shell;
+use muster_platform::RealPath;
 
 use crate::files::read_json;
 
@@ -47,14 +48,20 @@ pub(super) fn obstacle_behind(shell: &Shell, exit_code: i32) -> Option<String> {
     }
 }
 
-/// Only for a command that does nothing else, since a flag may choose another package and another command may fail.
+/// Only for a command that does nothing else but `cd`, since a flag may choose another package and another command may
+/// fail.
 fn missing_script(shell: &Shell) -> Option<String> {
-    let mut commands = simple_commands(&shell.script);
+    let (mut cwd, mut script) = (shell.cwd.clone(), shell.script.as_str());
+    while let Some((first, rest)) = script.split_once("&&") {
+        let [_, folder] = <[String; 2]>::try_from(shlex::split(first)?).ok().filter(|[name, _]| name == "cd")?;
+        (cwd, script) = (cwd.join(folder).real_path().ok()?, rest);
+    }
+    let mut commands = simple_commands(script);
     commands.retain(|words| !words.is_empty());
     let [words] = commands.as_slice() else { return None };
     let words: Vec<&str> = words.iter().map(String::as_str).take_while(|word| *word != "--").collect();
     let (["npm" | "pnpm", name @ "test"] | ["npm" | "pnpm", "run", name]) = words[..] else { return None };
-    let is_missing = !name.contains(['$', '`', '/']) && nearest_package(&shell.cwd)?["scripts"].get(name).is_none();
+    let is_missing = !name.contains(['$', '`', '/']) && nearest_package(&cwd)?["scripts"].get(name).is_none();
     is_missing.then(|| format!("package.json has no `{name}` script"))
 }
 
@@ -153,15 +160,20 @@ mod tests {
     fn a_failure_is_put_down_to_a_missing_script_only_if_nothing_else_could_cause_it() {
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join("package.json"), r#"{"scripts": {"lint": "false"}}"#).unwrap();
+        std::fs::create_dir(folder.path().join("my app")).unwrap();
+        std::fs::write(folder.path().join("my app/package.json"), r#"{"scripts": {"e2e": "false"}}"#).unwrap();
         let of = |script: &str| {
             let shell = serde_json::json!({"script": script, "cwd": folder.path(), "env": [], "timeout_ms": 1, "tail_bytes": 1});
             obstacle_behind(&serde_json::from_value(shell).unwrap(), 1)
         };
-        for missing in ["npm test\n", "pnpm run test -- --all"] {
+        for missing in ["npm test\n", "pnpm run test -- --all", "cd 'my app' && npm test"] {
             assert_eq!(of(missing).unwrap(), "package.json has no `test` script");
         }
         for other in ["npm run lint", "npm test -w app", "npm test || false", "bun test", "npm run $NAME"] {
             assert_eq!(of(other), None, "{other}");
+        }
+        for first in ["cd 'my app'", "cd gone", "cd $APP", "(cd .)", "ls .", "cd . && make"] {
+            assert_eq!(of(&format!("{first} && npm run e2e")), None, "{first}");
         }
     }
 
