@@ -117,8 +117,8 @@ impl Approvals {
     }
 
     async fn reply(&self, approval: &Approval, text: &str) -> Result<(), Error> {
-        if self.is_open(approval).await? {
-            let run = self.engine.find(&approval.run).await?;
+        let run = self.engine.find(&approval.run).await?;
+        if approval.is_open_in(&run.document().await?) {
             run.control(Control::Reply { step: Some(approval.step.clone()), text: text.into() }).await?;
         }
         Ok(())

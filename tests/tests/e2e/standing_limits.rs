@@ -63,6 +63,15 @@ fn a_damaged_tally_stops_only_runs_that_have_a_daily_budget() {
 }
 
 #[test]
+fn a_tally_that_cannot_be_written_warns_once() {
+    let lab = Lab::with_fake_pi();
+    lab.write(lab.state.join("daily.lock/in-the-way"), "");
+    let run = complete(lab.run(json!({"chain": [{"task": "one"}, {"task": "two"}, {"task": "three"}]})));
+    let [warning] = run["warnings"].as_array().unwrap().as_slice() else { panic!("{}", run["warnings"]) };
+    assert_has!(*warning, "daily.lock");
+}
+
+#[test]
 fn settings_that_are_a_link_to_nothing_refuse_a_run() {
     let lab = Lab::with_fake_pi();
     let settings = lab.agent_dir.join("settings.json");

@@ -55,8 +55,11 @@ pub async fn resume(engine: &Engine, args: ResumeArgs, output: Output) -> Result
     resume.usage_budget = Some(budget.try_into()?);
     resume.unattended = !Prompt::new().can_ask();
     let (attachment, interrupts) = (attachment(args.detach), Interrupts::catch()?);
-    // A run that cannot be read is left for the resume to refuse.
-    let history = engine.open(&args.id).and_then(|run| run.last_seq()).unwrap_or(0);
+    let history = match attachment {
+        // A run that cannot be read is left for the resume to refuse.
+        Attachment::Attached => engine.open(&args.id).and_then(|run| run.last_seq()).unwrap_or(0),
+        _ => 0,
+    };
     attend(engine, &engine.resume(&args.id, resume, attachment).await?, history, attachment, interrupts, output).await
 }
 
