@@ -169,6 +169,7 @@ fn a_check_that_cannot_start_buys_no_repair_unless_the_child_broke_it() {
     let missing = [
         (json!("true && no-such-tool"), "`no-such-tool` is not on PATH"),
         (json!("npm test"), "package.json has no `test` script"),
+        (json!("cd app && npm test"), "app does not exist"),
         (json!({"command": "true", "cwd": "gone"}), "gone does not exist"),
     ];
     let mut id = String::new();
@@ -180,6 +181,6 @@ fn a_check_that_cannot_start_buys_no_repair_unless_the_child_broke_it() {
     }
     lab.write("gone/now-there", "");
     assert_eq!(lab.muster(&["resume", &id, "--json"]).json()["steps"][0]["acceptance"]["status"], "verified");
-    assert_eq!(lab.model.requests().len(), 3);
+    assert_eq!(lab.model.requests().len(), 4);
     assert_eq!(run("BREAK", json!("./check.sh"))["steps"][0]["acceptance"]["status"], "verified");
 }

@@ -11,8 +11,10 @@ use crate::files::read_json;
 
 /// The exit statuses with which a shell says that it could not run a program, and that it found none.
 const CANNOT_RUN: [i32; 2] = [126, 127];
-/// npm and pnpm exit with this for a missing script, as for many a script that fails.
-const NO_SCRIPT: i32 = 1;
+/// Those of a `cd` that fails, and of npm and pnpm for a missing script. Many a check that fails has them too.
+const NO_FOLDER_OR_SCRIPT: [i32; 2] = [1, 2];
+/// Only the shell knows what a word with one of these stands for.
+const EXPANDED: [char; 8] = ['$', '`', '~', '<', '>', '*', '?', '{'];
 
 /// Words after which a command's program comes.
 const PREFIXES: [&str; 16] = [
@@ -36,33 +38,47 @@ pub(super) fn obstacle(shell: &Shell) -> Option<String> {
     let own_path = shell.env.iter().rev().find(|(name, _)| name == "PATH").map(|(_, path)| OsString::from(path));
     let path = own_path.or_else(|| std::env::var_os("PATH"));
     in_script(&shell.script, path.unwrap_or_default(), shell.cwd.clone(), MAX_SCRIPT_DEPTH)
-        .or_else(|| missing_script(shell))
+        .or_else(|| missing_folder_or_script(shell))
 }
 
 /// The obstacle that explains an exit status, if any does. It blocks.
 pub(super) fn obstacle_behind(shell: &Shell, exit_code: i32) -> Option<String> {
     match exit_code {
-        NO_SCRIPT => missing_script(shell),
+        _ if NO_FOLDER_OR_SCRIPT.contains(&exit_code) => missing_folder_or_script(shell),
         _ if CANNOT_RUN.contains(&exit_code) => obstacle(shell),
         _ => None,
     }
 }
 
-/// Only for a command that does nothing else but `cd`, since a flag may choose another package and another command may
-/// fail.
-fn missing_script(shell: &Shell) -> Option<String> {
+/// Follows each leading `cd FOLDER &&`, and then looks for the script of a lone npm or pnpm command.
+fn missing_folder_or_script(shell: &Shell) -> Option<String> {
     let (mut cwd, mut script) = (shell.cwd.clone(), shell.script.as_str());
     while let Some((first, rest)) = script.split_once("&&") {
         let [_, folder] = <[String; 2]>::try_from(shlex::split(first)?).ok().filter(|[name, _]| name == "cd")?;
-        (cwd, script) = (cwd.join(folder).real_path().ok()?, rest);
+        if folder.starts_with('-') || folder.contains(EXPANDED) {
+            return None;
+        }
+        let Ok(real) = cwd.join(&folder).real_path() else {
+            // After `;` or `||` the shell goes on, and the status is another command's.
+            let goes_on = rest.trim_end().contains([';', '\n']) || rest.contains("||");
+            return (!goes_on).then(|| format!("its folder {} does not exist", cwd.join(folder).display()));
+        };
+        (cwd, script) = (real, rest);
     }
+    missing_script(script, &cwd)
+}
+
+/// Only for a command that does nothing else, since a flag may choose another package and another command may fail.
+fn missing_script(script: &str, cwd: &Path) -> Option<String> {
     let mut commands = simple_commands(script);
     commands.retain(|words| !words.is_empty());
     let [words] = commands.as_slice() else { return None };
-    let words: Vec<&str> = words.iter().map(String::as_str).take_while(|word| *word != "--").collect();
+    let is_variable = |word: &&str| word.contains('=') && !word.to_lowercase().contains("npm_config_");
+    let words = words.iter().map(String::as_str).skip_while(is_variable);
+    let words: Vec<&str> = words.take_while(|word| !["--", "2>&1"].contains(word)).collect();
     let (["npm" | "pnpm", name @ "test"] | ["npm" | "pnpm", "run", name]) = words[..] else { return None };
-    let is_missing = !name.contains(['$', '`', '/']) && nearest_package(&cwd)?["scripts"].get(name).is_none();
-    is_missing.then(|| format!("package.json has no `{name}` script"))
+    let (file, package) = nearest_package(cwd).filter(|_| !name.contains(['$', '`', '/']))?;
+    package["scripts"].get(name).is_none().then(|| format!("{} has no `{name}` script", file.display()))
 }
 
 fn in_script(script: &str, path: OsString, mut cwd: PathBuf, depth: usize) -> Option<String> {
@@ -73,8 +89,7 @@ fn in_script(script: &str, path: OsString, mut cwd: PathBuf, depth: usize) -> Op
         let mut words = words.iter().map(String::as_str).skip_while(is_prefix);
         match words.next() {
             Some("cd") => cwd.extend(words.next()),
-            // Only the shell knows what such a word stands for.
-            Some(program) if program.contains(['$', '`', '~', '<', '>', '*']) || BUILT_IN.contains(&program) => {}
+            Some(program) if program.contains(EXPANDED) || BUILT_IN.contains(&program) => {}
             Some(program) if which::which_in(program, Some(&path), &cwd).is_err() => {
                 return Some(missing(program, &cwd));
             }
@@ -94,12 +109,13 @@ fn in_script(script: &str, path: OsString, mut cwd: PathBuf, depth: usize) -> Op
 }
 
 fn package_script(cwd: &Path, name: &str) -> Option<String> {
-    Some(nearest_package(cwd)?["scripts"][name].as_str()?.to_owned())
+    Some(nearest_package(cwd)?.1["scripts"][name].as_str()?.to_owned())
 }
 
 /// `None` also if it cannot be read.
-fn nearest_package(cwd: &Path) -> Option<serde_json::Value> {
-    cwd.ancestors().find_map(|folder| read_json(&folder.join("package.json")).transpose())?.ok()
+fn nearest_package(cwd: &Path) -> Option<(PathBuf, serde_json::Value)> {
+    let file = cwd.ancestors().map(|folder| folder.join("package.json")).find(|file| file.exists())?;
+    read_json(&file).ok()?.map(|package| (file, package))
 }
 
 fn missing(program: &str, cwd: &Path) -> String {
@@ -166,13 +182,17 @@ mod tests {
             let shell = serde_json::json!({"script": script, "cwd": folder.path(), "env": [], "timeout_ms": 1, "tail_bytes": 1});
             obstacle_behind(&serde_json::from_value(shell).unwrap(), 1)
         };
-        for missing in ["npm test\n", "pnpm run test -- --all", "cd 'my app' && npm test"] {
-            assert_eq!(of(missing).unwrap(), "package.json has no `test` script");
+        for missing in ["npm test\n", "pnpm run test -- --all", "cd 'my app' && CI=1 npm test 2>&1"] {
+            let said = of(missing).unwrap();
+            assert!(said.ends_with("package.json has no `test` script"), "{said}");
+            assert_eq!(said.contains("my app"), missing.contains("my app"));
         }
+        assert!(of("cd 'my app' && cd gone && make").unwrap().ends_with("gone does not exist"));
+        assert_eq!([of("cd gone && make; false"), of("mkdir gone && cd gone && false")], [None, None]);
         for other in ["npm run lint", "npm test -w app", "npm test || false", "bun test", "npm run $NAME"] {
             assert_eq!(of(other), None, "{other}");
         }
-        for first in ["cd 'my app'", "cd gone", "cd $APP", "(cd .)", "ls .", "cd . && make"] {
+        for first in ["cd 'my app'", "cd -", "cd $APP", "(cd .)", "ls .", "cd . && make"] {
             assert_eq!(of(&format!("{first} && npm run e2e")), None, "{first}");
         }
     }
