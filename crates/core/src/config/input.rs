@@ -101,6 +101,11 @@ impl Place {
         };
         Refusal::new(self, format!("found {found}"), format!("write {what} here"))
     }
+
+    fn expected_whole(&self, least: u8, found: &Value) -> Refusal {
+        let unit = if self.path.ends_with("Ms") { " of milliseconds" } else { "" };
+        self.expected(&format!("a whole number{unit}, {least} or more,"), found)
+    }
 }
 
 impl fmt::Display for Place {
@@ -289,14 +294,14 @@ impl Read for bool {
 impl Read for u64 {
     fn read(value: &Value, place: &Place) -> Result<Self, Refusal> {
         let whole = as_number(value).filter(|number| *number >= 0.0 && number.fract() == 0.0);
-        whole.map(|number| number as u64).ok_or_else(|| place.expected("a whole number, 0 or more,", value))
+        whole.map(|number| number as u64).ok_or_else(|| place.expected_whole(0, value))
     }
 }
 
 impl Read for std::num::NonZeroU64 {
     fn read(value: &Value, place: &Place) -> Result<Self, Refusal> {
         let number = u64::read(value, place).ok().and_then(Self::new);
-        number.ok_or_else(|| place.expected("a whole number, 1 or more,", value))
+        number.ok_or_else(|| place.expected_whole(1, value))
     }
 }
 

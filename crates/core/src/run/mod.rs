@@ -232,10 +232,9 @@ impl Run {
             match timer {
                 Timer::Deadline(flow) => {
                     let limit = text::duration(self.cx.ledger[flow].workflow.timeout_ms.unwrap_or_default());
-                    self.cx.halt(
-                        flow,
-                        Verdict::failed(StopReason::Timeout, format!("the run reached its timeoutMs of {limit}")),
-                    );
+                    let wait = self.cx.ledger.waiting_until.map_or("", |_| " while a provider's rate limit held it up");
+                    let error = format!("the run reached its timeoutMs of {limit}{wait}");
+                    self.cx.halt(flow, Verdict::failed(StopReason::Timeout, error));
                 }
                 Timer::Gate | Timer::Script => self.cx.request_scheduling(),
                 Timer::Claim => self.cx.gate.shared.claim_again(),

@@ -35,6 +35,8 @@ fn refusals_name_the_place_and_the_fix() {
         json!({"tasks": []}),
         json!({"tasks": [{"task": "t"}], "concurency": 2}),
         json!({"tasks": [{"task": "t"}], "concurrency": 0}),
+        json!({"task": "t", "timeoutMs": "30m"}),
+        json!({"task": "t", "usageBudget": 5}),
         json!({"tasks": [{"task": "t"}], "failFast": true, "fail_fast": false}),
         json!({"tasks": [{"task": "t", "timeoutMs": 5}]}),
         json!({"tasks": [{"task": "t", "count": 65}]}),

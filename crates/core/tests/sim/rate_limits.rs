@@ -109,6 +109,15 @@ fn a_fallback_comes_before_a_long_wait_but_not_before_a_short_one() {
 }
 
 #[test]
+fn a_timeout_names_the_rate_limit_that_used_the_time() {
+    let plan = json!({"task": "t", "timeoutMs": 5000});
+    for (provider, is_named) in [(Provider::spent([("p/a", 60_000)]), true), (Provider::unlimited(), false)] {
+        let (run, _) = play_on(provider, &plan, |_| after(9000, say("ok")));
+        assert_eq!((ending(&run).as_str(), run.error.unwrap().contains("rate limit")), ("failed timeout", is_named));
+    }
+}
+
+#[test]
 fn a_stalled_model_is_left_for_the_next() {
     let plan = json!({"task": "t", "fallbackModels": "p/b"});
     let (run, sim) =

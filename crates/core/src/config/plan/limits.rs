@@ -220,6 +220,9 @@ impl Read for ToolBudget {
 
 impl Read for UsageBudget {
     fn read(value: &Value, place: &Place) -> Result<Self, Refusal> {
+        if !value.is_object() {
+            return Err(place.expected(r#"an object such as `{"costUsd": 5}`"#, value));
+        }
         object(value, place, |fields| {
             Ok(Self {
                 tokens: fields.take("tokens")?.unwrap_or_default(),
