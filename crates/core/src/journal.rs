@@ -24,8 +24,10 @@ use crate::{NodeId, RunId, Status, StepId, StopReason, Timestamp, Usage, Verdict
 /// The version of the journal, the run document and the run folder.
 pub const FORMAT_VERSION: u32 = 1;
 
-/// How the one warning begins that a resume makes untrue, and takes back.
+/// How a warning begins that a resume makes untrue, and takes back.
 pub(crate) const OVERSPENT: &str = "the run ended over its budget";
+/// How one ends that it takes back if every child that was told goes on without the note.
+pub(crate) const WRAPPED_UP: &str = "so children were told to wrap up, and may have left work undone";
 
 /// One line of the journal.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

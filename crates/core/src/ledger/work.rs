@@ -141,6 +141,12 @@ impl Work {
         self.wrap_up = Some(WrapUp { limit, after_turn: self.turns });
     }
 
+    /// It goes on without the note to wrap up. A limit of its own still counts its grace turns from that note.
+    pub(super) fn resumed(&mut self) {
+        let has_answer = self.has_answer();
+        self.wrap_up.take_if(|told| told.limit.is_none() && !has_answer);
+    }
+
     pub(super) fn replied(&mut self, text: Option<&Arc<str>>, is_answer: bool) {
         self.text_freshness = if text.is_some() { Freshness::Current } else { Freshness::Outdated };
         self.text = text.unwrap_or(&self.text).clone();

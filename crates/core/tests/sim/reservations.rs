@@ -16,7 +16,7 @@ fn wide(children: u64, budget: Value) -> Value {
     json!({"tasks": [{"task": "t", "count": children}], "concurrency": children, "usageBudget": budget})
 }
 
-/// A model's first reply is taken to be 4,000 tokens. At this price that is the cost of five usual ones.
+/// A child's first reply is taken to be 4,000 tokens. At this price that is the cost of five usual ones.
 fn provider() -> Provider {
     Provider { prices: muster_core::child::model::Prices { output: 125.0, ..PRICES }, ..Provider::unlimited() }
 }
@@ -129,6 +129,54 @@ fn short_tool_calls_do_not_let_all_the_long_answers_leave_at_once() {
         let provider = Provider { prices: muster_core::child::model::Prices { output: 400.0, ..PRICES }, ..provider() };
         let (run, _) = play_on(provider, &wide(children, json!({"costUsd": hard})), in_turn(acts.clone()));
         assert!(run.usage.cost < hard + 4.0 * REPLY.cost, "{children} children spent {}", run.usage.cost);
+    }
+}
+
+#[test]
+fn short_answers_from_others_do_not_let_all_the_long_ones_leave_at_once() {
+    for_all(60, (1..20_u64, 2..48_u64, 1..24_u64, any::<[bool; 2]>()), |(short, long, replies, [is_chain, looks])| {
+        let [first, rest] = [json!({"task": "SHORT", "count": short}), json!({"task": "t", "count": long})];
+        let group = |tasks: Value| json!({"parallel": tasks, "concurrency": short + long});
+        let groups = if is_chain { vec![json!([first]), json!([rest])] } else { vec![json!([first, rest])] };
+        let hard = (short + 4 * replies) as f64 * REPLY.cost;
+        let chain: Vec<Value> = groups.into_iter().map(group).collect();
+        let plan = json!({"chain": chain, "usageBudget": {"costUsd": hard}, "maxChildren": 100});
+        let script = |call: &Call| match call.turn {
+            _ if call.task() == "SHORT" => say("nothing here"),
+            0 if looks => tool("ls", 500),
+            _ => after(3000, Act::Dear(4, Box::new(say("the report")))),
+        };
+        let provider = Provider { prices: muster_core::child::model::Prices { output: 400.0, ..PRICES }, ..provider() };
+        let spent = play_on(provider, &plan, script).0.usage.cost;
+        assert!(spent < hard + 4.0 * REPLY.cost + 1e-6, "{spent} of {hard}");
+    });
+}
+
+#[test]
+fn a_child_that_is_resumed_without_the_note_has_not_wrapped_up() {
+    let plan = json!({"task": "t", "usageBudget": {"costUsd": 0.5}});
+    let (run, sim) = play_on(provider(), &plan, tireless);
+    assert!(!run.success && run.warnings.concat().contains("told to wrap up"));
+    let run = sim.resume(json!({"usageBudget": {"costUsd": 50}}), |_| say("ok")).finish();
+    assert!(run.success && !run.steps[0].wrapped_up && run.warnings.is_empty(), "{:?}", run.warnings);
+}
+
+#[test]
+fn a_child_that_has_answered_under_the_note_has_wrapped_up_after_a_resume_too() {
+    let plan = json!({"chain": [{"task": "t"}, {"task": "LATER"}], "usageBudget": {"costUsd": 0.5}});
+    let script = |call: &Call| if call.task() == "t" { obedient(call) } else { tireless(call) };
+    let (_, sim) = play_on(provider(), &plan, script);
+    let run = sim.resume(json!({"usageBudget": {"costUsd": 50}}), |_| say("ok")).finish();
+    assert_eq!([0, 1].map(|step| run.steps[step].wrapped_up), [true, false]);
+    assert!(run.warnings.concat().contains("told to wrap up"));
+}
+
+#[test]
+fn a_reply_that_stalls_halfway_is_said_to_be_uncounted() {
+    for (act, is_warned) in [(Act::Hang("half".into()), true), (after(3_600_000, say("late")), false)] {
+        let (run, _) = play_on(provider(), &json!({"task": "t"}), |_| act.clone());
+        assert_eq!(ending(&run), "failed stalled");
+        assert_eq!(run.warnings.concat().contains("no budget counts it"), is_warned);
     }
 }
 

@@ -11,7 +11,7 @@ mod steps;
 pub(super) use self::layout::add_flow;
 use super::{FlowIx, Ledger, NodeIx, NodeState, Owner, Start, Step, StepIx, StepState};
 use crate::control::SteerState;
-use crate::journal::{Fact, OVERSPENT};
+use crate::journal::Fact;
 use crate::plan::Host;
 use crate::{NodeId, Status, StepId, Timestamp, Verdict, workflow};
 
@@ -35,7 +35,6 @@ pub(super) fn apply(ledger: &mut Ledger, fact: &Fact, at: Timestamp) -> Result<(
             ensure(is_own, "the follow-up is for a nested step")?;
             ledger.pid = *pid;
             ledger.waiting_until = None;
-            ledger.warnings.retain(|warning| !warning.starts_with(OVERSPENT));
             ledger[FlowIx::ROOT].budget = *usage_budget;
             resume::reopen(ledger, follow_up, at);
         }

@@ -3,6 +3,7 @@
 //! Stored journals depend on every rule here. A choice that may change belongs in `run/resume.rs`, which records it.
 
 use super::{failures, flows, script, steps};
+use crate::journal::{OVERSPENT, WRAPPED_UP};
 use crate::ledger::{FlowIx, Ledger, NodeState, StepIx, StepState};
 use crate::{Status, StopReason, Timestamp, Verdict};
 
@@ -39,11 +40,20 @@ pub(super) fn reopen(ledger: &mut Ledger, follow_up: Option<StepIx>, at: Timesta
         if announced.as_ref().map_or(is_implied, |steps| steps.contains(&step)) {
             ledger[step].work.reset_limits();
         }
+        ledger[step].work.resumed();
         steps::set_state(ledger, step, StepState::Pending);
     }
     if let Some(step) = follow_up.filter(|step| ledger.status(*step) == Status::Complete) {
         revisit(ledger, step);
     }
+    take_back_warnings(ledger);
+}
+
+fn take_back_warnings(ledger: &mut Ledger) {
+    let any_wrapped_up = ledger.all_steps().any(|step| ledger[step].work.wrap_up.is_some());
+    let holds =
+        |warning: &String| !warning.starts_with(OVERSPENT) && (any_wrapped_up || !warning.ends_with(WRAPPED_UP));
+    ledger.warnings.retain(holds);
 }
 
 /// A nested run or a review goes on if its step still waits for the result. A watchdog looks afresh.

@@ -1,17 +1,17 @@
-//! What a request is expected to cost: its prompt, and the dearest reply so far on its model.
+//! What a request is expected to cost: its prompt, and a long answer or the dearest reply so far on its model.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::Call;
-use crate::child::model::{ModelRequest, RequestPurpose};
+use crate::child::model::RequestPurpose;
 use crate::ledger::StepIx;
 use crate::{Timestamp, Usage};
 
-/// What a reply is taken to be before a model has given one.
-const FIRST_REPLY_TOKENS: u64 = 4000;
-/// Until a model has given an answer, its replies have been tool calls. An answer may be this many times as long.
+/// Any reply may be a long answer. Other children's answers are no guide, since the short ones come in first.
+const ANSWER_TOKENS: u64 = 4000;
+/// A child's answer may be this many times as long as its own replies so far.
 const ANSWER_PER_TOOL_CALL: u64 = 100;
-/// What a whole first request is taken to be, where neither its size nor its prices are known.
+/// What a child's whole first request is taken to be, where neither its size nor its prices are known.
 const FIRST_REQUEST: Amounts = Amounts { tokens: 20_000, cost: 0.25 };
 /// Providers keep an unused prompt for 5 minutes or more.
 pub(super) const CACHE_LIFE_MS: u64 = 240_000;
@@ -20,9 +20,6 @@ pub(super) const CACHE_LIFE_MS: u64 = 240_000;
 pub(super) struct Estimates {
     /// By model. Whatever a request cost beyond its prompt's estimate counts as its reply, which corrects a low estimate.
     dearest_reply: BTreeMap<String, Amounts>,
-    longest_reply: BTreeMap<String, u64>,
-    /// The models on which a child has given its answer.
-    have_answered: BTreeSet<String>,
     /// The last answered request of each live child.
     last: BTreeMap<StepIx, Answered>,
 }
@@ -53,6 +50,8 @@ struct Answered {
     paid: Usage,
     /// What another like it would cost. A child's first request pays for a prompt that its later ones only read.
     usual: Usage,
+    /// The tokens of the child's longest reply so far.
+    longest_reply: u64,
     sent_at: Timestamp,
 }
 
@@ -64,18 +63,22 @@ impl Estimates {
         let as_input = Usage { input: fresh, cache_read, ..Usage::default() };
         let as_writes = Usage { cache_write: fresh, cache_read, ..Usage::default() };
         let cost = prices.map_or(0.0, |prices| prices.of(&as_input).max(prices.of(&as_writes)));
-        Estimate { prompt: Amounts { tokens: fresh, cost }, reply: self.reply(&call.request) }
+        Estimate { prompt: Amounts { tokens: fresh, cost }, reply: self.reply(call) }
     }
 
-    fn reply(&self, ModelRequest { model, prices, .. }: &ModelRequest) -> Amounts {
-        let dearest = self.dearest_reply.get(model).copied();
-        let Some(prices) = prices.filter(|_| !self.have_answered.contains(model)) else {
-            return dearest.unwrap_or(FIRST_REQUEST);
+    fn reply(&self, Call { step, request, .. }: &Call) -> Amounts {
+        let last = self.last.get(step).filter(|last| last.model == request.model);
+        let least = match (request.prices, last) {
+            (Some(prices), _) => {
+                let longest = last.map_or(u64::MAX, |last| last.longest_reply.saturating_mul(ANSWER_PER_TOOL_CALL));
+                let answer = Usage { output: longest.min(ANSWER_TOKENS), ..Usage::default() };
+                Amounts { tokens: answer.output, cost: prices.of(&answer) }
+            }
+            (None, None) => FIRST_REQUEST,
+            (None, Some(_)) => Amounts::default(),
         };
-        let longest = self.longest_reply.get(model).map_or(u64::MAX, |it| it.saturating_mul(ANSWER_PER_TOOL_CALL));
-        let (answer, dearest) =
-            (Usage { output: longest.min(FIRST_REPLY_TOKENS), ..Usage::default() }, dearest.unwrap_or_default());
-        Amounts { tokens: dearest.tokens.max(answer.output), cost: dearest.cost.max(prices.of(&answer)) }
+        let dearest = self.dearest_reply.get(&request.model).copied().unwrap_or_default();
+        Amounts { tokens: dearest.tokens.max(least.tokens), cost: dearest.cost.max(least.cost) }
     }
 
     /// The prompt's fresh and cached tokens. A prompt that continues the last has at least that one's true size.
@@ -102,8 +105,7 @@ impl Estimates {
         let dearest = self.dearest_reply.entry(request.model.clone()).or_default();
         dearest.tokens = dearest.tokens.max(paid.output).max(paid.tokens().saturating_sub(estimate.prompt.tokens));
         dearest.cost = dearest.cost.max(output_cost).max(paid.cost - estimate.prompt.cost);
-        let longest = self.longest_reply.entry(request.model.clone()).or_default();
-        *longest = paid.output.max(*longest);
+        let longest_reply = self.last.get(&call.step).map_or(0, |last| last.longest_reply).max(paid.output);
         let usual = match request.prices.filter(|prices| prices.show_a_cache() && self.continued_by(call).is_none()) {
             Some(prices) => {
                 let cache_read = paid.input.saturating_add(paid.cache_read).saturating_add(paid.cache_write);
@@ -113,12 +115,7 @@ impl Estimates {
             None => paid,
         };
         let (model, estimated_prompt_tokens) = (request.model.clone(), request.prompt_tokens);
-        self.last.insert(call.step, Answered { model, estimated_prompt_tokens, paid, usual, sent_at });
-    }
-
-    /// The reply that this child has just had was its answer.
-    pub fn answered(&mut self, step: StepIx) {
-        self.have_answered.extend(self.last.get(&step).map(|last| last.model.clone()));
+        self.last.insert(call.step, Answered { model, estimated_prompt_tokens, paid, usual, longest_reply, sent_at });
     }
 
     pub fn forget(&mut self, step: StepIx) {

@@ -24,8 +24,8 @@ use self::rate_limits::{Departure, RateLimits, provider_of};
 use self::shared::Shared;
 use super::budget::{self, Allowance, Scope, Standing};
 use super::shared::{Claim, Sharing};
+use crate::child::Reply;
 use crate::child::model::{ModelRequest, RateLimit, RequestPurpose};
-use crate::child::{Reply, ReplyEnd};
 use crate::ledger::{FlowIx, StepIx};
 use crate::workflow::ChildSpec;
 use crate::{Ledger, RunId, Timestamp, Usage, Verdict};
@@ -71,6 +71,7 @@ struct InFlight {
     reserved: Estimate,
     departure: Departure,
     paid: Usage,
+    has_reply_begun: bool,
 }
 
 impl InFlight {
@@ -135,6 +136,7 @@ impl Gate {
 
     /// Returns whether that may let another request go.
     pub fn reply_began(&mut self, step: StepIx, now: Timestamp) -> bool {
+        self.in_flight.entry(step).and_modify(|flight| flight.has_reply_begun = true);
         self.prefixes.written(step, now)
     }
 
@@ -152,9 +154,6 @@ impl Gate {
         if self.in_flight.get(&step).is_none_or(|flight| flight.call.billing == Billing::WithReply) {
             self.end(step, now);
         }
-        if reply.end == ReplyEnd::Done {
-            self.estimates.answered(step);
-        }
     }
 
     pub fn refused(&mut self, step: StepIx, limit: &RateLimit, now: Timestamp) {
@@ -167,7 +166,7 @@ impl Gate {
     /// The child has no request any more, waiting or in flight.
     pub fn end(&mut self, step: StepIx, now: Timestamp) {
         self.withdraw(step);
-        let Some(InFlight { call, reserved, departure, paid }) = self.in_flight.remove(&step) else { return };
+        let Some(InFlight { call, reserved, departure, paid, .. }) = self.in_flight.remove(&step) else { return };
         if paid.turns > 0 {
             self.prefixes.written(step, now);
             self.estimates.learn(&call, &reserved, paid, departure.at);
@@ -269,6 +268,12 @@ impl Gate {
         self.queue.is_empty() && self.rate_limits.closure(model, now).is_none() && !self.is_nearly_spent(ledger, step)
     }
 
+    /// The model whose reply to this step has begun, and has not been paid for.
+    pub fn replying_model(&self, step: StepIx) -> Option<&str> {
+        let flight = self.in_flight.get(&step).filter(|flight| flight.has_reply_begun && flight.paid.turns == 0)?;
+        Some(&flight.call.request.model)
+    }
+
     /// What the request in flight has probably cost, given the size of its reply.
     pub fn estimate_usage(&self, step: StepIx, output: u64) -> Option<(&str, Usage)> {
         let request = &self.in_flight.get(&step)?.call.request;
@@ -329,7 +334,8 @@ impl Gate {
         let departure = self.rate_limits.departure(&call.request.model, self.in_flight_at(&call.request.model), now);
         let reserved = self.estimates.of(&call, now);
         self.prefixes.sent(&call, now);
-        self.in_flight.insert(call.step, InFlight { call, reserved, departure, paid: Usage::default() });
+        let flight = InFlight { call, reserved, departure, paid: Usage::default(), has_reply_begun: false };
+        self.in_flight.insert(flight.call.step, flight);
     }
 
     /// How many requests are in flight at this model's provider.

@@ -58,6 +58,9 @@ impl Models {
 
     /// A program that hangs in a request cannot be relied on to change its model, so it is started again.
     pub fn stalled(&mut self, cx: &mut StepContext, verdict: Verdict) -> Transition {
+        if let Some(model) = cx.run.gate.replying_model(cx.step) {
+            cx.run.warn(format!("{model} stalled in mid-reply; such a reply may be billed, and no budget counts it"));
+        }
         if self.fallbacks_left(cx.spec).is_empty() {
             return Transition::Cancel(verdict);
         }

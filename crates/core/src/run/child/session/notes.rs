@@ -2,7 +2,7 @@
 //!
 //! A note stays there for as long as the child's program lives, so each is given once.
 
-use crate::journal::Fact;
+use crate::journal::{Fact, WRAPPED_UP};
 use crate::run::budget::{self, Standing, WrapUpCause};
 use crate::run::child::context::StepContext;
 use crate::run::prompts::{self, answers};
@@ -42,7 +42,7 @@ impl Notes {
             WrapUpCause::OwnLimit { .. } => None,
         };
         if let Some(why) = why {
-            cx.run.warn(format!("{why}, so children were told to wrap up, and may have left work undone"));
+            cx.run.warn(format!("{why}, {WRAPPED_UP}"));
         }
         self.give(Note::WrapUp).then(|| prompts::wrap_up(cx.spec, cause))
     }
