@@ -1,6 +1,7 @@
 //! How many pi processes can start at once before they time out on each other's config locks.
 
 use std::num::NonZero;
+use std::panic::resume_unwind;
 use std::thread;
 use std::time::Instant;
 
@@ -29,7 +30,10 @@ pub fn by_width() -> Result<Table> {
         let in_turn = || (0..STARTS_PER_CORE / per_core).map(|_| start()).collect::<Vec<_>>();
         let mut starts = thread::scope(|scope| {
             let threads: Vec<_> = (0..per_core * cores).map(|_| scope.spawn(in_turn)).collect();
-            threads.into_iter().flat_map(|thread| thread.join().expect("no start panics")).collect::<Result<Vec<_>>>()
+            threads
+                .into_iter()
+                .flat_map(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic)))
+                .collect::<Result<Vec<_>>>()
         })?;
         starts.sort();
         let counts = [per_core, starts.len(), starts.iter().filter(|(_, met_lock)| *met_lock).count()];
