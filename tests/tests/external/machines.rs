@@ -65,7 +65,9 @@ pub fn audit(lab: &Lab, machine: &str) -> (Vec<Value>, usize) {
     }
     let plan = std::fs::read_to_string(paths::root().join("examples/audit-on-cluster.yaml")).unwrap();
     let plan = plan.replace("machine: cluster", &format!("machine: {machine}"));
-    let mut running = Running::start(&mut lab.muster_command(&["run", "-", "-t", "bugs", "--json"]), plan.as_bytes());
+    // At the lab's prices, the example's own budget has no room for four long answers at once.
+    let mut command = lab.muster_command(&["run", "-", "-t", "bugs", "--max-cost", "1000", "--json"]);
+    let mut running = Running::start(&mut command, plan.as_bytes());
     // Patience is for each request, not for all of them.
     for asked in 1..=64 {
         wait_until("the next request", || lab.model.requests().len() >= asked || running.has_exited());
